@@ -1,0 +1,56 @@
+//! What a cloud implements to work with ccm-rs: a [`Factory`] that reads the configuration, and a
+//! [`Provider`] that gives an [`Answer`] to each [`Query`]. No Kubernetes client, no cloud SDK.
+
+mod address;
+mod answer;
+mod backoff;
+mod errors;
+pub mod labels;
+pub mod matching;
+mod query;
+mod setup;
+
+use std::sync::Arc;
+
+pub use address::{Address, AddressKind};
+pub use answer::{Answer, Evidence, Instance, State};
+pub use async_trait::async_trait;
+pub use backoff::{Backoff, Cooldown};
+pub use errors::{CheckError, SetupError, error_chain};
+pub use query::{Detail, Query};
+pub use setup::Setup;
+
+/// A cloud, seen through one set of credentials.
+#[async_trait]
+pub trait Provider: Send + Sync {
+    /// The instance that a providerID names, or `None` for another cloud's or region's.
+    ///
+    /// Every spelling of one instance's providerID gives the same result. Makes no cloud call.
+    fn instance_id(&self, provider_id: &str) -> Option<String>;
+
+    /// Answers each query, in order, from fresh data.
+    ///
+    /// Nodes are deleted on these answers, so a failure must never become [`Answer::Absent`].
+    /// One bad query must not fail the others. The future may be dropped at any point.
+    async fn lookup(&self, queries: &[Query]) -> Vec<Answer>;
+
+    /// Tries the credentials, and says what is wrong with them. Runs beside the first lookups.
+    async fn check(&self) -> Result<(), CheckError> {
+        Ok(())
+    }
+}
+
+/// Builds a [`Provider`] at start, and again whenever a file read through [`Setup`] changes.
+#[async_trait]
+pub trait Factory: Send + Sync {
+    /// The value of `--cloud-provider` that selects this cloud.
+    fn name(&self) -> &'static str;
+
+    /// Reads the configuration. Leave logging in to the first call, so that an outage is waited out.
+    async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError>;
+
+    /// The cloud's own metrics, as OpenMetrics text without the final `# EOF`.
+    fn metrics(&self) -> String {
+        String::new()
+    }
+}

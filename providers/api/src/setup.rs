@@ -1,0 +1,149 @@
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use crate::SetupError;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// A provider's way to its flags, files and environment.
+///
+/// It remembers each file that was asked for, found or not. The manager builds the provider again
+/// when one changes, which is how credentials rotate without a restart.
+#[derive(Default)]
+pub struct Setup {
+    cloud_config: Option<PathBuf>,
+    user_agents: Vec<String>,
+    environment: BTreeMap<OsString, OsString>,
+    files: BTreeMap<PathBuf, Option<String>>,
+    warnings: Vec<String>,
+}
+
+impl Setup {
+    /// A setup with this `--cloud-config`, and an empty environment.
+    pub fn new(cloud_config: Option<PathBuf>) -> Self {
+        Self { cloud_config, ..Self::default() }
+    }
+
+    /// Adds environment variables.
+    #[must_use]
+    pub fn with_environment(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        self.environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Sets the values of `--user-agent`.
+    #[must_use]
+    pub fn with_user_agents(mut self, user_agents: Vec<String>) -> Self {
+        self.user_agents = user_agents;
+        self
+    }
+
+    /// The path given as `--cloud-config`.
+    pub fn cloud_config(&self) -> Option<PathBuf> {
+        self.cloud_config.clone()
+    }
+
+    /// The values of `--user-agent`.
+    pub fn user_agents(&self) -> &[String] {
+        &self.user_agents
+    }
+
+    /// An environment variable, unless it is unset or empty.
+    pub fn env(&self, name: &str) -> Option<String> {
+        let value = self.environment.get(&OsString::from(name))?.to_str()?;
+        (!value.is_empty()).then(|| value.to_owned())
+    }
+
+    /// A UTF-8 file of at most 1 MiB, without its byte-order mark.
+    pub fn read(&mut self, path: &Path) -> Result<String, SetupError> {
+        self.read_if_present(path)?
+            .ok_or_else(|| SetupError::invalid(format!("{}: no such file", path.display())))
+    }
+
+    /// Like [`read`](Self::read), for a file that need not exist.
+    pub fn read_if_present(&mut self, path: &Path) -> Result<Option<String>, SetupError> {
+        let text = read_text(path);
+        self.files.insert(path.to_owned(), text.as_ref().ok().cloned());
+        match text {
+            Ok(text) => Ok(Some(text)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(SetupError::invalid(format!("{}: {error}", path.display()))),
+        }
+    }
+
+    /// Notes something that is probably a mistake, but does not stop the provider.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.push(warning.into());
+    }
+
+    /// What [`warn`](Self::warn) was given.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Whether any file that was asked for now reads differently. Contents are compared, since a
+    /// mounted Secret changes by a swap of symbolic links.
+    pub fn files_changed(&self) -> bool {
+        self.files.iter().any(|(path, text)| read_text(path).ok() != *text)
+    }
+}
+
+// File contents and the environment hold secrets.
+impl fmt::Debug for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Setup").field("cloud_config", &self.cloud_config).finish_non_exhaustive()
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(io::Error::other("the file is larger than the limit of 1 MiB"));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(io::Error::other("the file is not UTF-8 text; save it as UTF-8")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_appears_or_changes_is_noticed() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("secure.yaml");
+        let mut setup = Setup::default();
+        assert_eq!(setup.read_if_present(&path).unwrap(), None);
+        assert!(!setup.files_changed());
+
+        std::fs::write(&path, "\u{feff}one").unwrap();
+        assert!(setup.files_changed());
+        assert_eq!(setup.read(&path).unwrap(), "one");
+        assert!(!setup.files_changed());
+
+        std::fs::write(&path, "two").unwrap();
+        assert!(setup.files_changed());
+    }
+
+    #[test]
+    fn oversized_and_utf16_files_are_refused_by_name() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (bytes, cause) in [(vec![b'#'; (1 << 20) + 1], "1 MiB"), (b"\xff\xfe[\0".to_vec(), "UTF-8")] {
+            std::fs::write(&file, bytes).unwrap();
+            let error = Setup::default().read(file.path()).unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains(file.path().to_str().unwrap()), "{error}");
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The gcfg dialect of INI, in which the Go controllers read `cloud.conf`.
+//!
+//! Reading never stops at a mistake: each one is collected, with its file and line, and
+//! [`CloudConfig::finish`] returns them together. No message holds a value unless the caller puts
+//! it there, since any value may be a secret.
+
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use ccm_provider::{Setup, SetupError};
+use syntax::{Entry, Remark};
+
+/// A section's name and, for `[Name "sub"]`, its subsection.
+#[derive(Clone, Copy, Debug)]
+pub struct Section<'a>(pub &'a str, pub Option<&'a str>);
+
+impl<'a> From<&'a str> for Section<'a> {
+    fn from(name: &'a str) -> Self {
+        Self(name, None)
+    }
+}
+
+/// A parsed file, and the mistakes found in it so far.
+#[derive(Default)]
+pub struct CloudConfig {
+    file: String,
+    entries: Vec<Entry>,
+    problems: Vec<Remark>,
+    warnings: Vec<Remark>,
+    /// The sections and keys that were asked for. Others are unknown.
+    known: Vec<(String, &'static str)>,
+}
+
+impl CloudConfig {
+    /// Reads the file given as `--cloud-config`. Without one, every key is unset.
+    pub fn load(setup: &mut Setup) -> Result<Self, SetupError> {
+        Ok(match setup.cloud_config() {
+            Some(path) => Self::parse(&setup.read(&path)?, path.display().to_string()),
+            None => Self::parse("", "cloud config".into()),
+        })
+    }
+
+    fn parse(text: &str, file: String) -> Self {
+        let syntax::Parsed { entries, problems, warnings } = syntax::parse(text);
+        Self { file, entries, problems, warnings, known: Vec::new() }
+    }
+
+    /// The last value of a key, unless that is empty.
+    pub fn text<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Option<String> {
+        let (line, value) = self.find(section.into(), key).pop()?;
+        if value.is_none() {
+            self.problems.push((line, format!("{key} needs `=` and a value")));
+        }
+        value.filter(|value| !value.is_empty())
+    }
+
+    /// Every value of a key that may be repeated. A bare key clears those before it.
+    pub fn list<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Vec<String> {
+        let found = self.find(section.into(), key);
+        let mut values: Vec<_> = found.into_iter().rev().map_while(|(_, value)| value).collect();
+        values.retain(|value| !value.is_empty());
+        values.reverse();
+        values
+    }
+
+    /// A boolean. A bare key is true.
+    pub fn flag<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Option<bool> {
+        let (line, value) = self.find(section.into(), key).pop()?;
+        match value.map(|value| value.to_ascii_lowercase()).as_deref() {
+            None | Some("true" | "yes" | "on" | "1") => Some(true),
+            Some("false" | "no" | "off" | "0") => Some(false),
+            Some(_) => {
+                self.problems.push((line, format!("{key} must be true or false")));
+                None
+            }
+        }
+    }
+
+    /// The subsections of `[section "…"]`, in the order of their first keys.
+    pub fn subsections(&self, section: &str) -> Vec<String> {
+        let mut seen = std::collections::HashSet::new();
+        let entries = self.entries.iter().filter(|entry| entry.section.eq_ignore_ascii_case(section));
+        entries
+            .filter_map(|entry| entry.subsection.clone())
+            .filter(|name| seen.insert(name.clone()))
+            .collect()
+    }
+
+    /// Marks keys that other components read, so that they are not taken for typing errors.
+    pub fn ignore(&mut self, section: &str, keys: &[&'static str]) {
+        self.known.extend(keys.iter().map(|&key| (section.to_owned(), key)));
+    }
+
+    /// Records a mistake, at the key's line if the file has that key.
+    pub fn reject<'a>(
+        &mut self,
+        section: impl Into<Section<'a>>,
+        key: &'static str,
+        problem: impl fmt::Display,
+    ) {
+        let section = section.into();
+        let entry = self.find(section, key).pop();
+        self.problems.push(match (entry, section) {
+            (Some((line, _)), _) => (line, format!("{key} {problem}")),
+            (None, Section(name, None)) => (0, format!("[{name}] {key} {problem}")),
+            (None, Section(name, Some(sub))) => (0, format!("[{name} {sub:?}] {key} {problem}")),
+        });
+    }
+
+    /// Hands the warnings to `setup`, and fails with every problem if there is one.
+    pub fn finish(mut self, setup: &mut Setup) -> Result<(), SetupError> {
+        let near_misses: Vec<_> = self.entries.iter().filter_map(|entry| self.near_miss(entry)).collect();
+        self.warnings.extend(near_misses);
+        locate(&self.file, self.warnings).into_iter().for_each(|warning| setup.warn(warning));
+        if self.problems.is_empty() {
+            Ok(())
+        } else {
+            Err(SetupError::Invalid(locate(&self.file, self.problems)))
+        }
+    }
+
+    fn find(
+        &mut self,
+        Section(section, subsection): Section,
+        key: &'static str,
+    ) -> Vec<(usize, Option<String>)> {
+        if !self.known.iter().any(|known| known.0 == section && known.1 == key) {
+            self.ignore(section, &[key]);
+        }
+        let entries = self.entries.iter().filter(|entry| {
+            entry.section.eq_ignore_ascii_case(section)
+                && entry.subsection.as_deref() == subsection
+                && entry.key.eq_ignore_ascii_case(key)
+        });
+        entries.map(|entry| (entry.line, entry.value.clone())).collect()
+    }
+
+    /// Unknown keys are ignored, as in Go. One that resembles a known key is probably meant as it.
+    fn near_miss(&self, entry: &Entry) -> Option<Remark> {
+        let distance = |a: &str, b: &str| match a.len().abs_diff(b.len()) {
+            gap @ 3.. => gap,
+            _ => strsim::osa_distance(&a.to_ascii_lowercase(), &b.to_ascii_lowercase()),
+        };
+        let (gap, section, key) = self
+            .known
+            .iter()
+            .map(|(section, key)| {
+                (distance(section, &entry.section) + distance(key, &entry.key), section, key)
+            })
+            .min()?;
+        let message = || {
+            format!(
+                "[{}] {} is unknown and ignored; did you mean [{section}] {key}?",
+                entry.section, entry.key
+            )
+        };
+        (1..=2).contains(&gap).then(|| (entry.line, message()))
+    }
+}
+
+fn locate(file: &str, mut remarks: Vec<Remark>) -> Vec<String> {
+    const MOST_SHOWN: usize = 50;
+    remarks.sort();
+    let hidden = remarks.len().saturating_sub(MOST_SHOWN);
+    remarks.truncate(MOST_SHOWN);
+    remarks.extend((hidden > 0).then(|| (0, format!("and {hidden} more"))));
+    let located = remarks.into_iter().map(|remark| match remark {
+        (0, text) => format!("{file}: {text}"),
+        (line, text) => format!("{file}:{line}: {text}"),
+    });
+    located.collect()
+}

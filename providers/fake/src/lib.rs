@@ -1,0 +1,130 @@
+//! A simulated cloud, for kind and for tests. With no configuration every node has a running
+//! machine; an inventory file lists machines and their states instead.
+
+mod inventory;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, sync::Arc};
+
+use ccm_provider::{
+    Address, AddressKind, Answer, CheckError, Evidence, Factory, Instance, Provider, Query, Setup,
+    SetupError, State, async_trait, matching::Matcher,
+};
+use inventory::{Inventory, Machine, MachineState, Unlisted};
+
+/// The factory for `--cloud-provider=fake`.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Fake;
+
+#[async_trait]
+impl Factory for Fake {
+    fn name(&self) -> &'static str {
+        "fake"
+    }
+
+    async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
+        Ok(Arc::new(match setup.cloud_config() {
+            Some(path) => Inventory::parse(&setup.read(&path)?, &path)?,
+            None => Inventory::default(),
+        }))
+    }
+}
+
+#[async_trait]
+impl Provider for Inventory {
+    fn instance_id(&self, provider_id: &str) -> Option<String> {
+        // kind presets kind://<runtime>/<cluster>/<node>.
+        let path = provider_id.strip_prefix("fake://").or_else(|| provider_id.strip_prefix("kind://"))?;
+        path.rsplit('/').next().map(str::to_owned)
+    }
+
+    async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
+        tokio::time::sleep(self.latency()).await;
+        let by_id: HashMap<_, _> = self.instances.iter().map(|machine| (machine.id(), machine)).collect();
+        let live = Matcher::new(self.instances.iter().filter(|machine| !machine.state.is_gone()));
+        let dead = Matcher::new(self.instances.iter().filter(|machine| machine.state.is_gone()));
+
+        let answer = |query: &Query| {
+            let id = match query.provider_id.as_deref().map(|provider_id| self.instance_id(provider_id)) {
+                Some(None) => return Answer::NotOurs,
+                id => id.flatten(),
+            };
+            if let Some(error) = &self.error {
+                return Answer::Failed(error.clone());
+            }
+            let found = match &id {
+                Some(id) => by_id
+                    .get(id.as_str())
+                    .map(|&machine| (machine, Evidence::ProviderId))
+                    .ok_or_else(|| Answer::Absent(format!("ID {id}"))),
+                None => live.find(query),
+            };
+            match found {
+                Ok((machine, evidence)) => self.describe(machine, evidence, query),
+                Err(Answer::Absent(_))
+                    if self.unlisted == Unlisted::Running && (id.is_some() || dead.find(query).is_err()) =>
+                {
+                    let evidence = if id.is_some() { Evidence::ProviderId } else { Evidence::Name };
+                    let machine =
+                        Machine { name: id.unwrap_or(query.node_name.clone()), ..Machine::default() };
+                    self.describe(&machine, evidence, query)
+                }
+                Err(answer) => answer,
+            }
+        };
+        queries.iter().map(answer).collect()
+    }
+
+    async fn check(&self) -> Result<(), CheckError> {
+        self.error.clone().map_or(Ok(()), |error| Err(CheckError::Failed(error)))
+    }
+}
+
+impl Inventory {
+    fn describe(&self, machine: &Machine, evidence: Evidence, query: &Query) -> Answer {
+        if let Some(error) = &machine.error {
+            return Answer::Failed(error.clone());
+        }
+        let state = match machine.state {
+            MachineState::Running => State::Running,
+            MachineState::Stopped => State::Stopped,
+            MachineState::Suspended => State::Suspended,
+            MachineState::Unknown => State::Other("in an unknown state".into()),
+            MachineState::Terminated => return Answer::Terminated,
+            MachineState::Absent => return Answer::Absent(format!("ID {}", machine.id())),
+        };
+        let mut instance = Instance::new(format!("fake:///{}", machine.id()), state, evidence);
+        instance.addresses = machine.addresses.clone().unwrap_or_else(|| own_addresses(query));
+        instance.instance_type = Some(machine.instance_type.clone().unwrap_or("fake.medium".into()));
+        instance.zone = Some(machine.zone.clone().unwrap_or_else(|| self.zone_of(machine.id())));
+        instance.region = Some(self.region.clone());
+        instance.labels = machine.labels.clone().into_iter().collect();
+        instance.into()
+    }
+
+    /// Names that differ in their last digit, as kind's workers do, land in different zones.
+    fn zone_of(&self, id: &str) -> String {
+        let letter = match id.bytes().map(usize::from).sum::<usize>() % 3 {
+            0 => 'a',
+            1 => 'b',
+            _ => 'c',
+        };
+        format!("{}{letter}", self.region)
+    }
+}
+
+fn own_addresses(query: &Query) -> Vec<Address> {
+    let is_new = |ip: &&_| query.addresses.iter().all(|address| address.ip() != Some(**ip));
+    let new_ips = query
+        .requested_ips
+        .iter()
+        .filter(is_new)
+        .map(|ip| Address::new(AddressKind::InternalIP, ip.to_string()));
+    let mut addresses: Vec<_> = new_ips.chain(query.addresses.iter().cloned()).collect();
+    if addresses.iter().all(|address| address.kind != AddressKind::Hostname) {
+        addresses.push(Address::new(AddressKind::Hostname, &query.node_name));
+    }
+    addresses
+}

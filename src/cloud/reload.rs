@@ -1,0 +1,109 @@
+//! Builds the provider, and builds it again when its files change.
+
+use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
+
+use ccm_provider::{Backoff, Factory, Provider, Setup, SetupError};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{logging::Outage, text::printable};
+
+pub const BUILD_DEADLINE: Duration = Duration::from_secs(60);
+const POLL_PERIOD: Duration = Duration::from_secs(1);
+/// Lets an editor finish a file that was caught half-written.
+const SETTLING_TIME: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, Default)]
+pub struct CloudOptions {
+    pub provider: Option<String>,
+    pub config: Option<PathBuf>,
+    pub user_agents: Vec<String>,
+}
+
+pub struct Cloud {
+    pub factory: Arc<dyn Factory>,
+    options: CloudOptions,
+    /// `None` until the first build succeeds.
+    pub provider: watch::Sender<Option<Arc<dyn Provider>>>,
+    /// Why the files on disk are not the ones in use.
+    pub problem: watch::Sender<Option<String>>,
+}
+
+pub struct Build {
+    pub setup: Setup,
+    pub result: Result<(), SetupError>,
+}
+
+impl Cloud {
+    pub fn new(factory: Arc<dyn Factory>, options: CloudOptions) -> Self {
+        Self { factory, options, provider: watch::Sender::new(None), problem: watch::Sender::new(None) }
+    }
+
+    pub fn current(&self) -> Option<Arc<dyn Provider>> {
+        self.provider.borrow().clone()
+    }
+
+    /// Puts a new provider into use. On failure the old one stays.
+    pub async fn build(&self) -> Build {
+        let mut setup = Setup::new(self.options.config.clone())
+            .with_environment(std::env::vars_os())
+            .with_user_agents(self.options.user_agents.clone());
+        let built = timeout(BUILD_DEADLINE, self.factory.build(&mut setup)).await;
+        let built = built
+            .unwrap_or_else(|_| Err(SetupError::Unavailable(format!("no answer in {BUILD_DEADLINE:?}"))));
+        setup.warnings().iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
+        Build { setup, result: built.map(|provider| drop(self.provider.send_replace(Some(provider)))) }
+    }
+
+    /// Carries on from the first build, for good.
+    pub async fn maintain(&self, mut build: Build) -> Infallible {
+        let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
+        let mut outage = Outage::default();
+        loop {
+            let mut retry = None;
+            match &build.result {
+                Ok(()) => {
+                    backoff.reset();
+                    outage.end("the cloud provider is set up");
+                    self.problem.send_replace(None);
+                }
+                Err(SetupError::Invalid(problems)) => {
+                    let problem = format!("The changed cloud config is not in use: {}", problems.join("; "));
+                    tracing::warn!("{}", printable(&problem));
+                    self.problem.send_replace(Some(problem));
+                }
+                Err(error) => {
+                    outage.report("cannot set up the cloud provider, and will keep trying", error);
+                    retry = Some(Instant::now() + backoff.next_delay());
+                }
+            }
+
+            let reason_to_rebuild = async {
+                while retry.is_none_or(|at| Instant::now() < at) && !build.setup.files_changed() {
+                    sleep(POLL_PERIOD).await;
+                }
+                sleep(SETTLING_TIME).await;
+            };
+            tokio::select! {
+                () = reason_to_rebuild => {}
+                never = self.check(build.result.is_ok()) => match never {},
+            }
+            build = self.build().await;
+            if build.result.is_ok() && retry.is_none() {
+                tracing::info!("the changed cloud config is in use");
+            }
+        }
+    }
+
+    /// Tells of bad credentials before a node depends on them, on standbys too.
+    async fn check(&self, is_new: bool) -> Infallible {
+        if let Some(provider) = self.current().filter(|_| is_new)
+            && let Ok(Err(error)) = timeout(BUILD_DEADLINE, provider.check()).await
+        {
+            tracing::warn!("the cloud cannot be used yet: {}", printable(&error.to_string()));
+        }
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,62 @@
+//! One look at a node: the cloud's answer and, where it matters, the kubelet's heartbeat.
+
+use std::sync::Arc;
+
+use ccm_provider::Detail;
+use serde_json::Value;
+use tokio::{sync::Semaphore, time::Instant};
+
+use crate::{
+    cloud::{Lane, Lookups},
+    decisions::{Policy, Pulse, Sight, Vigil, needs_heartbeat},
+    kubernetes::{Call, Throttled},
+    nodes::{LEASE_NAMESPACE, Node},
+};
+
+const LEASE_READS_AT_ONCE: usize = 8;
+
+pub struct Observer {
+    lookups: Lookups,
+    api: Arc<Throttled>,
+    lease_turns: Semaphore,
+}
+
+impl Observer {
+    pub fn new(lookups: Lookups, api: Arc<Throttled>) -> Self {
+        Self { lookups, api, lease_turns: Semaphore::new(LEASE_READS_AT_ONCE) }
+    }
+
+    pub async fn look(
+        &self,
+        node: &Arc<Node>,
+        lane: Lane,
+        detail: Detail,
+        vigil: &mut Vigil,
+        policy: &Policy,
+    ) -> Sight {
+        let asked = Instant::now();
+        let reply = self.lookups.ask(lane, node.clone(), detail, vigil.suspects_gone()).await;
+        let steady_for = vigil.note_answer(&reply.answer, asked, Instant::now());
+        // The heartbeat is read last, so that a kubelet which came back during the lookup is seen.
+        let pulse = match needs_heartbeat(node, &reply.answer, policy) {
+            true => Box::pin(self.pulse(node, vigil)).await,
+            false => Pulse::NotRead,
+        };
+        tracing::debug!(node = node.name, answer = ?reply.answer, ?pulse, "looked up");
+        Sight { answer: reply.answer, detail, has_witness: reply.has_witness, steady_for, pulse }
+    }
+
+    async fn pulse(&self, node: &Node, vigil: &mut Vigil) -> Pulse {
+        let name = &node.name;
+        let _turn = self.lease_turns.acquire().await;
+        let call =
+            Call::get(format!("/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases/{name}"));
+        let asked = Instant::now();
+        let renew_time = match self.api.read::<Value>(&call).await {
+            Ok(lease) => lease.pointer("/spec/renewTime").map(Value::to_string),
+            Err(error) if error.is_not_found() => None,
+            Err(error) => return Pulse::Unreadable(error.to_string()),
+        };
+        vigil.note_lease(node, renew_time, asked, Instant::now())
+    }
+}

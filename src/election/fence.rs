@@ -1,0 +1,98 @@
+//! The check that every write passes. It reads the clock itself, since a process that was frozen
+//! may run a write before it runs the timer that ends its term.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::{
+    sync::{RwLock, RwLockReadGuard},
+    time::Instant,
+};
+
+use crate::sync::lock;
+
+#[derive(Clone, Debug)]
+pub struct Fence(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    state: Mutex<State>,
+    writes_under_way: RwLock<()>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Open,
+    /// No write starts after `deadline`, and none may last beyond `expiry`.
+    Leased {
+        deadline: Instant,
+        expiry: Instant,
+    },
+    Closed,
+}
+
+/// Permission for one write.
+pub struct Pass<'a> {
+    pub time_left: Duration,
+    _under_way: RwLockReadGuard<'a, ()>,
+}
+
+impl Fence {
+    /// With no time limit, until [`lease`](Self::lease) sets one.
+    pub fn open() -> Self {
+        Self(Arc::new(Inner { state: Mutex::new(State::Open), writes_under_way: RwLock::new(()) }))
+    }
+
+    pub(super) fn lease(&self, deadline: Instant, expiry: Instant) {
+        let mut state = lock(&self.0.state);
+        if !matches!(*state, State::Closed) {
+            *state = State::Leased { deadline, expiry };
+        }
+    }
+
+    pub async fn pass(&self) -> Option<Pass<'_>> {
+        let under_way = self.0.writes_under_way.read().await;
+        let now = Instant::now();
+        let time_left = match *lock(&self.0.state) {
+            State::Open => Duration::MAX,
+            State::Leased { deadline, expiry } if now < deadline => expiry - now,
+            State::Leased { .. } | State::Closed => return None,
+        };
+        Some(Pass { time_left, _under_way: under_way })
+    }
+
+    /// Refuses further writes, and returns when those under way have ended.
+    pub async fn close(&self) {
+        *lock(&self.0.state) = State::Closed;
+        drop(self.0.writes_under_way.write().await);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn no_write_starts_after_the_deadline_or_outlasts_the_lease() {
+        let (fence, start) = (Fence::open(), Instant::now());
+        fence.lease(start + Duration::from_secs(10), start + Duration::from_secs(15));
+        tokio::time::advance(Duration::from_secs(9)).await;
+        assert_eq!(fence.pass().await.unwrap().time_left, Duration::from_secs(6));
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert!(fence.pass().await.is_none());
+    }
+
+    #[tokio::test]
+    async fn closing_waits_for_writes_under_way() {
+        let fence = Fence::open();
+        let pass = fence.pass().await.unwrap();
+        assert!(fence.close().now_or_never().is_none());
+        drop(pass);
+        fence.close().await;
+        assert!(fence.pass().await.is_none());
+    }
+}

@@ -1,0 +1,59 @@
+//! `--controllers`, and the controllers that are not run here.
+
+use super::values::Given;
+
+const NODE: [&str; 2] = ["cloud-node-controller", "cloud-node"];
+const LIFECYCLE: [&str; 2] = ["cloud-node-lifecycle-controller", "cloud-node-lifecycle"];
+const SERVICE: [&str; 2] = ["service-lb-controller", "service"];
+const ROUTE: [&str; 2] = ["node-route-controller", "route"];
+const TAGGING: [&str; 2] = ["tagging-controller", "tagging"];
+
+pub struct Controllers {
+    pub node: bool,
+    pub lifecycle: bool,
+    pub warning: Option<String>,
+}
+
+pub fn read(given: &mut Given) -> Controllers {
+    let entries = given.list("controllers");
+    for entry in entries.iter().filter(|&entry| entry != "*") {
+        if ![NODE, LIFECYCLE, SERVICE, ROUTE, TAGGING].as_flattened().contains(&name_in(entry)) {
+            let known = "cloud-node, cloud-node-lifecycle, service, route, tagging or *";
+            given.problems.push(format!("--controllers: {entry:?} is unknown; use {known}"));
+        }
+    }
+    let is_enabled = |names: [&str; 2]| match entries.iter().find(|entry| names.contains(&name_in(entry))) {
+        Some(first) => !first.starts_with('-'),
+        None => names != TAGGING && entries.iter().any(|entry| entry == "*"),
+    };
+
+    if is_enabled(ROUTE) && given.switch("configure-cloud-routes") && given.switch("allocate-node-cidrs") {
+        given.problems.push(
+            "--allocate-node-cidrs=true asks for cloud routes, which this controller does not create, so pod \
+             networking would break. If your CNI routes pod traffic, or the Go controller runs `route` beside \
+             this one, pass --configure-cloud-routes=false"
+                .into(),
+        );
+    }
+
+    let (node, lifecycle) = (is_enabled(NODE), is_enabled(LIFECYCLE));
+    let missing: Vec<_> =
+        [SERVICE, ROUTE, TAGGING].into_iter().filter(|&c| is_enabled(c)).map(|[_, c]| c).collect();
+    let warning = if !missing.is_empty() {
+        Some(format!(
+            "--controllers includes {}, not run here. If you need that, run the Go controller beside this one with \
+             --controllers={} --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268. \
+             To end this warning, pass --controllers=cloud-node,cloud-node-lifecycle",
+            missing.join(" and "),
+            missing.join(","),
+        ))
+    } else {
+        (!node && !lifecycle)
+            .then(|| "--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
+    };
+    Controllers { node, lifecycle, warning }
+}
+
+fn name_in(entry: &str) -> &str {
+    entry.strip_prefix('-').unwrap_or(entry)
+}

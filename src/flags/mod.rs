@@ -1,0 +1,36 @@
+//! The command line, compatible with the Go controllers'.
+//!
+//! It is parsed by hand because every problem must be named in one run, and clap stops at the first.
+
+mod controllers;
+mod help;
+mod options;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use options::{Command, Options};
+
+#[derive(Debug)]
+pub enum Request {
+    Work(Box<Options>),
+    Print(String),
+}
+
+/// Reads the arguments after the program's name, or names every problem with them.
+pub fn parse(
+    arguments: impl IntoIterator<Item = String>,
+    providers: &[&str],
+) -> Result<Request, Vec<String>> {
+    let mut given = syntax::split(arguments);
+    if given.switch("help") {
+        return Ok(Request::Print(help::text(providers)));
+    }
+    if given.is_set("version") && given.text("version").as_deref() != Some("false") {
+        return Ok(Request::Print(format!("ccm-rs {}", env!("CARGO_PKG_VERSION"))));
+    }
+    let options = Options::read(&mut given, providers);
+    if given.problems.is_empty() { Ok(Request::Work(Box::new(options))) } else { Err(given.problems) }
+}

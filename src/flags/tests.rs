@@ -1,0 +1,122 @@
+use std::time::Duration;
+
+use super::*;
+
+fn try_parse(line: &str) -> Result<Request, Vec<String>> {
+    parse(line.split(' ').map(str::to_owned), &["aws", "openstack", "fake"])
+}
+
+fn options(line: &str) -> Options {
+    match try_parse(&format!("--cloud-provider=fake {line}")) {
+        Ok(Request::Work(options)) => *options,
+        other => panic!("{line}: {other:?}"),
+    }
+}
+
+fn problems(line: &str) -> Vec<String> {
+    try_parse(&format!("--cloud-provider=fake {line}")).expect_err(line)
+}
+
+#[test]
+fn the_upstream_charts_command_lines_start() {
+    let openstack = options(
+        "--v=2 --cloud-config=/etc/config/cloud.conf --cluster-name=kubernetes --cloud-provider=openstack \
+         --use-service-account-credentials=false --controllers=cloud-node,cloud-node-lifecycle,route,service \
+         --bind-address=127.0.0.1",
+    );
+    assert_eq!(openstack.cloud.provider.as_deref(), Some("openstack"));
+    assert_eq!(openstack.serving.unwrap().address.to_string(), "127.0.0.1:10258");
+    assert!(openstack.warning.unwrap().contains("--controllers=service,route --leader-elect-resource-name"));
+    assert_eq!(
+        openstack.notes,
+        [
+            "--cloud-provider is given 2 times; the last value, \"openstack\", is used",
+            "--cluster-name is accepted for compatibility and has no effect",
+            "--use-service-account-credentials is accepted for compatibility and has no effect",
+        ]
+    );
+    assert!(options("--v=2 --cloud-provider=aws --configure-cloud-routes=false").policy.initialize);
+}
+
+#[test]
+fn values_are_written_as_for_pflag() {
+    for line in ["-v=2", "-v 2", "-v2", "--v 2", "--v=2", "--v=9  -v=2"] {
+        assert_eq!(options(line).logging.verbosity, 2, "{line}");
+    }
+    for (line, elects) in [("", true), ("--leader-elect=F", false), ("--leader-elect=0 --leader-elect", true)]
+    {
+        assert_eq!(options(line).election.is_some(), elects, "{line}");
+    }
+    for (text, millis) in [("0", 0), ("90s", 90_000), ("1m30s", 90_000), ("1.5h", 5_400_000), ("2000µs", 2)]
+    {
+        let delay = options(&format!("--node-deletion-delay {text}")).policy.deletion_delay;
+        assert_eq!(delay, Duration::from_millis(millis), "{text}");
+    }
+    for text in ["", "5", "1d", "-5s", "--5s", "1s0", "s", "99999999999999999999999h", "999999999999h"] {
+        assert_eq!(problems(&format!("--node-deletion-delay={text}")).len(), 1, "{text}");
+    }
+}
+
+#[test]
+fn the_first_entry_for_a_controller_decides() {
+    for (value, node, lifecycle, warns) in [
+        ("*", true, true, true),
+        ("cloud-node", true, false, false),
+        ("cloud-node-lifecycle-controller --controllers cloud-node-controller", true, true, false),
+        ("*,-cloud-node,cloud-node,-service,-route", false, true, false),
+        ("cloud-node,tagging", true, false, true),
+        ("-route", false, false, true),
+    ] {
+        let options = options(&format!("--controllers {value}"));
+        let read = (options.policy.initialize, options.policy.lifecycle, options.warning.is_some());
+        assert_eq!(read, (node, lifecycle, warns), "{value}");
+    }
+}
+
+#[test]
+fn each_refusal_names_its_cause_and_has_an_accepted_twin() {
+    for (refused, cause, accepted) in [
+        (
+            "--cloud-provider=external",
+            "belongs on the kubelet",
+            "--cloud-provider=external --cloud-provider=aws",
+        ),
+        ("--cloud-provider=gce", "aws, openstack, fake", "--cloud-provider aws"),
+        ("--cloud_provider=aws", "did you mean --cloud-provider", ""),
+        ("-kubeconfig x", "did you mean --kubeconfig", "--kubeconfig x"),
+        ("--port 0", "unknown flag --port", "--secure-port 0"),
+        ("--leader-elect false", "--flag=false", "--leader-elect=false"),
+        ("--allocate-node-cidrs", "pod networking", "--allocate-node-cidrs --configure-cloud-routes=false"),
+        ("--allocate-node-cidrs=true", "pod networking", "--allocate-node-cidrs --controllers=*,-route"),
+        ("--client-ca-file=ca.crt", "cannot be honoured", "--client-ca-file=ca.crt --secure-port=0"),
+        ("--tls-cert-file=a", "together", "--tls-cert-file=a --tls-private-key-file=b"),
+        ("--controllers=cloud-nod", "\"cloud-nod\" is unknown", "--controllers=cloud-node"),
+        ("--leader-elect-lease-duration=10s", "must exceed", "--leader-elect-lease-duration=137s"),
+        ("--leader-elect-resource-lock=endpoints", "leases", "--leader-elect-resource-lock=leases"),
+        ("--feature-gates=A", "Name=true", "--feature-gates=A=true,B=false"),
+        ("--node-selector=a=(", "--node-selector", "--node-selector=a=b,!c"),
+        ("--secure-port=70000", "65535", "--secure-port=443"),
+        ("--api-server-fallbacks=http://a", "not https", "--api-server-fallbacks=127.0.0.1:6443"),
+        ("--min-resync-period=soon", "duration", "--min-resync-period=12h"),
+        ("--kubeconfig", "needs a value", "--kubeconfig="),
+    ] {
+        let problems = problems(refused);
+        assert!(matches!(&problems[..], [only] if only.contains(cause)), "{refused}: {problems:?}");
+        options(accepted);
+    }
+}
+
+#[test]
+fn every_problem_is_named_at_once() {
+    assert_eq!(try_parse("--nope --v=x --profiling=maybe --logging-format=xml").unwrap_err().len(), 5);
+}
+
+#[test]
+fn help_is_short_and_the_manual_has_every_flag() {
+    let Ok(Request::Print(help)) = try_parse("--nope -h") else { panic!("no help") };
+    assert!(help.contains("aws, openstack, fake") && !help.contains("--profiling"), "{help}");
+    let manual = include_str!("../../docs/flags.md");
+    for flag in table::all() {
+        assert!(manual.contains(&format!("`--{}`", flag.name)), "docs/flags.md lacks --{}", flag.name);
+    }
+}

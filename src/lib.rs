@@ -1,0 +1,66 @@
+//! A Kubernetes cloud controller manager for nodes.
+//!
+//! To add a cloud, implement [`provider::Factory`] and [`provider::Provider`], and call [`run`]
+//! from your own `main`.
+
+mod cloud;
+mod controller;
+mod decisions;
+mod election;
+mod events;
+mod flags;
+mod kubernetes;
+mod logging;
+mod manager;
+mod metrics;
+mod nodes;
+mod serving;
+mod sync;
+mod text;
+
+use std::{fs::OpenOptions, io::Write, process::ExitCode};
+
+pub use ccm_provider as provider;
+use flags::{Command, Request};
+use provider::Factory;
+
+/// Runs the `cloud-controller-manager` command line with these providers, until it is done or the
+/// process is told to stop. Sets up logging and signal handling, so call it once, from `main`.
+pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
+    // rustls refuses to choose when a build holds two backends. An earlier choice stands.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+
+    let names: Vec<_> = providers.iter().map(|factory| factory.name()).collect();
+    let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+    let options = match flags::parse(arguments, &names) {
+        Ok(Request::Work(options)) => options,
+        Ok(Request::Print(text)) => {
+            let _ = writeln!(std::io::stdout(), "{text}");
+            return ExitCode::SUCCESS;
+        }
+        Err(problems) => return refuse(&problems),
+    };
+
+    let chosen =
+        providers.into_iter().find(|factory| Some(factory.name()) == options.cloud.provider.as_deref());
+    let outcome = match (&options.command, chosen) {
+        (Command::Run, Some(factory)) => {
+            manager::run(&options, factory.into()).await.map(|()| ExitCode::SUCCESS)
+        }
+        (Command::Run, None) => {
+            Err(vec![format!("--cloud-provider is required: one of {}", names.join(", "))])
+        }
+    };
+    outcome.unwrap_or_else(|problems| refuse(&problems))
+}
+
+fn refuse(problems: &[String]) -> ExitCode {
+    let report: String =
+        problems.iter().map(|problem| format!("error: {}\n", text::printable(problem))).collect();
+    let _ = std::io::stderr().write_all(report.as_bytes());
+    // `kubectl logs` does not work on an uninitialized node, but the pod's status does.
+    if let Ok(mut file) = OpenOptions::new().write(true).open("/dev/termination-log") {
+        let _ = file.write_all(report.as_bytes());
+    }
+    ExitCode::from(2)
+}

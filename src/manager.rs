@@ -1,0 +1,188 @@
+//! One replica, from start to stop.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use ccm_provider::{Factory, SetupError};
+use futures::future::OptionFuture;
+use kube::Client;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    cloud::Cloud,
+    controller::{self, Context},
+    election::{Elector, Fence},
+    events::{Notice, Reason, Recorder, Subject},
+    flags::Options,
+    kubernetes::{self, Throttled, permissions},
+    logging,
+    metrics::{Counted, Metrics},
+    nodes,
+    serving::Server,
+    text::printable,
+};
+
+/// How long writes under way get to finish before the Lease is released.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
+
+/// Fails only at start, and only for what is wrong with the flags and the files that they name.
+pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec<String>> {
+    logging::start(&options.logging);
+    let stop = stop_on_signal().map_err(|error| vec![format!("cannot handle signals: {error}")])?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = factory.name(), "starting");
+    options.notes.iter().for_each(|note| tracing::info!("{}", printable(note)));
+    options.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
+    let Some(build) = stop.run_until_cancelled(cloud.build()).await else { return Ok(()) };
+    let mut problems = match &build.result {
+        Err(SetupError::Invalid(problems)) => problems.clone(),
+        _ => Vec::new(),
+    };
+    let client =
+        kubernetes::connect(&options.api, false).await.map_err(|problem| problems.push(problem)).ok();
+    let server = OptionFuture::from(options.serving.as_ref().map(Server::bind)).await.transpose();
+    let server = server.map_err(|more| problems.extend(more)).ok().flatten();
+    let Some(client) = client.filter(|_| problems.is_empty()) else { return Err(problems) };
+
+    let context = context(options, client.clone(), cloud.clone());
+    let serve = async {
+        match server {
+            Some(server) => server.serve(context.clone(), client.clone()).await,
+            None => std::future::pending().await,
+        }
+    };
+    let report_rbac = async {
+        permissions::report_missing(client.clone(), permissions::needed(options)).await;
+        std::future::pending::<Infallible>().await
+    };
+    tokio::select! {
+        () = operate(options, client.clone(), context.clone(), &stop) => Ok(()),
+        never = cloud.maintain(build) => match never {},
+        never = serve => match never {},
+        never = report_rbac => match never {},
+    }
+}
+
+pub fn context(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Context> {
+    Arc::new(Context {
+        api: Arc::new(Throttled::new(client, &options.api)),
+        cloud,
+        store: Arc::default(),
+        metrics: Arc::new(Metrics::new(options.election.as_ref().map(|election| election.name.as_str()))),
+        watchdog: Arc::default(),
+        policy: options.policy.clone(),
+        periods: options.periods,
+        concurrency: options.api.concurrency,
+        dry_run: options.dry_run,
+    })
+}
+
+/// Watches nodes, and works on them whenever this replica leads, until `stop`.
+pub async fn operate(options: &Options, client: Client, context: Arc<Context>, stop: &CancellationToken) {
+    let identity = format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4());
+    let mut elector =
+        options.election.clone().map(|election| Elector::new(client.clone(), election, identity.clone()));
+    let terms = async {
+        while !stop.is_cancelled() {
+            serve_term(options, &context, elector.as_mut(), &identity, stop).await;
+        }
+        tracing::info!("stopping");
+        OptionFuture::from(elector.as_ref().map(Elector::release)).await;
+    };
+    tokio::select! {
+        biased;
+        () = terms => {}
+        never = nodes::follow(client, &context.store) => match never {},
+    }
+}
+
+async fn serve_term(
+    options: &Options,
+    context: &Arc<Context>,
+    mut elector: Option<&mut Elector>,
+    identity: &str,
+    stop: &CancellationToken,
+) {
+    // A replica that cannot work must not keep the Lease from one that can.
+    let campaign = async {
+        let provider = context.cloud.provider.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
+        context.store.synced().await;
+        let won = OptionFuture::from(elector.as_mut().map(|elector| elector.acquire())).await;
+        Some((provider, won))
+    };
+    let Some(Some((provider, won))) = stop.run_until_cancelled(campaign).await else { return };
+    let (fence, lease) = won.map_or_else(|| (Fence::open(), None), |(fence, lease)| (fence, Some(lease)));
+    let _leading = (!options.dry_run).then(|| Counted::new(&context.metrics.leading));
+
+    let recorder = Arc::new(Recorder::new(context.cloud.factory.name(), options.dry_run));
+    match &lease {
+        Some(lease) => recorder
+            .record(lease.clone(), Notice::new(Reason::LeaderElection, format!("{identity} became leader"))),
+        None if options.dry_run => tracing::info!("dry run: nothing will be written, and no Lease is taken"),
+        None => tracing::info!("working without leader election"),
+    }
+    let hold = async {
+        match elector {
+            Some(elector) => elector.hold(&fence).await,
+            None => std::future::pending().await,
+        }
+    };
+    let drain = async {
+        stop.cancelled().await;
+        let _ = timeout(DRAIN_DEADLINE, fence.close()).await;
+    };
+    tokio::select! {
+        biased;
+        cause = hold => tracing::warn!("no longer the leader, and will campaign again: {}", printable(&cause)),
+        () = drain => {}
+        never = controller::run(context.clone(), provider, fence.clone(), recorder.clone()) => match never {},
+        never = warn_on_lease(options, &context.cloud, &recorder, lease) => match never {},
+    }
+    let _ = timeout(Duration::ZERO, fence.close()).await;
+}
+
+/// Problems with the controller itself go on its Lease, where they can be read without its logs.
+async fn warn_on_lease(
+    options: &Options,
+    cloud: &Cloud,
+    recorder: &Recorder,
+    lease: Option<Subject>,
+) -> Infallible {
+    if let Some(lease) = lease {
+        if let Some(warning) = &options.warning {
+            recorder.queue(lease.clone(), Notice::new(Reason::ControllersNotRun, warning));
+        }
+        let mut problem = cloud.problem.subscribe();
+        problem.mark_changed();
+        while problem.changed().await.is_ok() {
+            if let Some(problem) = &*problem.borrow() {
+                recorder.queue(lease.clone(), Notice::new(Reason::CloudConfigInvalid, problem));
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+/// The first signal stops in good order, and the second at once.
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            if trigger.is_cancelled() {
+                std::process::exit(1);
+            }
+            trigger.cancel();
+        }
+    });
+    Ok(stop)
+}

@@ -1,0 +1,76 @@
+use std::net::IpAddr;
+
+use ccm_provider::{Address, AddressKind};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Taint;
+use serde::Deserialize;
+
+use super::{Labels, wire::WireNode};
+
+/// Names that are stored on Nodes. Changing one strands what earlier releases wrote.
+pub mod keys {
+    pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+    pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
+    pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+    /// Marks an out-of-service taint as ours to lift.
+    pub const OUT_OF_SERVICE_VALUE: &str = "ccm-rs";
+
+    pub const PROVIDED_IP: &str = "alpha.kubernetes.io/provided-node-ip";
+    pub const KEEP: &str = "ccm-rs/keep";
+    pub const ALIVE_WHILE_ABSENT: &str = "ccm-rs/alive-while-absent";
+    pub const KUBELET_ADDRESSES: &str = "ccm-rs/kubelet-addresses";
+}
+
+/// The part of a Node that decisions depend on.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "WireNode")]
+pub struct Node {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub created: Option<Timestamp>,
+    /// Deleted already, and held by a finalizer.
+    pub deleting: bool,
+    pub provider_id: Option<String>,
+    pub taints: Vec<Taint>,
+    pub labels: Labels,
+    pub provided_ip: Option<String>,
+    /// An operator has exempted it from deletion.
+    pub keep: bool,
+    pub alive_while_absent: bool,
+    /// Adopted, with a kubelet that writes the addresses itself.
+    pub kubelet_addresses: bool,
+    pub ready: Ready,
+    pub addresses: Vec<Address>,
+    pub system_uuid: Option<String>,
+}
+
+/// The status of the Ready condition. A node without one counts as `False`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Ready {
+    True,
+    #[default]
+    False,
+    Unknown,
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub fn is_uninitialized(&self) -> bool {
+        self.has_taint(keys::UNINITIALIZED_TAINT)
+    }
+
+    pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        let is_ip =
+            |address: &&Address| matches!(address.kind, AddressKind::InternalIP | AddressKind::ExternalIP);
+        self.addresses.iter().filter(is_ip).filter_map(Address::ip)
+    }
+
+    /// Time since registration, by the API server's clock against ours. Good for metrics only.
+    pub fn age_seconds(&self) -> f64 {
+        self.created.map_or(0.0, |created| Timestamp::now().duration_since(created).as_secs_f64().max(0.0))
+    }
+}

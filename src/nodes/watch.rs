@@ -1,0 +1,130 @@
+//! Keeps the store in step with the API server.
+
+use std::{borrow::Cow, collections::HashSet, convert::Infallible, pin::pin, time::Duration};
+
+use ccm_provider::{Backoff, error_chain};
+use futures::StreamExt;
+use kube::{
+    Api, Client, Resource,
+    core::{ClusterResourceScope, ObjectMeta},
+    runtime::watcher::{self, Event, watcher},
+};
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Node, Store};
+use crate::logging::Outage;
+
+/// A page is held three times over while it is decoded, at some 10 KiB a node.
+const PAGE_SIZE: u32 = 200;
+const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+/// Also how long a connection that died without a word can hide changes.
+const WATCH_SECONDS: u32 = 30;
+
+pub async fn follow(client: Client, store: &Store) -> Infallible {
+    // kube's own backoff starts over at each attempt to list.
+    let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
+    let mut outage = Outage::default();
+    loop {
+        let started = Instant::now();
+        let error = list_and_watch(client.clone(), store, &mut outage).await;
+        store.set_synced(false);
+        if started.elapsed() > PAGE_DEADLINE {
+            backoff.reset();
+        }
+        if let Some(error) = error {
+            outage.report("cannot watch nodes, and will keep trying", &error);
+        }
+        sleep(backoff.next_delay()).await;
+    }
+}
+
+/// Returns `None` if the watch merely fell too far behind.
+async fn list_and_watch(client: Client, store: &Store, outage: &mut Outage) -> Option<String> {
+    let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+    let mut events = pin!(watcher(Api::<Watched>::all(client), config));
+    let mut listed = HashSet::new();
+    loop {
+        let event = match timeout(PAGE_DEADLINE, events.next()).await {
+            Ok(event) => event?,
+            Err(_) if store.is_synced() => {
+                // Dropping `next` loses nothing: the stream keeps its request.
+                continue;
+            }
+            Err(_) => return Some(format!("no answer within {PAGE_DEADLINE:?}")),
+        };
+        match event {
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitApply(Watched { node, .. })) => {
+                listed.insert(node.name.clone());
+                store.put(node);
+            }
+            Ok(Event::InitDone) => {
+                store.retain(&std::mem::take(&mut listed));
+                store.set_synced(true);
+                outage.end("nodes are being watched again");
+            }
+            Ok(Event::Apply(Watched { node, .. })) => store.put_if_newer(node),
+            Ok(Event::Delete(Watched { node, .. })) => store.remove(&node.name),
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
+            Err(error) => return Some(describe(&error)),
+        }
+    }
+}
+
+fn describe(error: &watcher::Error) -> String {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) => {
+            format!("{} (HTTP {})", status.message, status.code)
+        }
+        InitialListFailed(kube::Error::Service(cause)) | WatchStartFailed(kube::Error::Service(cause)) => {
+            cause.to_string()
+        }
+        other => error_chain(other),
+    }
+}
+
+/// A [`Node`] with the metadata that kube's watcher reads.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Node")]
+struct Watched {
+    metadata: ObjectMeta,
+    node: Node,
+}
+
+impl From<Node> for Watched {
+    fn from(node: Node) -> Self {
+        Self {
+            metadata: ObjectMeta {
+                resource_version: Some(node.resource_version.clone()),
+                ..Default::default()
+            },
+            node,
+        }
+    }
+}
+
+impl Resource for Watched {
+    type DynamicType = ();
+    type Scope = ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        "Node".into()
+    }
+    fn group((): &()) -> Cow<'_, str> {
+        "".into()
+    }
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+    fn plural((): &()) -> Cow<'_, str> {
+        "nodes".into()
+    }
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

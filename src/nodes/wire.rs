@@ -1,0 +1,121 @@
+//! A Node as the API server sends it. Fields that are not named here, images and managed fields
+//! above all, are skipped without being built.
+
+use std::collections::BTreeMap;
+
+use ccm_provider::Address;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Taint;
+use serde::{Deserialize, de::IntoDeserializer};
+
+use super::{Node, Ready};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WireNode {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    name: String,
+    uid: String,
+    resource_version: String,
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<String>,
+    labels: BTreeMap<String, String>,
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "alpha.kubernetes.io/provided-node-ip")]
+    provided_ip: Option<String>,
+    #[serde(rename = "ccm-rs/keep")]
+    keep: Option<String>,
+    #[serde(rename = "ccm-rs/alive-while-absent")]
+    alive_while_absent: Option<String>,
+    #[serde(rename = "ccm-rs/kubelet-addresses")]
+    kubelet_addresses: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    addresses: Vec<WireAddress>,
+    node_info: NodeInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+/// The API server accepts any type, and one odd node must not fail the whole list.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireAddress {
+    r#type: String,
+    address: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeInfo {
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
+}
+
+impl From<WireNode> for Node {
+    fn from(WireNode { metadata, mut spec, status }: WireNode) -> Self {
+        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let is_on =
+            |annotation: Option<String>| annotation.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
+        let mut addresses: Vec<_> = status.addresses.into_iter().filter_map(WireAddress::known).collect();
+        addresses.shrink_to_fit();
+        spec.taints.shrink_to_fit();
+        Self {
+            name: metadata.name,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            created: metadata.creation_timestamp,
+            deleting: metadata.deletion_timestamp.is_some(),
+            provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
+            taints: spec.taints,
+            labels: metadata.labels.into_iter().collect(),
+            provided_ip: metadata.annotations.provided_ip,
+            keep: is_on(metadata.annotations.keep),
+            alive_while_absent: is_on(metadata.annotations.alive_while_absent),
+            kubelet_addresses: is_on(metadata.annotations.kubelet_addresses),
+            ready: match ready.map(|condition| condition.status.as_str()) {
+                Some("True") => Ready::True,
+                Some("Unknown") => Ready::Unknown,
+                _ => Ready::False,
+            },
+            addresses,
+            system_uuid: Some(status.node_info.system_uuid).filter(|uuid| !uuid.is_empty()),
+        }
+    }
+}
+
+impl WireAddress {
+    fn known(self) -> Option<Address> {
+        let kind: Result<_, serde::de::value::Error> =
+            Deserialize::deserialize(self.r#type.into_deserializer());
+        Some(Address::new(kind.ok()?, self.address))
+    }
+}

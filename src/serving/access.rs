@@ -1,0 +1,91 @@
+//! Who may read what. The API server decides, through TokenReview and SubjectAccessReview.
+
+use std::{path::PathBuf, sync::Mutex};
+
+use http::{Method, StatusCode, header, request::Parts};
+use k8s_openapi::api::authentication::v1::TokenReview;
+use kube::Client;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use super::ServingOptions;
+use crate::{
+    kubernetes::{self, ApiError, ApiOptions, Call, DEADLINE, permissions},
+    logging::Outage,
+    sync::lock,
+};
+
+/// Anyone who can connect can cause a review, and must not be able to flood the API server.
+const REVIEWS_AT_ONCE: usize = 2;
+
+pub struct Access {
+    open_paths: Vec<String>,
+    authenticator: Option<Client>,
+    authorizer: Option<Client>,
+    turns: Semaphore,
+    outage: Mutex<Outage>,
+}
+
+impl Access {
+    pub async fn new(options: &ServingOptions) -> Result<Self, String> {
+        Ok(Self {
+            open_paths: options.open_paths.clone(),
+            authenticator: client_for(&options.authentication_kubeconfig).await?,
+            authorizer: client_for(&options.authorization_kubeconfig).await?,
+            turns: Semaphore::new(REVIEWS_AT_ONCE),
+            outage: Mutex::default(),
+        })
+    }
+
+    pub async fn check(&self, request: &Parts, client: &Client) -> Result<(), StatusCode> {
+        let path = request.uri.path();
+        let is_open =
+            |open: &String| open.strip_suffix('*').map_or(open == path, |prefix| path.starts_with(prefix));
+        if self.open_paths.iter().any(is_open) {
+            return Ok(());
+        }
+        let credentials =
+            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let (_, token) = credentials
+            .filter(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty())
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let _turn = self.turns.acquire().await;
+        self.review(token.trim(), path, client).await.unwrap_or_else(|error| {
+            lock(&self.outage).report("cannot check who is asking for metrics", &error);
+            Err(StatusCode::SERVICE_UNAVAILABLE)
+        })
+    }
+
+    async fn review(
+        &self,
+        token: &str,
+        path: &str,
+        client: &Client,
+    ) -> Result<Result<(), StatusCode>, ApiError> {
+        let call = Call::write(
+            Method::POST,
+            "/apis/authentication.k8s.io/v1/tokenreviews",
+            &json!({"spec": {"token": token}}),
+        );
+        let review: TokenReview = call.send(self.authenticator.as_ref().unwrap_or(client), DEADLINE).await?;
+        let Some(user) =
+            review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
+        else {
+            return Ok(Err(StatusCode::UNAUTHORIZED));
+        };
+        let spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
+            "nonResourceAttributes": {"path": path, "verb": "get"}});
+        let is_allowed =
+            permissions::is_allowed(self.authorizer.as_ref().unwrap_or(client), "subjectaccessreviews", spec);
+        Ok(is_allowed.await?.then_some(()).ok_or(StatusCode::FORBIDDEN))
+    }
+}
+
+async fn client_for(kubeconfig: &Option<PathBuf>) -> Result<Option<Client>, String> {
+    if kubeconfig.is_none() {
+        return Ok(None);
+    }
+    kubernetes::connect(&ApiOptions { kubeconfig: kubeconfig.clone(), ..ApiOptions::default() }, false)
+        .await
+        .map(Some)
+}

@@ -1,0 +1,26 @@
+//! HTTPS for probes and metrics.
+
+mod access;
+mod routes;
+mod server;
+mod tls;
+mod watchdog;
+
+use std::{net::SocketAddr, path::PathBuf};
+
+pub use server::Server;
+pub use watchdog::Watchdog;
+
+#[derive(Clone, Debug)]
+pub struct ServingOptions {
+    pub address: SocketAddr,
+    pub share_port: bool,
+    /// The certificate and its key.
+    pub certificate: Option<(PathBuf, PathBuf)>,
+    pub certificate_dir: Option<PathBuf>,
+    pub tls13_only: bool,
+    pub cipher_suites: Vec<String>,
+    pub open_paths: Vec<String>,
+    pub authentication_kubeconfig: Option<PathBuf>,
+    pub authorization_kubeconfig: Option<PathBuf>,
+}

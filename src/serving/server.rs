@@ -1,0 +1,111 @@
+//! Accepts connections, and bounds what each may cost.
+
+use std::{
+    convert::Infallible,
+    io,
+    net::{Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use kube::Client;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::{AbortHandle, JoinSet},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+
+use super::{ServingOptions, access::Access, routes, tls};
+use crate::controller::Context;
+
+const MOST_CONNECTIONS: usize = 128;
+const LARGEST_HEAD: usize = 32 * 1024;
+/// For the handshake, and then for the request's head.
+const READ_DEADLINE: Duration = Duration::from_secs(5);
+const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
+
+pub struct Server {
+    listener: TcpListener,
+    acceptor: TlsAcceptor,
+    access: Access,
+}
+
+impl Server {
+    pub async fn bind(options: &ServingOptions) -> Result<Self, Vec<String>> {
+        match (listen(options), tls::config(options), Access::new(options).await) {
+            (Ok(listener), Ok(tls), Ok(access)) => {
+                Ok(Self { listener, acceptor: Arc::new(tls).into(), access })
+            }
+            (listener, tls, access) => {
+                Err([listener.err(), tls.err(), access.err()].into_iter().flatten().collect())
+            }
+        }
+    }
+
+    pub async fn serve(self, context: Arc<Context>, client: Client) -> Infallible {
+        if let Ok(address) = self.listener.local_addr() {
+            tracing::info!("serving HTTPS on {address}");
+        }
+        let site = Arc::new(routes::Site { context, client, access: self.access });
+        let mut connections = JoinSet::new();
+        let mut by_age = std::collections::VecDeque::<AbortHandle>::new();
+        loop {
+            let Ok((stream, _)) = self.listener.accept().await else {
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            while connections.try_join_next().is_some() {}
+            by_age.retain(|connection| !connection.is_finished());
+            // The oldest makes room, or idle connections could lock the kubelet's probes out.
+            if by_age.len() >= MOST_CONNECTIONS {
+                by_age.pop_front().inspect(AbortHandle::abort);
+            }
+            let conversation = converse(self.acceptor.clone(), stream, site.clone());
+            by_age.push_back(connections.spawn(timeout(CONNECTION_DEADLINE, conversation)));
+        }
+    }
+}
+
+async fn converse(acceptor: TlsAcceptor, stream: TcpStream, site: Arc<routes::Site>) {
+    let Ok(Ok(stream)) = timeout(READ_DEADLINE, acceptor.accept(stream)).await else { return };
+    let respond = service_fn(|request: http::Request<_>| {
+        let site = site.clone();
+        async move { Ok::<_, Infallible>(site.respond(&request.into_parts().0).await) }
+    });
+    let _ = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(READ_DEADLINE)
+        .max_buf_size(LARGEST_HEAD)
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), respond)
+        .await;
+}
+
+fn listen(options: &ServingOptions) -> Result<TcpListener, String> {
+    let open = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_reuseport(options.share_port)?;
+        socket.bind(address)?;
+        socket.listen(128)
+    };
+    let address = options.address;
+    // As in Go, 0.0.0.0 means both families where the machine has both.
+    let dual_stack =
+        address.ip().is_unspecified().then(|| open((Ipv6Addr::UNSPECIFIED, address.port()).into()));
+    let listener = match dual_stack {
+        Some(Err(error)) if error.kind() != io::ErrorKind::AddrInUse => open(address),
+        Some(result) => result,
+        None => open(address),
+    };
+    listener.map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => format!(
+            "{address} is in use, probably by another cloud controller manager such as the one built into k3s and \
+             RKE2 (switch that off with disable-cloud-controller). Or choose another --secure-port, or 0 for none"
+        ),
+        _ => format!("cannot listen on {address} (--bind-address, --secure-port): {error}"),
+    })
+}

@@ -1,0 +1,47 @@
+//! Tells a wedged controller from an idle or a failing one.
+
+use std::{sync::Mutex, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::sync::lock;
+
+/// Every call has a deadline well below this, so in an outage work still ends, as a failure.
+const WEDGED_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Default)]
+pub struct Watchdog(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    under_way: usize,
+    last_progress: Option<Instant>,
+}
+
+/// A piece of work that is under way until this is dropped.
+pub struct Progress<'a>(&'a Watchdog);
+
+impl Watchdog {
+    pub fn begin(&self) -> Progress<'_> {
+        let mut state = lock(&self.0);
+        if state.under_way == 0 {
+            state.last_progress = Some(Instant::now());
+        }
+        state.under_way += 1;
+        Progress(self)
+    }
+
+    /// Whether there is work, and none has ended for a long time.
+    pub fn is_wedged(&self) -> bool {
+        let state = lock(&self.0);
+        state.under_way > 0 && state.last_progress.is_some_and(|at| at.elapsed() > WEDGED_AFTER)
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.0);
+        state.under_way -= 1;
+        state.last_progress = Some(Instant::now());
+    }
+}

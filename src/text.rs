@@ -1,0 +1,35 @@
+//! Outside text, made safe to show.
+
+use std::fmt::Display;
+
+const LONGEST: usize = 1000;
+
+/// One line of bounded length, with nothing that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    let is_reordering = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut chars = text.chars().map(|c| match c {
+        '\n' | '\r' | '\t' => ' ',
+        c if c.is_control() || is_reordering(c) => '\u{fffd}',
+        c => c,
+    });
+    let mut line: String = chars.by_ref().take(LONGEST).collect();
+    line.extend(chars.next().map(|_| '…'));
+    line
+}
+
+/// The items with commas between them, or `none`.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "none".into() } else { items.join(", ") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_and_excess_length_are_removed() {
+        assert_eq!(printable("a\x1b[2J\nb\u{9b}\u{202e}é"), "a\u{fffd}[2J b\u{fffd}\u{fffd}é");
+        assert_eq!(printable(&"é".repeat(5000)).chars().count(), LONGEST + 1);
+    }
+}
