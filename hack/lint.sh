@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Checks formatting and lints, in every language here.
+set -euo pipefail
+# shellcheck source=hack/lib/tools.sh
+. "$(dirname "$0")/lib/tools.sh"
+cd "$ROOT"
+
+require shellcheck ruff
+cargo fmt --all --check
+cargo clippy --locked --workspace --all-targets -- --deny warnings
+find hack -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
+ruff check --no-cache --quiet .
+ruff format --no-cache --quiet --check .

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Runs the tests, and installs what they need into a cache folder.
+#
+#   hack/test.sh [--all] [FILTER...]
+#
+# A layer that cannot run here is reported as skipped. With --all, that is a failure.
+set -euo pipefail
+# shellcheck source=hack/lib/tools.sh
+. "$(dirname "$0")/lib/tools.sh"
+cd "$ROOT"
+
+ALL=
+if [ "${1:-}" = --all ]; then
+  ALL=1
+  shift
+fi
+ARGUMENTS=(--include-ignored "$@")
+SKIPPED=
+
+# skip LAYER FILTER REASON
+skip() {
+  [ -z "$ALL" ] || die "the test layer '$1' cannot run: $3"
+  ARGUMENTS+=(--skip "$2")
+  SKIPPED+="skipped: $1 ($3)"$'\n'
+}
+
+has cargo || die "cargo is missing. Install Rust 1.95 or later."
+require curl openssl etcd kube-apiserver kubectl
+
+provide kube-scheduler || skip "client-go exclusion" client_go "kube-scheduler is missing"
+
+# Most cluster tests wait on the controller's real timers, so more run at once than there are cores.
+status=0
+cargo test --locked --workspace --no-fail-fast -- --test-threads="${RUST_TEST_THREADS:-4}" "${ARGUMENTS[@]}" || status=$?
+printf %s "$SKIPPED"
+exit "$status"

@@ -1,0 +1,10 @@
+//! The real binary against real servers. `hack/test.sh` installs them and runs these tests, which
+//! a plain `cargo test` ignores.
+
+#![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+mod election;
+mod initialization;
+mod lifecycle;
+mod startup;
+mod support;
