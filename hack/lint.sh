@@ -11,3 +11,4 @@ cargo clippy --locked --workspace --all-targets -- --deny warnings
 find hack -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
 ruff check --no-cache --quiet .
 ruff format --no-cache --quiet --check .
+"$(provide_python lint hack/requirements-lint.txt)/bin/mypy" --strict --ignore-missing-imports --cache-dir=/dev/null hack/lab/openstack

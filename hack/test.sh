@@ -29,6 +29,15 @@ require curl openssl etcd kube-apiserver kubectl
 
 provide kube-scheduler || skip "client-go exclusion" client_go "kube-scheduler is missing"
 
+if moto=$(provide_python moto hack/requirements-moto.txt); then
+  ln -sf "$moto/bin/moto_server" "$CACHE/bin/"
+else
+  skip "moto" moto_ "it could not be installed with python3 -m venv and pip"
+fi
+
+provide_python openstack hack/lab/openstack/requirements.txt >/dev/null ||
+  skip "real OpenStack" a_real_openstack "it could not be installed; it needs Linux and Python 3.11 or later"
+
 # Most cluster tests wait on the controller's real timers, so more run at once than there are cores.
 status=0
 cargo test --locked --workspace --no-fail-fast -- --test-threads="${RUST_TEST_THREADS:-4}" "${ARGUMENTS[@]}" || status=$?

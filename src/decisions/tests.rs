@@ -165,9 +165,10 @@ proptest! {
     }
 
     #[test]
-    fn two_writes_finish_any_plan_and_break_no_promise(first in any_node(), sight in any_sight(), policy in any_policy()) {
+    fn every_plan_settles_and_breaks_no_promise(first in any_node(), sight in any_sight(), policy in any_policy()) {
         let mut node = first.clone();
-        for _ in 0..2 {
+        // Addresses, then the rest, then the taint that only a node with a providerID can get.
+        for _ in 0..3 {
             let plan = plan(&node, &sight, &policy);
             let Some(write) = plan.next_write() else { break };
             node = written(node, write);

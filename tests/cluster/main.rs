@@ -3,8 +3,12 @@
 
 #![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+#[cfg(feature = "aws")]
+mod aws;
 mod election;
 mod initialization;
 mod lifecycle;
+#[cfg(feature = "openstack")]
+mod openstack;
 mod startup;
 mod support;

@@ -46,6 +46,16 @@ pub fn free_ports() -> u16 {
     }
 }
 
+/// For servers on loopback, whose certificates are self-signed.
+pub fn http_client() -> reqwest::Client {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let builder = reqwest::Client::builder()
+        .no_proxy()
+        .tls_built_in_root_certs(false)
+        .danger_accept_invalid_certs(true);
+    builder.timeout(DEADLINE).build().unwrap()
+}
+
 pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

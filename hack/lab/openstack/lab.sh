@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# Real Keystone, Nova, Neutron, Glance and Placement on loopback, with SQLite and Nova's fake
+# hypervisor. Needs Python 3.11 or later and 1 GiB of memory, but no root.
+#
+#   lab.sh FOLDER up [PORT]   takes PORT and the four after it
+#   lab.sh FOLDER down
+#
+# There are two projects, k8s and other. Each has a user of its name, whose password is "secret".
+# FOLDER/lab.json gets the URLs, and the IDs that booting a server takes.
+set -euo pipefail
+HERE=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=hack/lib/tools.sh
+. "$HERE/../../lib/tools.sh"
+# shellcheck source=hack/lib/processes.sh
+. "$ROOT/hack/lib/processes.sh"
+
+mkdir -p "$1"
+LAB=$(cd "$1" && pwd)
+
+# manage SERVICE ARGUMENT...
+manage() {
+  local service=$1
+  shift
+  "$VENV/bin/$service-manage" --config-file "$LAB/etc/$service.conf" "$@"
+}
+
+create_databases() {
+  manage keystone db_sync
+  manage keystone fernet_setup --keystone-user "$(id -u)" --keystone-group "$(id -g)"
+  manage keystone bootstrap --bootstrap-password secret --bootstrap-region-id RegionOne \
+    --bootstrap-public-url "http://127.0.0.1:$PORT/v3"
+  manage placement db sync
+  manage glance db sync
+}
+
+create_compute_databases() {
+  manage nova api_db sync
+  manage nova cell_v2 map_cell0 --database_connection "sqlite:///$LAB/data/nova-cell0.db"
+  manage nova cell_v2 create_cell --name cell1 --transport-url fake:/
+  manage nova db sync
+}
+
+# serve SERVICE PORT_OFFSET
+serve() {
+  launch "$1" "$VENV/bin/python" "$HERE/serve.py" "$1" $((PORT + $2)) "$LAB"
+}
+
+# await_service SERVICE PORT_OFFSET
+await_service() {
+  await_url "$1" 300 "http://127.0.0.1:$((PORT + $2))/"
+}
+
+start() {
+  VENV=$(provide_python openstack "$HERE/requirements.txt")
+  mkdir -p "$LAB"/{etc,data}
+  "$VENV/bin/python" "$HERE/configure.py" "$LAB" "$PORT"
+  # Python compiles these services' code at their first start, and keeps that in the cache.
+  export PYTHONPYCACHEPREFIX=$CACHE/python/compiled PYTHONPATH=$HERE:$LAB/etc TMPDIR=$LAB/data NO_PROXY=127.0.0.1
+  export OS_{KEYSTONE,PLACEMENT,GLANCE,NOVA,NEUTRON}_CONFIG_DIR=$LAB/etc OS_NEUTRON_CONFIG_FILES=neutron.conf
+  export OS_NOVA_DISABLE_EVENTLET_PATCHING=true
+
+  create_databases >>"$LAB/databases.log" 2>&1 &
+  local first=$!
+  create_compute_databases >>"$LAB/databases.log" 2>&1 &
+  { wait $! && wait "$first"; } || die "cannot create the databases: $(tail -n 20 "$LAB/databases.log")"
+
+  serve keystone 0
+  serve neutron 2
+  serve glance 3
+  serve placement 4
+  await_service keystone 0
+  "$VENV/bin/python" "$HERE/seed.py" accounts "$LAB"
+  # Nova registers its hypervisor with Placement as it starts.
+  await_service placement 4
+  serve nova 1
+  await_service neutron 2
+  await_service glance 3
+  await_service nova 1
+  "$VENV/bin/python" "$HERE/seed.py" resources "$LAB"
+}
+
+case ${2:-} in
+  up)
+    PORT=${3:-$(free_ports 5)}
+    start
+    ;;
+  down) finish nova neutron glance placement keystone ;;
+  *) die "usage: $0 FOLDER up [PORT] | down" ;;
+esac

@@ -1,0 +1,78 @@
+"""serve.py SERVICE PORT LAB: runs one service in this process, on loopback."""
+
+import importlib
+import sys
+from typing import Any
+
+APPLICATIONS = {
+    "keystone": "keystone.wsgi.api",
+    "placement": "placement.wsgi.api",
+    "glance": "glance.wsgi.api",
+    "neutron": "neutron.wsgi.api",
+    "nova": "nova.wsgi.osapi_compute",
+}
+
+
+def let_threads_share_sqlite() -> None:
+    """SQLite fails a transaction that reads and then writes if another wrote in between, so
+    transactions are made to begin at their first write, where they can wait their turn."""
+    from sqlalchemy import Engine, event
+
+    def on_connect(connection: Any, _record: Any) -> None:
+        connection.executescript("PRAGMA busy_timeout=120000; PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF")
+
+    def on_statement(_connection: Any, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
+        is_write = statement.lstrip().upper().startswith(("INSERT", "UPDATE", "DELETE", "SAVEPOINT"))
+        if is_write and not cursor.connection.in_transaction:
+            cursor.execute("BEGIN IMMEDIATE")
+        return ("SELECT 1" if statement == "BEGIN" else statement), parameters
+
+    event.listen(Engine, "connect", on_connect)
+    event.listen(Engine, "before_cursor_execute", on_statement, retval=True)
+
+
+def create_neutron_tables(lab: str) -> None:
+    """From the models, because Neutron's migrations do not run on SQLite."""
+    from neutron.db.migration.models import head
+    from sqlalchemy import create_engine
+
+    head.get_metadata().create_all(create_engine(f"sqlite:///{lab}/data/neutron.db"))
+
+
+def start_nova_workers() -> list[Any]:
+    """Beside the API, since the fake message bus reaches no other process."""
+    from nova import context
+    from nova.compute import rpcapi
+    from nova.objects import host_mapping
+    from nova.service import Service
+
+    workers = []
+    for binary, options in [
+        ("nova-conductor", {"topic": "conductor"}),
+        ("nova-scheduler", {"topic": "scheduler"}),
+        ("nova-compute", {"topic": rpcapi.RPC_TOPIC, "topic_alt": rpcapi.RPC_TOPIC_ALT}),
+    ]:
+        workers.append(Service.create(binary=binary, **options))
+        workers[-1].start()
+    host_mapping.discover_hosts(context.get_admin_context())
+    return workers
+
+
+def main(service: str, port: int, lab: str) -> None:
+    # Each service parses the command line as it is imported.
+    del sys.argv[1:]
+    if service == "nova":
+        importlib.import_module("nova.monkey_patch").patch(backend="threading")
+    let_threads_share_sqlite()
+    if service == "neutron":
+        create_neutron_tables(lab)
+    application = importlib.import_module(APPLICATIONS[service]).application
+    _workers = start_nova_workers() if service == "nova" else []
+
+    from cheroot.wsgi import Server
+
+    Server(("127.0.0.1", port), application, numthreads=16, request_queue_size=128, timeout=120).start()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])

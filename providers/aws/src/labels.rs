@@ -1,0 +1,155 @@
+//! The `topology.k8s.aws` labels. They need calls and permissions of their own, both optional.
+
+use std::{collections::HashMap, time::Duration};
+
+use ccm_provider::State;
+use regex_lite::Regex;
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    ec2::{Ec2, Failure, MOST_TOPOLOGY_IDS},
+    machine::Machine,
+};
+
+const ZONE_ID: &str = "topology.k8s.aws/zone-id";
+const NETWORK_LAYER: &str = "topology.k8s.aws/network-node-layer-";
+
+const AFTER_A_FAULT: Duration = Duration::from_secs(60);
+const AFTER_A_DENIAL: Duration = Duration::from_secs(3600);
+const AFTER_NO_TOPOLOGY: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Labeller {
+    topology_required: Option<Regex>,
+    /// Locked across calls, so that concurrent batches learn from the first.
+    zones: Mutex<Zones>,
+    topology: Mutex<Topology>,
+}
+
+#[derive(Default)]
+struct Zones {
+    ids: HashMap<String, String>,
+    pause: Pause,
+}
+
+#[derive(Default)]
+struct Topology {
+    /// Instance types that have none, and until when that is believed.
+    lacking: HashMap<String, Instant>,
+    pause: Pause,
+}
+
+#[derive(Default)]
+struct Pause {
+    until: Option<Instant>,
+    is_denied: bool,
+}
+
+/// What the optional calls gave for one batch.
+pub struct Labels {
+    zone_ids: HashMap<String, String>,
+    layers: HashMap<String, Vec<String>>,
+    /// Instances that should not be initialized yet, with the cause.
+    pub incomplete: HashMap<String, Failure>,
+}
+
+impl Labeller {
+    pub fn new(topology_required: Option<Regex>) -> Self {
+        Self { topology_required, zones: Mutex::default(), topology: Mutex::default() }
+    }
+
+    pub async fn fetch(&self, ec2: &Ec2, machines: &[&Machine]) -> Labels {
+        let (zone_ids, (layers, incomplete)) =
+            tokio::join!(self.zone_ids(ec2, machines), self.layers(ec2, machines));
+        Labels { zone_ids, layers, incomplete }
+    }
+
+    async fn zone_ids(&self, ec2: &Ec2, machines: &[&Machine]) -> HashMap<String, String> {
+        let needed: Vec<_> =
+            machines.iter().filter(|m| m.zone_id.is_none()).filter_map(|m| m.zone.as_ref()).collect();
+        if needed.is_empty() {
+            return HashMap::new();
+        }
+        let mut zones = self.zones.lock().await;
+        if needed.iter().any(|&zone| !zones.ids.contains_key(zone)) && !zones.pause.holds() {
+            match ec2.zone_ids().await {
+                Ok(ids) => (zones.ids, zones.pause.until) = (ids, Some(Instant::now() + AFTER_A_FAULT)),
+                Err(failure) => zones.pause.begin(&failure, ZONE_ID),
+            }
+        }
+        zones.ids.clone()
+    }
+
+    async fn layers(
+        &self,
+        ec2: &Ec2,
+        machines: &[&Machine],
+    ) -> (HashMap<String, Vec<String>>, HashMap<String, Failure>) {
+        let is_required = |machine: &Machine| {
+            self.topology_required
+                .as_ref()
+                .zip(machine.instance_type.as_ref())
+                .is_some_and(|(r, name)| r.is_match(name))
+        };
+        let (mut layers, mut incomplete) = (HashMap::new(), HashMap::new());
+        for chunk in machines.chunks(MOST_TOPOLOGY_IDS) {
+            let mut topology = self.topology.lock().await;
+            let is_wanted = |machine: &&&Machine| match topology.pause.holds() {
+                _ if machine.state != Some(State::Running) => false,
+                true => is_required(machine) && !topology.pause.is_denied,
+                false => {
+                    let believed_until =
+                        machine.instance_type.as_ref().and_then(|name| topology.lacking.get(name));
+                    is_required(machine) || believed_until.is_none_or(|&until| until <= Instant::now())
+                }
+            };
+            let wanted: Vec<&Machine> = chunk.iter().filter(is_wanted).copied().collect();
+            if wanted.is_empty() {
+                continue;
+            }
+            match ec2.topology(&wanted.iter().map(|machine| machine.id.as_str()).collect::<Vec<_>>()).await {
+                Ok(found) => {
+                    let (with, without): (Vec<&Machine>, _) =
+                        wanted.iter().partition(|m| found.contains_key(&m.id));
+                    let lacking =
+                        without.iter().filter(|m| with.iter().all(|w| w.instance_type != m.instance_type));
+                    let until = Instant::now() + AFTER_NO_TOPOLOGY;
+                    topology
+                        .lacking
+                        .extend(lacking.filter_map(|machine| Some((machine.instance_type.clone()?, until))));
+                    layers.extend(found);
+                }
+                Err(failure) => {
+                    topology.pause.begin(&failure, &format!("{NETWORK_LAYER}*"));
+                    let blocked =
+                        wanted.iter().filter(|machine| is_required(machine) && !failure.is_lasting());
+                    incomplete.extend(blocked.map(|machine| (machine.id.clone(), failure.clone())));
+                }
+            }
+        }
+        (layers, incomplete)
+    }
+}
+
+impl Pause {
+    fn holds(&self) -> bool {
+        self.until.is_some_and(|until| Instant::now() < until)
+    }
+
+    fn begin(&mut self, failure: &Failure, label: &str) {
+        let is_repeat = if failure.is_lasting() { self.is_denied } else { self.holds() };
+        if !is_repeat {
+            tracing::warn!("nodes go without the label {label} for now: {:?}", failure.to_string());
+        }
+        self.is_denied = failure.is_lasting();
+        self.until = Some(Instant::now() + if self.is_denied { AFTER_A_DENIAL } else { AFTER_A_FAULT });
+    }
+}
+
+impl Labels {
+    pub fn of(&self, machine: &Machine) -> Vec<(String, String)> {
+        let zone_id = machine.zone_id.as_ref().or_else(|| self.zone_ids.get(machine.zone.as_ref()?));
+        let layers = (1..).zip(self.layers.get(&machine.id).into_iter().flatten());
+        let layers = layers.map(|(layer, node): (u32, _)| (format!("{NETWORK_LAYER}{layer}"), node.clone()));
+        zone_id.map(|id| (ZONE_ID.to_owned(), id.clone())).into_iter().chain(layers).collect()
+    }
+}

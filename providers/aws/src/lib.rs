@@ -1,0 +1,51 @@
+//! Nodes on Amazon EC2.
+
+mod addresses;
+mod connect;
+mod ec2;
+mod identity;
+mod labels;
+mod lookup;
+mod machine;
+mod metrics;
+mod scope;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use aws_credential_types::provider::SharedCredentialsProvider;
+use ccm_provider::{Factory, Provider, Setup, SetupError, async_trait};
+
+/// The factory for `--cloud-provider=aws`.
+#[derive(Debug, Default)]
+pub struct Aws {
+    metrics: Arc<metrics::Metrics>,
+    /// Stands in for the SDK's credential chain in tests.
+    credentials: Option<SharedCredentialsProvider>,
+}
+
+#[async_trait]
+impl Factory for Aws {
+    fn name(&self) -> &'static str {
+        "aws"
+    }
+
+    async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
+        let settings = settings::Settings::read(setup)?;
+        let connection = connect::connect(&settings, setup, self.credentials.clone()).await?;
+        Ok(Arc::new(lookup::Region {
+            name: connection.region,
+            credentials: connection.credentials,
+            ec2: ec2::Ec2::new(connection.client, self.metrics.clone()),
+            scope: scope::ScopeFinder::new(&settings, connection.imds),
+            labels: labels::Labeller::new(settings.topology_required),
+            families: settings.families,
+        }))
+    }
+
+    fn metrics(&self) -> String {
+        self.metrics.render()
+    }
+}

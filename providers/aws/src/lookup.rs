@@ -1,0 +1,192 @@
+//! From queries to answers, in as few calls as EC2 allows.
+
+use std::collections::{BTreeSet, HashMap};
+
+use aws_credential_types::provider::{
+    ProvideCredentials, SharedCredentialsProvider, error::CredentialsError,
+};
+use ccm_provider::{
+    Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait,
+    labels::is_dns_name,
+    matching::{Candidate, Matcher},
+};
+
+use crate::{
+    addresses::{Family, addresses},
+    ec2::{Ec2, MOST_FILTER_VALUES},
+    identity::{host_of, instance_in, ip_in, is_instance_id, is_other_compute},
+    labels::{Labeller, Labels},
+    machine::Machine,
+    scope::{Scope, ScopeFinder},
+};
+
+pub struct Region {
+    pub name: String,
+    pub credentials: SharedCredentialsProvider,
+    pub ec2: Ec2,
+    pub scope: ScopeFinder,
+    pub labels: Labeller,
+    pub families: Vec<Family>,
+}
+
+enum Target<'a> {
+    Id(&'a str, Evidence),
+    Name,
+    Settled(Answer),
+}
+
+/// What some searches found, and the values for which they failed.
+#[derive(Default)]
+struct Findings {
+    machines: HashMap<String, Machine>,
+    failures: HashMap<String, String>,
+}
+
+type Match<'a> = Result<(&'a Machine, Evidence), Answer>;
+
+#[async_trait]
+impl Provider for Region {
+    fn instance_id(&self, provider_id: &str) -> Option<String> {
+        instance_in(provider_id, &self.name).map(str::to_owned)
+    }
+
+    async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
+        let targets: Vec<_> = queries.iter().map(|query| (query, self.target(query))).collect();
+        let ids = targets
+            .iter()
+            .filter_map(|(_, target)| if let Target::Id(id, _) = target { Some(*id) } else { None });
+        let names = targets.iter().filter(|(_, target)| matches!(target, Target::Name));
+        let names: Vec<_> = names.map(|(query, _)| query.node_name.as_str()).collect();
+        let mut by_id = Findings::default();
+        let ((), by_name) =
+            tokio::join!(self.search(&mut by_id, "instance-id", ids.collect()), self.search_names(&names));
+
+        let by_name = by_name
+            .as_ref()
+            .map(|(findings, scope)| (findings, scope, Matcher::new(findings.live_in(scope))));
+        let matches: Vec<Match> = (targets.into_iter())
+            .map(|(query, target)| match (target, &by_name) {
+                (Target::Settled(answer), _) => Err(answer),
+                (Target::Id(id, evidence), _) => Ok((by_id.with_id(id, &self.name)?, evidence)),
+                (Target::Name, Ok((findings, scope, matcher))) => findings.with_name(query, scope, matcher),
+                (Target::Name, Err(cause)) => Err(Answer::Failed((*cause).clone())),
+            })
+            .collect();
+
+        let in_full = queries.iter().zip(&matches).filter(|(query, _)| query.detail == Detail::Full);
+        let in_full: Vec<_> = in_full.filter_map(|(_, found)| Some(found.as_ref().ok()?.0)).collect();
+        let labels = self.labels.fetch(&self.ec2, &in_full).await;
+        let answer = |(query, found): (_, Match)| {
+            found.map_or_else(|answer| answer, |found| self.describe(query, found, &labels))
+        };
+        queries.iter().zip(matches).map(answer).collect()
+    }
+
+    async fn check(&self) -> Result<(), CheckError> {
+        if let Err(CredentialsError::CredentialsNotLoaded(_)) = self.credentials.provide_credentials().await {
+            let places =
+                "the environment, a profile, a web identity, the container endpoint or the metadata service";
+            return Err(CheckError::NoCredentials(format!("no AWS credentials were found in {places}")));
+        }
+        let probe = self.ec2.instances("instance-id", &["i-00000000000000000"]).await;
+        probe.map(drop).map_err(|failure| CheckError::Failed(failure.to_string()))
+    }
+}
+
+impl Region {
+    fn target<'a>(&self, query: &'a Query) -> Target<'a> {
+        let host = host_of(&query.node_name);
+        match query.provider_id.as_deref().map(|provider_id| instance_in(provider_id, &self.name)) {
+            Some(None) => Target::Settled(Answer::NotOurs),
+            Some(Some(id)) if is_instance_id(id) => Target::Id(id, Evidence::ProviderId),
+            Some(Some(id)) => Target::Settled(Answer::Failed(format!(
+                "the providerID ends in {id:?}, not in an instance ID"
+            ))),
+            None if is_other_compute(host) => Target::Settled(Answer::NotOurs),
+            None if is_instance_id(host) => Target::Id(host, Evidence::Name),
+            None => Target::Name,
+        }
+    }
+
+    async fn search(&self, findings: &mut Findings, filter: &str, values: BTreeSet<&str>) {
+        for chunk in Vec::from_iter(values).chunks(MOST_FILTER_VALUES) {
+            match self.ec2.instances(filter, chunk).await {
+                Ok(machines) => findings.machines.extend(machines.into_iter().map(|m| (m.id.clone(), m))),
+                Err(failure) => {
+                    findings.failures.extend(chunk.iter().map(|&value| (value.into(), failure.to_string())))
+                }
+            }
+        }
+    }
+
+    async fn search_names(&self, names: &[&str]) -> Result<(Findings, Scope), String> {
+        if names.is_empty() {
+            return Err("no name was searched for".into());
+        }
+        let scope = self.scope.scope(&self.ec2).await?;
+        let mut findings = Findings::default();
+        // Filters take wildcards, which a DNS name cannot hold. A short `ip-…` is no instance's DNS name.
+        let exact =
+            names.iter().filter(|name| is_dns_name(name) && (name.contains('.') || ip_in(name).is_none()));
+        self.search(&mut findings, "private-dns-name", exact.copied().collect()).await;
+
+        let found: BTreeSet<_> = findings.live_in(&scope).map(Candidate::name).collect();
+        let open =
+            names.iter().filter(|&name| !found.contains(name) && !findings.failures.contains_key(*name));
+        let ips: Vec<_> = open.filter_map(|name| Some(ip_in(name)?.to_string())).collect();
+        self.search(&mut findings, "private-ip-address", ips.iter().map(String::as_str).collect()).await;
+        Ok((findings, scope))
+    }
+
+    fn describe(&self, query: &Query, (machine, evidence): (&Machine, Evidence), labels: &Labels) -> Answer {
+        let Some(state) = machine.state.clone() else { return Answer::Terminated };
+        let provider_id = format!("aws:///{}/{}", machine.zone.as_deref().unwrap_or_default(), machine.id);
+        let mut instance = Instance::new(provider_id, state, evidence);
+        if query.detail == Detail::Full {
+            if let Some(failure) = labels.incomplete.get(&machine.id).filter(|_| !query.initialized) {
+                return Answer::Failed(format!("this instance type needs its topology labels: {failure}"));
+            }
+            instance.addresses = addresses(machine, &self.families, query);
+            instance.instance_type.clone_from(&machine.instance_type);
+            instance.zone.clone_from(&machine.zone);
+            instance.region = Some(self.name.clone());
+            instance.labels = labels.of(machine);
+        }
+        instance.into()
+    }
+}
+
+impl Findings {
+    fn live_in(&self, scope: &Scope) -> impl Iterator<Item = &Machine> {
+        self.machines.values().filter(move |machine| machine.state.is_some() && scope.contains(machine))
+    }
+
+    fn with_id(&self, id: &str, region: &str) -> Result<&Machine, Answer> {
+        self.machines.get(id).ok_or_else(|| match self.failures.get(id) {
+            Some(cause) => Answer::Failed(cause.clone()),
+            None => Answer::Absent(format!("ID {id} in {region}")),
+        })
+    }
+
+    fn with_name<'a>(&'a self, query: &Query, scope: &Scope, matcher: &Matcher<'a, Machine>) -> Match<'a> {
+        let ip = ip_in(&query.node_name).map(|ip| ip.to_string());
+        if let Some(cause) = self.failures.get(&query.node_name).or_else(|| self.failures.get(ip.as_ref()?)) {
+            return Err(Answer::Failed(cause.clone()));
+        }
+        // On EC2 the system UUID is not the instance's ID.
+        let mut query = query.clone();
+        query.system_uuid = None;
+        matcher.find(&query).map_err(|answer| match answer {
+            Answer::Absent(tried) => {
+                let is_outsider =
+                    |m: &&Machine| !scope.contains(m) && host_of(m.name()) == host_of(&query.node_name);
+                let outsider = self.machines.values().filter(is_outsider).map(|machine| &machine.id).min();
+                let hint = outsider
+                    .map(|id| format!("; {id} has the name, but is not one of those"))
+                    .unwrap_or_default();
+                Answer::Absent(format!("{tried}, among instances {scope}{hint}"))
+            }
+            other => other,
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! The part of an EC2 instance that we use.
+
+use std::net::IpAddr;
+
+use aws_sdk_ec2::types::{Instance, InstanceNetworkInterface};
+use ccm_provider::{State, matching::Candidate};
+
+pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
+const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
+
+pub struct Machine {
+    pub id: String,
+    /// `None` when it is terminated.
+    pub state: Option<State>,
+    pub instance_type: Option<String>,
+    pub zone: Option<String>,
+    pub zone_id: Option<String>,
+    pub vpc: Option<String>,
+    /// The clusters that its tags name.
+    pub clusters: Vec<String>,
+    pub private_dns_name: Option<String>,
+    pub public_dns_name: Option<String>,
+    pub public_ip: Option<String>,
+    /// Those in use, in device order.
+    pub interfaces: Vec<Interface>,
+    /// Its private DNS name or, in a VPC without those, the host name that DHCP gives it.
+    host_name: String,
+}
+
+pub struct Interface {
+    /// The primary one first.
+    pub ipv4: Vec<String>,
+    pub ipv6: Vec<String>,
+}
+
+impl From<Instance> for Machine {
+    fn from(instance: Instance) -> Self {
+        let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let is_hibernated =
+            instance.state_reason().and_then(|reason| reason.code()) == Some("Client.UserInitiatedHibernate");
+        let state = match instance.state().and_then(|state| state.name()).map(|name| name.as_str()) {
+            Some("terminated") => None,
+            Some("running") => Some(State::Running),
+            Some("stopped") if is_hibernated => Some(State::Suspended),
+            Some("stopped") => Some(State::Stopped),
+            other => Some(State::Other(other.unwrap_or("in no stated state").to_owned())),
+        };
+
+        let tags = instance.tags().iter().filter_map(|tag| match tag.key()? {
+            LEGACY_CLUSTER_TAG => tag.value(),
+            key => key.strip_prefix(CLUSTER_TAG_PREFIX),
+        });
+        let mut clusters: Vec<_> = tags.map(str::to_owned).collect();
+        clusters.sort();
+        clusters.dedup();
+
+        let mut interfaces = instance.network_interfaces.unwrap_or_default();
+        interfaces.retain(|interface| interface.status().is_some_and(|status| status.as_str() == "in-use"));
+        interfaces.sort_by_key(|interface| {
+            let attachment = interface.attachment();
+            let device = attachment.and_then(|attachment| attachment.device_index).unwrap_or(i32::MAX);
+            (device, attachment.and_then(|attachment| attachment.network_card_index))
+        });
+
+        let private_dns_name = filled(instance.private_dns_name);
+        let from_ip = || Some(format!("ip-{}", instance.private_ip_address.as_ref()?.replace('.', "-")));
+        let (zone, zone_id) =
+            instance.placement.map(|p| (p.availability_zone, p.availability_zone_id)).unwrap_or_default();
+        Self {
+            id: instance.instance_id.unwrap_or_default(),
+            state,
+            instance_type: instance.instance_type.map(|instance_type| instance_type.as_str().to_owned()),
+            zone: filled(zone),
+            zone_id: filled(zone_id),
+            vpc: filled(instance.vpc_id),
+            clusters,
+            host_name: private_dns_name.clone().or_else(from_ip).unwrap_or_default(),
+            private_dns_name,
+            public_dns_name: filled(instance.public_dns_name),
+            public_ip: filled(instance.public_ip_address),
+            interfaces: interfaces.into_iter().map(Interface::from).collect(),
+        }
+    }
+}
+
+impl From<InstanceNetworkInterface> for Interface {
+    fn from(interface: InstanceNetworkInterface) -> Self {
+        let mut ipv4 = interface.private_ip_addresses.unwrap_or_default();
+        ipv4.sort_by_key(|ip| ip.primary != Some(true));
+        let ipv4 = ipv4.into_iter().filter_map(|ip| ip.private_ip_address);
+        let ipv6 = interface.ipv6_addresses.into_iter().flatten().filter_map(|ip| ip.ipv6_address);
+        Self {
+            ipv4: ipv4.filter(|ip| !ip.is_empty()).collect(),
+            ipv6: ipv6.filter(|ip| !ip.is_empty()).collect(),
+        }
+    }
+}
+
+impl Machine {
+    pub fn interface_ips(&self) -> impl Iterator<Item = &String> {
+        self.interfaces.iter().flat_map(|interface| interface.ipv4.iter().chain(&interface.ipv6))
+    }
+}
+
+impl Candidate for Machine {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn name(&self) -> &str {
+        &self.host_name
+    }
+
+    fn ips(&self) -> Vec<IpAddr> {
+        self.interface_ips().chain(&self.public_ip).filter_map(|ip| ip.parse().ok()).collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! Metrics of EC2 calls, under upstream's names.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    encoding::text::encode_registry,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::Registry,
+};
+
+use crate::ec2::Operation;
+
+type Label = [(&'static str, &'static str); 1];
+
+#[derive(Debug)]
+pub struct Metrics {
+    registry: Registry,
+    durations: Family<Label, Histogram, fn() -> Histogram>,
+    /// A gauge that only rises: upstream's name lacks the `_total` that a counter would be given.
+    errors: Family<Label, Gauge>,
+    throttled: Family<Label, Counter>,
+    statuses: Family<[(&'static str, String); 3], Counter>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let histogram: fn() -> Histogram =
+            || Histogram::new([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]);
+        let mut metrics = Self {
+            registry: Registry::with_prefix("cloudprovider_aws_api"),
+            durations: Family::new_with_constructor(histogram),
+            errors: Family::default(),
+            throttled: Family::default(),
+            statuses: Family::default(),
+        };
+        metrics.registry.register(
+            "request_duration_seconds",
+            "Latency of calls that succeeded",
+            metrics.durations.clone(),
+        );
+        metrics.registry.register("request_errors", "Calls that failed", metrics.errors.clone());
+        metrics.registry.register(
+            "throttled_requests",
+            "Calls that were throttled",
+            metrics.throttled.clone(),
+        );
+        metrics.registry.register(
+            "response_status",
+            "Replies with an error status",
+            metrics.statuses.clone(),
+        );
+        metrics
+    }
+}
+
+impl Metrics {
+    pub fn count_success(&self, Operation(_, request): Operation, elapsed: Duration) {
+        self.durations.get_or_create(&[("request", request)]).observe(elapsed.as_secs_f64());
+    }
+
+    pub fn count_failure(
+        &self,
+        Operation(name, request): Operation,
+        status: Option<u16>,
+        is_throttled: bool,
+    ) {
+        self.errors.get_or_create(&[("request", request)]).inc();
+        if is_throttled {
+            self.throttled.get_or_create(&[("operation_name", name)]).inc();
+        }
+        if let Some(status @ 400..600) = status {
+            let labels =
+                [("service", "EC2".into()), ("operation", name.into()), ("status_code", status.to_string())];
+            self.statuses.get_or_create(&labels).inc();
+        }
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = encode_registry(&mut text, &self.registry);
+        text
+    }
+}

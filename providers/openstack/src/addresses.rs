@@ -1,0 +1,111 @@
+//! A server's addresses, by upstream's rules and in its order.
+
+use std::{
+    collections::HashSet,
+    net::Ipv6Addr,
+    sync::{Mutex, PoisonError},
+};
+
+use ccm_provider::{
+    Address, AddressKind,
+    AddressKind::{ExternalIP, Hostname, InternalIP},
+    Query,
+};
+use ipnet::IpNet;
+
+use crate::{
+    ports::Attachments,
+    server::{NovaAddress, Server},
+};
+
+/// The `[Networking]` section.
+#[derive(Debug)]
+pub struct Networking {
+    pub ipv6_disabled: bool,
+    pub public_networks: Vec<String>,
+    pub internal_networks: Vec<String>,
+    pub sort_order: Vec<IpNet>,
+    /// The settings that have been warned about.
+    pub reported: Mutex<HashSet<&'static str>>,
+}
+
+impl Networking {
+    pub fn addresses(
+        &self,
+        server: &Server,
+        attached: &Attachments,
+        query: &Query,
+    ) -> Result<Vec<Address>, String> {
+        let mut list = Vec::new();
+        attached.fixed_ips.iter().for_each(|ip| self.add(&mut list, InternalIP, ip));
+        self.add(&mut list, ExternalIP, &server.access_ipv4);
+        self.add(&mut list, ExternalIP, &server.access_ipv6);
+        server.metadata.hostname.iter().for_each(|name| self.add(&mut list, Hostname, name));
+
+        let mut networks = server.addresses.clone();
+        for (network, ip) in &attached.subport_ips {
+            networks.entry(network.clone()).or_default().push(NovaAddress { addr: ip.clone(), kind: None });
+        }
+        for (network, NovaAddress { addr, kind }) in
+            networks.iter().flat_map(|(name, all)| all.iter().map(move |a| (name, a)))
+        {
+            let is_public = self.public_networks.contains(network);
+            if kind.as_deref() == Some("floating") {
+                self.add(&mut list, ExternalIP, addr);
+            } else if !is_public
+                && (self.internal_networks.is_empty() || self.internal_networks.contains(network))
+            {
+                self.add(&mut list, InternalIP, addr);
+            } else {
+                list.retain(|earlier| earlier.address != *addr);
+                is_public.then(|| self.add(&mut list, ExternalIP, addr));
+            }
+        }
+
+        let names: Vec<_> = networks.keys().collect();
+        self.report_unmatched("public-network-name", &self.public_networks, server, &names);
+        let problem = self.report_unmatched("internal-network-name", &self.internal_networks, server, &names);
+        if let Some(problem) =
+            problem.filter(|_| !query.initialized && list.iter().all(|address| address.ip().is_none()))
+        {
+            return Err(problem);
+        }
+
+        // The order so far depends on the replies and on which ports are up. Only the setting below means anything.
+        query.keep_order(&mut list, |address| &address.address);
+        list.sort_by_key(|address| {
+            let place = address
+                .ip()
+                .and_then(|ip| Some((self.sort_order.iter().position(|net| net.contains(&ip))?, ip)));
+            (place.is_none(), place)
+        });
+        Ok(list)
+    }
+
+    fn add(&self, list: &mut Vec<Address>, kind: AddressKind, text: &str) {
+        let address = Address::new(kind, text);
+        let is_disabled = self.ipv6_disabled && text.parse::<Ipv6Addr>().is_ok();
+        if !text.is_empty() && !is_disabled && !list.contains(&address) {
+            list.push(address);
+        }
+    }
+
+    /// A mistyped network name silently costs nodes their addresses, so it is logged, once.
+    fn report_unmatched(
+        &self,
+        key: &'static str,
+        wanted: &[String],
+        server: &Server,
+        has: &[&String],
+    ) -> Option<String> {
+        if wanted.is_empty() || has.is_empty() || wanted.iter().any(|name| has.contains(&name)) {
+            return None;
+        }
+        let problem =
+            format!("{key} is {wanted:?}, but the networks of server {:?} are {has:?}", server.name);
+        if self.reported.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+            tracing::warn!("{problem}");
+        }
+        Some(problem)
+    }
+}

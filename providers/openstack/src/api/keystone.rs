@@ -1,0 +1,121 @@
+//! Logging in: one at a time, ahead of expiry, and not again at once after a failure.
+
+use std::{sync::Arc, time::Duration};
+
+use ccm_provider::{Backoff, error_chain};
+use jiff::Timestamp;
+use openstack::session::Session;
+use reqwest::header;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{
+    read, retry_after,
+    ticket::{CatalogEntry, Ticket},
+};
+use crate::config::Account;
+
+const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
+const LONGEST_USE: Duration = Duration::from_secs(3600);
+/// How long a catalog that lacks a service is believed.
+const INCOMPLETE_CATALOG_USE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+pub struct Keystone {
+    http: reqwest::Client,
+    account: Account,
+    state: Mutex<State>,
+}
+
+struct State {
+    login: Option<Arc<Login>>,
+    /// The last failure, and until when it is given without a new try.
+    failure: Option<(String, Instant)>,
+    backoff: Backoff,
+}
+
+pub struct Login {
+    pub session: Session,
+    renew_at: Instant,
+    expires_at: Instant,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    token: Token,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    issued_at: Option<Timestamp>,
+    expires_at: Timestamp,
+    #[serde(default)]
+    catalog: Vec<CatalogEntry>,
+}
+
+impl Keystone {
+    pub fn new(http: reqwest::Client, account: Account) -> Self {
+        let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
+        Self { http, account, state: Mutex::new(State { login: None, failure: None, backoff }) }
+    }
+
+    pub async fn login(&self) -> Result<Arc<Login>, String> {
+        let mut state = self.state.lock().await;
+        let is_due = state.login.as_ref().is_none_or(|login| login.renew_at <= Instant::now());
+        if is_due && state.failure.as_ref().is_none_or(|&(_, until)| until <= Instant::now()) {
+            let mut pause = Duration::ZERO;
+            let attempt = tokio::time::timeout(LOGIN_DEADLINE, self.log_in(&mut pause)).await;
+            match attempt.unwrap_or_else(|_| Err(format!("no answer within {LOGIN_DEADLINE:?}"))) {
+                Ok(login) => {
+                    state.failure = None;
+                    state.backoff.reset();
+                    return Ok(state.login.insert(Arc::new(login)).clone());
+                }
+                Err(cause) => {
+                    let until = Instant::now() + state.backoff.next_delay().max(pause.min(LONGEST_PAUSE));
+                    state.failure =
+                        Some((format!("cannot log in at {}: {cause}", self.account.tokens_url), until));
+                }
+            }
+        }
+        // A renewal that failed leaves the old token in use until it expires.
+        let usable = state.login.clone().filter(|login| Instant::now() < login.expires_at);
+        usable.ok_or_else(|| state.failure.clone().map(|(cause, _)| cause).unwrap_or_default())
+    }
+
+    /// Drops a login whose token was refused, unless another caller has replaced it already.
+    pub async fn forget(&self, refused: &Arc<Login>) {
+        self.state.lock().await.login.take_if(|login| Arc::ptr_eq(login, refused));
+    }
+
+    async fn log_in(&self, pause: &mut Duration) -> Result<Login, String> {
+        let started = Instant::now();
+        let request =
+            self.http.post(self.account.tokens_url.clone()).header(header::CONTENT_TYPE, "application/json");
+        let response = request.body(self.account.login.expose_secret().to_owned()).send().await;
+        let response = response.map_err(|error| error_chain(&error.without_url()))?;
+        *pause = retry_after(&response).unwrap_or_default();
+        let secret = response.headers().get("X-Subject-Token").cloned();
+        // A 400 quotes the part of the request that was wrong, which may be the password.
+        if response.status() == reqwest::StatusCode::BAD_REQUEST {
+            return Err(
+                "Keystone answered 400 Bad Request; check the user, project and domain settings".into()
+            );
+        }
+        let Reply { token } = read(response, "Keystone").await.map_err(|failure| failure.to_string())?;
+        let ticket = Ticket::new(secret.ok_or("the reply holds no token")?, &token.catalog, &self.account);
+
+        // Keystone's clock is compared only with itself.
+        let lifetime = token.expires_at.duration_since(token.issued_at.unwrap_or_else(Timestamp::now));
+        let lifetime = Duration::try_from(lifetime).unwrap_or_default().min(LONGEST_USE * 24);
+        let longest = if ticket.is_complete() { LONGEST_USE } else { INCOMPLETE_CATALOG_USE };
+        Ok(Login {
+            session: Session::new_with_client(self.http.clone(), ticket)
+                .await
+                .map_err(|error| error.to_string())?,
+            renew_at: started + lifetime.mul_f64(0.8).min(longest),
+            expires_at: started + lifetime,
+        })
+    }
+}

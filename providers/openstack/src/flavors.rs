@@ -1,0 +1,78 @@
+//! Instance types. Servers are read at the base microversion, which every Nova has and which names
+//! a flavor by ID, so the names are fetched once and kept.
+
+use std::{collections::HashMap, time::Duration};
+
+use ccm_provider::labels::is_valid_value;
+use serde::Deserialize;
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    api::{Api, Request, Service},
+    identity::label_value,
+    server::{OneServer, Server},
+};
+
+const KEEP_NAME: Duration = Duration::from_secs(3600);
+const KEEP_FAILURE: Duration = Duration::from_secs(60);
+
+/// Names by flavor ID, with `None` for one that could not be read, and until when each holds.
+#[derive(Default)]
+pub struct Flavors(Mutex<HashMap<String, (Option<String>, Instant)>>);
+
+pub struct FlavorNames(HashMap<String, String>);
+
+#[derive(Deserialize)]
+struct OneFlavor {
+    flavor: Flavor,
+}
+
+#[derive(Deserialize)]
+struct Flavor {
+    name: String,
+}
+
+impl Flavors {
+    pub async fn names(&self, api: &Api, servers: &[&Server]) -> FlavorNames {
+        let examples: HashMap<_, _> =
+            servers.iter().filter_map(|server| Some((server.flavor.id.clone()?, &server.id))).collect();
+        let mut names = HashMap::new();
+        for (flavor, server) in examples {
+            // Held across the call, so that concurrent batches share it.
+            let mut cache = self.0.lock().await;
+            if cache.get(&flavor).is_none_or(|&(_, until)| until <= Instant::now()) {
+                let name = fetch(api, &flavor, server).await;
+                let until = Instant::now() + if name.is_some() { KEEP_NAME } else { KEEP_FAILURE };
+                cache.insert(flavor.clone(), (name, until));
+            }
+            names.extend(cache.get(&flavor).and_then(|(name, _)| Some((flavor.clone(), name.clone()?))));
+        }
+        FlavorNames(names)
+    }
+}
+
+impl FlavorNames {
+    /// The flavor's name if that is a legal label value, and otherwise its ID.
+    pub fn instance_type(&self, server: &Server, is_initialized: bool) -> Option<String> {
+        let id = server.flavor.id.as_ref();
+        match server.flavor.original_name.as_ref().or_else(|| self.0.get(id?)) {
+            Some(name) if !name.is_empty() && is_valid_value(name) => Some(name.clone()),
+            // An unreadable name must not look like a resize.
+            None if is_initialized => None,
+            _ => label_value(id?),
+        }
+    }
+}
+
+/// A flavor that was retired or is private lives on inside its servers, from microversion 2.47.
+async fn fetch(api: &Api, flavor: &str, server: &str) -> Option<String> {
+    match api.get::<OneFlavor>(&Request::new("flavor_get", Service::Nova, &["flavors", flavor])).await {
+        Ok(reply) => Some(reply.flavor.name),
+        Err(failure) if failure.status.is_some_and(|status| status.is_client_error()) => {
+            let request =
+                Request::new("server_get", Service::Nova, &["servers", server]).at_microversion("2.47");
+            api.get::<OneServer>(&request).await.ok()?.server.flavor.original_name
+        }
+        Err(_) => None,
+    }
+}

@@ -1,0 +1,123 @@
+//! From queries to answers.
+
+use std::collections::HashMap;
+
+use ccm_provider::{
+    Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait, matching::Matcher,
+};
+
+use crate::{
+    addresses::Networking,
+    api::{Api, Failure},
+    flavors::{FlavorNames, Flavors},
+    identity::{is_uuid, label_value, server_in},
+    ports::{self, Attachments},
+    search::{self, Finder, Findings, Wanted},
+    server::Server,
+};
+
+pub struct Project {
+    pub region: Option<String>,
+    pub writes_region: bool,
+    pub api: Api,
+    pub networking: Networking,
+    pub finder: Finder,
+    pub flavors: Flavors,
+}
+
+type Match<'a> = Result<(&'a Server, Evidence), Answer>;
+type Details = (Result<HashMap<String, Attachments>, Failure>, FlavorNames);
+
+#[async_trait]
+impl Provider for Project {
+    fn instance_id(&self, provider_id: &str) -> Option<String> {
+        server_in(provider_id, self.region.as_deref())
+    }
+
+    async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
+        let wanted: Vec<_> = queries.iter().map(|query| self.wanted(query)).collect();
+        let findings = self.finder.find(&self.api, &wanted.iter().flatten().collect::<Vec<_>>()).await;
+        let matcher = Matcher::new(
+            findings.iter().flat_map(|found| found.servers.values()).filter(|server| server.is_live()),
+        );
+        let matches: Vec<Match> = (wanted.into_iter())
+            .map(|wanted| choose(&wanted?, findings.as_ref().map_err(failed)?, &matcher))
+            .collect();
+
+        let in_full = queries.iter().zip(&matches).filter(|(query, _)| query.detail == Detail::Full);
+        let in_full: Vec<_> = in_full.filter_map(|(_, found)| Some(found.as_ref().ok()?.0)).collect();
+        let details = tokio::join!(
+            ports::attachments(&self.api, in_full.iter().map(|server| server.id.as_str()).collect()),
+            self.flavors.names(&self.api, &in_full),
+        );
+        let answer =
+            |(query, found): (_, Match)| found.and_then(|found| self.describe(query, found, &details));
+        queries
+            .iter()
+            .zip(matches)
+            .map(answer)
+            .map(|answer| answer.map_or_else(|other| other, Answer::from))
+            .collect()
+    }
+
+    async fn check(&self) -> Result<(), CheckError> {
+        let probe = self.api.list::<Server>(&search::servers().with("limit", 1), |_| true).await;
+        probe.map(drop).map_err(|failure| CheckError::Failed(failure.to_string()))
+    }
+}
+
+impl Project {
+    fn wanted<'a>(&self, query: &'a Query) -> Result<Wanted<'a>, Answer> {
+        match query.provider_id.as_deref().map(|provider_id| self.instance_id(provider_id)) {
+            Some(None) => Err(Answer::NotOurs),
+            Some(Some(id)) if !is_uuid(&id) => {
+                Err(Answer::Failed(format!("the providerID ends in {id:?}, not in a UUID")))
+            }
+            id => Ok(Wanted { query, id: id.flatten() }),
+        }
+    }
+
+    fn describe(
+        &self,
+        query: &Query,
+        (server, evidence): (&Server, Evidence),
+        details: &Details,
+    ) -> Result<Instance, Answer> {
+        let region = self.region.as_deref().filter(|_| self.writes_region).unwrap_or_default();
+        let state = server.state().ok_or(Answer::Terminated)?;
+        let mut instance = Instance::new(format!("openstack://{region}/{}", server.id), state, evidence);
+        if query.detail == Detail::Full {
+            let (attachments, flavors) = details;
+            let none = Attachments::default();
+            let attached = attachments.as_ref().map_err(failed)?.get(&server.id).unwrap_or(&none);
+            instance.addresses =
+                self.networking.addresses(server, attached, query).map_err(Answer::Failed)?;
+            instance.instance_type = flavors.instance_type(server, query.initialized);
+            instance.zone = label_value(&server.zone);
+            instance.region = self.region.as_deref().and_then(label_value);
+        }
+        Ok(instance)
+    }
+}
+
+fn choose<'a>(wanted: &Wanted, findings: &'a Findings, matcher: &Matcher<'a, Server>) -> Match<'a> {
+    // Weaker evidence is no stand-in for stronger evidence that could not be checked.
+    if let Some(failure) = wanted.likely_id().and_then(|id| findings.failures.get(&id)) {
+        return Err(failed(failure));
+    }
+    match &wanted.id {
+        Some(id) if findings.deleted.contains(id) => Err(Answer::Terminated),
+        Some(id) => match findings.servers.get(id) {
+            Some(server) => Ok((server, Evidence::ProviderId)),
+            None => Err(Answer::Absent(format!("ID {id}"))),
+        },
+        None => match (matcher.find(wanted.query), &findings.name_failure) {
+            (found @ Ok((_, Evidence::SystemUuid)), _) | (found, None) => found,
+            (_, Some(failure)) => Err(failed(failure)),
+        },
+    }
+}
+
+fn failed(failure: &Failure) -> Answer {
+    Answer::Failed(failure.to_string())
+}

@@ -1,0 +1,109 @@
+use std::time::Duration;
+
+use ccm_provider::Detail;
+use mock_clouds::{Fault, openstack::bad_request};
+
+use super::*;
+
+#[tokio::test]
+async fn no_fault_passes_for_an_absence() {
+    let faults: [(Fault, &str); 8] = [
+        (Reply::new(404, "<html>itemNotFound</html>").into(), "404 Not Found: the reply is not its own"),
+        (Reply::new(404, json!({"error": {"message": "no route"}})).into(), "no route"),
+        (Reply::new(300, json!({"choices": []})).into(), "300"),
+        (Reply::new(302, "").with_header("location", "/v3/auth/tokens").into(), "302"),
+        (Reply::new(401, "").into(), "401"),
+        (Reply::new(403, json!({"forbidden": {"message": "policy"}})).into(), "policy"),
+        (Reply::new(200, "{}").into(), "cannot be read"),
+        (Fault::Truncate, "cannot be read"),
+    ];
+    for (fault, cause) in faults {
+        for count in [1, 30] {
+            let mock = start((1..=count).map(Server::numbered)).await;
+            mock.inject("/compute", usize::MAX, fault.clone());
+            let queries: Vec<_> = (1..=count).map(by_id).chain([Query::new("cluster-worker-1")]).collect();
+            for answer in provider(&mock).await.lookup(&queries).await {
+                assert!(
+                    matches!(&answer, Answer::Failed(text) if text.contains(cause)),
+                    "{cause}: {answer:?}"
+                );
+            }
+            assert!(mock.calls("/compute").len() <= 4, "a failed batch must not fan out");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_missing_endpoint_or_a_neutron_outage_is_a_failure_of_what_needs_it() {
+    let mock = start([Server::numbered(1)]).await;
+    let mut state_only = by_id(1);
+    state_only.detail = Detail::State;
+    for (services, expected) in [(["compute"], ["failed", "running"]), (["network"], ["failed", "failed"])] {
+        mock.with(|project| project.services = services.into());
+        let provider = provider(&mock).await;
+        assert_eq!(outlines(&*provider, &[by_id(1), state_only.clone()]).await, expected);
+        assert!(failure(&*provider, by_id(1)).await.contains("the catalog has no public"));
+    }
+}
+
+#[tokio::test]
+async fn one_bad_server_fails_no_other() {
+    let mock = start([1, 2].map(Server::numbered)).await;
+    mock.inject(&format!("/servers/{}", Server::numbered(1).id), usize::MAX, Reply::new(500, ""));
+    assert_eq!(outlines(&*provider(&mock).await, &[by_id(1), by_id(2)]).await, ["failed", "running"]);
+}
+
+#[tokio::test]
+async fn paging_restarts_on_a_lost_marker_and_a_skipped_server_is_confirmed_by_id() {
+    let mock = start((1..=6).map(Server::numbered)).await;
+    mock.with(|project| project.page_size = 2);
+    let (provider, queries) = (provider(&mock).await, [1, 2, 3, 4, 5, 6].map(by_id));
+
+    mock.inject("marker=abcdef00-0000-4000-8000-000000000004", 1, bad_request("marker not found"));
+    for (number, answer) in (1..).zip(provider.lookup(&queries).await) {
+        assert!(
+            matches!(&answer, Answer::Found(i) if i.addresses[0].address == format!("10.0.0.{number}")),
+            "{answer:?}"
+        );
+    }
+    assert_eq!((mock.calls("/servers").len(), mock.calls("/ports").len()), (3 + 4, 4));
+
+    mock.take_count();
+    mock.inject("marker=abcdef00-0000-4000-8000-000000000004", 1, Reply::new(200, json!({"servers": []})));
+    assert_eq!(outlines(&*provider, &queries).await, ["running"; 6]);
+    assert_eq!(mock.calls("/servers/abcdef").len(), 2);
+}
+
+#[tokio::test]
+async fn throttling_is_retried_and_retry_after_holds_every_caller() {
+    let mock = start([Server::numbered(1)]).await;
+    let provider = provider(&mock).await;
+    mock.inject("/servers", 1, Reply::new(429, ""));
+    mock.inject("/servers", 1, Reply::new(503, ""));
+    found(&*provider, by_id(1)).await;
+
+    mock.inject("/servers", 1, Reply::new(429, "").with_header("retry-after", 120));
+    mock.take_count();
+    for _ in 0..2 {
+        assert!(failure(&*provider, by_id(1)).await.contains("throttling"));
+    }
+    assert_eq!(mock.take_count(), 1);
+    skip(Duration::from_secs(120)).await;
+    found(&*provider, by_id(1)).await;
+}
+
+#[tokio::test]
+async fn a_hang_ends_at_the_configured_deadline() {
+    for path in ["/v3", "/compute", "/network"] {
+        let mock = start([Server::numbered(1)]).await;
+        mock.inject(path, usize::MAX, Fault::Hang);
+        let provider = provider_with(&mock, &format!("{USER}\n[Metadata]\nrequest-timeout=300ms")).await;
+        assert!(failure(&*provider, by_id(1)).await.contains("timed out"));
+    }
+}
+
+pub async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}

@@ -1,0 +1,186 @@
+use std::process::Command;
+
+use mock_clouds::{
+    Mock,
+    ec2::{Ec2, Instance},
+};
+use serde_json::json;
+
+use crate::support::*;
+
+struct Moto {
+    url: String,
+    _process: Controller,
+}
+
+impl Moto {
+    async fn start() -> Self {
+        let port = free_ports().to_string();
+        let mut command = Command::new("moto_server");
+        command.args(["--host", "127.0.0.1", "--port", &port]).env("AWS_EC2_METADATA_DISABLED", "true");
+        let moto =
+            Self { url: format!("http://127.0.0.1:{port}"), _process: Controller::spawn(&mut command) };
+        until("moto answers", async || http_client().get(&moto.url).send().await.is_ok()).await;
+        moto
+    }
+
+    async fn call(&self, action: &str, parameters: &[(&str, &str)]) -> String {
+        // moto tells the service and the region from the signature, and does not check it.
+        let signature = "AWS4-HMAC-SHA256 Credential=test/20200101/us-east-1/ec2/aws4_request, SignedHeaders=host, Signature=0";
+        let form = [&[("Action", action), ("Version", "2016-11-15")], parameters].concat();
+        let response = http_client()
+            .post(&self.url)
+            .header("Authorization", signature)
+            .form(&form)
+            .send()
+            .await
+            .unwrap();
+        response.error_for_status().unwrap().text().await.unwrap()
+    }
+
+    /// Returns the instance's ID, private DNS name, IP and zone.
+    async fn launch(&self) -> [String; 4] {
+        let parameters = [
+            ("ImageId", "ami-12c6146b"),
+            ("InstanceType", "m5.large"),
+            ("MinCount", "1"),
+            ("MaxCount", "1"),
+            ("TagSpecification.1.ResourceType", "instance"),
+            ("TagSpecification.1.Tag.1.Key", "kubernetes.io/cluster/test"),
+            ("TagSpecification.1.Tag.1.Value", "owned"),
+        ];
+        let reply = self.call("RunInstances", &parameters).await;
+        ["instanceId", "privateDnsName", "privateIpAddress", "availabilityZone"].map(|tag| {
+            let (_, rest) = reply.split_once(&format!("<{tag}>")).unwrap();
+            rest.split('<').next().unwrap().to_owned()
+        })
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and moto"]
+async fn moto_instances_are_initialized_stopped_started_and_terminated() {
+    let (cluster, moto) = (Cluster::start().await, Moto::start().await);
+    let [id, name, ip, zone] = moto.launch().await;
+    let [short_id, full_name, ..] = moto.launch().await;
+    let [named_id, ..] = moto.launch().await;
+    let (short_name, id_name) = (full_name.split('.').next().unwrap(), format!("{named_id}.corp.example"));
+    cluster.register([&name, short_name, &id_name].map(joining)).await;
+    let forgotten = member("forgotten").provider_id("aws:///us-east-1a/i-0123456789abcdef0");
+    let elsewhere = member("elsewhere").provider_id("aws:///eu-west-1a/i-0123456789abcdef0");
+    cluster.register([forgotten, elsewhere].map(|node| node.ready("Unknown"))).await;
+
+    replace_file(&cluster.file("cloud.conf"), "\u{feff}[global]\r\nKubernetesClusterID = \"test\"\r\n");
+    let mut command = cluster.command("aws");
+    command
+        .arg(cluster.flag("cloud-config", "cloud.conf"))
+        .env("AWS_ENDPOINT_URL", &moto.url)
+        .env("AWS_REGION", "us-east-1");
+    let _controller =
+        Controller::spawn(command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test"));
+
+    let node = cluster.initialized(&name).await;
+    assert_eq!(node["spec"]["providerID"], format!("aws:///{zone}/{id}"));
+    let kinds: Vec<_> =
+        addresses(&node).iter().map(|address| address.split(' ').next().unwrap().to_owned()).collect();
+    assert_eq!(kinds, ["InternalIP", "ExternalIP", "InternalDNS", "Hostname", "ExternalDNS"]);
+    assert_eq!(
+        [&addresses(&node)[0], &addresses(&node)[3]],
+        [&format!("InternalIP {ip}"), &format!("Hostname {name}")]
+    );
+    let labels = &node["metadata"]["labels"];
+    assert_eq!(
+        [&labels[INSTANCE_TYPE], &labels[ZONE], &labels["topology.kubernetes.io/region"]],
+        ["m5.large", &zone, "us-east-1"]
+    );
+    assert!(labels["topology.k8s.aws/zone-id"].as_str().unwrap().starts_with("use1-az"));
+    for (name, id) in [(short_name, short_id), (&id_name, named_id)] {
+        assert!(cluster.initialized(name).await["spec"]["providerID"].as_str().unwrap().ends_with(&id));
+    }
+
+    moto.call("StopInstances", &[("InstanceId.1", &id)]).await;
+    cluster.set_ready(&name, "Unknown").await;
+    cluster.shut_down(&name).await;
+    moto.call("StartInstances", &[("InstanceId.1", &id)]).await;
+    cluster.set_ready(&name, "True").await;
+    cluster.node_once(&name, "recovers", |node| !has_taint(node, SHUTDOWN)).await;
+    moto.call("TerminateInstances", &[("InstanceId.1", &id)]).await;
+    cluster.set_ready(&name, "Unknown").await;
+    cluster.deleted(&name).await;
+    cluster.deleted("forgotten").await;
+    cluster.node("elsewhere").await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn each_source_of_credentials_works_with_no_config() {
+    let cluster = Cluster::start().await;
+    let ec2 =
+        Mock::start(Ec2 { instances: (1..=3).map(Instance::numbered).collect(), page_size: None }).await;
+    let token = cluster.file("token");
+    replace_file(&token, "pod-token");
+    let (token, pod_identity) = (token.to_str().unwrap(), format!("{}/pod-identity", ec2.url));
+    let sources: [(_, _, &[_]); 3] = [
+        ("ip-10-0-0-1", "KEYInstance", &[]),
+        (
+            "ip-10-0-0-2",
+            "KEYAssumeRoleWithWebIdentity",
+            &[("AWS_ROLE_ARN", "arn:aws:iam::1:role/r"), ("AWS_WEB_IDENTITY_TOKEN_FILE", token)],
+        ),
+        (
+            "ip-10-0-0-3",
+            "KEYPodIdentity",
+            &[
+                ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &*pod_identity),
+                ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", token),
+            ],
+        ),
+    ];
+    for (name, key, environment) in sources {
+        let mut command = cluster.command("aws");
+        command.env("AWS_ENDPOINT_URL", &ec2.url).env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &ec2.url);
+        command.env_remove("AWS_EC2_METADATA_DISABLED").envs(environment.iter().copied());
+        let _controller = Controller::spawn(command.arg("--leader-elect=false"));
+        cluster.register([joining(name)]).await;
+        cluster.initialized(name).await;
+        let call = ec2.calls(&format!("Value.1={}", name[3..].replace('-', "."))).pop().unwrap();
+        assert!(call.header("authorization").contains(&format!("Credential={key}/")), "{key}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {
+    const NODES: u32 = 400;
+    let cluster = Cluster::start().await;
+    let ec2 =
+        Mock::start(Ec2 { instances: (1..=5000).map(Instance::numbered).collect(), page_size: None }).await;
+    cluster.register((1..=NODES).map(|number| joining(&Instance::numbered(number).dns_name))).await;
+    let patches = async || {
+        let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
+        let metrics = cluster.client.request_text(request).await.unwrap();
+        let is_write = |line: &&str| line.contains("verb=\"PATCH\"") || line.contains("verb=\"PUT\"");
+        let lines = metrics.lines().filter(|line| {
+            line.starts_with("apiserver_request_total") && line.contains("resource=\"nodes\"")
+        });
+        lines
+            .filter(is_write)
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap())
+            .sum::<u32>()
+    };
+
+    replace_file(&cluster.file("cloud.conf"), "[Global]\nRegion=us-east-1\nKubernetesClusterID=test");
+    let mut command = cluster.command("aws");
+    command.arg(cluster.flag("cloud-config", "cloud.conf")).env("AWS_ENDPOINT_URL", &ec2.url);
+    let controller =
+        Controller::spawn(command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test"));
+    controller.logs_times("synced successfully", NODES as usize).await;
+    cluster.renewals(1).await;
+
+    assert_eq!(patches().await, 2 * NODES);
+    assert_eq!(controller.count("looked up"), NODES as usize);
+    let calls = ec2.take_count();
+    assert!(calls <= 10, "{calls} cloud calls");
+    let last = cluster.node(&Instance::numbered(NODES).dns_name).await;
+    assert_eq!(last["spec"]["providerID"], json!(Instance::numbered(NODES).provider_id()));
+}

@@ -1,0 +1,266 @@
+//! Keystone, Nova and Neutron on one port, for one project.
+
+use std::{collections::HashSet, net::Ipv4Addr};
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::{Call, Cloud, Reply};
+
+pub const PASSWORD: &str = "hunter2";
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub id: String,
+    pub name: String,
+    pub status: String,
+    pub ports: Vec<Port>,
+    /// Laid over the fields of Nova's reply.
+    pub fields: Value,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Port {
+    pub network: String,
+    pub fixed_ips: Vec<String>,
+    pub floating_ip: Option<String>,
+    pub is_down: bool,
+    pub subports: Vec<Port>,
+}
+
+#[derive(Debug)]
+pub struct OpenStack {
+    pub servers: Vec<Server>,
+    pub password: String,
+    /// Only the newest token is valid, and raising this revokes it.
+    pub token: u32,
+    pub token_seconds: u32,
+    pub page_size: usize,
+    pub services: Vec<&'static str>,
+    pub has_microversion_2_47: bool,
+    /// How many servers have been sent, which is what a list costs Nova.
+    pub servers_sent: usize,
+}
+
+impl Default for OpenStack {
+    fn default() -> Self {
+        Self {
+            servers: Vec::new(),
+            password: PASSWORD.into(),
+            token: 0,
+            token_seconds: 3599,
+            page_size: 1000,
+            services: vec!["compute", "network"],
+            has_microversion_2_47: true,
+            servers_sent: 0,
+        }
+    }
+}
+
+impl Port {
+    pub fn new(network: &str, fixed_ips: &[&str]) -> Self {
+        Self {
+            network: network.into(),
+            fixed_ips: fixed_ips.iter().map(|&ip| ip.into()).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn id(&self) -> String {
+        format!("port-{}", self.fixed_ips[0])
+    }
+
+    fn json(&self, device: &str) -> Value {
+        let ips: Vec<_> = self.fixed_ips.iter().map(|ip| json!({"ip_address": ip})).collect();
+        let mut port = json!({"id": self.id(), "device_id": device, "network_id": format!("net-{}", self.network),
+            "status": if self.is_down { "DOWN" } else { "ACTIVE" }, "fixed_ips": ips});
+        if !self.subports.is_empty() {
+            let subports: Vec<_> = self.subports.iter().map(|port| json!({"port_id": port.id()})).collect();
+            port["trunk_details"] = json!({"sub_ports": subports});
+        }
+        port
+    }
+}
+
+impl Server {
+    /// A running server at the `number`th address from 10.0.0.0.
+    pub fn numbered(number: u32) -> Self {
+        Self {
+            id: format!("abcdef00-0000-4000-8000-{number:012}"),
+            name: format!("cluster-worker-{number}"),
+            status: "ACTIVE".into(),
+            ports: vec![Port::new("private", &[&Ipv4Addr::from(0x0a00_0000 + number).to_string()])],
+            fields: Value::Null,
+        }
+    }
+
+    pub fn named(number: u32, name: &str) -> Self {
+        Self { name: name.into(), ..Self::numbered(number) }
+    }
+
+    pub fn provider_id(&self) -> String {
+        format!("openstack:///{}", self.id)
+    }
+
+    fn json(&self) -> Value {
+        let mut addresses = serde_json::Map::new();
+        for port in &self.ports {
+            let ips = port
+                .fixed_ips
+                .iter()
+                .map(|ip| (ip, "fixed"))
+                .chain(port.floating_ip.iter().map(|ip| (ip, "floating")));
+            let network = addresses.entry(&port.network).or_insert(json!([])).as_array_mut().unwrap();
+            network.extend(ips.map(|(ip, kind)| json!({"addr": ip, "OS-EXT-IPS:type": kind})));
+        }
+        // The padding brings the reply to the size of a real one.
+        let mut server = json!({"id": self.id, "name": self.name, "status": self.status, "addresses": addresses,
+            "accessIPv4": "", "accessIPv6": "", "metadata": {}, "flavor": {"id": "small"},
+            "OS-EXT-AZ:availability_zone": "az-a", "hostId": format!("{:01200}", 0)});
+        server.as_object_mut().unwrap().extend(self.fields.as_object().cloned().unwrap_or_default());
+        server
+    }
+}
+
+impl Cloud for OpenStack {
+    fn answer(&mut self, call: &Call) -> Reply {
+        let path: Vec<_> = call.path.split('/').skip(1).collect();
+        let reply = match path[..] {
+            ["v3", "auth", "tokens"] => self.log_in(call),
+            _ if call.header("x-auth-token") != format!("token-{}", self.token) => unauthorized(),
+            ["compute", "v2.1", "servers", "detail"] => self.list_servers(call),
+            ["compute", "v2.1", "servers", id] => self.show_server(call, id),
+            ["compute", "v2.1", "flavors", id] => match id {
+                "small" => Reply::new(200, json!({"flavor": {"id": id, "name": "m1.small"}})),
+                "spaced" => Reply::new(200, json!({"flavor": {"id": id, "name": "2 vCPU"}})),
+                _ => item_not_found(),
+            },
+            ["network", "v2.0", "ports"] => self.list_ports(call),
+            ["network", "v2.0", "networks"] => {
+                let network = |id: &&str| json!({"id": id, "name": id.trim_start_matches("net-")});
+                Reply::new(200, json!({"networks": call.all("id").iter().map(network).collect::<Vec<_>>()}))
+            }
+            _ => return Reply::new(404, "<html><h1>404 Not Found</h1></html>"),
+        };
+        reply.with_header("content-type", "application/json")
+    }
+}
+
+impl OpenStack {
+    pub fn server(&mut self, provider_id: &str) -> &mut Server {
+        self.servers.iter_mut().find(|server| provider_id.ends_with(&server.id)).unwrap()
+    }
+
+    fn log_in(&mut self, call: &Call) -> Reply {
+        if !call.body.contains(&json!(self.password).to_string()) {
+            return unauthorized();
+        }
+        self.token += 1;
+        let service = |&kind: &&str| {
+            let url = format!("{}/{kind}{}", call.base_url, if kind == "compute" { "/v2.1" } else { "/" });
+            let endpoint = |region, interface, url: &str| json!({"region_id": region, "region": region, "interface": interface, "url": url});
+            let nowhere = format!("{}/nowhere/v2.1", call.base_url);
+            let endpoints = [
+                endpoint("RegionOne", "internal", &nowhere),
+                endpoint("RegionOne", "public", &url),
+                endpoint("RegionTwo", "public", &nowhere),
+                endpoint("RegionTwo", "internal", &url),
+            ];
+            json!({"type": kind, "endpoints": endpoints})
+        };
+        // Years behind the client's clock, which must not matter.
+        let expiry =
+            format!("2001-01-01T00:{:02}:{:02}.000000Z", self.token_seconds / 60, self.token_seconds % 60);
+        let token = json!({"issued_at": "2001-01-01T00:00:00.000000Z", "expires_at": expiry,
+            "catalog": self.services.iter().map(service).collect::<Vec<_>>()});
+        Reply::new(201, json!({"token": token}))
+            .with_header("x-subject-token", format!("token-{}", self.token))
+    }
+
+    fn show_server(&mut self, call: &Call, id: &str) -> Reply {
+        let Some(server) = self.servers.iter().find(|server| server.id == id && server.status != "DELETED")
+        else {
+            return item_not_found();
+        };
+        let mut server = server.json();
+        match call.header("x-openstack-nova-api-version") {
+            "2.47" if self.has_microversion_2_47 => server["flavor"] = json!({"original_name": "m1.retired"}),
+            "2.47" => {
+                return Reply::new(
+                    406,
+                    json!({"computeFault": {"message": "Version 2.47 is not supported"}}),
+                );
+            }
+            _ => {}
+        }
+        self.servers_sent += 1;
+        Reply::new(200, json!({"server": server}))
+    }
+
+    fn list_servers(&mut self, call: &Call) -> Reply {
+        let Ok(name) = Regex::new(call.get("name").unwrap_or_default()) else {
+            return bad_request("invalid regex");
+        };
+        let start =
+            match call.get("marker").map(|marker| self.servers.iter().position(|server| server.id == marker))
+            {
+                Some(None) => return bad_request("marker not found"),
+                position => position.flatten().map_or(0, |position| position + 1),
+            };
+        let shows_deleted = call.get("changes-since").is_some();
+        let is_listed =
+            |s: &&Server| name.is_match(&s.name) && (shows_deleted || !s.status.ends_with("DELETED"));
+        let size = self.size(call);
+        let page: Vec<_> =
+            self.servers[start..].iter().filter(is_listed).take(size).map(Server::json).collect();
+        self.servers_sent += page.len();
+        paged(call, "servers", page, size)
+    }
+
+    fn list_ports(&self, call: &Call) -> Reply {
+        let [devices, ids]: [HashSet<_>; 2] =
+            ["device_id", "id"].map(|name| call.all(name).into_iter().collect());
+        let mut ports = Vec::new();
+        for server in self.servers.iter().filter(|server| !ids.is_empty() || devices.contains(&*server.id)) {
+            for port in &server.ports {
+                ports.extend(ids.is_empty().then(|| port.json(&server.id)));
+                ports.extend(
+                    port.subports.iter().filter(|port| ids.contains(&*port.id())).map(|port| port.json("")),
+                );
+            }
+        }
+        let start =
+            ports.iter().position(|port| port["id"].as_str() == call.get("marker")).map_or(0, |at| at + 1);
+        paged(call, "ports", ports.into_iter().skip(start).take(self.size(call)).collect(), self.size(call))
+    }
+
+    fn size(&self, call: &Call) -> usize {
+        call.get("limit").map_or(usize::MAX, |limit| limit.parse().unwrap()).min(self.page_size)
+    }
+}
+
+/// As in the real services, a full last page still has a link to the next.
+fn paged(call: &Call, key: &str, page: Vec<Value>, size: usize) -> Reply {
+    let next = page.last().filter(|_| page.len() == size).map(|last| {
+        let mut url = url::Url::parse(&format!("{}{}", call.base_url, call.path)).unwrap();
+        url.query_pairs_mut().extend_pairs(call.parameters.iter().filter(|(name, _)| name != "marker"));
+        url.query_pairs_mut().append_pair("marker", last["id"].as_str().unwrap());
+        json!({"rel": "next", "href": url.as_str()})
+    });
+    Reply::new(200, json!({key: page, format!("{key}_links"): Vec::from_iter(next)}))
+}
+
+fn unauthorized() -> Reply {
+    Reply::new(
+        401,
+        json!({"error": {"code": 401, "message": "The request you have made requires authentication."}}),
+    )
+}
+
+pub fn item_not_found() -> Reply {
+    Reply::new(404, json!({"itemNotFound": {"code": 404, "message": "It could not be found."}}))
+}
+
+pub fn bad_request(message: &str) -> Reply {
+    Reply::new(400, json!({"badRequest": {"code": 400, "message": message}}))
+}
