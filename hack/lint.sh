@@ -5,10 +5,12 @@ set -euo pipefail
 . "$(dirname "$0")/lib/tools.sh"
 cd "$ROOT"
 
-require shellcheck ruff
+require actionlint helm ruff shellcheck
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets -- --deny warnings
 find hack -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
 ruff check --no-cache --quiet .
 ruff format --no-cache --quiet --check .
 "$(provide_python lint hack/requirements-lint.txt)/bin/mypy" --strict --ignore-missing-imports --cache-dir=/dev/null hack/lab/openstack
+actionlint
+helm lint --quiet --strict --set provider=aws manifests/helm/cloud-controller-manager

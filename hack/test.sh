@@ -29,6 +29,14 @@ require curl openssl etcd kube-apiserver kubectl
 
 provide kube-scheduler || skip "client-go exclusion" client_go "kube-scheduler is missing"
 
+provide helm kube-controller-manager kube-scheduler || skip "Helm chart" chart:: "helm or a control-plane program is missing"
+
+if [ "$(id -u)" != 0 ] || [ ! -d /sys/fs/cgroup/memory ]; then
+  skip "real kubelets" kubelets:: "they need root, on Linux with cgroup v1"
+elif ! provide kubelet helm kube-controller-manager kube-scheduler containerd runc buildah busybox socat ip iptables; then
+  skip "real kubelets" kubelets:: "install containerd, runc, buildah, busybox-static, socat, iproute2 and iptables"
+fi
+
 if moto=$(provide_python moto hack/requirements-moto.txt); then
   ln -sf "$moto/bin/moto_server" "$CACHE/bin/"
 else

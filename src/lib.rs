@@ -6,6 +6,7 @@
 mod cloud;
 mod controller;
 mod decisions;
+mod diagnosis;
 mod election;
 mod events;
 mod flags;
@@ -18,7 +19,7 @@ mod serving;
 mod sync;
 mod text;
 
-use std::{fs::OpenOptions, io::Write, process::ExitCode};
+use std::{fs::OpenOptions, io::Write, process::ExitCode, sync::Arc};
 
 pub use ccm_provider as provider;
 use flags::{Command, Request};
@@ -43,12 +44,15 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
 
     let chosen =
         providers.into_iter().find(|factory| Some(factory.name()) == options.cloud.provider.as_deref());
+    let chosen: Option<Arc<dyn Factory>> = chosen.map(Arc::from);
     let outcome = match (&options.command, chosen) {
-        (Command::Run, Some(factory)) => {
-            manager::run(&options, factory.into()).await.map(|()| ExitCode::SUCCESS)
-        }
+        (Command::Run, Some(factory)) => manager::run(&options, factory).await.map(|()| ExitCode::SUCCESS),
         (Command::Run, None) => {
             Err(vec![format!("--cloud-provider is required: one of {}", names.join(", "))])
+        }
+        (Command::Doctor(format), factory) => diagnosis::doctor(&options, factory, *format).await,
+        (Command::Explain(node, format), factory) => {
+            diagnosis::explain(&options, factory, node, *format).await
         }
     };
     outcome.unwrap_or_else(|problems| refuse(&problems))

@@ -1,14 +1,11 @@
 //! One replica, from start to stop.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc};
 
 use ccm_provider::{Factory, SetupError};
-use futures::future::OptionFuture;
+use futures::{FutureExt, future::OptionFuture};
 use kube::Client;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::timeout,
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -25,8 +22,6 @@ use crate::{
     text::printable,
 };
 
-/// How long writes under way get to finish before the Lease is released.
-const DRAIN_DEADLINE: Duration = Duration::from_secs(2);
 
 /// Fails only at start, and only for what is wrong with the flags and the files that they name.
 pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec<String>> {
@@ -87,11 +82,13 @@ pub async fn operate(options: &Options, client: Client, context: Arc<Context>, s
     let mut elector =
         options.election.clone().map(|election| Elector::new(client.clone(), election, identity.clone()));
     let terms = async {
-        while !stop.is_cancelled() {
-            serve_term(options, &context, elector.as_mut(), &identity, stop).await;
+        let mut has_drained = true;
+        while let Some(ending) = serve_term(options, &context, elector.as_mut(), &identity, stop).await {
+            has_drained = ending == Ending::Drained;
         }
         tracing::info!("stopping");
-        OptionFuture::from(elector.as_ref().map(Elector::release)).await;
+        // Writes that were abandoned may still land, so that Lease must run out by itself.
+        OptionFuture::from(elector.as_ref().filter(|_| has_drained).map(Elector::release)).await;
     };
     tokio::select! {
         biased;
@@ -100,13 +97,20 @@ pub async fn operate(options: &Options, client: Client, context: Arc<Context>, s
     }
 }
 
+#[derive(PartialEq)]
+enum Ending {
+    Drained,
+    Lost,
+}
+
+/// Campaigns, then leads. Returns `None` if it is stopped before it leads.
 async fn serve_term(
     options: &Options,
     context: &Arc<Context>,
     mut elector: Option<&mut Elector>,
     identity: &str,
     stop: &CancellationToken,
-) {
+) -> Option<Ending> {
     // A replica that cannot work must not keep the Lease from one that can.
     let campaign = async {
         let provider = context.cloud.provider.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
@@ -114,7 +118,7 @@ async fn serve_term(
         let won = OptionFuture::from(elector.as_mut().map(|elector| elector.acquire())).await;
         Some((provider, won))
     };
-    let Some(Some((provider, won))) = stop.run_until_cancelled(campaign).await else { return };
+    let (provider, won) = stop.run_until_cancelled(campaign).await??;
     let (fence, lease) = won.map_or_else(|| (Fence::open(), None), |(fence, lease)| (fence, Some(lease)));
     let _leading = (!options.dry_run).then(|| Counted::new(&context.metrics.leading));
 
@@ -133,16 +137,20 @@ async fn serve_term(
     };
     let drain = async {
         stop.cancelled().await;
-        let _ = timeout(DRAIN_DEADLINE, fence.close()).await;
+        // Each write has a deadline, so this ends.
+        fence.close().await;
     };
     tokio::select! {
         biased;
-        cause = hold => tracing::warn!("no longer the leader, and will campaign again: {}", printable(&cause)),
-        () = drain => {}
+        cause = hold => {
+            fence.close().now_or_never();
+            tracing::warn!("no longer the leader, and will campaign again: {}", printable(&cause));
+            Some(Ending::Lost)
+        }
+        () = drain => Some(Ending::Drained),
         never = controller::run(context.clone(), provider, fence.clone(), recorder.clone()) => match never {},
         never = warn_on_lease(options, &context.cloud, &recorder, lease) => match never {},
     }
-    let _ = timeout(Duration::ZERO, fence.close()).await;
 }
 
 /// Problems with the controller itself go on its Lease, where they can be read without its logs.

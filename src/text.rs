@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-const LONGEST: usize = 1000;
+const LONGEST: usize = 2000;
 
 /// One line of bounded length, with nothing that a terminal would act on.
 pub fn printable(text: &str) -> String {

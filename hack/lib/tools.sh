@@ -20,6 +20,11 @@ has() {
   command -v "$1" >/dev/null
 }
 
+# Prints the image that the chart installs by default.
+default_image() {
+  echo "localhost/ccm-rs:$(sed -n 's/^appVersion: //p' "$ROOT/manifests/helm/cloud-controller-manager/Chart.yaml")"
+}
+
 # provide PROGRAM...: succeeds if each is on PATH afterwards.
 provide() {
   local program

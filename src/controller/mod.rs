@@ -74,6 +74,7 @@ pub async fn run(
         schedule: schedule::Schedule::new(context.periods),
     });
     tokio::select! {
+        biased;
         never = dispatch(&term) => never,
         never = answering => never,
         never = term.recorder.deliver(&term.writer, || term.write_turns.available_permits() == 0) => never,

@@ -55,7 +55,7 @@ impl Observer {
         let renew_time = match self.api.read::<Value>(&call).await {
             Ok(lease) => lease.pointer("/spec/renewTime").map(Value::to_string),
             Err(error) if error.is_not_found() => None,
-            Err(error) => return Pulse::Unreadable(error.to_string()),
+            Err(error) => return vigil.note_unreadable_lease(error.to_string()),
         };
         vigil.note_lease(node, renew_time, asked, Instant::now())
     }

@@ -78,6 +78,7 @@ pub async fn tend(term: Arc<Term>, slot: Arc<Slot>) {
             // Boxed, because most workers are idle and should be small.
             Box::pin(worker.step(node)).await;
             tokio::select! {
+                biased;
                 () = worker.slot.changed() => {}
                 () = sleep_until(worker.look_at) => {}
             }
@@ -152,6 +153,7 @@ impl Worker {
             }
         };
         let sight = tokio::select! {
+            biased;
             sight = term.observer.look(&node, lane, detail, &mut self.vigil, policy) => Some(sight),
             () = recovery => None,
         };

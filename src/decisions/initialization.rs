@@ -10,7 +10,7 @@ use crate::{
 
 /// Whether a node has neither the taint nor the marks of having been initialized.
 pub fn is_skipped(node: &Node) -> bool {
-    !node.is_uninitialized() && (node.provider_id.is_none() || !labels::has_any(node))
+    !node.is_uninitialized() && (node.provider_id.is_none() || labels::cloud_labels(node) == [None; 3])
 }
 
 pub fn skipped_warning(node: &Node) -> Notice {

@@ -13,8 +13,9 @@ const INSTANCE_TYPE: [&str; 2] = ["node.kubernetes.io/instance-type", "beta.kube
 const ZONE: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 const REGION: [&str; 2] = ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
 
-pub(super) fn has_any(node: &Node) -> bool {
-    [INSTANCE_TYPE, ZONE, REGION].as_flattened().iter().any(|key| node.labels.get(key).is_some())
+/// The node's instance type, zone and region.
+pub fn cloud_labels(node: &Node) -> [Option<&str>; 3] {
+    [INSTANCE_TYPE, ZONE, REGION].map(|keys| keys.iter().find_map(|key| node.labels.get(key)))
 }
 
 pub(super) fn offers_any(instance: &Instance) -> bool {

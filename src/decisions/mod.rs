@@ -15,6 +15,7 @@ use std::time::Duration;
 pub use addresses::provided_ips;
 use ccm_provider::{Answer, Provider};
 pub use initialization::{is_skipped, skipped_warning};
+pub use labels::cloud_labels;
 pub use lifecycle::{Hold, needs_heartbeat};
 pub use plan::{Next, Plan};
 pub use sight::{Pulse, Sight, Vigil};

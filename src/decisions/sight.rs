@@ -95,6 +95,12 @@ impl Vigil {
         self.since.map_or(Duration::ZERO, |(_, since)| asked.saturating_duration_since(since))
     }
 
+    /// Silence starts to count anew: an API server that we could not reach, the kubelet could not either.
+    pub fn note_unreadable_lease(&mut self, cause: String) -> Pulse {
+        self.lease = None;
+        Pulse::Unreadable(cause)
+    }
+
     /// Notes the Lease's `renewTime`, which is `None` for a missing Lease.
     pub fn note_lease(
         &mut self,

@@ -55,7 +55,7 @@ impl Elector {
                             printable(&holder)
                         );
                     }
-                    expiry.min(retry)
+                    expiry.min(Instant::now() + retry_period)
                 }
                 Err(error) if error.is_conflict() => retry,
                 Err(error) => {

@@ -6,7 +6,9 @@ const INTRODUCTION: &str = "\
 Initializes Kubernetes nodes from their cloud instances, and follows their shutdown and deletion.
 
 Usage:
-  cloud-controller-manager --cloud-provider=NAME [flags]
+  cloud-controller-manager [flags]               Run the controller
+  cloud-controller-manager doctor [flags]        Find out why nodes are stuck, changing nothing
+  cloud-controller-manager explain NODE [flags]  Show a node, its instance, and what would be done
 ";
 
 const CLOSING: &str = "\nThe Go controllers' other flags are accepted too: see docs/flags.md.";

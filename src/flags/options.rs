@@ -11,8 +11,9 @@ use super::{
     values::Given,
 };
 use crate::{
-    cloud::CloudOptions, controller::Periods, decisions::Policy, election::ElectionOptions,
-    kubernetes::ApiOptions, logging::LogOptions, nodes::Selector, serving::ServingOptions,
+    cloud::CloudOptions, controller::Periods, decisions::Policy, diagnosis::Format,
+    election::ElectionOptions, kubernetes::ApiOptions, logging::LogOptions, nodes::Selector,
+    serving::ServingOptions,
 };
 
 #[derive(Debug)]
@@ -35,6 +36,8 @@ pub struct Options {
 #[derive(Debug, PartialEq)]
 pub enum Command {
     Run,
+    Doctor(Format),
+    Explain(String, Format),
 }
 
 impl Options {
@@ -76,13 +79,22 @@ impl Options {
 }
 
 fn command(given: &mut Given) -> Command {
-    let words: Vec<_> = given.words.iter().map(String::as_str).collect();
+    let is_json = given.choice("output", &["text", "json"]).as_deref() == Some("json");
+    let format = if is_json { Format::Json } else { Format::Text };
+    let mut words: Vec<_> = given.words.iter().map(String::as_str).collect();
+    // The upstream OpenStack chart names the program as the first argument, after our entry point.
+    if words.first().is_some_and(|word| word.ends_with("cloud-controller-manager")) {
+        words.remove(0);
+    }
     let problem = match words.as_slice() {
         [] => return Command::Run,
+        ["doctor"] => return Command::Doctor(format),
+        ["explain", node] => return Command::Explain((*node).into(), format),
+        ["explain", ..] => "explain takes the name of one node".into(),
         [.., word @ ("true" | "false")] => {
             format!("unexpected argument {word:?}; a switch is written --flag={word}")
         }
-        [word, ..] => format!("unexpected argument {word:?}; see --help"),
+        ["doctor", word, ..] | [word, ..] => format!("unexpected argument {word:?}; see --help"),
     };
     given.problems.push(problem);
     Command::Run
@@ -94,7 +106,7 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
         Some("external") => given.problems.push(format!(
             "--cloud-provider=external belongs on the kubelet. Here, name the cloud: one of {choices}"
         )),
-        None if *command == Command::Run => {
+        None if !matches!(command, Command::Doctor(_)) => {
             given.problems.push(format!("--cloud-provider is required: one of {choices}"));
         }
         _ => drop(given.choice("cloud-provider", providers)),

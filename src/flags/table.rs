@@ -98,6 +98,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ("Output", &[
         flag("v", Number, "0", Shown("Verbosity: 4 adds each lookup")),
         flag("logging-format", Text, "text", Shown("text or json")),
+        flag("output", Text, "text", Shown("text or json, for doctor and explain; also -o")),
         flag("version", Switch, "", Shown("Print the version")),
         flag("help", Switch, "", Shown("Print this text")),
     ]),

@@ -20,7 +20,7 @@ fn problems(line: &str) -> Vec<String> {
 #[test]
 fn the_upstream_charts_command_lines_start() {
     let openstack = options(
-        "--v=2 --cloud-config=/etc/config/cloud.conf --cluster-name=kubernetes --cloud-provider=openstack \
+        "/bin/openstack-cloud-controller-manager --v=2 --cloud-config=/etc/config/cloud.conf --cluster-name=kubernetes --cloud-provider=openstack \
          --use-service-account-credentials=false --controllers=cloud-node,cloud-node-lifecycle,route,service \
          --bind-address=127.0.0.1",
     );

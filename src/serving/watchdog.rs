@@ -45,3 +45,28 @@ impl Drop for Progress<'_> {
         state.last_progress = Some(Instant::now());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_work_that_never_ends_is_a_wedge() {
+        let watchdog = Watchdog::default();
+        advance(WEDGED_AFTER * 2).await;
+        let stuck = watchdog.begin();
+        assert!(!watchdog.is_wedged(), "being idle does not count");
+
+        advance(WEDGED_AFTER).await;
+        drop(watchdog.begin());
+        advance(WEDGED_AFTER).await;
+        assert!(!watchdog.is_wedged(), "other work has ended since");
+
+        advance(Duration::from_secs(1)).await;
+        assert!(watchdog.is_wedged());
+        drop(stuck);
+        assert!(!watchdog.is_wedged());
+    }
+}

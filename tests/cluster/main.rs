@@ -5,10 +5,14 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod chart;
+mod diagnosis;
 mod election;
 mod initialization;
+mod kubelets;
 mod lifecycle;
 #[cfg(feature = "openstack")]
 mod openstack;
+mod serving;
 mod startup;
 mod support;

@@ -31,7 +31,12 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             "DEFAULT": {"transport_url": "fake://", "state_path": data, "host": "lab", **defaults},
             "oslo_concurrency": {"lock_path": data},
             "oslo_messaging_notifications": {"driver": "noop"},
-            "keystone_authtoken": {**as_admin, "www_authenticate_uri": keystone, "interface": "public"},
+            "keystone_authtoken": {
+                **as_admin,
+                "www_authenticate_uri": keystone,
+                "interface": "public",
+                "service_token_roles_required": True,
+            },
             **sections,
         }
 
@@ -86,6 +91,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             database=database("nova-cell1"),
             quota={"driver": "nova.quota.NoopQuotaDriver"},
             vnc={"enabled": False},
+            service_user={**as_admin, "send_service_user_token": True},
             glance={"valid_interfaces": "public"},
             neutron=as_admin,
             placement=as_admin,

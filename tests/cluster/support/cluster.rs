@@ -72,8 +72,9 @@ impl Cluster {
         format!("--{flag}={}", self.file(file).display())
     }
 
+    /// JSON is YAML, except that YAML wants one more control character escaped.
     pub fn set_inventory(&self, inventory: Value) {
-        replace_file(&self.file("inventory.yaml"), &inventory.to_string());
+        replace_file(&self.file("inventory.yaml"), &inventory.to_string().replace('\u{9b}', "\\u009b"));
     }
 
     /// A controller with the fake provider, and the inventory if one was set.

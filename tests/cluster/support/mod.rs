@@ -15,6 +15,8 @@ pub use controller::{Controller, binary};
 pub use nodes::*;
 use tokio::time::{Instant, sleep};
 
+pub const CHART: &str = "manifests/helm/cloud-controller-manager";
+
 /// Generous, since tests share two cores. Timing is checked on a paused clock and in the benchmark.
 const DEADLINE: Duration = Duration::from_secs(150);
 
@@ -53,7 +55,7 @@ pub fn http_client() -> reqwest::Client {
         .no_proxy()
         .tls_built_in_root_certs(false)
         .danger_accept_invalid_certs(true);
-    builder.timeout(DEADLINE).build().unwrap()
+    builder.tls_info(true).timeout(DEADLINE).build().unwrap()
 }
 
 pub fn in_repository(path: &str) -> PathBuf {

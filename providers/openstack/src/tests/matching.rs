@@ -105,7 +105,11 @@ async fn a_404_is_terminated_only_if_nova_lists_the_deletion() {
         with_status(Server::numbered(2), "SOFT_DELETED"),
     ])
     .await;
-    mock.inject(&format!("/servers/{}", Server::numbered(2).id), usize::MAX, mock_clouds::openstack::item_not_found());
+    mock.inject(
+        &format!("/servers/{}", Server::numbered(2).id),
+        usize::MAX,
+        mock_clouds::openstack::item_not_found(),
+    );
     let queries = [1, 2, 3].map(by_id);
     let provider = provider(&mock).await;
 

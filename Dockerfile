@@ -1,0 +1,14 @@
+# Builds for amd64 and arm64, on either, without emulation. hack/image.sh runs it.
+ARG BUILDER=rust:1.95-bookworm
+
+FROM --platform=$BUILDPLATFORM $BUILDER AS build
+ARG TARGETARCH
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/cache,sharing=locked hack/image/compile.sh "$TARGETARCH" /cache /out
+
+FROM scratch
+COPY --from=build /out/ /
+USER 65532:65532
+ENV PATH=/bin
+ENTRYPOINT ["/bin/cloud-controller-manager"]

@@ -1,0 +1,62 @@
+//! The cloud config, the credentials, and what they see.
+
+use ccm_provider::Answer;
+
+use crate::diagnosis::{
+    report::{Report, Severity::*},
+    survey::{Access, Outcome, Survey},
+};
+
+const EDIT_CONFIG: &str = "correct the file; a running controller picks the change up by itself";
+
+pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) -> Option<Survey> {
+    for warning in warnings {
+        report
+            .finding(Warning, "cloud-config", "The cloud config may not say what was meant", EDIT_CONFIG)
+            .about(warning, "");
+    }
+    match access {
+        Access::Working(survey) => return Some(survey),
+        Access::Unavailable(why) => report.skip("the cloud, and each node's instance", why),
+        Access::BadConfig(problems) => {
+            let finding =
+                report.finding(Problem, "cloud-config", "The cloud config cannot be used", EDIT_CONFIG);
+            problems.iter().for_each(|problem| finding.about(problem, ""));
+        }
+        Access::Refused(cause) => {
+            let fix = "check the credentials, their permissions, and the way to the cloud's API";
+            report
+                .finding(
+                    Problem,
+                    "cloud-access",
+                    "The cloud refuses these credentials, or does not answer",
+                    fix,
+                )
+                .about(cause, "");
+        }
+    }
+    None
+}
+
+pub fn check_sight(report: &mut Report, outcomes: &[Outcome]) {
+    let with_id: Vec<_> = outcomes.iter().filter(|outcome| outcome.node.provider_id.is_some()).collect();
+    let found = with_id.iter().filter(|outcome| matches!(outcome.sight.answer, Answer::Found(_))).count();
+    report.fact(
+        "Cloud",
+        format!("sees the instances of {found} of the {} nodes that have a providerID", with_id.len()),
+    );
+    for Outcome { node, sight, .. } in with_id {
+        let (kind, cause, fix) = match &sight.answer {
+            Answer::Absent(_) if found == 0 => (
+                "wrong-account",
+                "These credentials see none of this cluster's instances",
+                "point the cloud config at the account, project and region that the nodes run in",
+            ),
+            Answer::Failed(_) if !node.is_uninitialized() => {
+                ("lookup-failed", "These nodes cannot be looked up", "correct what is named above")
+            }
+            _ => continue,
+        };
+        report.finding(Problem, kind, cause, fix).about(&node.name, &sight.answer);
+    }
+}

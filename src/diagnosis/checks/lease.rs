@@ -1,0 +1,56 @@
+//! Whether anyone leads.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use kube::Client;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    diagnosis::report::{Report, Severity::Problem},
+    election::ElectionOptions,
+    flags::Options,
+    kubernetes::{ApiError, Call, DEADLINE},
+};
+
+const LONGEST_WAIT_SECONDS: i32 = 150;
+
+/// Returns whether there is a leader, if that can be known.
+pub async fn check(report: &mut Report, client: &Client, options: &Options) -> Option<bool> {
+    let Some(election) = &options.election else {
+        report.skip("the Lease", "leader election is off");
+        return None;
+    };
+    let name = format!("{}/{}", election.namespace, election.name);
+    let detail =
+        match observe(client, election).await.map_err(|error| report.skip("the Lease", error)).ok()? {
+            (Some(holder), true) => {
+                report.fact("Leader", format!("{holder}, which is renewing the Lease {name}"));
+                return Some(true);
+            }
+            (Some(holder), false) => format!("{holder} holds it, but has stopped renewing it"),
+            (None, _) => "nobody holds it".into(),
+        };
+    let fix = "get the controller's pods running, starting with the findings above: kubectl get pods -A -o wide | grep -E 'ccm|cloud-controller'";
+    report
+        .finding(Problem, "no-leader", "No controller is working on nodes", fix)
+        .about(format!("Lease {name}"), detail);
+    Some(false)
+}
+
+/// The holder, and whether it renews. That is seen by waiting, since this machine's clock may be wrong.
+async fn observe(client: &Client, election: &ElectionOptions) -> Result<(Option<String>, bool), ApiError> {
+    let read = async || -> Result<LeaseSpec, ApiError> {
+        let lease: Option<Lease> = Call::get(election.path()).find(client, DEADLINE).await?;
+        Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
+    };
+    let first = read().await?;
+    let seconds = first.lease_duration_seconds.unwrap_or(0).clamp(0, LONGEST_WAIT_SECONDS).unsigned_abs();
+    let deadline = Instant::now() + Duration::from_secs(seconds.into());
+    let mut latest = first.clone();
+    while latest == first && Instant::now() < deadline {
+        sleep(Duration::from_millis(250)).await;
+        latest = read().await?;
+    }
+    Ok((latest.holder_identity.clone().filter(|holder| !holder.is_empty()), latest != first))
+}

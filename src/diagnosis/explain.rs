@@ -1,0 +1,158 @@
+//! One node, beside the cloud's view of it and the controller's plan for it.
+
+use std::{process::ExitCode, sync::Arc};
+
+use anstyle::Style;
+use ccm_provider::{Answer, Factory, Instance};
+use serde::Serialize;
+
+use super::{
+    Format, print, spinner,
+    survey::{self, Access, Outcome},
+};
+use crate::{
+    decisions::cloud_labels,
+    flags::Options,
+    nodes::Node,
+    text::{list, printable},
+};
+
+/// The JSON form is a promise to scripts: add to it, and change nothing.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Explanation {
+    name: String,
+    ready: String,
+    taints: Vec<String>,
+    node: Side,
+    cloud: Option<Side>,
+    answer: Option<String>,
+    matched_by: Option<String>,
+    changes: Vec<String>,
+    reasons: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Side {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+    instance_type: Option<String>,
+    zone: Option<String>,
+    region: Option<String>,
+    addresses: Vec<String>,
+}
+
+pub async fn explain(
+    options: &Options,
+    factory: Option<Arc<dyn Factory>>,
+    name: &str,
+    format: Format,
+) -> Result<ExitCode, Vec<String>> {
+    let progress = spinner();
+    let (client, nodes) = survey::connect(options, &progress).await?;
+    let node = nodes
+        .iter()
+        .find(|node| node.name == name)
+        .ok_or_else(|| vec![format!("there is no node {name:?}")])?;
+    let survey = match survey::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
+        Access::Working(survey) => survey,
+        Access::BadConfig(problems) => return Err(problems),
+        Access::Unavailable(why) | Access::Refused(why) => {
+            return Err(vec![format!("cannot ask the cloud: {why}")]);
+        }
+    };
+
+    let mut explanation = Explanation::of(node);
+    explanation.reasons.extend(survey.exclusion(node).map(|why| format!("the node is not ours: {why}")));
+    survey
+        .outcomes(|node| node.name == name, &progress)
+        .await
+        .iter()
+        .for_each(|outcome| explanation.add(outcome));
+    progress.finish_and_clear();
+    print(&match format {
+        Format::Text => explanation.text(),
+        Format::Json => serde_json::to_string_pretty(&explanation).unwrap_or_default(),
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Explanation {
+    fn of(node: &Node) -> Self {
+        Self {
+            name: node.name.clone(),
+            ready: format!("{:?}", node.ready),
+            taints: node
+                .taints
+                .iter()
+                .map(|taint| printable(&format!("{}:{}", taint.key, taint.effect)))
+                .collect(),
+            node: Side::new(node.provider_id.as_deref(), cloud_labels(node), &node.addresses),
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, Outcome { node, sight, plan }: &Outcome) {
+        if let Answer::Found(instance) = &sight.answer {
+            let Instance { provider_id, instance_type, zone, region, addresses, matched_by, .. } =
+                &**instance;
+            self.cloud = Some(Side::new(
+                Some(provider_id),
+                [instance_type, zone, region].map(Option::as_deref),
+                addresses,
+            ));
+            self.matched_by = Some(matched_by.to_string());
+        }
+        self.answer = Some(printable(&sight.answer.to_string()));
+        self.changes = plan.changes(node);
+        let notices = plan.notices.iter().map(|notice| format!("{:?}: {}", notice.reason, notice.message));
+        self.reasons = notices.chain(plan.reasons.iter().cloned()).collect();
+    }
+
+    fn text(&self) -> String {
+        let bold = Style::new().bold();
+        let (ours, theirs) = (self.node.column(), self.cloud.as_ref().map(Side::column).unwrap_or_default());
+        let width = ours.iter().map(|cell| cell.chars().count()).max().unwrap_or(0).max("Node".len());
+        let mut lines = vec![
+            format!("{bold}{}{bold:#}", self.name),
+            format!("{:<12}{}", "Ready", self.ready),
+            format!("{:<12}{}", "Taints", list(&self.taints)),
+            format!("{:<12}{}", "Cloud", self.answer.as_deref().unwrap_or("not asked")),
+        ];
+        lines.extend(self.matched_by.iter().map(|evidence| format!("{:<12}{evidence}", "Matched by")));
+        lines.push(format!("\n{bold}{:<12}{:<width$}  Cloud{bold:#}", "", "Node"));
+        for row in 0..ours.len().max(theirs.len()) {
+            let heading = ["providerID", "Type", "Zone", "Region", "Addresses"].get(row).unwrap_or(&"");
+            let [ours, theirs] = [&ours, &theirs].map(|column| column.get(row).copied().unwrap_or_default());
+            lines.push(format!("{heading:<12}{ours:<width$}  {theirs}").trim_end().into());
+        }
+        for (heading, items) in [("The controller would", &self.changes), ("Why", &self.reasons)] {
+            lines.push(format!("\n{bold}{heading}{bold:#}"));
+            lines.extend(items.iter().map(|item| format!("  - {item}")));
+            lines.extend(items.is_empty().then(|| "  - change nothing".into()));
+        }
+        lines.join("\n")
+    }
+}
+
+impl Side {
+    fn new(
+        provider_id: Option<&str>,
+        labels: [Option<&str>; 3],
+        addresses: &[ccm_provider::Address],
+    ) -> Self {
+        let [instance_type, zone, region] = labels.map(|value| value.map(printable));
+        let addresses = addresses.iter().map(|address| printable(&address.to_string())).collect();
+        Self { provider_id: provider_id.map(printable), instance_type, zone, region, addresses }
+    }
+
+    fn column(&self) -> Vec<&str> {
+        let facts = [&self.provider_id, &self.instance_type, &self.zone, &self.region];
+        facts
+            .into_iter()
+            .map(|fact| fact.as_deref().unwrap_or("-"))
+            .chain(self.addresses.iter().map(String::as_str))
+            .collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! Runs the controller's lookups and decisions once, without its writes.
+
+use std::{sync::Arc, time::Duration};
+
+use ccm_provider::{CheckError, Detail, Factory, Provider, SetupError};
+use futures::future::join_all;
+use indicatif::ProgressBar;
+use kube::Client;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::objects;
+use crate::{
+    cloud::{BUILD_DEADLINE, Cloud, Lane, Lookups},
+    controller::{Context, Observer, rival},
+    decisions::{Facts, Next, Plan, Sight, Vigil, decide, exclusion},
+    flags::Options,
+    kubernetes, manager,
+    nodes::Node,
+};
+
+/// Longer than any wait for a kubelet's silence.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Survey {
+    context: Arc<Context>,
+    pub provider: Arc<dyn Provider>,
+}
+
+pub enum Access {
+    Working(Survey),
+    /// Not a fault: this may be a laptop.
+    Unavailable(String),
+    BadConfig(Vec<String>),
+    Refused(String),
+}
+
+pub struct Outcome {
+    pub node: Arc<Node>,
+    pub sight: Sight,
+    pub plan: Plan,
+}
+
+pub async fn connect(options: &Options, progress: &ProgressBar) -> Result<(Client, Vec<Node>), Vec<String>> {
+    progress.set_message("reading nodes");
+    let client = kubernetes::connect(&options.api, true).await.map_err(|problem| vec![problem])?;
+    let nodes = objects::list(&client, "/api/v1/nodes").await;
+    Ok((client, nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])?))
+}
+
+/// Also returns the warnings about the cloud config.
+pub async fn reach_cloud(
+    options: &Options,
+    factory: Option<Arc<dyn Factory>>,
+    client: &Client,
+    nodes: &[Node],
+    progress: &ProgressBar,
+) -> (Access, Vec<String>) {
+    let Some(factory) = factory else {
+        return (Access::Unavailable("no --cloud-provider was given".into()), Vec::new());
+    };
+    progress.set_message("logging in to the cloud");
+    let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
+    let build = cloud.build().await;
+    let access = match (build.result, cloud.current()) {
+        (Err(SetupError::Invalid(problems)), _) if options.cloud.config.is_some() => {
+            Access::BadConfig(problems)
+        }
+        (Err(error), _) => Access::Unavailable(error.to_string()),
+        (Ok(()), None) => Access::Unavailable("the provider was not built".into()),
+        (Ok(()), Some(provider)) => match timeout(BUILD_DEADLINE, provider.check()).await {
+            Ok(Ok(())) => Access::Working(Survey::new(
+                manager::context(options, client.clone(), cloud),
+                provider,
+                nodes,
+            )),
+            Ok(Err(CheckError::NoCredentials(why))) => Access::Unavailable(why),
+            Ok(Err(error)) => Access::Refused(error.to_string()),
+            Err(_) => Access::Refused(format!("no answer within {BUILD_DEADLINE:?}")),
+        },
+    };
+    (access, build.setup.warnings().to_vec())
+}
+
+impl Survey {
+    fn new(context: Arc<Context>, provider: Arc<dyn Provider>, nodes: &[Node]) -> Self {
+        let survey = Self { context, provider };
+        let store = &survey.context.store;
+        store.index_with(survey.provider.clone());
+        nodes.iter().for_each(|node| store.put(node.clone()));
+        for slot in store.slots() {
+            slot.set_managed(slot.node().is_some_and(|node| survey.exclusion(&node).is_none()));
+        }
+        survey
+    }
+
+    pub fn exclusion(&self, node: &Node) -> Option<&'static str> {
+        exclusion(node, &self.context.policy, &*self.provider)
+    }
+
+    /// The plan for each wanted node of ours, after any second look that it calls for.
+    pub async fn outcomes(&self, is_wanted: impl Fn(&Node) -> bool, progress: &ProgressBar) -> Vec<Outcome> {
+        let Context { api, cloud, store, metrics, .. } = &*self.context;
+        let (lookups, answering) = Lookups::start(cloud.clone(), store.clone(), metrics.clone());
+        let observer = Observer::new(lookups, api.clone());
+        let nodes =
+            store.nodes().into_iter().filter(|node| is_wanted(node) && self.exclusion(node).is_none());
+        progress.set_message("looking nodes up in the cloud");
+        tokio::select! {
+            outcomes = join_all(nodes.map(|node| self.outcome(node, &observer, progress))) => outcomes,
+            never = answering => match never {},
+        }
+    }
+
+    async fn outcome(&self, node: Arc<Node>, observer: &Observer, progress: &ProgressBar) -> Outcome {
+        let Context { policy, store, .. } = &*self.context;
+        let (started, mut vigil) = (Instant::now(), Vigil::default());
+        loop {
+            let sight = observer.look(&node, Lane::Monitoring, Detail::Full, &mut vigil, policy).await;
+            let rival = rival(&node, &sight.answer, &*self.provider, store);
+            let plan = decide(
+                Facts { node: &node, sight: Some(&sight), rival: rival.as_deref(), was_initialized: false },
+                policy,
+            );
+            let wait = plan
+                .next
+                .iter()
+                .find_map(|next| if let Next::SecondLook(wait) = next { Some(*wait) } else { None });
+            match wait.filter(|_| started.elapsed() < PATIENCE) {
+                Some(wait) => {
+                    progress.set_message("waiting to see whether kubelets are silent, for up to 40 s");
+                    sleep(wait).await;
+                }
+                None => return Outcome { node, sight, plan },
+            }
+        }
+    }
+}
