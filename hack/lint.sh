@@ -14,3 +14,4 @@ ruff format --no-cache --quiet --check .
 "$(provide_python lint hack/requirements-lint.txt)/bin/mypy" --strict --ignore-missing-imports --cache-dir=/dev/null hack/lab/openstack
 actionlint
 helm lint --quiet --strict --set provider=aws manifests/helm/cloud-controller-manager
+hack/mutate.sh --check

@@ -16,6 +16,8 @@ mod manager;
 mod metrics;
 mod nodes;
 mod serving;
+#[cfg(test)]
+mod simulation;
 mod sync;
 mod text;
 

@@ -22,7 +22,6 @@ use crate::{
     text::printable,
 };
 
-
 /// Fails only at start, and only for what is wrong with the flags and the files that they name.
 pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec<String>> {
     logging::start(&options.logging);

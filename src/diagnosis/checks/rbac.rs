@@ -36,7 +36,7 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, work
                     ),
                     None => ("this kubeconfig's user".into(), json!({"kind": "User", "name": "USER"})),
                 };
-                
+
                 let cause = format!("RBAC does not allow {who} what the controller needs");
                 report
                     .finding(Problem, "rbac", cause, grant(&missing, subject))
@@ -53,10 +53,12 @@ fn grant(missing: &[Permission], subject: Value) -> String {
     for Permission { group, resource, verb, .. } in missing {
         verbs.entry((group, resource)).or_default().insert(verb);
     }
-    let rule = |((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
+    let rule =
+        |((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
     let (version, name) = ("rbac.authorization.k8s.io/v1", "cloud-controller-manager-missing");
     let rules: Vec<_> = verbs.into_iter().map(rule).collect();
-    let role = json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
+    let role =
+        json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
     let binding = json!({"apiVersion": version, "kind": "ClusterRoleBinding", "metadata": {"name": name},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}, "subjects": [subject]});
     format!("echo '{role}{binding}' | kubectl auth reconcile -f -")

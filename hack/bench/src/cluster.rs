@@ -1,0 +1,144 @@
+//! A fresh control plane, and nodes of the size that kubelets report.
+
+use std::{
+    collections::HashSet, ops::RangeInclusive, path::PathBuf, pin::pin, process::Command, time::Duration,
+};
+
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, Client, Config, ResourceExt,
+    config::Kubeconfig,
+    core::PartialObjectMeta,
+    runtime::{WatchStreamExt, watcher},
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{sync::watch, time::timeout};
+
+use crate::cloud::Cloud;
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const WRITES_AT_ONCE: usize = 32;
+
+pub struct Cluster {
+    folder: TempDir,
+    client: Option<Client>,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let mut cluster = Self { folder: tempfile::tempdir().unwrap(), client: None };
+        cluster.script("up");
+        let kubeconfig = Kubeconfig::read_from(cluster.file("admin.kubeconfig")).unwrap();
+        let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+        cluster.client = Some(config.try_into().unwrap());
+        cluster
+    }
+
+    pub fn script(&self, action: &str) {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../lab/control-plane.sh");
+        assert!(Command::new(script).arg(self.folder.path()).arg(action).status().unwrap().success());
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<String, kube::Error> {
+        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header("Content-Type", media_type);
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+        self.client.as_ref().unwrap().request_text(request.body(body).unwrap()).await
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        serde_json::from_str(&self.send("GET", path, Value::Null).await.unwrap()).unwrap()
+    }
+
+    pub async fn register(&self, cloud: &Cloud, numbers: RangeInclusive<u32>) {
+        let create =
+            async |number| drop(self.send("POST", "/api/v1/nodes", node(cloud, number)).await.unwrap());
+        stream::iter(numbers).for_each_concurrent(WRITES_AT_ONCE, create).await;
+    }
+
+    pub async fn lose(&self, name: &str) {
+        let patch = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+        self.send("PATCH", &format!("/api/v1/nodes/{name}/status"), patch).await.unwrap();
+    }
+
+    /// Counts the nodes that have had a zone, which comes in the write that lifts the taint. It
+    /// lists again if the API server drops its watch.
+    pub fn count_initialized(&self) -> Progress {
+        let nodes = Api::<PartialObjectMeta<Node>>::all(self.client.clone().unwrap());
+        let (sender, receiver) = watch::channel(0);
+        let task = tokio::spawn(async move {
+            let mut names = HashSet::new();
+            let mut changes = pin!(
+                watcher(nodes, watcher::Config::default().labels(ZONE)).default_backoff().applied_objects()
+            );
+            while let Some(change) = changes.next().await {
+                names.extend(change.map(|node| node.name_any()));
+                sender.send_replace(names.len() as u32);
+            }
+        });
+        Progress(receiver, task)
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.script("down");
+    }
+}
+
+pub struct Progress(watch::Receiver<u32>, tokio::task::JoinHandle<()>);
+
+impl Progress {
+    pub async fn reach(&mut self, count: u32) {
+        let reached = timeout(Duration::from_secs(3600), self.0.wait_for(|&seen| seen >= count)).await;
+        reached.expect("the nodes were not initialized within an hour").unwrap();
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.1.abort();
+    }
+}
+
+/// Ready, tainted, with no providerID, and with 25 images.
+fn node(cloud: &Cloud, number: u32) -> Value {
+    let name = cloud.node_name(number);
+    let image = |index| {
+        let repository = format!("registry.example/some-team/some-application-{index}");
+        json!({"names": [format!("{repository}@sha256:{index:064}"), format!("{repository}:v1.2.{index}")], "sizeBytes": 123_456_789})
+    };
+    let condition = |kind: &str| {
+        json!({"type": kind, "status": if kind == "Ready" { "True" } else { "False" }, "reason": format!("Kubelet{kind}"),
+            "message": "kubelet has what it needs, and is posting its status",
+            "lastHeartbeatTime": "2026-01-01T00:00:00Z", "lastTransitionTime": "2026-01-01T00:00:00Z"})
+    };
+    let resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110", "ephemeral-storage": "100Gi", "hugepages-1Gi": "0", "hugepages-2Mi": "0"});
+    let uuid = mock_clouds::openstack::Server::numbered(number).id;
+    json!({
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64",
+                "beta.kubernetes.io/os": "linux", "beta.kubernetes.io/arch": "amd64"},
+            "annotations": {"node.alpha.kubernetes.io/ttl": "0", "volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+        },
+        "spec": {"taints": [{"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}]},
+        "status": {
+            "addresses": [{"type": "Hostname", "address": name}],
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": (["MemoryPressure", "DiskPressure", "PIDPressure", "Ready"].map(condition)),
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
+            "images": (0..25).map(image).collect::<Vec<_>>(),
+            "nodeInfo": {"systemUUID": uuid, "machineID": uuid, "bootID": uuid, "architecture": "amd64", "operatingSystem": "linux",
+                "kernelVersion": "6.1.0", "osImage": "Debian GNU/Linux 12", "containerRuntimeVersion": "containerd://2.0.0",
+                "kubeletVersion": "v1.34.3", "kubeProxyVersion": ""},
+        },
+    })
+}

@@ -1,0 +1,82 @@
+//! The benchmark and the soak test. `hack/bench.sh` runs them where only loopback can be reached.
+
+#![allow(
+    clippy::indexing_slicing,
+    clippy::unwrap_used,
+    reason = "a measurement that fails should stop loudly"
+)]
+
+mod cloud;
+mod cluster;
+mod measure;
+mod process;
+mod soak;
+
+use std::{path::PathBuf, process::ExitCode};
+
+const USAGE: &str = "\
+Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
+
+  --provider aws|openstack  (aws)
+  --nodes N                 Nodes in the cluster (1000)
+  --unrelated N             Other instances in the account (0)
+  --runs N                  Runs of the floor and of the controller, in turn (3)
+  --binary PATH             Another controller, such as a Go one
+  --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
+
+struct Options {
+    provider: String,
+    nodes: u32,
+    unrelated: u32,
+    runs: usize,
+    binary: PathBuf,
+    soak_minutes: Option<u64>,
+    controller_flags: Vec<String>,
+}
+
+fn parse() -> Option<Options> {
+    let mut options = Options {
+        provider: "aws".into(),
+        nodes: 1000,
+        unrelated: 0,
+        runs: 3,
+        binary: std::env::current_exe().ok()?.with_file_name("cloud-controller-manager"),
+        soak_minutes: None,
+        controller_flags: Vec::new(),
+    };
+    let mut arguments = std::env::args().skip(1);
+    while let Some(argument) = arguments.next() {
+        match argument.as_str() {
+            "--provider" => {
+                options.provider = arguments.next().filter(|name| name == "aws" || name == "openstack")?
+            }
+            "--nodes" => options.nodes = arguments.next()?.parse().ok().filter(|&nodes| nodes > 0)?,
+            "--unrelated" => options.unrelated = arguments.next()?.parse().ok()?,
+            "--runs" => options.runs = arguments.next()?.parse().ok().filter(|&runs| runs > 0)?,
+            "--binary" => options.binary = arguments.next()?.into(),
+            "--soak" => options.soak_minutes = Some(arguments.next()?.parse().ok()?),
+            "--" => options.controller_flags.extend(arguments.by_ref()),
+            _ => return None,
+        }
+    }
+    Some(options)
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Some(options) = parse() else {
+        eprintln!("{USAGE}");
+        return ExitCode::from(2);
+    };
+    let work = async {
+        match options.soak_minutes {
+            Some(minutes) => soak::run(&options, minutes).await,
+            None => measure::run(&options).await,
+        }
+    };
+    // Dropping the work ends the processes that it started.
+    tokio::select! {
+        () = work => ExitCode::SUCCESS,
+        _ = tokio::signal::ctrl_c() => ExitCode::from(130),
+    }
+}

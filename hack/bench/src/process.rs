@@ -1,0 +1,89 @@
+//! A controller under measurement.
+
+use std::{
+    fs::{self, File},
+    process::{Child, Command},
+    time::Duration,
+};
+
+use crate::{Options, cloud::Cloud, cluster::Cluster};
+
+/// Linux reports CPU time in hundredths of a second.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub struct Controller {
+    child: Child,
+    log: std::path::PathBuf,
+}
+
+impl Controller {
+    /// With default flags, but for the port that lets several share a host.
+    pub fn start(options: &Options, cluster: &Cluster, cloud: &Cloud, replica: usize) -> Self {
+        let (config, log) = (cluster.file("cloud.conf"), cluster.file(&format!("replica-{replica}.log")));
+        if !config.exists() {
+            fs::write(&config, cloud.config()).unwrap();
+        }
+        let child = Command::new(&options.binary)
+            .env_clear()
+            .envs([
+                ("AWS_EC2_METADATA_DISABLED", "true"),
+                ("AWS_ACCESS_KEY_ID", "bench"),
+                ("AWS_SECRET_ACCESS_KEY", "bench"),
+            ])
+            .arg(format!("--cloud-provider={}", options.provider))
+            .arg(format!("--cloud-config={}", config.display()))
+            .arg(format!("--kubeconfig={}", cluster.file("admin.kubeconfig").display()))
+            .arg(format!("--secure-port={}", 9000 + replica))
+            .arg("--controllers=cloud-node,cloud-node-lifecycle")
+            .args(&options.controller_flags)
+            .stderr(File::create(&log).unwrap())
+            .spawn();
+        Self { child: child.unwrap_or_else(|error| panic!("{}: {error}", options.binary.display())), log }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
+        let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+    }
+
+    /// `VmRSS` for now, or `VmHWM` for the peak.
+    pub fn memory_mib(&self, field: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field));
+        let line = line.unwrap_or_else(|| panic!("the controller exited:\n{}", self.log()));
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
+    /// Waits until its queue of Events has drained too.
+    pub async fn settle(&self) {
+        let mut before = -1.0;
+        while self.cpu_seconds() - before > 0.025 {
+            before = self.cpu_seconds();
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
+    }
+
+    /// Never returns while the process runs.
+    pub async fn crash(&self) {
+        loop {
+            self.memory_mib("VmRSS");
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    pub fn terminate(&self) {
+        assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

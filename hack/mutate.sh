@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Switches off each guard in turn, in a copy of the source, and expects the simulation to catch it.
+# With --check, only makes sure that each guard can still be found.
+# shellcheck disable=SC2016 # The patterns are Rust.
+set -euo pipefail
+# shellcheck source=hack/lib/tools.sh
+. "$(dirname "$0")/lib/tools.sh"
+
+CHECK_ONLY=${1:-}
+COPY=$CACHE/mutant
+survivors=0
+if [ -z "$CHECK_ONLY" ]; then
+  rm -rf "$COPY" && mkdir "$COPY"
+  (cd "$ROOT" && git ls-files -z | xargs -0 cp --parents -t "$COPY")
+fi
+
+# mutate GUARD FILE OLD NEW
+mutate() {
+  local source output
+  source=$(<"$ROOT/$2")
+  [[ $source == *"$3"* ]] || die "$2 no longer holds the guard '$1'"
+  [ -z "$CHECK_ONLY" ] || return 0
+  printf '%s\n' "${source/"$3"/"$4"}" >"$COPY/$2"
+  output=$(cd "$COPY" && CARGO_TARGET_DIR=$TARGET cargo test --locked --workspace --lib no_history_breaks_a_promise 2>&1) || true
+  cp "$ROOT/$2" "$COPY/$2"
+  [[ $output != *"could not compile"* ]] || die "without '$1' the source does not compile: $output"
+  if [[ $output =~ broken\ promise:\ ([^\(]*) ]]; then
+    printf 'caught    %-42s %s\n' "$1" "${BASH_REMATCH[1]}"
+  else
+    printf 'SURVIVED  %s\n' "$1"
+    survivors=$((survivors + 1))
+  fi
+}
+
+lifecycle=src/decisions/lifecycle.rs
+writer=src/nodes/writer.rs
+mutate "the witness" $lifecycle '!is_proven && !sight.has_witness' false
+mutate "the second look" $lifecycle 'still_for.min(sight.steady_for)' 'needed'
+mutate "the kubelet's heartbeat" $lifecycle 'still_for.min(sight.steady_for)' 'sight.steady_for'
+mutate "seen alive while absent" $lifecycle '(lives_elsewhere, Hold' '(false, Hold'
+mutate "a failure is no absence" src/cloud/batch.rs 'self.report(&answers);' \
+  'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } }'
+mutate "a deletion's preconditions" $writer '{"preconditions": guard}' '{}'
+mutate "a deletion's version" $writer '{"preconditions": guard}' '{"preconditions": {"uid": node.uid}}'
+mutate "the version on an edit" $writer 'edit.patch(guard)' 'edit.patch(json!({"uid": node.uid}))'
+mutate "the UID on addresses" $writer '"metadata": {"uid": node.uid}' '"metadata": {}'
+mutate "addresses first" src/decisions/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
+  'Some(addresses) => Some(if self.edit.is_empty() { Write::Addresses(addresses) } else { Write::Edit(&self.edit) }),'
+mutate "an instance has one node" src/controller/claims.rs 'other.name != node.name &&' 'false &&'
+mutate "compare-and-swap on the Lease" src/election/lease.rs 'lease.metadata.name =' \
+  'lease.metadata.resource_version = None; lease.metadata.name ='
+mutate "waiting for the Lease to expire" src/election/lease.rs 'if Instant::now() < expiry' 'if false'
+mutate "no write outlasts the Lease" src/kubernetes/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
+mutate "writes end before a release" src/manager.rs 'fence.close().await;' 'fence.close().now_or_never();'
+mutate "deleting at all" $lifecycle 'plan.delete = true;' ''
+[ "$survivors" = 0 ]

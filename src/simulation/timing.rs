@@ -1,0 +1,153 @@
+//! The promised times and budgets, exactly, with default flags.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    Replica, Simulation, seconds,
+    world::{Power, World},
+};
+use crate::nodes::Ready;
+
+fn is_initialized(name: &str) -> impl Fn(&World) -> bool {
+    move |world| world.node(name).is_some_and(|node| !node.is_uninitialized())
+}
+
+/// A leader, and so many Ready nodes named by their numbers.
+async fn running(nodes: usize, flags: &str) -> (Simulation, Replica) {
+    let simulation = Simulation::new(0);
+    for number in 0..nodes {
+        simulation.world().launch(&number.to_string());
+    }
+    let leader = simulation.start_replica(flags);
+    simulation.run_for(seconds(30)).await;
+    (simulation, leader)
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_before_12() {
+    for phase in 0..10 {
+        let (simulation, _leader) = running(2, "").await;
+        simulation.world().machines[1].power = Power::Off;
+        simulation.run_for(seconds(60) + Duration::from_millis(phase * 503)).await;
+        simulation.world().machines[1].power = Power::Terminated(Instant::now());
+        let taken = simulation.time_until(|world| world.node("1").is_none()).await;
+        assert!((seconds(12)..=seconds(20)).contains(&taken), "{taken:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_delay_is_waited_out_and_no_longer() {
+    let (simulation, _leader) = running(2, "--node-deletion-delay=10m").await;
+    simulation.world().machines[1].power = Power::Terminated(Instant::now() + seconds(3600));
+    simulation.time_until(|world| world.node("1").unwrap().ready == Ready::Unknown).await;
+    let taken = simulation.time_until(|world| world.node("1").is_none()).await;
+    assert!((seconds(599)..=seconds(606)).contains(&taken), "{taken:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_stays_invisible_is_retried_within_10_s_and_its_node_kept() {
+    for presets in [false, true] {
+        let (simulation, _leader) = running(1, "--node-monitor-period=5m").await;
+        {
+            let mut world = simulation.world();
+            let machine = world.launch("late");
+            (machine.presets_provider_id, machine.hidden.end) = (presets, Instant::now() + seconds(600));
+        }
+        assert!(simulation.time_until(is_initialized("late")).await <= seconds(610));
+        let world = simulation.world();
+        let times: Vec<_> = world
+            .lookups
+            .iter()
+            .filter(|(_, names)| names.contains(&"late".into()))
+            .map(|(at, _)| *at)
+            .collect();
+        assert!(times.windows(2).all(|pair| pair[1] - pair[0] <= seconds(10)) && times.len() < 150);
+        assert!(!world.node("late").unwrap().alive_while_absent);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_outage_is_not_taken_for_a_kubelets_silence() {
+    let (simulation, _leader) = running(1, "--leader-elect=false").await;
+    {
+        let mut world = simulation.world();
+        let machine = world.launch("late");
+        (machine.presets_provider_id, machine.hidden.end) = (true, Instant::now() + seconds(90));
+    }
+    simulation.run_for(seconds(3)).await;
+    simulation.world().faults.api_down = Instant::now() + seconds(45);
+    // The kubelet is slower to come back than the controller.
+    simulation.world().machines[1].cut_off_until = Instant::now() + seconds(54);
+    simulation.run_for(seconds(120)).await;
+    assert!(is_initialized("late")(&simulation.world()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_is_working_within_1_s_of_sigterm_with_or_without_a_watch() {
+    for (forbidden, phase) in
+        [false, true].into_iter().flat_map(|forbidden| (0..5).map(move |phase| (forbidden, phase)))
+    {
+        let (simulation, leader) = running(1, "").await;
+        simulation.world().faults.lease_watch_forbidden = forbidden;
+        let _standby = simulation.start_replica("");
+        simulation.run_for(seconds(10) + Duration::from_millis(phase * 430)).await;
+        leader.stop.cancel();
+        simulation.world().launch("next");
+        let taken = simulation.time_until(is_initialized("next")).await;
+        assert!(taken <= seconds(1), "{taken:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_is_working_within_10_s_of_the_api_servers_return() {
+    let long = "--leader-elect-lease-duration=137s --leader-elect-renew-deadline=107s --leader-elect-retry-period=26s";
+    for (flags, outage) in
+        ["", long].into_iter().flat_map(|flags| [3, 11, 60, 601].map(|outage| (flags, outage)))
+    {
+        let (simulation, _leader) = running(1, flags).await;
+        simulation.world().faults.api_down = Instant::now() + seconds(outage);
+        simulation.run_for(seconds(outage)).await;
+        simulation.world().launch("next");
+        let taken = simulation.time_until(is_initialized("next")).await;
+        assert!(taken <= seconds(10), "{taken:?} after {outage} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopped_nodes_share_one_call_a_period_and_a_joining_node_goes_first() {
+    let (simulation, _leader) = running(100, "").await;
+    for index in 0..100 {
+        simulation.world().machines[index].power = Power::Off;
+        simulation.run_for(Duration::from_millis(170)).await;
+    }
+    simulation.run_for(seconds(60)).await;
+    simulation.world().lookups.clear();
+    simulation.run_for(seconds(30)).await;
+    assert_eq!(simulation.world().lookups.iter().map(|(_, names)| names.len()).collect::<Vec<_>>(), [100; 6]);
+
+    // One slow call for the stopped nodes is under way as the new one joins.
+    simulation.world().faults.cloud_slow = Instant::now() + seconds(60);
+    simulation.time_until(|world| world.lookups.len() > 6).await;
+    simulation.world().faults.cloud_slow = Instant::now();
+    simulation.world().launch("next");
+    assert!(simulation.time_until(is_initialized("next")).await <= Duration::from_millis(200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn heartbeats_and_unrelated_changes_cost_no_lookup() {
+    let (simulation, _leader) = running(50, "").await;
+    simulation.world().lookups.clear();
+    for round in 0..20 {
+        for number in 0..50 {
+            simulation.world().edit_node(&number.to_string(), |node| {
+                node["metadata"]["labels"]["round"] = round.to_string().into()
+            });
+        }
+        simulation.run_for(seconds(10)).await;
+    }
+    assert_eq!(simulation.world().lookups.len(), 0);
+    simulation.run_for(seconds(100)).await;
+    assert_eq!(simulation.world().lookups.len(), 1, "the periodic refresh is one call");
+}
