@@ -63,3 +63,17 @@ impl Notice {
         Self { reason, message: printable(message.as_ref()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_reason() {
+        let (_, variants) = include_str!("notice.rs").split_once("pub enum Reason {").unwrap();
+        let reasons: Vec<_> = variants.split('}').next().unwrap().split_whitespace().collect();
+        assert!(reasons.contains(&"Synced,"));
+        for reason in reasons {
+            let row = format!("| `{}` |", reason.trim_end_matches(','));
+            assert!(include_str!("../../docs/troubleshooting.md").contains(&row), "{row}");
+        }
+    }
+}

@@ -64,7 +64,13 @@ impl Simulation {
                 return Err(io::Error::other("connection refused"));
             }
             let limit = if world.random.u8(..10) == 0 { 9 } else { 1 };
-            if lasts(world.faults.api_slow) { world.up_to(limit) } else { Duration::ZERO }
+            if lasts(world.faults.writes_crawl) && call.method == Method::PATCH {
+                seconds(8) + world.up_to(1)
+            } else if lasts(world.faults.api_slow) {
+                world.up_to(limit)
+            } else {
+                Duration::ZERO
+            }
         };
         if delay.is_zero() {
             return self.world().answer(&call);

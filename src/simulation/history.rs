@@ -37,7 +37,7 @@ impl World {
             self.store(&format!("{NODES}/{name}"), None);
         }
         let machine = self.launch(name);
-        machine.booted -= seconds(20);
+        machine.booting_until = Instant::now();
         let successor = machine.id;
         self.heartbeat(successor);
     }
@@ -51,22 +51,29 @@ impl World {
         let is_free = |name: &String| {
             self.machines.iter().all(|machine| machine.name != *name || machine.is_terminated())
         };
-        let names: Vec<_> = (0..6).map(|number| format!("node-{number}")).filter(is_free).collect();
+        let names: Vec<_> = (0..10).map(|number| format!("node-{number}")).filter(is_free).collect();
         let Some(name) = self.random.choice(names) else { return };
         if self.node(&name).is_some() {
             self.store(&format!("{NODES}/{name}"), None);
         }
-        let (kind, presets, late_by) = (self.random.u8(..8), self.random.bool(), self.up_to(90));
+        let (kind, presets, late_by, slow_by) =
+            (self.random.u8(..8), self.random.bool(), self.up_to(90), self.up_to(60));
         // This one's name is the anchor's in another domain, so it matches the anchor until it shows up.
         let lookalike = format!("{ANCHOR}.example");
         let is_lookalike = kind == 0 && self.machines.iter().all(|machine| machine.name != lookalike);
         let machine = self.launch(if is_lookalike { &lookalike } else { &name });
+        machine.booting_until += slow_by;
         machine.in_other_account = kind == 1;
         machine.presets_provider_id = kind == 1 || (presets && !is_lookalike);
         if kind < 4 {
             machine.hidden.end += late_by;
             machine.has_flickered = true;
         }
+    }
+
+    fn join_slowly(&mut self) {
+        self.faults.writes_crawl = Instant::now() + seconds(5);
+        self.join();
     }
 
     fn disturb_a_machine(&mut self) {
@@ -97,7 +104,7 @@ impl World {
 
     fn start_a_fault(&mut self) {
         let (kind, long, short) =
-            (self.random.u8(..9), Instant::now() + self.up_to(90), Instant::now() + self.up_to(30));
+            (self.random.u8(..8), Instant::now() + self.up_to(90), Instant::now() + self.up_to(30));
         let faults = &mut self.faults;
         match kind {
             0 => faults.api_down = short,
@@ -106,8 +113,7 @@ impl World {
             3 | 4 => faults.races = long,
             5 => faults.cloud_down = short,
             6 => faults.cloud_slow = long,
-            7 => faults.wrong_credentials = long,
-            _ => faults.lease_blocked = (self.leader.unwrap_or_default(), long),
+            _ => faults.wrong_credentials = long,
         }
     }
 }
@@ -128,8 +134,18 @@ async fn live_through(seed: u64) -> (usize, Vec<String>) {
         match kind {
             0..5 => simulation.world().join(),
             5..13 => simulation.world().disturb_a_machine(),
-            13..18 => simulation.world().start_a_fault(),
+            13..17 => simulation.world().start_a_fault(),
+            // The leader is cut off from its Lease, and starts a slow write just before its deadline.
+            17 => {
+                let leader = simulation.world().leader.unwrap_or_default();
+                simulation.world().faults.lease_blocked = (leader, Instant::now() + seconds(30));
+                simulation.run_for(seconds(7)).await;
+                simulation.world().join_slowly();
+            }
+            // The leader is stopped or killed in mid-write.
             _ => {
+                simulation.world().join_slowly();
+                simulation.run_for(seconds(2)).await;
                 let leader = simulation.world().leader;
                 let place = replicas.iter().position(|replica| Some(replica.number) == leader).unwrap_or(0);
                 let old = std::mem::replace(&mut replicas[place], simulation.start_replica(FLAGS));

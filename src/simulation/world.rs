@@ -33,7 +33,8 @@ pub struct Machine {
     pub cut_off_until: Instant,
     /// Until then its lookups fail, as on a page that breaks.
     pub failing_until: Instant,
-    pub booted: Instant,
+    /// Until then its kubelet reports that it is not Ready.
+    pub booting_until: Instant,
     pub last_heartbeat: Option<Instant>,
 }
 
@@ -42,6 +43,8 @@ pub struct Faults {
     pub api_down: Instant,
     pub api_slow: Instant,
     pub api_flaky: Instant,
+    /// Writes to nodes take almost their whole deadline.
+    pub writes_crawl: Instant,
     pub races: Instant,
     pub cloud_down: Instant,
     pub cloud_slow: Instant,
@@ -102,6 +105,7 @@ impl World {
             api_down: now,
             api_slow: now,
             api_flaky: now,
+            writes_crawl: now,
             races: now,
             cloud_down: now,
             cloud_slow: now,
@@ -146,7 +150,7 @@ impl World {
             presets_provider_id: false,
             cut_off_until: now,
             failing_until: now,
-            booted: now,
+            booting_until: now + seconds(20),
             last_heartbeat: None,
         })
     }
@@ -228,7 +232,7 @@ impl World {
         let machine = &mut self.machines[index];
         let is_first = machine.last_heartbeat.replace(Instant::now()).is_none();
         let (name, path) = (machine.name.clone(), format!("{NODES}/{}", machine.name));
-        let ready = if machine.booted.elapsed() < seconds(20) { Ready::False } else { Ready::True };
+        let ready = if lasts(machine.booting_until) { Ready::False } else { Ready::True };
         // A kubelet registers only as it starts.
         if is_first && !self.objects.contains_key(&path) {
             let node = json!({
