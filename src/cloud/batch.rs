@@ -8,7 +8,10 @@ use std::{
 };
 
 use ccm_provider::{Answer, Detail, Evidence, Provider, Query};
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, oneshot},
+    time::timeout,
+};
 
 use super::Cloud;
 use crate::{
@@ -33,6 +36,8 @@ pub struct Reply {
     pub answer: Answer,
     /// Whether the same call found some node's instance by its providerID.
     pub has_witness: bool,
+    /// Keep this until the answer has been acted on.
+    pub place: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Batcher {
@@ -43,7 +48,7 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub async fn answer(self: Arc<Self>, requests: Vec<Request>) {
+    pub async fn answer(self: Arc<Self>, requests: Vec<Request>, mut places: Option<OwnedSemaphorePermit>) {
         let Some(provider) = self.cloud.current() else { return };
         let mut queries: Vec<_> =
             requests.iter().map(|request| query(&request.node, request.detail)).collect();
@@ -69,7 +74,8 @@ impl Batcher {
             slot.set_found(is_found(answer));
         }
         for (request, answer) in requests.into_iter().zip(answers) {
-            let _ = request.reply.send(Reply { answer, has_witness });
+            let place = places.as_mut().and_then(|places| places.split(1));
+            let _ = request.reply.send(Reply { answer, has_witness, place });
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use ccm_provider::{Answer, Detail};
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{Semaphore, mpsc, oneshot},
     task::JoinSet,
     time::{Instant, sleep_until},
 };
@@ -25,6 +25,8 @@ use crate::{
 /// As many values as one EC2 filter takes.
 const BATCH_SIZE: usize = 200;
 const BATCHES_AT_ONCE: usize = 3;
+/// Lookups run only this far ahead of writes, so that answers neither pile up nor grow old.
+const ANSWERS_AT_ONCE: usize = 2 * BATCH_SIZE;
 /// Long enough for nodes that were woken together to arrive together.
 const WAIT_WHEN_IDLE: Duration = Duration::from_millis(2);
 /// While a call is under way the next batch fills up, but a slow call holds nobody for long.
@@ -59,14 +61,18 @@ impl Lookups {
         if let Some(lane) = self.0.get(lane as usize) {
             let _ = lane.send(Request { node, detail, wants_witness, reply });
         }
-        let crashed =
-            |_| Reply { answer: Answer::Failed("the provider gave no answer".into()), has_witness: false };
+        let crashed = |_| Reply {
+            answer: Answer::Failed("the provider gave no answer".into()),
+            has_witness: false,
+            place: None,
+        };
         answered.await.unwrap_or_else(crashed)
     }
 }
 
 async fn serve(batcher: Arc<Batcher>, mut requests: mpsc::UnboundedReceiver<Request>) -> Infallible {
     let mut running = JoinSet::new();
+    let places = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
     let mut batch = Vec::new();
     let mut opened = Instant::now();
     loop {
@@ -83,7 +89,8 @@ async fn serve(batcher: Arc<Batcher>, mut requests: mpsc::UnboundedReceiver<Requ
                 batch.push(request);
             }
             () = sleep_until(if is_full { opened } else { opened + wait }), if may_send => {
-                running.spawn(batcher.clone().answer(std::mem::take(&mut batch)));
+                let places = places.clone().acquire_many_owned(batch.len() as u32).await.ok();
+                running.spawn(batcher.clone().answer(std::mem::take(&mut batch), places));
             }
             else => return std::future::pending().await,
         }

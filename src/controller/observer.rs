@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use ccm_provider::Detail;
 use serde_json::Value;
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::Instant,
+};
 
 use crate::{
     cloud::{Lane, Lookups},
@@ -26,6 +29,7 @@ impl Observer {
         Self { lookups, api, lease_turns: Semaphore::new(LEASE_READS_AT_ONCE) }
     }
 
+    /// Further lookups wait for the permit, so keep it until the sight has been acted on.
     pub async fn look(
         &self,
         node: &Arc<Node>,
@@ -33,7 +37,7 @@ impl Observer {
         detail: Detail,
         vigil: &mut Vigil,
         policy: &Policy,
-    ) -> Sight {
+    ) -> (Sight, Option<OwnedSemaphorePermit>) {
         let asked = Instant::now();
         let reply = self.lookups.ask(lane, node.clone(), detail, vigil.suspects_gone()).await;
         let steady_for = vigil.note_answer(&reply.answer, asked, Instant::now());
@@ -43,7 +47,10 @@ impl Observer {
             false => Pulse::NotRead,
         };
         tracing::debug!(node = node.name, answer = ?reply.answer, ?pulse, "looked up");
-        Sight { answer: reply.answer, detail, has_witness: reply.has_witness, steady_for, pulse }
+        (
+            Sight { answer: reply.answer, detail, has_witness: reply.has_witness, steady_for, pulse },
+            reply.place,
+        )
     }
 
     async fn pulse(&self, node: &Node, vigil: &mut Vigil) -> Pulse {

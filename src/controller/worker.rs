@@ -108,7 +108,7 @@ impl Worker {
             self.refresh_at = Instant::now();
         }
         let is_due = has_news || self.look_at <= Instant::now();
-        if node.ready == Ready::True && !self.carry_out(&node, None).await {
+        if node.ready == Ready::True && !Box::pin(self.carry_out(&node, None)).await {
             self.look_at = self.look_at.min(term.schedule.time_of(Next::Retry));
         }
         if is_due {
@@ -159,7 +159,7 @@ impl Worker {
         };
         // Changes during the lookup woke `recovery`, and must still be seen by the main loop.
         slot.wake();
-        let Some(sight) = sight else { return };
+        let Some((sight, _place)) = sight else { return };
         self.handled = Some(node.clone());
 
         let is_answer = !matches!(sight.answer, Answer::Failed(_));
@@ -167,7 +167,7 @@ impl Worker {
             slot.set_found(matches!(sight.answer, Answer::Found(_)));
         }
         self.look_at = term.schedule.next_refresh();
-        let is_done = self.carry_out(&node, Some(&sight)).await;
+        let is_done = Box::pin(self.carry_out(&node, Some(&sight))).await;
         if !is_done {
             self.look_at = self.look_at.min(term.schedule.time_of(Next::Retry));
             return;
@@ -203,6 +203,7 @@ impl Worker {
                 return is_done;
             };
             if turn.is_none() {
+                drop(plan);
                 turn = Some(term.write_turns.acquire().await);
                 continue;
             }

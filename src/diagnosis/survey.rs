@@ -115,7 +115,7 @@ impl Survey {
         let Context { policy, store, .. } = &*self.context;
         let (started, mut vigil) = (Instant::now(), Vigil::default());
         loop {
-            let sight = observer.look(&node, Lane::Monitoring, Detail::Full, &mut vigil, policy).await;
+            let (sight, _) = observer.look(&node, Lane::Monitoring, Detail::Full, &mut vigil, policy).await;
             let rival = rival(&node, &sight.answer, &*self.provider, store);
             let plan = decide(
                 Facts { node: &node, sight: Some(&sight), rival: rival.as_deref(), was_initialized: false },

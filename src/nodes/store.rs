@@ -157,7 +157,7 @@ impl Inner {
         Some((self.provider.as_ref()?.instance_id(node.provider_id.as_ref()?)?, node.name.clone()))
     }
 
-    fn put(&mut self, node: Node) {
+    fn put(&mut self, mut node: Node) {
         let known = self.get(&node.name).filter(|known| known.uid == node.uid);
         match &known {
             Some(known) if known.provider_id == node.provider_id => {}
@@ -172,8 +172,9 @@ impl Inner {
         }
 
         if let Some((known, slot)) = known.zip(self.slots.get(&node.name)) {
-            let is_heartbeat =
-                node == Node { resource_version: node.resource_version.clone(), ..(*known).clone() };
+            let version = std::mem::replace(&mut node.resource_version, known.resource_version.clone());
+            let is_heartbeat = node == *known;
+            node.resource_version = version;
             *lock(&slot.node) = Some(Arc::new(node));
             if !is_heartbeat {
                 slot.wake();

@@ -16,7 +16,7 @@ use super::{Node, Store};
 use crate::logging::Outage;
 
 /// A page is held three times over while it is decoded, at some 10 KiB a node.
-const PAGE_SIZE: u32 = 200;
+const PAGE_SIZE: u32 = 100;
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// Also how long a connection that died without a word can hide changes.
 const WATCH_SECONDS: u32 = 30;

@@ -1,14 +1,12 @@
 //! A Node as the API server sends it. Fields that are not named here, images and managed fields
 //! above all, are skipped without being built.
 
-use std::collections::BTreeMap;
-
 use ccm_provider::Address;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, de::IntoDeserializer};
 
-use super::{Node, Ready};
+use super::{Labels, Node, Ready};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -26,7 +24,7 @@ struct Metadata {
     resource_version: String,
     creation_timestamp: Option<Timestamp>,
     deletion_timestamp: Option<String>,
-    labels: BTreeMap<String, String>,
+    labels: Labels,
     annotations: Annotations,
 }
 
@@ -61,8 +59,19 @@ struct Status {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Condition {
-    r#type: String,
-    status: String,
+    r#type: Word,
+    status: Word,
+}
+
+/// The words in a condition that matter.
+#[derive(Default, PartialEq, Deserialize)]
+enum Word {
+    Ready,
+    True,
+    Unknown,
+    #[default]
+    #[serde(other)]
+    Other,
 }
 
 /// The API server accepts any type, and one odd node must not fail the whole list.
@@ -82,7 +91,7 @@ struct NodeInfo {
 
 impl From<WireNode> for Node {
     fn from(WireNode { metadata, mut spec, status }: WireNode) -> Self {
-        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        let ready = status.conditions.iter().find(|condition| condition.r#type == Word::Ready);
         let is_on =
             |annotation: Option<String>| annotation.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
         let mut addresses: Vec<_> = status.addresses.into_iter().filter_map(WireAddress::known).collect();
@@ -96,14 +105,14 @@ impl From<WireNode> for Node {
             deleting: metadata.deletion_timestamp.is_some(),
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
             taints: spec.taints,
-            labels: metadata.labels.into_iter().collect(),
+            labels: metadata.labels,
             provided_ip: metadata.annotations.provided_ip,
             keep: is_on(metadata.annotations.keep),
             alive_while_absent: is_on(metadata.annotations.alive_while_absent),
             kubelet_addresses: is_on(metadata.annotations.kubelet_addresses),
-            ready: match ready.map(|condition| condition.status.as_str()) {
-                Some("True") => Ready::True,
-                Some("Unknown") => Ready::Unknown,
+            ready: match ready.map(|condition| &condition.status) {
+                Some(Word::True) => Ready::True,
+                Some(Word::Unknown) => Ready::Unknown,
                 _ => Ready::False,
             },
             addresses,

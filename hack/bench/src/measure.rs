@@ -19,7 +19,7 @@ const STOPPED: u32 = 100;
 pub async fn run(options: &Options) {
     println!("{}: {} nodes, {} unrelated instances", options.provider, options.nodes, options.unrelated);
     let cloud = Cloud::start(&options.provider, options.nodes + LONE_JOINS + 1 + options.unrelated).await;
-    let mut samples: [Vec<f64>; 6] = Default::default();
+    let mut samples: [Vec<f64>; 7] = Default::default();
     for run in 1..=options.runs {
         let floor = floor(options, &cloud).await;
         let (cluster, mut progress) = prepare(options, &cloud).await;
@@ -33,7 +33,15 @@ pub async fn run(options: &Options) {
         let seconds = start.elapsed().as_secs_f64();
         controller.settle().await;
         let (calls, memory) = (cloud.take_call_count() as f64, controller.memory_mib("VmHWM"));
-        let figures = [floor, seconds, seconds / floor, calls, memory, controller.cpu_seconds()];
+        let figures = [
+            floor,
+            seconds,
+            seconds / floor,
+            calls,
+            memory,
+            controller.memory_mib("RssFile"),
+            controller.cpu_seconds(),
+        ];
         samples.iter_mut().zip(figures).for_each(|(all, figure)| all.push(figure));
 
         if run == options.runs {
@@ -43,6 +51,7 @@ pub async fn run(options: &Options) {
                 "× floor",
                 "cloud calls",
                 "peak memory, MiB",
+                "  of which mapped files",
                 "CPU, s",
             ];
             names.iter().zip(&mut samples).for_each(|(name, all)| report(name, all));
