@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Switches off each guard in turn, in a copy of the source, and expects the simulation to catch it.
 # With --check, only makes sure that each guard can still be found.
-# shellcheck disable=SC2016 # The patterns are Rust.
 set -euo pipefail
 # shellcheck source=hack/lib/tools.sh
 . "$(dirname "$0")/lib/tools.sh"
@@ -21,7 +20,9 @@ mutate() {
   [[ $source == *"$3"* ]] || die "$2 no longer holds the guard '$1'"
   [ -z "$CHECK_ONLY" ] || return 0
   printf '%s\n' "${source/"$3"/"$4"}" >"$COPY/$2"
-  output=$(cd "$COPY" && CARGO_TARGET_DIR=$TARGET cargo test --locked --workspace --lib no_history_breaks_a_promise 2>&1) || true
+  # Another profile gives a mutant other file names, so that cargo never takes it for the real source.
+  output=$(cd "$COPY" && CARGO_TARGET_DIR=$TARGET cargo test --locked --workspace --lib \
+    --config profile.test.package.ccm-rs.debug=0 no_history_breaks_a_promise 2>&1) || true
   cp "$ROOT/$2" "$COPY/$2"
   [[ $output != *"could not compile"* ]] || die "without '$1' the source does not compile: $output"
   if [[ $output =~ broken\ promise:\ ([^\(]*) ]]; then

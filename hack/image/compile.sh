@@ -4,15 +4,17 @@
 #   compile.sh amd64|arm64 CACHE_FOLDER ROOT_FOLDER
 set -euo pipefail
 
-case $1 in
+# Some builders leave the architecture empty unless one was asked for.
+architecture=${1:-$(dpkg --print-architecture)}
+case $architecture in
   amd64) cpu=x86_64 ;;
   arm64) cpu=aarch64 ;;
-  *) echo "cannot build for the architecture '$1'" >&2 && exit 1 ;;
+  *) echo "cannot build for the architecture '$architecture'" >&2 && exit 1 ;;
 esac
 target=$cpu-unknown-linux-gnu
 if [ "$cpu" != "$(uname -m)" ]; then
   apt-get update
-  apt-get install --yes "crossbuild-essential-$1"
+  apt-get install --yes "crossbuild-essential-$architecture"
   rustup target add "$target"
 fi
 

@@ -26,7 +26,7 @@ isolate() {
   # With no name server, no registry can be reached even by accident.
   mount --bind /dev/null /etc/resolv.conf
   mount -t tmpfs tmpfs /sys/fs/cgroup
-  for controller in $(cut -d: -f2 /proc/self/cgroup | grep -v -e '^$' -e ^name=); do
+  cut -d: -f2 /proc/self/cgroup | grep -v -e '^$' -e ^name= | while read -r controller; do
     mkdir "/sys/fs/cgroup/$controller"
     mount -t cgroup -o "$controller" cgroup "/sys/fs/cgroup/$controller"
   done

@@ -56,7 +56,7 @@ start() {
   "$VENV/bin/python" "$HERE/configure.py" "$LAB" "$PORT"
   # Python compiles these services' code at their first start, and keeps that in the cache.
   export PYTHONPYCACHEPREFIX=$CACHE/python/compiled PYTHONPATH=$HERE:$LAB/etc TMPDIR=$LAB/data NO_PROXY=127.0.0.1
-  export OS_{KEYSTONE,PLACEMENT,GLANCE,NOVA,NEUTRON}_CONFIG_DIR=$LAB/etc OS_NEUTRON_CONFIG_FILES=neutron.conf
+  export OS_{KEYSTONE,PLACEMENT,GLANCE,NOVA,NEUTRON}_CONFIG_DIR="$LAB/etc" OS_NEUTRON_CONFIG_FILES=neutron.conf
   export OS_NOVA_DISABLE_EVENTLET_PATCHING=true
 
   create_databases >>"$LAB/databases.log" 2>&1 &

@@ -79,6 +79,9 @@ fn load(setup: &mut Setup, name: Option<String>, given: Option<String>) -> Resul
         setup.warn(format!("{} does not exist, so {} is used", given.display(), path.display()));
     }
 
+    if clouds.is_empty() {
+        return Err(SetupError::invalid(format!("{} has no entry under `clouds:`", path.display())));
+    }
     let names = clouds.keys().cloned().collect::<Vec<_>>().join(", ");
     let only = clouds.keys().next().filter(|_| clouds.len() == 1).cloned();
     let name = name.or_else(|| setup.env("OS_CLOUD")).or(only).unwrap_or_default();

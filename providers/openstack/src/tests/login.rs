@@ -139,6 +139,7 @@ async fn mistakes_are_named_together_and_without_secrets() {
 
     let with_yaml = "[Global]\nuse-clouds=true\nclouds-file=@/clouds.yaml";
     assert!(problems(with_yaml, "clouds:\n  a:\n    auth: hunter2\n").await[0].contains("clouds.yaml:3:"));
+    assert!(problems(with_yaml, "").await[0].contains("no entry under"));
     assert!(problems(with_yaml, "clouds: {a: {}, b: {}}").await[0].ends_with("one of: a, b"));
 }
 
