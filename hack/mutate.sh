@@ -8,9 +8,17 @@ set -euo pipefail
 CHECK_ONLY=${1:-}
 COPY=$CACHE/mutant
 survivors=0
+
+# Another profile gives a mutant other file names, so that cargo never takes it for the real source.
+simulate() {
+  (cd "$COPY" && CARGO_TARGET_DIR=$TARGET cargo test --locked --workspace --lib \
+    --config profile.test.package.ccm-rs.debug=0 no_history_breaks_a_promise 2>&1)
+}
+
 if [ -z "$CHECK_ONLY" ]; then
   rm -rf "$COPY" && mkdir "$COPY"
   (cd "$ROOT" && git ls-files -z | xargs -0 cp --parents -t "$COPY")
+  simulate >/dev/null || die "the simulation fails with every guard in place"
 fi
 
 # mutate GUARD FILE OLD NEW
@@ -20,9 +28,7 @@ mutate() {
   [[ $source == *"$3"* ]] || die "$2 no longer holds the guard '$1'"
   [ -z "$CHECK_ONLY" ] || return 0
   printf '%s\n' "${source/"$3"/"$4"}" >"$COPY/$2"
-  # Another profile gives a mutant other file names, so that cargo never takes it for the real source.
-  output=$(cd "$COPY" && CARGO_TARGET_DIR=$TARGET cargo test --locked --workspace --lib \
-    --config profile.test.package.ccm-rs.debug=0 no_history_breaks_a_promise 2>&1) || true
+  output=$(simulate) || true
   cp "$ROOT/$2" "$COPY/$2"
   [[ $output != *"could not compile"* ]] || die "without '$1' the source does not compile: $output"
   if [[ $output =~ broken\ promise:\ ([^\(]*) ]]; then

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ccm_provider::Detail;
+use ccm_provider::{Answer, Detail};
 use serde_json::Value;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -39,18 +39,24 @@ impl Observer {
         policy: &Policy,
     ) -> (Sight, Option<OwnedSemaphorePermit>) {
         let asked = Instant::now();
-        let reply = self.lookups.ask(lane, node.clone(), detail, vigil.suspects_gone()).await;
-        let steady_for = vigil.note_answer(&reply.answer, asked, Instant::now());
+        let mut reply = self.lookups.ask(lane, node.clone(), detail, vigil.suspects_gone()).await;
+        // Witnesses cost lookups, so they are called only once there is an absence to vouch for.
+        let is_new_absence = matches!(reply.answer, Answer::Absent(_)) && !vigil.suspects_gone();
+        if is_new_absence && !reply.has_witness && needs_heartbeat(node, &reply.answer, policy) {
+            drop(reply);
+            reply = self.lookups.ask(Lane::Monitoring, node.clone(), detail, true).await;
+        }
+        let answered = Instant::now();
+        let steady_for = vigil.note_answer(&reply.answer, asked, answered);
+        let is_answer = !matches!(reply.answer, Answer::Failed(_));
+        let has_witness = is_answer && vigil.note_witness(reply.has_witness, asked, answered);
         // The heartbeat is read last, so that a kubelet which came back during the lookup is seen.
         let pulse = match needs_heartbeat(node, &reply.answer, policy) {
             true => Box::pin(self.pulse(node, vigil)).await,
             false => Pulse::NotRead,
         };
         tracing::debug!(node = node.name, answer = ?reply.answer, ?pulse, "looked up");
-        (
-            Sight { answer: reply.answer, detail, has_witness: reply.has_witness, steady_for, pulse },
-            reply.place,
-        )
+        (Sight { answer: reply.answer, detail, has_witness, steady_for, pulse }, reply.place)
     }
 
     async fn pulse(&self, node: &Node, vigil: &mut Vigil) -> Pulse {

@@ -5,14 +5,15 @@ use std::time::Duration;
 use ccm_provider::{Answer, Instance, State};
 use k8s_openapi::api::core::v1::Taint;
 
-use super::{Next, Plan, Policy, Pulse, Sight, sight::LEASE_DURATION};
+use super::{
+    Next, Plan, Policy, Pulse, Sight,
+    sight::{LEASE_DURATION, SECOND_LOOK_AFTER},
+};
 use crate::{
     events::Reason,
     nodes::{Node, Ready, keys},
 };
 
-/// A node that is `Unknown` has already missed its heartbeats, so one more period settles it.
-const SILENCE_WHEN_UNKNOWN: Duration = Duration::from_secs(12);
 /// Longer than a dying kubelet outlives its instance.
 const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
 /// After this, a state that waits for an operator is looked at only once a minute.
@@ -240,10 +241,10 @@ fn kubelet(node: &Node, sight: &Sight) -> Kubelet {
     let needed = match node.ready {
         Ready::True => return Kubelet::Alive,
         Ready::False => LEASE_DURATION,
-        Ready::Unknown => SILENCE_WHEN_UNKNOWN,
+        Ready::Unknown => SECOND_LOOK_AFTER,
     };
     match &sight.pulse {
-        Pulse::NotRead => Kubelet::Undecided(SILENCE_WHEN_UNKNOWN),
+        Pulse::NotRead => Kubelet::Undecided(SECOND_LOOK_AFTER),
         Pulse::Unreadable(_) => Kubelet::Unreadable,
         // The cloud's answers must span the same wait as the Lease's silence.
         &Pulse::Read { still_for, renewed_lately, .. } => {
@@ -251,7 +252,7 @@ fn kubelet(node: &Node, sight: &Sight) -> Kubelet {
                 Duration::ZERO => Kubelet::Silent,
                 _ if renewed_lately => Kubelet::Alive,
                 // A longer wait would be too coarse to show a heartbeat.
-                wait => Kubelet::Undecided(wait.min(SILENCE_WHEN_UNKNOWN)),
+                wait => Kubelet::Undecided(wait.min(SECOND_LOOK_AFTER)),
             }
         }
     }

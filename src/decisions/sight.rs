@@ -11,10 +11,14 @@ use crate::nodes::{Node, Ready};
 /// A kubelet renews its Lease every 10 s, and is given up on after 40 s.
 pub const LEASE_DURATION: Duration = Duration::from_secs(40);
 
+/// A node that is `Unknown` has already missed its heartbeats, so one more period settles it.
+pub const SECOND_LOOK_AFTER: Duration = Duration::from_secs(12);
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sight {
     pub answer: Answer,
     pub detail: Detail,
+    /// Whether witnesses have vouched for every answer in the last [`SECOND_LOOK_AFTER`] or more.
     pub has_witness: bool,
     /// From the first answer that the instance is gone, or off, to this question.
     pub steady_for: Duration,
@@ -55,6 +59,7 @@ impl Sight {
 pub struct Vigil {
     since: Option<(Trouble, Instant)>,
     lease: Option<LeaseReads>,
+    witnessed_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,9 +95,16 @@ impl Vigil {
             _ => None,
         };
         if self.since.map(|(known, _)| known) != trouble {
-            *self = Self { since: trouble.map(|trouble| (trouble, answered)), lease: None };
+            *self = Self { since: trouble.map(|trouble| (trouble, answered)), ..Self::default() };
         }
         self.since.map_or(Duration::ZERO, |(_, since)| asked.saturating_duration_since(since))
+    }
+
+    /// Notes whether an answer had a witness, and returns [`Sight::has_witness`]. Answers without
+    /// one may have come from the wrong account, and must not be the first of the two that agree.
+    pub fn note_witness(&mut self, has_witness: bool, asked: Instant, answered: Instant) -> bool {
+        self.witnessed_since = has_witness.then(|| self.witnessed_since.unwrap_or(answered));
+        self.witnessed_since.is_some_and(|since| asked >= since + SECOND_LOOK_AFTER)
     }
 
     /// Silence starts to count anew: an API server that we could not reach, the kubelet could not either.

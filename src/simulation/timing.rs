@@ -85,6 +85,19 @@ async fn an_api_outage_is_not_taken_for_a_kubelets_silence() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn answers_from_the_wrong_account_do_not_second_one_wrong_answer() {
+    for wrong_for in [42, 100] {
+        let (simulation, _leader) = running(2, "").await;
+        let corrected = Instant::now() + seconds(wrong_for);
+        simulation.world().faults.wrong_credentials = corrected;
+        simulation.world().machines[1].cut_off_until = corrected + seconds(60);
+        simulation.world().machines[1].hidden = corrected..corrected + seconds(11);
+        simulation.run_for(seconds(200)).await;
+        assert_eq!(simulation.world().deletions, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_standby_is_working_within_1_s_of_sigterm_with_or_without_a_watch() {
     for (forbidden, phase) in
         [false, true].into_iter().flat_map(|forbidden| (0..5).map(move |phase| (forbidden, phase)))
