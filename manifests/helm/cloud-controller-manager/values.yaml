@@ -81,7 +81,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-# Enough for 5,000 nodes: see docs/performance.md. There is no limit, so that a larger cluster is
+# The memory covers 5,000 nodes: see docs/performance.md. There is no limit, so that growth is
 # never what kills its own controller.
 resources:
   requests:
