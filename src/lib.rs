@@ -18,7 +18,6 @@ mod nodes;
 mod serving;
 #[cfg(test)]
 mod simulation;
-mod sync;
 mod text;
 
 use std::{fs::OpenOptions, io::Write, process::ExitCode, sync::Arc};
@@ -49,9 +48,7 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
     let chosen: Option<Arc<dyn Factory>> = chosen.map(Arc::from);
     let outcome = match (&options.command, chosen) {
         (Command::Run, Some(factory)) => manager::run(&options, factory).await.map(|()| ExitCode::SUCCESS),
-        (Command::Run, None) => {
-            Err(vec![format!("--cloud-provider is required: one of {}", names.join(", "))])
-        }
+        (Command::Run, None) => Err(vec![flags::provider_required(&names)]),
         (Command::Doctor(format), factory) => diagnosis::doctor(&options, factory, *format).await,
         (Command::Explain(node, format), factory) => {
             diagnosis::explain(&options, factory, node, *format).await

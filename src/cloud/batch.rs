@@ -3,11 +3,12 @@
 use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use ccm_provider::{Answer, Detail, Evidence, Provider, Query};
+use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot},
     time::timeout,
@@ -19,7 +20,6 @@ use crate::{
     logging::Outage,
     metrics::Metrics,
     nodes::{Node, Ready, Slot, Store},
-    sync::lock,
 };
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -104,9 +104,9 @@ impl Batcher {
         let mut failures = answers.iter().filter(|answer| matches!(answer, Answer::Failed(_)));
         match failures.next() {
             Some(first) => {
-                lock(&self.outage).report(&format!("no answer for {} nodes", failures.count() + 1), first)
+                self.outage.lock().report(&format!("no answer for {} nodes", failures.count() + 1), first)
             }
-            None => lock(&self.outage).end_if_quiet("cloud lookups work again"),
+            None => self.outage.lock().end_if_quiet("cloud lookups work again"),
         }
     }
 }

@@ -1,10 +1,6 @@
 //! Gathers single lookups into batches, without making a lone one wait.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use ccm_provider::{Answer, Detail};
 use tokio::{
@@ -49,7 +45,7 @@ impl Lookups {
         store: Arc<Store>,
         metrics: Arc<Metrics>,
     ) -> (Self, impl Future<Output = Infallible>) {
-        let batcher = Arc::new(Batcher { cloud, store, metrics, outage: Mutex::default() });
+        let batcher = Arc::new(Batcher { cloud, store, metrics, outage: Default::default() });
         let [(a, joining), (b, monitoring), (c, refreshing)] = [(); 3].map(|()| mpsc::unbounded_channel());
         let lanes =
             [joining, monitoring, refreshing].map(|requests| Box::pin(serve(batcher.clone(), requests)));

@@ -2,15 +2,13 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use ccm_provider::{Answer, Provider};
+use parking_lot::Mutex;
 
-use crate::{
-    nodes::{Node, Store},
-    sync::lock,
-};
+use crate::nodes::{Node, Store};
 
 /// The instance that a node could be tied to now, unless it is past that.
 pub fn courted(node: &Node, answer: &Answer, provider: &dyn Provider) -> Option<String> {
@@ -45,7 +43,7 @@ pub struct Claim {
 impl Claims {
     /// Fails with the name of the node that came first.
     pub fn claim(&self, instance_id: String, node: &str) -> Result<Claim, String> {
-        match lock(&self.0).entry(instance_id.clone()) {
+        match self.0.lock().entry(instance_id.clone()) {
             Entry::Occupied(first) => Err(first.get().clone()),
             Entry::Vacant(free) => {
                 free.insert(node.into());
@@ -57,6 +55,6 @@ impl Claims {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        lock(&self.claims.0).remove(&self.instance_id);
+        self.claims.0.lock().remove(&self.instance_id);
     }
 }

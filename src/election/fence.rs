@@ -1,17 +1,13 @@
 //! The check that every write passes. It reads the clock itself, since a process that was frozen
 //! may run a write before it runs the timer that ends its term.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
     sync::{RwLock, RwLockReadGuard},
     time::Instant,
 };
-
-use crate::sync::lock;
 
 #[derive(Clone, Debug)]
 pub struct Fence(Arc<Inner>);
@@ -46,7 +42,7 @@ impl Fence {
     }
 
     pub(super) fn lease(&self, deadline: Instant, expiry: Instant) {
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         if !matches!(*state, State::Closed) {
             *state = State::Leased { deadline, expiry };
         }
@@ -55,7 +51,7 @@ impl Fence {
     pub async fn pass(&self) -> Option<Pass<'_>> {
         let under_way = self.0.writes_under_way.read().await;
         let now = Instant::now();
-        let time_left = match *lock(&self.0.state) {
+        let time_left = match *self.0.state.lock() {
             State::Open => Duration::MAX,
             State::Leased { deadline, expiry } if now < deadline => expiry - now,
             State::Leased { .. } | State::Closed => return None,
@@ -65,7 +61,7 @@ impl Fence {
 
     /// Refuses further writes, and returns when those under way have ended.
     pub async fn close(&self) {
-        *lock(&self.0.state) = State::Closed;
+        *self.0.state.lock() = State::Closed;
         drop(self.0.writes_under_way.write().await);
     }
 }

@@ -4,13 +4,13 @@
 use std::{
     collections::{HashMap, VecDeque},
     convert::Infallible,
-    sync::Mutex,
     time::Duration,
 };
 
 use ccm_provider::Backoff;
 use http::Method;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
@@ -20,7 +20,6 @@ use crate::{
     kubernetes::{ApiError, Call},
     logging::Outage,
     nodes::{Node, Writer},
-    sync::lock,
 };
 
 /// For Warnings and for the rest, each. When a queue is full its oldest entry is dropped.
@@ -79,7 +78,8 @@ impl Recorder {
 
     pub fn queue(&self, subject: Subject, notice: Notice) {
         if !self.dry_run {
-            let mut queue = lock(if notice.reason.is_warning() { &self.warnings } else { &self.others });
+            let mut queue =
+                if notice.reason.is_warning() { self.warnings.lock() } else { self.others.lock() };
             if queue.len() == QUEUE_LENGTH {
                 queue.pop_front();
             }
@@ -93,7 +93,7 @@ impl Recorder {
         let mut counts = HashMap::new();
         let mut outage = Outage::default();
         loop {
-            let next = lock(&self.warnings).pop_front().or_else(|| lock(&self.others).pop_front());
+            let next = self.warnings.lock().pop_front().or_else(|| self.others.lock().pop_front());
             let Some(entry) = next else {
                 self.filled.notified().await;
                 continue;

@@ -11,7 +11,7 @@ mod table;
 mod tests;
 mod values;
 
-pub use options::{Command, Options};
+pub use options::{Command, Options, provider_required};
 
 #[derive(Debug)]
 pub enum Request {

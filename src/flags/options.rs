@@ -107,7 +107,7 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
             "--cloud-provider=external belongs on the kubelet. Here, name the cloud: one of {choices}"
         )),
         None if !matches!(command, Command::Doctor(_)) => {
-            given.problems.push(format!("--cloud-provider is required: one of {choices}"));
+            given.problems.push(provider_required(providers));
         }
         _ => drop(given.choice("cloud-provider", providers)),
     }
@@ -116,6 +116,10 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
         config: given.text("cloud-config").map(PathBuf::from),
         user_agents: given.list("user-agent"),
     }
+}
+
+pub fn provider_required(providers: &[&str]) -> String {
+    format!("--cloud-provider is required: one of {}", providers.join(", "))
 }
 
 fn selector(given: &mut Given) -> Selector {

@@ -1,15 +1,16 @@
 //! Paces the calls that grow with the number of nodes. The Lease's renewal does not pass through
 //! here, so that no burst can starve it.
 
-use std::{sync::Mutex, time::Duration};
+use std::time::Duration;
 
 use ccm_provider::Cooldown;
 use kube::Client;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::{ApiError, ApiOptions, Call, DEADLINE};
-use crate::{election::Fence, sync::lock};
+use crate::election::Fence;
 
 const TRIES_WHEN_THROTTLED: usize = 5;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -80,7 +81,7 @@ impl TokenBucket {
     /// Takes a token, and says when it may be used.
     fn reserve(&self) -> Instant {
         let now = Instant::now();
-        let mut full_at = lock(&self.full_at);
+        let mut full_at = self.full_at.lock();
         let backlog = full_at.saturating_duration_since(now);
         *full_at = now + backlog + self.interval;
         now + backlog.saturating_sub(self.allowance)
@@ -98,8 +99,8 @@ mod tests {
         let (start, times) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
         let seen = times.clone();
         let server = tower::service_fn(move |_| {
-            lock(&seen).push(start.elapsed().as_millis());
-            let status = if lock(&seen).len() <= throttled { 429 } else { 200 };
+            seen.lock().push(start.elapsed().as_millis());
+            let status = if seen.lock().len() <= throttled { 429 } else { 200 };
             let response = http::Response::builder().status(status).header("Retry-After", "3");
             std::future::ready(response.body(kube::client::Body::from(b"1".to_vec())))
         });
@@ -107,7 +108,7 @@ mod tests {
         for _ in 0..calls {
             assert_eq!(api.read::<u8>(&Call::get("/")).await.unwrap(), 1);
         }
-        lock(&times).clone()
+        times.lock().clone()
     }
 
     #[tokio::test(start_paused = true)]

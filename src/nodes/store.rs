@@ -3,16 +3,16 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
 use ccm_provider::Provider;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 
 use super::Node;
-use crate::sync::lock;
 
 /// One Node, from its creation to its deletion. Another under the same name gets another slot.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub struct Slot {
 impl Slot {
     /// `None` once it is deleted.
     pub fn node(&self) -> Option<Arc<Node>> {
-        lock(&self.node).clone()
+        self.node.lock().clone()
     }
 
     /// Waits for a change since the last call. A heartbeat is none. There is one waiter at a time.
@@ -75,12 +75,12 @@ struct Inner {
 impl Store {
     /// Records a node from a list, whatever its version: etcd may have been restored.
     pub fn put(&self, node: Node) {
-        lock(&self.inner).put(node);
+        self.inner.lock().put(node);
     }
 
     /// Records a node from the watch, which may lag behind our own writes.
     pub fn put_if_newer(&self, node: Node) {
-        let mut inner = lock(&self.inner);
+        let mut inner = self.inner.lock();
         if inner.get(&node.name).is_none_or(|known| !is_older(&node, &known)) {
             inner.put(node);
         }
@@ -88,34 +88,34 @@ impl Store {
 
     /// Records a node from a reply. Only the watch adds and replaces nodes.
     pub fn update(&self, node: Node) {
-        let mut inner = lock(&self.inner);
+        let mut inner = self.inner.lock();
         if inner.get(&node.name).is_some_and(|known| known.uid == node.uid && !is_older(&node, &known)) {
             inner.put(node);
         }
     }
 
     pub fn remove(&self, name: &str) {
-        lock(&self.inner).remove(name);
+        self.inner.lock().remove(name);
     }
 
     pub fn retain(&self, names: &HashSet<String>) {
-        let mut inner = lock(&self.inner);
+        let mut inner = self.inner.lock();
         let gone: Vec<_> = inner.slots.keys().filter(|&name| !names.contains(name)).cloned().collect();
         gone.iter().for_each(|name| inner.remove(name));
     }
 
     pub fn slots(&self) -> Vec<Arc<Slot>> {
-        lock(&self.inner).slots.values().cloned().collect()
+        self.inner.lock().slots.values().cloned().collect()
     }
 
     pub fn nodes(&self) -> Vec<Arc<Node>> {
-        lock(&self.inner).slots.values().filter_map(|slot| slot.node()).collect()
+        self.inner.lock().slots.values().filter_map(|slot| slot.node()).collect()
     }
 
     /// Every slot there is, then each new one. Replaces the previous subscriber.
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Arc<Slot>> {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let mut inner = lock(&self.inner);
+        let mut inner = self.inner.lock();
         inner.slots.values().for_each(|slot| drop(sender.send(slot.clone())));
         inner.subscriber = Some(sender);
         receiver
@@ -123,14 +123,14 @@ impl Store {
 
     /// Sets the provider that reads providerIDs for [`holders`](Self::holders).
     pub fn index_with(&self, provider: Arc<dyn Provider>) {
-        let mut inner = lock(&self.inner);
+        let mut inner = self.inner.lock();
         inner.provider = Some(provider);
         inner.holders = inner.slots.values().filter_map(|slot| inner.holding(&*slot.node()?)).collect();
     }
 
     /// The nodes whose providerIDs, in any spelling, name this instance.
     pub fn holders(&self, instance_id: &str) -> Vec<Arc<Node>> {
-        let inner = lock(&self.inner);
+        let inner = self.inner.lock();
         let holders = inner.holders.range((instance_id.to_owned(), String::new())..);
         holders.take_while(|(id, _)| id == instance_id).filter_map(|(_, name)| inner.get(name)).collect()
     }
@@ -175,7 +175,7 @@ impl Inner {
             let version = std::mem::replace(&mut node.resource_version, known.resource_version.clone());
             let is_heartbeat = node == *known;
             node.resource_version = version;
-            *lock(&slot.node) = Some(Arc::new(node));
+            *slot.node.lock() = Some(Arc::new(node));
             if !is_heartbeat {
                 slot.wake();
             }
@@ -191,7 +191,7 @@ impl Inner {
 
     fn remove(&mut self, name: &str) {
         let Some(slot) = self.slots.remove(name) else { return };
-        let node = lock(&slot.node).take();
+        let node = slot.node.lock().take();
         node.and_then(|node| self.holding(&node)).map(|holding| self.holders.remove(&holding));
         slot.wake();
     }

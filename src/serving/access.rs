@@ -1,10 +1,11 @@
 //! Who may read what. The API server decides, through TokenReview and SubjectAccessReview.
 
-use std::{path::PathBuf, sync::Mutex};
+use std::path::PathBuf;
 
 use http::{Method, StatusCode, header, request::Parts};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use kube::Client;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -12,7 +13,6 @@ use super::ServingOptions;
 use crate::{
     kubernetes::{self, ApiError, ApiOptions, Call, DEADLINE, permissions},
     logging::Outage,
-    sync::lock,
 };
 
 /// Anyone who can connect can cause a review, and must not be able to flood the API server.
@@ -51,7 +51,7 @@ impl Access {
             .ok_or(StatusCode::UNAUTHORIZED)?;
         let _turn = self.turns.acquire().await;
         self.review(token.trim(), path, client).await.unwrap_or_else(|error| {
-            lock(&self.outage).report("cannot check who is asking for metrics", &error);
+            self.outage.lock().report("cannot check who is asking for metrics", &error);
             Err(StatusCode::SERVICE_UNAVAILABLE)
         })
     }

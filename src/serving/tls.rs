@@ -1,10 +1,8 @@
 //! The server's certificate and TLS settings.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{path::PathBuf, sync::Arc};
 
+use parking_lot::Mutex;
 use rustls::{
     ServerConfig, SupportedCipherSuite,
     crypto::{CryptoProvider, aws_lc_rs},
@@ -15,7 +13,6 @@ use rustls::{
 };
 
 use super::ServingOptions;
-use crate::sync::lock;
 
 pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
     let mut crypto = aws_lc_rs::default_provider();
@@ -64,7 +61,7 @@ struct Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let mut last_good = lock(&self.last_good);
+        let mut last_good = self.last_good.lock();
         if let Some(Ok(current)) = self.files.as_ref().map(|files| load(files, &self.crypto)) {
             *last_good = Arc::new(current);
         }

@@ -1,10 +1,9 @@
 //! Tells a wedged controller from an idle or a failing one.
 
-use std::{sync::Mutex, time::Duration};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::sync::lock;
 
 /// Every call has a deadline well below this, so in an outage work still ends, as a failure.
 const WEDGED_AFTER: Duration = Duration::from_secs(300);
@@ -23,7 +22,7 @@ pub struct Progress<'a>(&'a Watchdog);
 
 impl Watchdog {
     pub fn begin(&self) -> Progress<'_> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         if state.under_way == 0 {
             state.last_progress = Some(Instant::now());
         }
@@ -33,14 +32,14 @@ impl Watchdog {
 
     /// Whether there is work, and none has ended for a long time.
     pub fn is_wedged(&self) -> bool {
-        let state = lock(&self.0);
+        let state = self.0.lock();
         state.under_way > 0 && state.last_progress.is_some_and(|at| at.elapsed() > WEDGED_AFTER)
     }
 }
 
 impl Drop for Progress<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.0);
+        let mut state = self.0.0.lock();
         state.under_way -= 1;
         state.last_progress = Some(Instant::now());
     }

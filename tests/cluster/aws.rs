@@ -72,12 +72,8 @@ async fn moto_instances_are_initialized_stopped_started_and_terminated() {
 
     replace_file(&cluster.file("cloud.conf"), "\u{feff}[global]\r\nKubernetesClusterID = \"test\"\r\n");
     let mut command = cluster.command("aws");
-    command
-        .arg(cluster.flag("cloud-config", "cloud.conf"))
-        .env("AWS_ENDPOINT_URL", &moto.url)
-        .env("AWS_REGION", "us-east-1");
-    let _controller =
-        Controller::spawn(command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test"));
+    command.arg(cluster.flag("cloud-config", "cloud.conf")).envs(aws_environment(&moto.url));
+    let _controller = Controller::spawn(&mut command);
 
     let node = cluster.initialized(&name).await;
     assert_eq!(node["spec"]["providerID"], format!("aws:///{zone}/{id}"));
@@ -171,9 +167,8 @@ async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {
 
     replace_file(&cluster.file("cloud.conf"), "[Global]\nRegion=us-east-1\nKubernetesClusterID=test");
     let mut command = cluster.command("aws");
-    command.arg(cluster.flag("cloud-config", "cloud.conf")).env("AWS_ENDPOINT_URL", &ec2.url);
-    let controller =
-        Controller::spawn(command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test"));
+    command.arg(cluster.flag("cloud-config", "cloud.conf")).envs(aws_environment(&ec2.url));
+    let controller = Controller::spawn(&mut command);
     controller.logs_times("synced successfully", NODES as usize).await;
     cluster.renewals(1).await;
 

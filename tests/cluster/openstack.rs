@@ -272,8 +272,7 @@ async fn two_clouds_share_a_cluster_with_a_lease_each() {
         command
             .arg(cluster.flag("cloud-config", "cloud.conf"))
             .arg(format!("--leader-elect-resource-name={provider}"));
-        command.env("AWS_ENDPOINT_URL", &ec2.url).env("AWS_REGION", "us-east-1");
-        Controller::spawn(command.env("AWS_ACCESS_KEY_ID", "test").env("AWS_SECRET_ACCESS_KEY", "test"))
+        Controller::spawn(command.envs(aws_environment(&ec2.url)))
     });
 
     assert_eq!(

@@ -1,8 +1,6 @@
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// Delays that double up to a limit, each shortened at random by up to half.
@@ -56,12 +54,12 @@ impl Cooldown {
 
     /// How long calls must still wait.
     pub fn remaining(&self) -> Duration {
-        self.state().1.saturating_duration_since(Instant::now())
+        self.0.lock().1.saturating_duration_since(Instant::now())
     }
 
     /// Starts a pause, of at least `retry_after` where the server named one.
     pub fn slow_down(&self, retry_after: Option<Duration>) {
-        let (backoff, until) = &mut *self.state();
+        let (backoff, until) = &mut *self.0.lock();
         let now = Instant::now();
         // Calls that were under way together count as one failure.
         if *until <= now {
@@ -72,10 +70,6 @@ impl Cooldown {
 
     /// Notes a success, so that the next pause is short again.
     pub fn recover(&self) {
-        self.state().0.reset();
-    }
-
-    fn state(&self) -> MutexGuard<'_, (Backoff, Instant)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().0.reset();
     }
 }

@@ -26,30 +26,18 @@ impl Default for Metrics {
     fn default() -> Self {
         let histogram: fn() -> Histogram =
             || Histogram::new([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]);
-        let mut metrics = Self {
-            registry: Registry::with_prefix("cloudprovider_aws_api"),
-            durations: Family::new_with_constructor(histogram),
-            errors: Family::default(),
-            throttled: Family::default(),
-            statuses: Family::default(),
-        };
-        metrics.registry.register(
-            "request_duration_seconds",
-            "Latency of calls that succeeded",
-            metrics.durations.clone(),
+        let (durations, errors, throttled, statuses) = (
+            Family::new_with_constructor(histogram),
+            Family::default(),
+            Family::default(),
+            Family::default(),
         );
-        metrics.registry.register("request_errors", "Calls that failed", metrics.errors.clone());
-        metrics.registry.register(
-            "throttled_requests",
-            "Calls that were throttled",
-            metrics.throttled.clone(),
-        );
-        metrics.registry.register(
-            "response_status",
-            "Replies with an error status",
-            metrics.statuses.clone(),
-        );
-        metrics
+        let mut registry = Registry::with_prefix("cloudprovider_aws_api");
+        registry.register("request_duration_seconds", "Latency of calls that succeeded", durations.clone());
+        registry.register("request_errors", "Calls that failed", errors.clone());
+        registry.register("throttled_requests", "Calls that were throttled", throttled.clone());
+        registry.register("response_status", "Replies with an error status", statuses.clone());
+        Self { registry, durations, errors, throttled, statuses }
     }
 }
 

@@ -1,10 +1,6 @@
 //! A server's addresses, by upstream's rules and in its order.
 
-use std::{
-    collections::HashSet,
-    net::Ipv6Addr,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::HashSet, net::Ipv6Addr};
 
 use ccm_provider::{
     Address, AddressKind,
@@ -12,6 +8,7 @@ use ccm_provider::{
     Query,
 };
 use ipnet::IpNet;
+use parking_lot::Mutex;
 
 use crate::{
     ports::Attachments,
@@ -103,7 +100,7 @@ impl Networking {
         }
         let problem =
             format!("{key} is {wanted:?}, but the networks of server {:?} are {has:?}", server.name);
-        if self.reported.lock().unwrap_or_else(PoisonError::into_inner).insert(key) {
+        if self.reported.lock().insert(key) {
             tracing::warn!("{problem}");
         }
         Some(problem)

@@ -1,12 +1,9 @@
 //! Tells a deleted server from one in another project. Nova gives both the same 404, but lists
 //! the deleted one under `changes-since`, until its row is archived.
 
-use std::{
-    collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
@@ -29,20 +26,20 @@ enum Knowledge {
 
 impl Deletions {
     pub fn is_known(&self, id: &str) -> bool {
-        matches!(self.memory().get(id), Some(Knowledge::Deleted))
+        matches!(self.0.lock().get(id), Some(Knowledge::Deleted))
     }
 
     /// Looks for servers that gave a 404, given by ID with their likely names. Returns those that
     /// can still be restored. A failure leaves them merely absent, which is the cautious answer.
     pub async fn search(&self, api: &Api, absent: &HashMap<String, String>) -> Vec<Server> {
-        let is_open = |id: &String| match self.memory().get(id) {
+        let is_open = |id: &String| match self.0.lock().get(id) {
             Some(Knowledge::NotListed(at)) => at.elapsed() >= SEARCH_AGAIN_AFTER,
             known => known.is_none(),
         };
         let open: HashMap<_, _> = absent.iter().filter(|(id, _)| is_open(id)).collect();
         let Ok(mut listed) = changed(api, &open).await else { return Vec::new() };
 
-        let mut memory = self.memory();
+        let mut memory = self.0.lock();
         if memory.len() > MOST_REMEMBERED {
             memory.clear();
         }
@@ -56,10 +53,6 @@ impl Deletions {
         }
         listed.retain(|server| server.state().is_some());
         listed
-    }
-
-    fn memory(&self) -> MutexGuard<'_, HashMap<String, Knowledge>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

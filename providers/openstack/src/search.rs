@@ -1,13 +1,11 @@
 //! Finds the servers behind a batch of nodes, at a cost that follows the cluster's size and not
 //! the project's.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ccm_provider::{Query, matching::without_domain};
 use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 
 use crate::{
@@ -92,12 +90,12 @@ impl Finder {
     }
 
     fn server_name(&self, wanted: &Wanted) -> String {
-        let names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let names = self.names.lock();
         wanted.likely_id().and_then(|id| names.get(&id)).unwrap_or(&wanted.query.node_name).clone()
     }
 
     fn remember_names(&self, wanted: &[&Wanted], found: &Findings) {
-        let mut names = self.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut names = self.names.lock();
         if names.len() > MOST_REMEMBERED {
             names.clear();
         }

@@ -17,6 +17,17 @@ pub fn binary() -> Command {
     command
 }
 
+/// Points the controller at a stand-in for EC2 in us-east-1.
+#[cfg(feature = "aws")]
+pub fn aws_environment(url: &str) -> [(&str, &str); 4] {
+    [
+        ("AWS_ENDPOINT_URL", url),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_ACCESS_KEY_ID", "test"),
+        ("AWS_SECRET_ACCESS_KEY", "test"),
+    ]
+}
+
 pub struct Controller {
     child: Child,
     log: NamedTempFile,

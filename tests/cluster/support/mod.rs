@@ -11,7 +11,7 @@ use std::{
 };
 
 pub use cluster::Cluster;
-pub use controller::{Controller, binary};
+pub use controller::*;
 pub use nodes::*;
 use tokio::time::{Instant, sleep};
 
