@@ -4,7 +4,6 @@
 mod claims;
 mod observer;
 mod schedule;
-mod warnings;
 mod worker;
 
 use std::{convert::Infallible, sync::Arc};

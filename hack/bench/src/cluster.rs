@@ -5,7 +5,10 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::{
+    api::{coordination::v1::Lease, core::v1::Node},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
 use kube::{
     Api, Client, Config, ResourceExt,
     config::Kubeconfig,
@@ -30,10 +33,17 @@ impl Cluster {
     pub async fn start() -> Self {
         let mut cluster = Self { folder: tempfile::tempdir().unwrap(), client: None };
         cluster.script("up");
-        let kubeconfig = Kubeconfig::read_from(cluster.file("admin.kubeconfig")).unwrap();
-        let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        cluster.client = Some(config.try_into().unwrap());
+        cluster.client = Some(cluster.connect().await);
         cluster
+    }
+
+    pub async fn connect(&self) -> Client {
+        let kubeconfig = Kubeconfig::read_from(self.file("admin.kubeconfig")).unwrap();
+        Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap().try_into().unwrap()
+    }
+
+    fn client(&self) -> &Client {
+        self.client.as_ref().unwrap()
     }
 
     pub fn script(&self, action: &str) {
@@ -45,32 +55,26 @@ impl Cluster {
         self.folder.path().join(name)
     }
 
-    pub async fn send(&self, method: &str, path: &str, body: Value) -> Result<String, kube::Error> {
-        let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let request = http::Request::builder().method(method).uri(path).header("Content-Type", media_type);
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
-        self.client.as_ref().unwrap().request_text(request.body(body).unwrap()).await
-    }
-
     pub async fn get(&self, path: &str) -> Value {
-        serde_json::from_str(&self.send("GET", path, Value::Null).await.unwrap()).unwrap()
+        serde_json::from_str(&send(self.client(), "GET", path, Value::Null).await.unwrap()).unwrap()
     }
 
     pub async fn register(&self, cloud: &Cloud, numbers: RangeInclusive<u32>) {
-        let create =
-            async |number| drop(self.send("POST", "/api/v1/nodes", node(cloud, number)).await.unwrap());
+        let create = async |number| {
+            drop(send(self.client(), "POST", "/api/v1/nodes", node(cloud, number)).await.unwrap())
+        };
         stream::iter(numbers).for_each_concurrent(WRITES_AT_ONCE, create).await;
     }
 
     pub async fn lose(&self, name: &str) {
         let patch = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
-        self.send("PATCH", &format!("/api/v1/nodes/{name}/status"), patch).await.unwrap();
+        send(self.client(), "PATCH", &format!("/api/v1/nodes/{name}/status"), patch).await.unwrap();
     }
 
     /// Counts the nodes that have had a zone, which comes in the write that lifts the taint. It
     /// lists again if the API server drops its watch.
     pub fn count_initialized(&self) -> Progress {
-        let nodes = Api::<PartialObjectMeta<Node>>::all(self.client.clone().unwrap());
+        let nodes = Api::<PartialObjectMeta<Node>>::all(self.client().clone());
         let (sender, receiver) = watch::channel(0);
         let task = tokio::spawn(async move {
             let mut names = HashSet::new();
@@ -84,12 +88,33 @@ impl Cluster {
         });
         Progress(receiver, task)
     }
+
+    /// Keeps `longest` at the longest time between two renewals of the controller's Lease. Never returns.
+    pub async fn time_renewals(&self, longest: &mut Duration) {
+        let leases = Api::<Lease>::namespaced(self.client().clone(), "kube-system");
+        let config = watcher::Config::default().fields("metadata.name=cloud-controller-manager");
+        let mut changes = pin!(watcher(leases, config).default_backoff().applied_objects());
+        let mut last = None;
+        while let Some(change) = changes.next().await {
+            if let Some(MicroTime(renewed)) = change.ok().and_then(|lease| lease.spec?.renew_time) {
+                let gap = renewed.duration_since(last.replace(renewed).unwrap_or(renewed));
+                *longest = gap.unsigned_abs().max(*longest);
+            }
+        }
+    }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
         self.script("down");
     }
+}
+
+pub async fn send(client: &Client, method: &str, path: &str, body: Value) -> Result<String, kube::Error> {
+    let media_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let request = http::Request::builder().method(method).uri(path).header("Content-Type", media_type);
+    let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+    client.request_text(request.body(body).unwrap()).await
 }
 
 pub struct Progress(watch::Receiver<u32>, tokio::task::JoinHandle<()>);

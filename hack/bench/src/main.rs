@@ -8,6 +8,7 @@
 
 mod cloud;
 mod cluster;
+mod floor;
 mod measure;
 mod process;
 mod soak;
@@ -21,6 +22,7 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --nodes N                 Nodes in the cluster (1000)
   --unrelated N             Other instances in the account (0)
   --runs N                  Runs of the floor and of the controller, in turn (3)
+  --burst-only              Leave out lone joins, stopped nodes and the change of leader
   --binary PATH             Another controller, such as a Go one
   --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
 
@@ -29,6 +31,7 @@ struct Options {
     nodes: u32,
     unrelated: u32,
     runs: usize,
+    burst_only: bool,
     binary: PathBuf,
     soak_minutes: Option<u64>,
     controller_flags: Vec<String>,
@@ -40,6 +43,7 @@ fn parse() -> Option<Options> {
         nodes: 1000,
         unrelated: 0,
         runs: 3,
+        burst_only: false,
         binary: std::env::current_exe().ok()?.with_file_name("cloud-controller-manager"),
         soak_minutes: None,
         controller_flags: Vec::new(),
@@ -53,6 +57,7 @@ fn parse() -> Option<Options> {
             "--nodes" => options.nodes = arguments.next()?.parse().ok().filter(|&nodes| nodes > 0)?,
             "--unrelated" => options.unrelated = arguments.next()?.parse().ok()?,
             "--runs" => options.runs = arguments.next()?.parse().ok().filter(|&runs| runs > 0)?,
+            "--burst-only" => options.burst_only = true,
             "--binary" => options.binary = arguments.next()?.into(),
             "--soak" => options.soak_minutes = Some(arguments.next()?.parse().ok()?),
             "--" => options.controller_flags.extend(arguments.by_ref()),

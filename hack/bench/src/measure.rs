@@ -2,14 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use futures::{StreamExt, stream};
-use serde_json::json;
 use tokio::time::sleep;
 
 use crate::{
     Options,
     cloud::Cloud,
-    cluster::{Cluster, Progress, WRITES_AT_ONCE, ZONE},
+    cluster::{Cluster, Progress},
+    floor,
     process::Controller,
 };
 
@@ -19,43 +18,44 @@ const STOPPED: u32 = 100;
 pub async fn run(options: &Options) {
     println!("{}: {} nodes, {} unrelated instances", options.provider, options.nodes, options.unrelated);
     let cloud = Cloud::start(&options.provider, options.nodes + LONE_JOINS + 1 + options.unrelated).await;
-    let mut samples: [Vec<f64>; 7] = Default::default();
+    let mut runs = Vec::new();
     for run in 1..=options.runs {
-        let floor = floor(options, &cloud).await;
+        let floor = {
+            let (cluster, mut progress) = prepare(options, &cloud).await;
+            floor::measure(&cluster, &cloud, options.nodes, &mut progress).await
+        };
         let (cluster, mut progress) = prepare(options, &cloud).await;
         cloud.take_call_count();
         let start = Instant::now();
         let controller = Controller::start(options, &cluster, &cloud, 0);
+        let mut lease_gap = Duration::ZERO;
         tokio::select! {
             () = progress.reach(options.nodes) => {}
             () = controller.crash() => {}
+            () = cluster.time_renewals(&mut lease_gap) => {}
         }
-        let seconds = start.elapsed().as_secs_f64();
+        let (seconds, cpu_until_initialized) = (start.elapsed().as_secs_f64(), controller.cpu_seconds());
         controller.settle().await;
-        let (calls, memory) = (cloud.take_call_count() as f64, controller.memory_mib("VmHWM"));
-        let figures = [
-            floor,
-            seconds,
-            seconds / floor,
-            calls,
-            memory,
-            controller.memory_mib("RssFile"),
-            controller.cpu_seconds(),
-        ];
-        samples.iter_mut().zip(figures).for_each(|(all, figure)| all.push(figure));
+        runs.push([
+            ("floor, s", floor.seconds),
+            ("start to last initialized, s", seconds),
+            ("× floor", seconds / floor.seconds),
+            ("longest gap in Lease renewals, s", lease_gap.as_secs_f64()),
+            ("cloud calls", cloud.take_call_count() as f64),
+            ("peak memory, MiB", controller.memory_mib("VmHWM")),
+            ("  of which mapped files", controller.memory_mib("RssFile")),
+            ("CPU, s", controller.cpu_seconds()),
+            ("  until the last is initialized", cpu_until_initialized),
+            ("the floor's CPU, s", floor.cpu_seconds),
+        ]);
 
         if run == options.runs {
-            let names = [
-                "floor, s",
-                "start to last initialized, s",
-                "× floor",
-                "cloud calls",
-                "peak memory, MiB",
-                "  of which mapped files",
-                "CPU, s",
-            ];
-            names.iter().zip(&mut samples).for_each(|(name, all)| report(name, all));
-            steady_state(options, &cluster, &cloud, &controller, &mut progress).await;
+            for (row, (name, _)) in runs[0].iter().enumerate() {
+                report(name, &mut runs.iter().map(|figures| figures[row].1).collect::<Vec<_>>());
+            }
+            if !options.burst_only {
+                steady_state(options, &cluster, &cloud, &controller, &mut progress).await;
+            }
         }
     }
 }
@@ -67,33 +67,6 @@ async fn prepare(options: &Options, cloud: &Cloud) -> (Cluster, Progress) {
     // The API server is still collecting garbage from the registration.
     sleep(Duration::from_secs(3)).await;
     (cluster, progress)
-}
-
-/// A bare client that reads nothing, and makes only the two writes that each node needs.
-async fn floor(options: &Options, cloud: &Cloud) -> f64 {
-    let (cluster, mut progress) = prepare(options, cloud).await;
-    let initialize = async |number: u32| {
-        let name = cloud.node_name(number);
-        let addresses =
-            json!([{"type": "InternalIP", "address": "10.0.0.1"}, {"type": "Hostname", "address": name}]);
-        let labels = json!({ZONE: "z", "topology.kubernetes.io/region": "r", "node.kubernetes.io/instance-type": "t",
-            "failure-domain.beta.kubernetes.io/zone": "z", "failure-domain.beta.kubernetes.io/region": "r",
-            "beta.kubernetes.io/instance-type": "t"});
-        let rest = json!({"metadata": {"labels": labels}, "spec": {"providerID": format!("floor:///{name}"), "taints": []}});
-        cluster
-            .send(
-                "PATCH",
-                &format!("/api/v1/nodes/{name}/status"),
-                json!({"status": {"addresses": addresses}}),
-            )
-            .await
-            .unwrap();
-        cluster.send("PATCH", &format!("/api/v1/nodes/{name}"), rest).await.unwrap();
-    };
-    let start = Instant::now();
-    stream::iter(1..=options.nodes).for_each_concurrent(WRITES_AT_ONCE, initialize).await;
-    progress.reach(options.nodes).await;
-    start.elapsed().as_secs_f64()
 }
 
 async fn steady_state(
@@ -123,8 +96,10 @@ async fn steady_state(
     }
     sleep(Duration::from_secs(7)).await;
     cloud.take_call_count();
+    let cpu_before = leader.cpu_seconds();
     sleep(Duration::from_secs(30)).await;
     report(&format!("calls in 30 s, {stopped} stopped"), &mut [cloud.take_call_count() as f64]);
+    report("  CPU meanwhile, millicores", &mut [(leader.cpu_seconds() - cpu_before) / 30.0 * 1000.0]);
 
     let standby = Controller::start(options, cluster, cloud, 1);
     standby.settle().await;

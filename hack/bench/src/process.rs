@@ -11,6 +11,13 @@ use crate::{Options, cloud::Cloud, cluster::Cluster};
 /// Linux reports CPU time in hundredths of a second.
 const TICKS_PER_SECOND: f64 = 100.0;
 
+/// User and system time of the process or thread that has this name under `/proc`.
+pub fn cpu_seconds(task: impl std::fmt::Display) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{task}/stat")).unwrap();
+    let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+}
+
 pub struct Controller {
     child: Child,
     log: std::path::PathBuf,
@@ -46,9 +53,7 @@ impl Controller {
     }
 
     pub fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
-        let user_and_system = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
-        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+        cpu_seconds(self.child.id())
     }
 
     /// `VmRSS` for now, or `VmHWM` for the peak.
