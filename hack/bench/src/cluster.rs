@@ -120,9 +120,13 @@ pub async fn send(client: &Client, method: &str, path: &str, body: Value) -> Res
 pub struct Progress(watch::Receiver<u32>, tokio::task::JoinHandle<()>);
 
 impl Progress {
-    pub async fn reach(&mut self, count: u32) {
-        let reached = timeout(Duration::from_secs(3600), self.0.wait_for(|&seen| seen >= count)).await;
-        reached.expect("the nodes were not initialized within an hour").unwrap();
+    /// Fails when no node has been initialized for a minute.
+    pub async fn reach(&mut self, count: u32) -> Result<(), String> {
+        while *self.0.borrow_and_update() < count {
+            let changed = timeout(Duration::from_secs(60), self.0.changed()).await;
+            changed.map_err(|_| format!("stalled at {} of {count} nodes", *self.0.borrow()))?.unwrap();
+        }
+        Ok(())
     }
 }
 

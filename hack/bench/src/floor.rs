@@ -29,7 +29,7 @@ pub async fn measure(cluster: &Cluster, cloud: &Cloud, nodes: u32, progress: &mu
         cpu_seconds("thread-self")
     };
     let cpu_seconds = std::thread::scope(|scope| scope.spawn(write_all).join().unwrap());
-    progress.reach(nodes).await;
+    progress.reach(nodes).await.unwrap();
     Floor { seconds: start.elapsed().as_secs_f64(), cpu_seconds }
 }
 

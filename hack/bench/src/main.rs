@@ -15,6 +15,8 @@ mod soak;
 
 use std::{path::PathBuf, process::ExitCode};
 
+use tokio::signal::unix::{SignalKind, signal};
+
 const USAGE: &str = "\
 Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
 
@@ -79,9 +81,11 @@ async fn main() -> ExitCode {
             None => measure::run(&options).await,
         }
     };
+    let mut terminate = signal(SignalKind::terminate()).unwrap();
     // Dropping the work ends the processes that it started.
     tokio::select! {
         () = work => ExitCode::SUCCESS,
         _ = tokio::signal::ctrl_c() => ExitCode::from(130),
+        _ = terminate.recv() => ExitCode::from(143),
     }
 }

@@ -30,7 +30,7 @@ pub async fn run(options: &Options) {
         let controller = Controller::start(options, &cluster, &cloud, 0);
         let mut lease_gap = Duration::ZERO;
         tokio::select! {
-            () = progress.reach(options.nodes) => {}
+            reached = progress.reach(options.nodes) => reached.unwrap_or_else(|stall| controller.fail(&stall)),
             () = controller.crash() => {}
             () = cluster.time_renewals(&mut lease_gap) => {}
         }
@@ -79,7 +79,7 @@ async fn steady_state(
     let mut join = async |number| {
         let start = Instant::now();
         cluster.register(cloud, number..=number).await;
-        progress.reach(number).await;
+        progress.reach(number).await.unwrap_or_else(|stall| leader.fail(&stall));
         start.elapsed().as_secs_f64() * 1000.0
     };
     let mut times = Vec::new();

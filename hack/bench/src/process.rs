@@ -52,6 +52,12 @@ impl Controller {
         fs::read_to_string(&self.log).unwrap()
     }
 
+    pub fn fail(&self, how: &str) -> ! {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        panic!("the controller {how}. Its log ends:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"))
+    }
+
     pub fn cpu_seconds(&self) -> f64 {
         cpu_seconds(self.child.id())
     }
@@ -60,7 +66,7 @@ impl Controller {
     pub fn memory_mib(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field));
-        let line = line.unwrap_or_else(|| panic!("the controller exited:\n{}", self.log()));
+        let line = line.unwrap_or_else(|| self.fail("exited"));
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 

@@ -23,7 +23,7 @@ pub async fn run(options: &Options, minutes: u64) {
     cluster.register(&cloud, 1..=options.nodes).await;
     let start = |replica| Controller::start(options, &cluster, &cloud, replica);
     let mut replicas: Vec<_> = (0..3).map(start).collect();
-    cluster.count_initialized().reach(options.nodes).await;
+    cluster.count_initialized().reach(options.nodes).await.unwrap_or_else(|stall| replicas[0].fail(&stall));
 
     println!(
         "{}: {} nodes, of which {REPLACED_PER_SECOND} are replaced each second",

@@ -127,6 +127,9 @@ impl Cloud for OpenStack {
         let path: Vec<_> = call.path.split('/').skip(1).collect();
         let reply = match path[..] {
             ["v3", "auth", "tokens"] => self.log_in(call),
+            // gophercloud asks for these before it uses a service.
+            ["compute", ""] | ["compute", "v2.1", ""] => versions("v2.1"),
+            ["network", ""] => versions("v2.0"),
             _ if call.header("x-auth-token") != format!("token-{}", self.token) => unauthorized(),
             ["compute", "v2.1", "servers", "detail"] => self.list_servers(call),
             ["compute", "v2.1", "servers", id] => self.show_server(call, id),
@@ -248,6 +251,10 @@ fn paged(call: &Call, key: &str, page: Vec<Value>, size: usize) -> Reply {
         json!({"rel": "next", "href": url.as_str()})
     });
     Reply::new(200, json!({key: page, format!("{key}_links"): Vec::from_iter(next)}))
+}
+
+fn versions(id: &str) -> Reply {
+    Reply::new(200, json!({"versions": [{"id": id, "status": "CURRENT"}]}))
 }
 
 fn unauthorized() -> Reply {
