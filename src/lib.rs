@@ -18,6 +18,7 @@ mod nodes;
 mod serving;
 #[cfg(test)]
 mod simulation;
+mod task;
 mod text;
 
 use std::{fs::OpenOptions, io::Write, process::ExitCode, sync::Arc};

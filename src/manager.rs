@@ -19,6 +19,7 @@ use crate::{
     metrics::{Counted, Metrics},
     nodes,
     serving::Server,
+    task::run_apart,
     text::printable,
 };
 
@@ -92,7 +93,7 @@ pub async fn operate(options: &Options, client: Client, context: Arc<Context>, s
     tokio::select! {
         biased;
         () = terms => {}
-        never = nodes::follow(client, &context.store) => match never {},
+        never = run_apart(nodes::follow(client, context.store.clone())) => match never {},
     }
 }
 

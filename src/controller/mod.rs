@@ -26,6 +26,7 @@ use crate::{
     metrics::Metrics,
     nodes::{Store, Writer},
     serving::Watchdog,
+    task::{pass_on_panic, run_apart},
 };
 
 /// What outlives a term as leader.
@@ -76,8 +77,12 @@ pub async fn run(
         biased;
         never = dispatch(&term) => never,
         never = answering => never,
-        never = term.recorder.deliver(&term.writer, || term.write_turns.available_permits() == 0) => never,
+        never = run_apart(deliver_events(term.clone())) => never,
     }
+}
+
+async fn deliver_events(term: Arc<Term>) -> Infallible {
+    term.recorder.deliver(&term.writer, || term.write_turns.available_permits() == 0).await
 }
 
 async fn dispatch(term: &Arc<Term>) -> Infallible {
@@ -94,12 +99,7 @@ async fn dispatch(term: &Arc<Term>) -> Infallible {
                 term.provider.send_replace(provider);
                 store.slots().iter().for_each(|slot| slot.wake());
             },
-            Some(ended) = workers.join_next() => {
-                // A node without a worker would be stuck in silence. A restart is the lesser evil.
-                if let Err(Ok(panic)) = ended.map_err(|error: tokio::task::JoinError| error.try_into_panic()) {
-                    std::panic::resume_unwind(panic);
-                }
-            }
+            Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),
             Some(slot) = slots.recv() => drop(workers.spawn(worker::tend(term.clone(), slot))),
         }
     }

@@ -4,10 +4,12 @@
 use std::{
     collections::{HashMap, VecDeque},
     convert::Infallible,
+    iter,
     time::Duration,
 };
 
 use ccm_provider::Backoff;
+use futures::{StreamExt, stream::FuturesUnordered};
 use http::Method;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -24,6 +26,8 @@ use crate::{
 
 /// For Warnings and for the rest, each. When a queue is full its oldest entry is dropped.
 const QUEUE_LENGTH: usize = 8192;
+const WRITES_AT_ONCE: usize = 16;
+const TRIES: usize = 8;
 
 /// The object that an Event is about.
 #[derive(Clone, Debug)]
@@ -46,6 +50,9 @@ pub struct Recorder {
     warnings: Mutex<VecDeque<Entry>>,
     others: Mutex<VecDeque<Entry>>,
     filled: Notify,
+    /// By name, for the Events that were repeated.
+    counts: Mutex<HashMap<String, u32>>,
+    outage: Mutex<Outage>,
 }
 
 struct Entry {
@@ -62,6 +69,8 @@ impl Recorder {
             warnings: Mutex::default(),
             others: Mutex::default(),
             filled: Notify::new(),
+            counts: Mutex::default(),
+            outage: Mutex::default(),
         }
     }
 
@@ -88,40 +97,45 @@ impl Recorder {
         }
     }
 
-    /// Writes Events one at a time, and only one a second while `nodes_are_busy`.
+    /// Writes the queued Events, but only one a second while `nodes_are_busy`.
     pub async fn deliver(&self, writer: &Writer, nodes_are_busy: impl Fn() -> bool) -> Infallible {
-        let mut counts = HashMap::new();
-        let mut outage = Outage::default();
         loop {
-            let next = self.warnings.lock().pop_front().or_else(|| self.others.lock().pop_front());
-            let Some(entry) = next else {
-                self.filled.notified().await;
-                continue;
-            };
             for _ in (0..20).take_while(|_| nodes_are_busy()) {
                 sleep(Duration::from_millis(50)).await;
             }
-            let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
-            for _ in 0..8 {
-                let Err(error) = self.write(writer, &entry, &mut counts).await else {
-                    outage.end("Events are being written again");
-                    break;
-                };
-                outage.report("cannot write Events", &error);
-                if matches!(error, ApiError::Refused { code: 400 | 422, .. }) {
-                    break;
-                }
-                sleep(backoff.next_delay()).await;
+            let entries = self.take(if nodes_are_busy() { 1 } else { WRITES_AT_ONCE });
+            if entries.is_empty() {
+                self.filled.notified().await;
             }
+            let writes = entries.iter().map(|entry| self.write_patiently(writer, entry));
+            writes.collect::<FuturesUnordered<_>>().collect::<()>().await;
         }
     }
 
-    async fn write(
-        &self,
-        writer: &Writer,
-        entry: &Entry,
-        counts: &mut HashMap<String, u32>,
-    ) -> Result<(), ApiError> {
+    /// Warnings go first, and singly, so that an older wording cannot overtake a newer one.
+    fn take(&self, most: usize) -> Vec<Entry> {
+        if let Some(warning) = self.warnings.lock().pop_front() {
+            return vec![warning];
+        }
+        let mut others = self.others.lock();
+        iter::from_fn(|| others.pop_front()).take(most).collect()
+    }
+
+    async fn write_patiently(&self, writer: &Writer, entry: &Entry) {
+        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
+        for _ in 0..TRIES {
+            let Err(error) = self.write(writer, entry).await else {
+                return self.outage.lock().end("Events are being written again");
+            };
+            self.outage.lock().report("cannot write Events", &error);
+            if matches!(error, ApiError::Refused { code: 400 | 422, .. }) {
+                return;
+            }
+            sleep(backoff.next_delay()).await;
+        }
+    }
+
+    async fn write(&self, writer: &Writer, entry: &Entry) -> Result<(), ApiError> {
         let Entry { subject, notice: Notice { reason, message }, time } = entry;
         let name = self.event_name(entry);
         let events =
@@ -148,10 +162,11 @@ impl Recorder {
             other => return other.map(drop),
         }
 
-        if counts.len() == QUEUE_LENGTH {
-            counts.clear();
-        }
         let call = {
+            let mut counts = self.counts.lock();
+            if counts.len() == QUEUE_LENGTH {
+                counts.clear();
+            }
             let count = counts.entry(name.clone()).or_insert(1);
             *count += 1;
             let repeat = json!({"message": message, "count": count, "lastTimestamp": time});
@@ -166,5 +181,57 @@ impl Recorder {
         let uid: String = subject.uid.chars().take(8).collect();
         format!("{}.{}.{:?}.{uid}", name.trim_end_matches(['.', '-']), self.provider, notice.reason)
             .to_lowercase()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::Value;
+    use tokio::time::{Instant, timeout};
+
+    use super::*;
+    use crate::{
+        election::Fence,
+        events::Reason,
+        kubernetes::{ApiOptions, Throttled},
+    };
+
+    /// When each Event was sent, in milliseconds, to a server that takes 100 ms for each.
+    async fn deliveries(reasons: &[Reason], nodes_are_busy: bool) -> Vec<(u128, String)> {
+        let (start, sent) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let seen = sent.clone();
+        let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            let seen = seen.clone();
+            async move {
+                let event: Value =
+                    serde_json::from_slice(&request.into_body().collect_bytes().await.unwrap()).unwrap();
+                seen.lock()
+                    .push((start.elapsed().as_millis(), event["message"].as_str().unwrap().to_owned()));
+                sleep(Duration::from_millis(100)).await;
+                http::Response::builder().body(kube::client::Body::from(b"{}".to_vec()))
+            }
+        });
+        let api = Throttled::new(kube::Client::new(server, "default"), &ApiOptions::default());
+        let (writer, recorder) =
+            (Writer { api: Arc::new(api), fence: Fence::open() }, Recorder::new("fake", false));
+        for (number, &reason) in reasons.iter().enumerate() {
+            recorder.queue((&Node::default()).into(), Notice::new(reason, number.to_string()));
+        }
+        let _ = timeout(Duration::from_secs(10), recorder.deliver(&writer, || nodes_are_busy)).await;
+        sent.lock().clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn warnings_go_first_and_in_order_and_all_yield_to_node_writes() {
+        let reasons = [Reason::Synced, Reason::DeletionHeld, Reason::Synced, Reason::DeletionHeld];
+        let order = ["1", "3", "0", "2"].map(String::from);
+        for (is_busy, times) in [(false, [0, 100, 200, 200]), (true, [1000, 2100, 3200, 4300])] {
+            assert_eq!(
+                deliveries(&reasons, is_busy).await,
+                Vec::from_iter(times.into_iter().zip(order.clone()))
+            );
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps the store in step with the API server.
 
-use std::{borrow::Cow, collections::HashSet, convert::Infallible, pin::pin, time::Duration};
+use std::{borrow::Cow, collections::HashSet, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use ccm_provider::{Backoff, error_chain};
 use futures::StreamExt;
@@ -21,13 +21,13 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// Also how long a connection that died without a word can hide changes.
 const WATCH_SECONDS: u32 = 30;
 
-pub async fn follow(client: Client, store: &Store) -> Infallible {
+pub async fn follow(client: Client, store: Arc<Store>) -> Infallible {
     // kube's own backoff starts over at each attempt to list.
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
     let mut outage = Outage::default();
     loop {
         let started = Instant::now();
-        let error = list_and_watch(client.clone(), store, &mut outage).await;
+        let error = list_and_watch(client.clone(), &store, &mut outage).await;
         store.set_synced(false);
         if started.elapsed() > PAGE_DEADLINE {
             backoff.reset();

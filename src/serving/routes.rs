@@ -57,3 +57,39 @@ fn response(status: StatusCode, media_type: &'static str, body: String) -> Respo
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(media_type));
     response
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{
+        cloud::Cloud,
+        flags::{self, Request},
+        manager,
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wedge_fails_liveness_and_an_outage_only_readiness() {
+        let Ok(Request::Work(options)) = flags::parse(["--cloud-provider=fake".into()], &["fake"]) else {
+            panic!()
+        };
+        let down = tower::service_fn(async |_| Err::<Response<String>, _>(std::io::Error::other("down")));
+        let client = Client::new(down, "default");
+        let cloud = Arc::new(Cloud::new(Arc::new(ccm_fake::Fake::default()), options.cloud.clone()));
+        let access = Access::new(options.serving.as_ref().unwrap()).await.unwrap();
+        let site = Site { context: manager::context(&options, client.clone(), cloud), client, access };
+        let status = async |path| {
+            let (request, ()) = http::Request::get(path).body(()).unwrap().into_parts();
+            site.respond(&request).await.status().as_u16()
+        };
+
+        let _stuck = site.context.watchdog.begin();
+        assert_eq!(
+            [status("/livez").await, status("/healthz").await, status("/readyz").await],
+            [200, 200, 503]
+        );
+        tokio::time::advance(Duration::from_secs(301)).await;
+        assert_eq!([status("/livez").await, status("/healthz").await], [503, 503]);
+    }
+}
