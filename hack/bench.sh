@@ -4,11 +4,16 @@
 set -euo pipefail
 # shellcheck source=hack/lib/tools.sh
 . "$(dirname "$0")/lib/tools.sh"
-cd "$ROOT"
 
 require cargo curl openssl etcd kube-apiserver unshare ip
-cargo build --locked --release --workspace
+# Built by itself, the controller has exactly the features that `cargo install` gives it.
+if [[ ! " $* " =~ \ --(binary|help)\  ]]; then
+  cargo build --locked --release --manifest-path "$ROOT/Cargo.toml"
+  set -- --binary "$TARGET/release/cloud-controller-manager" "$@"
+fi
+bench=$(cargo bench --locked --no-run --manifest-path "$ROOT/hack/bench/Cargo.toml" --message-format=json-render-diagnostics |
+  sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
 # Only loopback exists in here, so no controller can reach a metadata service or a real cloud.
 # shellcheck disable=SC2016 # The inner shell expands it.
-exec unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$TARGET/release/bench" "$@"
+exec unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$bench" "$@"

@@ -11,7 +11,7 @@ survivors=0
 
 # Another profile gives a mutant other file names, so that cargo never takes it for the real source.
 simulate() {
-  (cd "$COPY" && CARGO_TARGET_DIR=$TARGET cargo test --locked --workspace --lib \
+  (cd "$COPY" && CARGO_TARGET_DIR=$TARGET SIMULATION_SEEDS=0..200 cargo test --locked --workspace --lib \
     --config profile.test.package.ccm-rs.debug=0 no_history_breaks_a_promise 2>&1)
 }
 

@@ -29,6 +29,7 @@ jobs:
       - run: hack/lint.sh
       # Real kubelets need root and cgroup v1, and are reported as skipped.
       - run: hack/test.sh
+      - run: hack/simulate.sh
       - run: hack/demo.sh
 
   kind:

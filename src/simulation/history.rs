@@ -169,7 +169,7 @@ async fn live_through(seed: u64) -> (usize, Vec<String>) {
 }
 
 fn seeds() -> Range<u64> {
-    let chosen = std::env::var("SIMULATION_SEEDS").unwrap_or("0..200".into());
+    let chosen = std::env::var("SIMULATION_SEEDS").unwrap_or("0..20".into());
     let (first, end) = chosen.split_once("..").expect("SIMULATION_SEEDS is first..end");
     first.parse().unwrap()..end.parse().unwrap()
 }

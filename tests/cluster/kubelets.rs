@@ -45,7 +45,9 @@ impl Lab {
     fn install(&self, values: Value) {
         let file = self.0.path().join("values.json");
         replace_file(&file, &values.to_string());
-        let chart = in_repository(CHART);
+        output_of(Command::new("helm").arg("package").arg(in_repository(CHART)).current_dir(self.0.path()));
+        let chart =
+            self.0.path().join(concat!("cloud-controller-manager-", env!("CARGO_PKG_VERSION"), ".tgz"));
         self.run(&format!(
             "helm upgrade --install ccm-rs {} --namespace=kube-system --values={}",
             chart.display(),
@@ -85,7 +87,7 @@ fn inventory(terminated: &str) -> Value {
 
 #[tokio::test]
 #[ignore = "needs root, containerd and cgroup v1"]
-async fn the_chart_bootstraps_real_kubelets_and_outlives_its_leaders_machine() {
+async fn the_packaged_chart_bootstraps_real_kubelets_and_outlives_its_leaders_machine() {
     const PODS: &str = "pods --namespace=kube-system --selector=app.kubernetes.io/instance=ccm-rs";
     let lab = Lab(tempfile::tempdir().unwrap());
     output_of(&mut lab.script(&["up", BINARY]));

@@ -46,7 +46,7 @@ fn parse() -> Option<Options> {
         unrelated: 0,
         runs: 3,
         burst_only: false,
-        binary: std::env::current_exe().ok()?.with_file_name("cloud-controller-manager"),
+        binary: "cloud-controller-manager".into(),
         soak_minutes: None,
         controller_flags: Vec::new(),
     };
