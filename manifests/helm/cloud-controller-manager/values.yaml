@@ -81,8 +81,8 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-# The memory covers 5,000 nodes: see docs/performance.md. There is no limit, so that growth is
-# never what kills its own controller.
+# The memory covers 10,000 nodes, and the CPU all but a burst: see docs/performance.md. There is no
+# limit, so that growth is never what kills its own controller.
 resources:
   requests:
     cpu: 20m

@@ -31,7 +31,7 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options) -> O
             (Some(holder), false) => format!("{holder} holds it, but has stopped renewing it"),
             (None, _) => "nobody holds it".into(),
         };
-    let fix = "get the controller's pods running, starting with the findings above: kubectl get pods -A -o wide | grep -E 'ccm|cloud-controller'";
+    let fix = "get the controller's pods running, starting with any other findings: kubectl get pods -A -o wide | grep -E 'ccm|cloud-controller'";
     report
         .finding(Problem, "no-leader", "No controller is working on nodes", fix)
         .about(format!("Lease {name}"), detail);
