@@ -103,7 +103,9 @@ impl Recorder {
             for _ in (0..20).take_while(|_| nodes_are_busy()) {
                 sleep(Duration::from_millis(50)).await;
             }
-            let entries = self.take(if nodes_are_busy() { 1 } else { WRITES_AT_ONCE });
+            // Under a rate limit, a joining node would wait behind every Event that has its turn.
+            let must_yield = nodes_are_busy() || writer.api.has_rate_limit();
+            let entries = self.take(if must_yield { 1 } else { WRITES_AT_ONCE });
             if entries.is_empty() {
                 self.filled.notified().await;
             }
@@ -199,7 +201,7 @@ mod tests {
     };
 
     /// When each Event was sent, in milliseconds, to a server that takes 100 ms for each.
-    async fn deliveries(reasons: &[Reason], nodes_are_busy: bool) -> Vec<(u128, String)> {
+    async fn deliveries(reasons: &[Reason], nodes_are_busy: bool, qps: Option<f64>) -> Vec<(u128, String)> {
         let (start, sent) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
         let seen = sent.clone();
         let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
@@ -213,7 +215,10 @@ mod tests {
                 http::Response::builder().body(kube::client::Body::from(b"{}".to_vec()))
             }
         });
-        let api = Throttled::new(kube::Client::new(server, "default"), &ApiOptions::default());
+        let api = Throttled::new(
+            kube::Client::new(server, "default"),
+            &ApiOptions { qps, burst: 30, ..ApiOptions::default() },
+        );
         let (writer, recorder) =
             (Writer { api: Arc::new(api), fence: Fence::open() }, Recorder::new("fake", false));
         for (number, &reason) in reasons.iter().enumerate() {
@@ -227,9 +232,13 @@ mod tests {
     async fn warnings_go_first_and_in_order_and_all_yield_to_node_writes() {
         let reasons = [Reason::Synced, Reason::DeletionHeld, Reason::Synced, Reason::DeletionHeld];
         let order = ["1", "3", "0", "2"].map(String::from);
-        for (is_busy, times) in [(false, [0, 100, 200, 200]), (true, [1000, 2100, 3200, 4300])] {
+        for (is_busy, qps, times) in [
+            (false, None, [0, 100, 200, 200]),
+            (false, Some(20.0), [0, 100, 200, 300]),
+            (true, None, [1000, 2100, 3200, 4300]),
+        ] {
             assert_eq!(
-                deliveries(&reasons, is_busy).await,
+                deliveries(&reasons, is_busy, qps).await,
                 Vec::from_iter(times.into_iter().zip(order.clone()))
             );
         }

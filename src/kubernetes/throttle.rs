@@ -27,6 +27,10 @@ impl Throttled {
         Self { client, bucket, cooldown: Cooldown::default() }
     }
 
+    pub fn has_rate_limit(&self) -> bool {
+        self.bucket.is_some()
+    }
+
     pub async fn read<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
         self.paced(|| call.send(&self.client, DEADLINE)).await
     }
