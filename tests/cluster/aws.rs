@@ -168,7 +168,8 @@ async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {
     replace_file(&cluster.file("cloud.conf"), "[Global]\nRegion=us-east-1\nKubernetesClusterID=test");
     let mut command = cluster.command("aws");
     command.arg(cluster.flag("cloud-config", "cloud.conf")).envs(aws_environment(&ec2.url));
-    let controller = Controller::spawn(&mut command);
+    // Here the region must come from the config.
+    let controller = Controller::spawn(command.env_remove("AWS_REGION"));
     controller.logs_times("synced successfully", NODES as usize).await;
     cluster.renewals(1).await;
 

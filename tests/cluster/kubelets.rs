@@ -45,7 +45,6 @@ impl Lab {
     fn install(&self, values: Value) {
         let file = self.0.path().join("values.json");
         replace_file(&file, &values.to_string());
-        output_of(Command::new("helm").arg("package").arg(in_repository(CHART)).current_dir(self.0.path()));
         let chart =
             self.0.path().join(concat!("cloud-controller-manager-", env!("CARGO_PKG_VERSION"), ".tgz"));
         self.run(&format!(
@@ -91,6 +90,7 @@ async fn the_packaged_chart_bootstraps_real_kubelets_and_outlives_its_leaders_ma
     const PODS: &str = "pods --namespace=kube-system --selector=app.kubernetes.io/instance=ccm-rs";
     let lab = Lab(tempfile::tempdir().unwrap());
     output_of(&mut lab.script(&["up", BINARY]));
+    output_of(Command::new("helm").arg("package").arg(in_repository(CHART)).current_dir(lab.0.path()));
     let taints =
         format!("--register-with-taints={CONTROL_PLANE}:NoSchedule,node-role.kubernetes.io/etcd:NoExecute");
     lab.power_on("1", &[EXTERNAL, &taints, "--node-ip=10.99.0.11", "--provider-id=kind://docker/kind/n1"])

@@ -10,7 +10,6 @@ use crate::{
     events::{Notice, Reason},
     kubernetes::ApiError,
     nodes::{Node, Write},
-    text::printable,
 };
 
 /// Initialization takes two writes. The rest are for conflicts, which are common while a node joins.
@@ -171,9 +170,8 @@ fn failure_notice(node: &Node, write: Write, error: &ApiError) -> Notice {
         _ if node.is_uninitialized() => (Reason::InitializationFailed, "initialize"),
         _ => (Reason::NodeUpdateFailed, "update"),
     };
-    let cause = printable(&error.to_string());
     Notice::new(
         reason,
-        format!("Cannot {action} this node: {cause}. Check the controller's RBAC and any admission policy"),
+        format!("Cannot {action} this node: {error}. Check the controller's RBAC and any admission policy"),
     )
 }

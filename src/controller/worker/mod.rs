@@ -95,10 +95,10 @@ impl Worker {
             self.provider.mark_unchanged();
             (self.look_at, self.refresh_at) = (Instant::now(), Instant::now());
         }
-        let is_recovering = node.ready == Ready::True && node.has_taint(keys::SHUTDOWN_TAINT);
         let has_news = self.handled.as_ref().is_none_or(|handled| self.has_news(handled, &node));
         if has_news
-            && (is_recovering || self.handled.as_ref().is_some_and(|old| old.provided_ip != node.provided_ip))
+            && (is_recovering(&node)
+                || self.handled.as_ref().is_some_and(|old| old.provided_ip != node.provided_ip))
         {
             // A machine that was stopped may be back with another address or size.
             self.refresh_at = Instant::now();
@@ -134,8 +134,7 @@ impl Worker {
 
         // A cloud that hangs must not keep the shutdown taint on a node that is back.
         let recovery = async {
-            let is_back = |now: Arc<Node>| now.ready == Ready::True && now.has_taint(keys::SHUTDOWN_TAINT);
-            while node.ready == Ready::True || !slot.node().is_some_and(is_back) {
+            while node.ready == Ready::True || !slot.node().as_deref().is_some_and(is_recovering) {
                 slot.changed().await;
             }
         };
@@ -166,4 +165,8 @@ impl Worker {
         }
         self.look_at = self.look_at.min(self.refresh_at);
     }
+}
+
+fn is_recovering(node: &Node) -> bool {
+    node.ready == Ready::True && node.has_taint(keys::SHUTDOWN_TAINT)
 }
