@@ -43,8 +43,11 @@ else
   skip "moto" moto_ "it could not be installed with python3 -m venv and pip"
 fi
 
-provide_python openstack hack/lab/openstack/requirements.txt >/dev/null ||
+if ! provide mariadbd; then
+  skip "real OpenStack" a_real_openstack "MariaDB could not be unpacked with apt; put mariadbd on PATH"
+elif ! provide_python openstack hack/lab/openstack/requirements.txt >/dev/null; then
   skip "real OpenStack" a_real_openstack "it could not be installed; it needs Linux and Python 3.11 or later"
+fi
 
 # Most cluster tests wait on the controller's real timers, so more run at once than there are cores.
 status=0

@@ -29,7 +29,8 @@ default_image() {
 provide() {
   local program
   for program; do
-    has "$program" || install_from_conda "$program" || install_from_envtest "$program" || return 1
+    has "$program" || install_from_conda "$program" || install_from_envtest "$program" ||
+      install_from_apt "$program" || return 1
   done
 }
 
@@ -79,6 +80,30 @@ install_from_envtest() {
   echo "Downloading $name into $CACHE" >&2
   curl --fail --silent --show-error --location --output "$CACHE/$name" "$releases/envtest-$ENVTEST_VERSION/$name" || return 1
   unpack_verified "$CACHE/$name" "$checksum"
+}
+
+# Unpacks the distribution's package into the cache, with the libraries that this system lacks.
+install_from_apt() {
+  [ "$1" = mariadbd ] && has apt-get || return 1
+  local package=mariadb-server-core prefix=$CACHE/mariadb libraries missing archive
+  echo "Unpacking $package into $prefix" >&2
+  rm -rf "$prefix"
+  mkdir -p "$prefix/lists/partial"
+  # With package lists of its own, apt needs no root.
+  local apt=(apt-get -qq -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/lists" -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update >&2 || return 1
+  mapfile -t missing < <("${apt[@]}" install --simulate --no-install-recommends "$package" | awk '$1 == "Inst" {print $2}')
+  (cd "$prefix" && "${apt[@]}" download "$package" "${missing[@]}" >&2) || return 1
+  for archive in "$prefix"/*.deb; do
+    dpkg-deb --extract "$archive" "$prefix" || return 1
+  done
+  rm -r "$prefix"/*.deb "$prefix/lists"
+  libraries=lib/$(uname -m)-linux-gnu
+  cat >"$CACHE/bin/mariadbd" <<END
+#!/bin/sh
+LD_LIBRARY_PATH="$prefix/usr/$libraries:$prefix/$libraries" exec "$prefix/usr/sbin/mariadbd" "\$@" --basedir="$prefix/usr"
+END
+  chmod +x "$CACHE/bin/mariadbd"
 }
 
 # unpack_verified ARCHIVE SHA512: puts the archive's programs into the cache's bin folder.

@@ -26,6 +26,10 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
     def database(name: str) -> dict[str, object]:
         return {"connection": f"sqlite:///{data / name}.db"}
 
+    def mariadb(name: str) -> dict[str, object]:
+        # Nova escapes its name filter only if the URL's scheme is mysql, as it is in a real cloud.
+        return {"connection": f"mysql+pymysql://lab@localhost/{name}?unix_socket={lab}/mariadb/socket&charset=utf8"}
+
     def service(defaults: dict[str, object], **sections: dict[str, object]) -> Sections:
         return {
             "DEFAULT": {"transport_url": "fake://", "state_path": data, "host": "lab", **defaults},
@@ -87,8 +91,8 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             {"my_ip": "127.0.0.1", "compute_driver": "fake.FakeDriver", "service_down_time": 3600},
             # So few that a handful of servers spans several pages.
             api={"max_limit": 3},
-            api_database=database("nova-api"),
-            database=database("nova-cell1"),
+            api_database=mariadb("nova_api"),
+            database=mariadb("nova"),
             quota={"driver": "nova.quota.NoopQuotaDriver"},
             vnc={"enabled": False},
             service_user={**as_admin, "send_service_user_token": True},

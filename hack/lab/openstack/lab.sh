@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Real Keystone, Nova, Neutron, Glance and Placement on loopback, with SQLite and Nova's fake
-# hypervisor. Needs Python 3.11 or later and 1 GiB of memory, but no root.
+# Real Keystone, Nova, Neutron, Glance and Placement on loopback, with Nova's fake hypervisor. Nova
+# runs on MariaDB, since its name filter depends on the database, and the others on SQLite. Needs
+# Python 3.11 or later and 1.5 GiB of memory, but no root.
 #
 #   lab.sh FOLDER up [PORT]   takes PORT and the four after it
 #   lab.sh FOLDER down
@@ -33,9 +34,21 @@ create_databases() {
   manage glance db sync
 }
 
+# It has no accounts, so it listens only on a socket in a private folder.
+start_mariadb() {
+  local socket=$LAB/mariadb/socket
+  [ ${#socket} -le 107 ] || die "the path $socket is too long for a socket; choose a shorter FOLDER"
+  install --directory --mode=700 "$LAB/mariadb"
+  printf 'CREATE DATABASE IF NOT EXISTS %s CHARACTER SET utf8;\n' nova_api nova_cell0 nova >"$LAB/etc/databases.sql"
+  launch mariadb mariadbd --no-defaults --user="$(id -un)" --datadir="$LAB/mariadb" --socket="$socket" \
+    --skip-networking --skip-grant-tables --init-file="$LAB/etc/databases.sql" --debug-no-sync \
+    --innodb-log-file-size=16M --innodb-stats-persistent=0 --innodb-flush-log-at-trx-commit=0
+  await 60 grep -q 'ready for connections' "$LAB/mariadb.log" || die "MariaDB did not start: $(tail -n 20 "$LAB/mariadb.log")"
+}
+
 create_compute_databases() {
   manage nova api_db sync
-  manage nova cell_v2 map_cell0 --database_connection "sqlite:///$LAB/data/nova-cell0.db"
+  manage nova cell_v2 map_cell0
   manage nova cell_v2 create_cell --name cell1 --transport-url fake:/
   manage nova db sync
 }
@@ -51,6 +64,7 @@ await_service() {
 }
 
 start() {
+  require mariadbd
   VENV=$(provide_python openstack "$HERE/requirements.txt")
   mkdir -p "$LAB"/{etc,data}
   "$VENV/bin/python" "$HERE/configure.py" "$LAB" "$PORT"
@@ -59,6 +73,7 @@ start() {
   export OS_{KEYSTONE,PLACEMENT,GLANCE,NOVA,NEUTRON}_CONFIG_DIR="$LAB/etc" OS_NEUTRON_CONFIG_FILES=neutron.conf
   export OS_NOVA_DISABLE_EVENTLET_PATCHING=true
 
+  start_mariadb
   create_databases >>"$LAB/databases.log" 2>&1 &
   local first=$!
   create_compute_databases >>"$LAB/databases.log" 2>&1 &
@@ -84,6 +99,6 @@ case ${2:-} in
     PORT=${3:-$(free_ports 5)}
     start
     ;;
-  down) finish nova neutron glance placement keystone ;;
+  down) finish nova neutron glance placement keystone mariadb ;;
   *) die "usage: $0 FOLDER up [PORT] | down" ;;
 esac

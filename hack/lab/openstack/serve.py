@@ -63,7 +63,8 @@ def main(service: str, port: int, lab: str) -> None:
     del sys.argv[1:]
     if service == "nova":
         importlib.import_module("nova.monkey_patch").patch(backend="threading")
-    let_threads_share_sqlite()
+    else:
+        let_threads_share_sqlite()
     if service == "neutron":
         create_neutron_tables(lab)
     application = importlib.import_module(APPLICATIONS[service]).application
