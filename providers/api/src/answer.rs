@@ -14,7 +14,7 @@ pub enum Answer {
     Absent(String),
     /// The node belongs to another cloud, region or kind of compute.
     NotOurs,
-    /// Several instances fit. Carries a sentence that names them.
+    /// Several instances fit, or the evidence about one conflicts. Carries a sentence that names them.
     Ambiguous(String),
     /// There is no answer. Carries the cause, which ends up in Events and must hold no secret.
     Failed(String),
@@ -32,6 +32,8 @@ pub struct Instance {
     pub matched_by: Evidence,
     /// In the order to publish.
     pub addresses: Vec<Address>,
+    /// Why addresses may be missing, such as a setting that fits none of the instance's networks.
+    pub address_problem: Option<String>,
     /// For `node.kubernetes.io/instance-type`. `None` leaves a label alone, here and below.
     pub instance_type: Option<String>,
     /// For `topology.kubernetes.io/zone`.
@@ -78,11 +80,19 @@ impl Instance {
             state,
             matched_by,
             addresses: Vec::new(),
+            address_problem: None,
             instance_type: None,
             zone: None,
             region: None,
             labels: Vec::new(),
         }
+    }
+}
+
+impl State {
+    /// Whether the machine is stopped or suspended, so that no kubelet runs on it.
+    pub fn is_off(&self) -> bool {
+        matches!(self, Self::Stopped | Self::Suspended)
     }
 }
 

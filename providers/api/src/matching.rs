@@ -5,6 +5,9 @@ use std::{collections::HashMap, net::IpAddr};
 
 use crate::{Answer, Evidence, Query};
 
+/// Keeps a message short enough for an Event.
+const MOST_LISTED: usize = 10;
+
 /// An instance that a node might be. Offer only live ones from the cluster's own scope (its tag,
 /// network or project), since names and private IPs repeat elsewhere.
 pub trait Candidate {
@@ -14,6 +17,10 @@ pub trait Candidate {
     fn name(&self) -> &str;
     /// Its IPs, where they are known.
     fn ips(&self) -> Vec<IpAddr>;
+    /// Whether it is stopped or suspended, so that no kubelet runs on it.
+    fn is_off(&self) -> bool {
+        false
+    }
 }
 
 /// Candidates, indexed so that a batch is matched in linear time.
@@ -43,33 +50,73 @@ impl<'a, C: Candidate> Matcher<'a, C> {
             return Ok((candidate, Evidence::SystemUuid));
         }
 
-        let forms = host_names(&query.node_name);
-        let mut similar: Vec<&C> =
-            forms.iter().filter_map(|f| self.by_host_name.get(f)).flatten().copied().collect();
-        similar.sort_by_key(|candidate| candidate.id());
-        similar.dedup_by_key(|candidate| candidate.id());
-
         let node_ips = query.node_ips();
+        let (mut fitting, mut rejected) = (Vec::new(), Vec::new());
+        for candidate in self.with_similar_name(&query.node_name) {
+            match objection(candidate, query) {
+                Some(objection) => rejected.push((candidate, objection)),
+                None => fitting.push(candidate),
+            }
+        }
         let has_node_ip = |candidate: &&C| candidate.ips().iter().any(|ip| node_ips.contains(ip));
-        let (exact, altered): (Vec<_>, Vec<_>) =
-            similar.into_iter().partition(|c| c.name() == query.node_name);
-        let (plausible, contradicted): (Vec<_>, Vec<_>) =
-            altered.into_iter().partition(|c| node_ips.is_empty() || c.ips().is_empty() || has_node_ip(c));
-        let (fitting, evidence) =
-            if exact.is_empty() { (plausible, Evidence::AlteredName) } else { (exact, Evidence::Name) };
+        if fitting.iter().any(has_node_ip) {
+            fitting.retain(has_node_ip);
+        }
+        let mut evidence = Evidence::AlteredName;
+        if fitting.iter().any(|candidate| candidate.name() == query.node_name) {
+            fitting.retain(|candidate| candidate.name() == query.node_name);
+            evidence = Evidence::Name;
+        }
 
-        let confirmed: Vec<_> = fitting.iter().copied().filter(has_node_ip).collect();
-        match (fitting.as_slice(), confirmed.as_slice()) {
-            ([], _) => Err(Answer::Absent(tried(query, &contradicted))),
-            (&[only], _) | (_, &[only]) => Ok((only, evidence)),
+        match fitting.as_slice() {
+            [] => Err(no_match(query, &rejected)),
+            &[only] => Ok((only, evidence)),
             _ => Err(Answer::Ambiguous(format!(
                 "{} instances fit the name {:?}, and the node's IP does not single one out: {}",
                 fitting.len(),
                 query.node_name,
-                ids(&fitting),
+                list(fitting.iter().map(|candidate| candidate.id())),
             ))),
         }
     }
+
+    fn with_similar_name(&self, node_name: &str) -> Vec<&'a C> {
+        let forms = host_names(node_name);
+        let mut similar: Vec<&C> =
+            forms.iter().filter_map(|form| self.by_host_name.get(form)).flatten().copied().collect();
+        similar.sort_by_key(|candidate| candidate.id());
+        similar.dedup_by_key(|candidate| candidate.id());
+        similar
+    }
+}
+
+/// The evidence that a candidate is not the node's machine, whatever its name.
+fn objection(candidate: &impl Candidate, query: &Query) -> Option<String> {
+    let (node_ips, ips) = (query.node_ips(), candidate.ips());
+    if !node_ips.is_empty() && !ips.is_empty() && !ips.iter().any(|ip| node_ips.contains(ip)) {
+        let whose = if query.requested_ips.is_empty() { "the node's IP" } else { "the kubelet's --node-ip" };
+        let (node_ips, ips) = (list(node_ips), list(ips));
+        return Some(format!(
+            "since {whose} {node_ips} is not among the IPs that the cloud gives it ({ips})"
+        ));
+    }
+    (query.kubelet_reports && candidate.is_off()).then(|| "which is off while the kubelet reports".into())
+}
+
+fn no_match<C: Candidate>(query: &Query, rejected: &[(&C, String)]) -> Answer {
+    let uuid = query.system_uuid.as_ref().map(|uuid| format!("system UUID {uuid}, ")).unwrap_or_default();
+    let mut tried = format!("{uuid}the name {:?}, and that name in another case or domain", query.node_name);
+    for (candidate, objection) in rejected.iter().take(MOST_LISTED) {
+        // It may be the node's machine after all, with a wrong --node-ip, and an absence could get the Node deleted.
+        if candidate.name() == query.node_name && !candidate.is_off() {
+            return Answer::Ambiguous(format!(
+                "{} has the name but is rejected, {objection}",
+                candidate.id()
+            ));
+        }
+        tried.push_str(&format!("; rejected {}, {objection}", candidate.id()));
+    }
+    Answer::Absent(tried)
 }
 
 /// A name without its DNS domain. A part that begins with a digit is a version, as in
@@ -100,17 +147,8 @@ fn host_names(name: &str) -> Vec<String> {
     forms
 }
 
-fn tried<C: Candidate>(query: &Query, contradicted: &[&C]) -> String {
-    let uuid = query.system_uuid.as_ref().map(|uuid| format!("system UUID {uuid}, ")).unwrap_or_default();
-    let tried = format!("{uuid}the name {:?}, and that name in another case or domain", query.node_name);
-    if contradicted.is_empty() {
-        return tried;
-    }
-    format!("{tried}; rejected {} for lacking the node's IP", ids(contradicted))
-}
-
-fn ids<C: Candidate>(candidates: &[&C]) -> String {
-    candidates.iter().take(10).map(|candidate| candidate.id()).collect::<Vec<_>>().join(", ")
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().take(MOST_LISTED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
@@ -128,6 +166,9 @@ mod tests {
         }
         fn ips(&self) -> Vec<IpAddr> {
             self.2.parse().into_iter().collect()
+        }
+        fn is_off(&self) -> bool {
+            self.0.starts_with("off")
         }
     }
 
@@ -173,18 +214,38 @@ mod tests {
     fn the_ip_chooses_between_equal_names_and_nothing_else_does() {
         let machines = [Machine("a", "web", "10.0.0.1"), Machine("b", "web", "10.0.0.2")];
         assert_eq!(find(&machines, "web", "10.0.0.2", None), Ok(("b".into(), Evidence::Name)));
-        for ip in ["", "10.0.0.3"] {
-            assert!(
-                matches!(find(&machines, "web", ip, None), Err(Answer::Ambiguous(why)) if why.ends_with("a, b"))
-            );
-        }
+        let undecided = find(&machines, "web", "", None);
+        assert!(matches!(undecided, Err(Answer::Ambiguous(why)) if why.ends_with("a, b")));
+        assert!(matches!(find(&machines, "web", "10.0.0.3", None), Err(Answer::Ambiguous(_))));
     }
 
     #[test]
-    fn an_ip_that_contradicts_rejects_an_altered_name() {
-        let machines = [Machine("a", "Web", "10.0.0.1")];
-        assert!(find(&machines, "web", "10.0.0.1", None).is_ok());
-        let rejected = find(&machines, "web", "10.0.0.2", None);
-        assert!(matches!(rejected, Err(Answer::Absent(tried)) if tried.contains("rejected a")));
+    fn evidence_against_a_name_counts_as_much_as_evidence_for_it() {
+        let (old, lookalike) = (|| Machine("off", "web", "10.0.0.7"), || Machine("on", "web", "10.0.0.7"));
+        for (machines, node_ip, kubelet_reports, expected) in [
+            (vec![old()], "10.0.0.8", false, "rejected off, since the node's IP 10.0.0.8 is not among"),
+            (vec![old()], "", true, "rejected off, which is off"),
+            (vec![old()], "10.0.0.7", true, "rejected off, which is off"),
+            (vec![old()], "10.0.0.7", false, "matched off"),
+            (vec![old(), Machine("new", "web", "10.0.0.8")], "", true, "matched new"),
+            (vec![lookalike()], "10.0.0.8", true, "on has the name but is rejected"),
+            (vec![lookalike(), Machine("new", "Web", "10.0.0.8")], "10.0.0.8", true, "matched new"),
+            (
+                vec![Machine("building", "web", ""), Machine("b", "Web", "10.0.0.8")],
+                "10.0.0.8",
+                true,
+                "matched b",
+            ),
+            (vec![Machine("a", "Web", "10.0.0.7")], "10.0.0.8", true, "rejected a, since"),
+        ] {
+            let mut query = Query::new("web");
+            query.addresses.push(crate::Address::new(crate::AddressKind::InternalIP, node_ip));
+            query.kubelet_reports = kubelet_reports;
+            let outcome = match Matcher::new(&machines).find(&query) {
+                Ok((machine, _)) => format!("matched {}.", machine.0),
+                Err(answer) => answer.to_string(),
+            };
+            assert!(outcome.contains(expected), "{expected}: {outcome}");
+        }
     }
 }

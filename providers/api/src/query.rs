@@ -16,6 +16,8 @@ pub struct Query {
     pub requested_ips: Vec<IpAddr>,
     /// The addresses on the Node now.
     pub addresses: Vec<Address>,
+    /// Whether the kubelet of a Node that has no providerID is reporting, so that its machine is on.
+    pub kubelet_reports: bool,
     /// Whether the Node already carries a cloud's addresses and labels.
     pub initialized: bool,
     /// How much of the instance is wanted.

@@ -114,4 +114,8 @@ impl Candidate for Machine {
     fn ips(&self) -> Vec<IpAddr> {
         self.interface_ips().chain(&self.public_ip).filter_map(|ip| ip.parse().ok()).collect()
     }
+
+    fn is_off(&self) -> bool {
+        self.state.as_ref().is_some_and(State::is_off)
+    }
 }

@@ -141,4 +141,8 @@ impl Candidate for Machine {
     fn ips(&self) -> Vec<IpAddr> {
         self.addresses.iter().flatten().filter_map(Address::ip).collect()
     }
+
+    fn is_off(&self) -> bool {
+        matches!(self.state, MachineState::Stopped | MachineState::Suspended)
+    }
 }

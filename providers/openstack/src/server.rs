@@ -99,4 +99,8 @@ impl Candidate for Server {
         let listed = self.addresses.values().flatten().map(|address| &address.addr);
         listed.chain([&self.access_ipv4, &self.access_ipv6]).filter_map(|ip| ip.parse().ok()).collect()
     }
+
+    fn is_off(&self) -> bool {
+        self.state().is_some_and(|state| state.is_off())
+    }
 }
