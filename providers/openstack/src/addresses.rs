@@ -27,12 +27,13 @@ pub struct Networking {
 }
 
 impl Networking {
+    /// Also returns the setting that fits none of the server's networks, if there is one.
     pub fn addresses(
         &self,
         server: &Server,
         attached: &Attachments,
         query: &Query,
-    ) -> Result<Vec<Address>, String> {
+    ) -> Result<(Vec<Address>, Option<String>), String> {
         let mut list = Vec::new();
         attached.fixed_ips.iter().for_each(|ip| self.add(&mut list, InternalIP, ip));
         self.add(&mut list, ExternalIP, &server.access_ipv4);
@@ -62,8 +63,9 @@ impl Networking {
         let names: Vec<_> = networks.keys().collect();
         self.report_unmatched("public-network-name", &self.public_networks, server, &names);
         let problem = self.report_unmatched("internal-network-name", &self.internal_networks, server, &names);
-        if let Some(problem) =
-            problem.filter(|_| !query.initialized && list.iter().all(|address| address.ip().is_none()))
+        if let Some(problem) = problem
+            .clone()
+            .filter(|_| !query.initialized && list.iter().all(|address| address.ip().is_none()))
         {
             return Err(problem);
         }
@@ -76,7 +78,7 @@ impl Networking {
                 .and_then(|ip| Some((self.sort_order.iter().position(|net| net.contains(&ip))?, ip)));
             (place.is_none(), place)
         });
-        Ok(list)
+        Ok((list, problem))
     }
 
     fn add(&self, list: &mut Vec<Address>, kind: AddressKind, text: &str) {

@@ -8,8 +8,9 @@ use tokio::time::Instant;
 
 use crate::{
     api::{Api, Failure},
-    patterns,
-    search::{MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET, list_by_name, servers},
+    name_filter,
+    patterns::Form,
+    search::{MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET, servers},
     server::Server,
 };
 
@@ -59,8 +60,8 @@ impl Deletions {
 /// By name first, however long ago. Then, for servers with other names, the latest changes.
 async fn changed(api: &Api, open: &HashMap<&String, &String>) -> Result<Vec<Server>, Failure> {
     let request = servers().with("changes-since", "2010-01-01T00:00:00Z");
-    let mut listed =
-        list_by_name(api, &request, patterns::exact(open.values().map(|name| name.as_str()))).await?;
+    let patterns = Form::Compact.patterns(open.values().map(|name| name.as_str()));
+    let mut listed = name_filter::list_unless_refused(api, &request, patterns).await?.unwrap_or_default();
     let count = |rows: &[Server]| rows.iter().filter(|server| open.contains_key(&server.id)).count();
     if count(&listed) < open.len() {
         let budget = (open.len() * ROWS_PER_GET).max(200);

@@ -8,6 +8,7 @@ mod flavors;
 mod identity;
 mod lookup;
 mod metrics;
+mod name_filter;
 mod patterns;
 mod ports;
 mod search;

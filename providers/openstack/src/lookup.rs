@@ -1,6 +1,6 @@
 //! From queries to answers.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, mem::take};
 
 use ccm_provider::{
     Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait, matching::Matcher,
@@ -36,20 +36,30 @@ impl Provider for Project {
 
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
         let wanted: Vec<_> = queries.iter().map(|query| self.wanted(query)).collect();
-        let findings = self.finder.find(&self.api, &wanted.iter().flatten().collect::<Vec<_>>()).await;
-        let matcher = Matcher::new(
-            findings.iter().flat_map(|found| found.servers.values()).filter(|server| server.is_live()),
-        );
+        let mut findings = self.finder.find(&self.api, &wanted.iter().flatten().collect::<Vec<_>>()).await;
+        let mut attached = findings.as_mut().map(|found| take(&mut found.attachments)).unwrap_or_default();
+        let searched = findings.as_ref().map(|found| (found, found.matcher()));
         let matches: Vec<Match> = (wanted.into_iter())
-            .map(|wanted| choose(&wanted?, findings.as_ref().map_err(failed)?, &matcher))
+            .map(|wanted| {
+                let wanted = wanted?;
+                let (found, matcher) = searched.as_ref().map_err(|failure| failed(failure))?;
+                choose(&wanted, found, matcher)
+            })
             .collect();
 
         let in_full = queries.iter().zip(&matches).filter(|(query, _)| query.detail == Detail::Full);
         let in_full: Vec<_> = in_full.filter_map(|(_, found)| Some(found.as_ref().ok()?.0)).collect();
-        let details = tokio::join!(
-            ports::attachments(&self.api, in_full.iter().map(|server| server.id.as_str()).collect()),
-            self.flavors.names(&self.api, &in_full),
+        let unknown =
+            in_full.iter().map(|server| server.id.as_str()).filter(|&id| !attached.contains_key(id));
+        let (more, flavors) = tokio::join!(
+            ports::attachments(&self.api, unknown.collect()),
+            self.flavors.names(&self.api, &in_full)
         );
+        let attached = more.map(|more| {
+            attached.extend(more);
+            attached
+        });
+        let details = (attached, flavors);
         let answer =
             |(query, found): (_, Match)| found.and_then(|found| self.describe(query, found, &details));
         queries
@@ -90,7 +100,7 @@ impl Project {
             let (attachments, flavors) = details;
             let none = Attachments::default();
             let attached = attachments.as_ref().map_err(failed)?.get(&server.id).unwrap_or(&none);
-            instance.addresses =
+            (instance.addresses, instance.address_problem) =
                 self.networking.addresses(server, attached, query).map_err(Answer::Failed)?;
             instance.instance_type = flavors.instance_type(server, query.initialized);
             instance.zone = label_value(&server.zone);

@@ -10,8 +10,8 @@ use crate::{
     search::CALLS_AT_ONCE,
 };
 
-/// Keeps a URL under 5 KiB.
-const IDS_PER_CALL: usize = 100;
+/// Keeps a URL under 7 KiB.
+const IDS_PER_CALL: usize = 140;
 
 /// What is attached to one server.
 #[derive(Debug, Default)]

@@ -3,16 +3,20 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use ccm_provider::{Query, matching::without_domain};
-use futures::{StreamExt, TryStreamExt, stream};
+use ccm_provider::{
+    Evidence, Query,
+    matching::{Matcher, without_domain},
+};
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use reqwest::StatusCode;
 
 use crate::{
     api::{Api, Failure, Request, Service},
     deletions::Deletions,
     identity::is_uuid,
-    patterns,
+    name_filter::{self, NameFilter},
+    patterns::Form,
+    ports::{self, Attachments},
     server::{OneServer, Server},
 };
 
@@ -37,12 +41,23 @@ pub struct Findings {
     /// By server ID.
     pub failures: HashMap<String, Failure>,
     pub name_failure: Option<Failure>,
+    /// By server ID, where they were fetched along the way.
+    pub attachments: HashMap<String, Attachments>,
+}
+
+struct NameMatch<'a> {
+    node_name: &'a str,
+    /// The node's system UUID, which is none of the listed servers' IDs.
+    uuid: Option<String>,
+    server_id: String,
+    evidence: Evidence,
 }
 
 #[derive(Default)]
 pub struct Finder {
     /// The names of servers that their nodes' names would not find, by ID.
     names: Mutex<HashMap<String, String>>,
+    name_filter: NameFilter,
     deletions: Deletions,
 }
 
@@ -64,19 +79,32 @@ impl Finder {
             all.iter().partition(|wanted| is_deleted(wanted));
         found.deleted.extend(deleted.iter().filter_map(|wanted| wanted.id.clone()));
 
-        let mut was_listed = wanted.len() > FEW;
-        if was_listed {
-            let names: Vec<_> = wanted.iter().map(|wanted| self.server_name(wanted)).collect();
-            match list_by_name(api, &servers(), patterns::exact(names.iter().map(String::as_str))).await {
-                // A gateway or a database that dislikes the pattern leaves the slower ways.
-                Err(Failure { status: Some(StatusCode::BAD_REQUEST | StatusCode::URI_TOO_LONG), .. }) => {
-                    was_listed = false
-                }
-                listed => found.add(listed?),
+        let mut was_listed = false;
+        if wanted.len() > FEW {
+            let remembered: Vec<_> = wanted.iter().map(|wanted| self.server_name(wanted)).collect();
+            let unbound = wanted.iter().filter(|wanted| wanted.id.is_none());
+            let names = remembered.iter().chain(unbound.map(|wanted| &wanted.query.node_name));
+            let patterns = Form::Compact.patterns(names.map(String::as_str));
+            if let Some(listed) = name_filter::list_unless_refused(api, &servers(), patterns).await? {
+                found.add(listed);
+                was_listed = true;
             }
         }
-        found.fetch_missing(api, wanted.iter().filter_map(|wanted| wanted.likely_id()).collect()).await?;
-        found.search_names(api, &wanted, was_listed).await;
+
+        // Only the list holds every server of a name, so names are judged before more is added.
+        let by_name = found.name_matches(&wanted);
+        let mut ids = wanted.iter().filter_map(|wanted| wanted.likely_id()).collect();
+        found.rule_out_uuids(api, &by_name, &mut ids).await;
+        found.fetch_missing(api, ids).await?;
+
+        let exact = by_name.iter().filter(|matched| matched.evidence == Evidence::Name);
+        let exact: HashSet<_> = exact.map(|matched| matched.node_name).collect();
+        let open = wanted.iter().filter(|wanted| !found.is_settled_by_id(wanted));
+        let open = open.map(|wanted| wanted.query.node_name.as_str()).filter(|name| !exact.contains(name));
+        match self.search_names(api, open.collect(), was_listed).await {
+            Ok(listed) => found.add(listed),
+            Err(failure) => found.name_failure = Some(failure),
+        }
 
         let absent = wanted.iter().filter_map(|wanted| Some((wanted.id.clone()?, self.server_name(wanted))));
         let absent = absent
@@ -87,6 +115,23 @@ impl Finder {
         found.deleted.extend(absent.into_keys().filter(|id| self.deletions.is_known(id)));
         self.remember_names(&wanted, &found);
         Ok(found)
+    }
+
+    /// Asks in a form that is known to work, since these names may be called absent next.
+    async fn search_names(
+        &self,
+        api: &Api,
+        names: Vec<&str>,
+        was_listed: bool,
+    ) -> Result<Vec<Server>, Failure> {
+        let form = if names.len() > 1 { self.name_filter.proven_form(api).await? } else { Form::Single };
+        if form == Form::Compact && was_listed {
+            return Ok(Vec::new());
+        }
+        match name_filter::list_unless_refused(api, &servers(), form.patterns(names.clone())).await? {
+            Some(listed) => Ok(listed),
+            None => name_filter::list(api, &servers(), Form::Single.patterns(names)).await,
+        }
     }
 
     fn server_name(&self, wanted: &Wanted) -> String {
@@ -113,6 +158,56 @@ impl Finder {
 impl Findings {
     fn add(&mut self, servers: Vec<Server>) {
         self.servers.extend(servers.into_iter().map(|server| (server.id.to_ascii_lowercase(), server)));
+    }
+
+    pub fn matcher(&self) -> Matcher<'_, Server> {
+        Matcher::new(self.servers.values().filter(|server| server.is_live()))
+    }
+
+    fn name_matches<'a>(&self, wanted: &[&Wanted<'a>]) -> Vec<NameMatch<'a>> {
+        let matcher = self.matcher();
+        let mut matches = Vec::new();
+        for wanted in wanted.iter().filter(|wanted| wanted.id.is_none()) {
+            if let Ok((server, evidence @ (Evidence::Name | Evidence::AlteredName))) =
+                matcher.find(wanted.query)
+            {
+                let (node_name, server_id) = (wanted.query.node_name.as_str(), server.id.clone());
+                matches.push(NameMatch { node_name, uuid: wanted.likely_id(), server_id, evidence });
+            }
+        }
+        matches
+    }
+
+    /// A system UUID outranks a name, and Nova takes only one ID a call. Neutron takes many, and a
+    /// machine whose kubelet has registered has a port. So a UUID without ports is no server's, as
+    /// long as these credentials do see the ports of the server that has the name.
+    async fn rule_out_uuids(&mut self, api: &Api, by_name: &[NameMatch<'_>], ids: &mut BTreeSet<String>) {
+        let pairs: Vec<_> = by_name
+            .iter()
+            .filter_map(|matched| Some((matched.uuid.as_deref()?, &*matched.server_id)))
+            .collect();
+        if pairs.len() <= FEW {
+            return;
+        }
+        let attached =
+            ports::attachments(api, pairs.iter().flat_map(|&(uuid, id)| [uuid, id]).collect()).await;
+        for (uuid, server_id) in pairs {
+            match &attached {
+                Ok(attached) if attached.contains_key(uuid) || !attached.contains_key(server_id) => continue,
+                Ok(_) => {}
+                Err(failure) => drop(self.failures.insert(uuid.to_owned(), failure.clone())),
+            }
+            ids.remove(uuid);
+        }
+        self.attachments = attached.unwrap_or_default();
+    }
+
+    /// Whether its name has no say: it has a providerID, or its UUID was found or could not be checked.
+    fn is_settled_by_id(&self, wanted: &Wanted) -> bool {
+        let is_settled = |id: String| {
+            self.failures.contains_key(&id) || self.servers.get(&id).is_some_and(Server::is_live)
+        };
+        wanted.id.is_some() || wanted.likely_id().is_some_and(is_settled)
     }
 
     async fn fetch_missing(&mut self, api: &Api, mut ids: BTreeSet<String>) -> Result<(), Failure> {
@@ -151,40 +246,8 @@ impl Findings {
         }
         Ok(())
     }
-
-    /// For nodes with no providerID, whose UUID or exact name has not been found.
-    async fn search_names(&mut self, api: &Api, wanted: &[&Wanted<'_>], was_listed: bool) {
-        let exact: HashSet<_> =
-            self.servers.values().filter(|server| server.is_live()).map(|server| &server.name).collect();
-        let is_found = |wanted: &Wanted| {
-            wanted.likely_id().is_some_and(|id| {
-                self.failures.contains_key(&id) || self.servers.get(&id).is_some_and(Server::is_live)
-            }) || (was_listed && exact.contains(&wanted.query.node_name))
-        };
-        let open = wanted.iter().filter(|wanted| wanted.id.is_none() && !is_found(wanted));
-        match list_by_name(
-            api,
-            &servers(),
-            patterns::altered(open.map(|wanted| wanted.query.node_name.as_str())),
-        )
-        .await
-        {
-            Ok(listed) => self.add(listed),
-            Err(failure) => self.name_failure = Some(failure),
-        }
-    }
 }
 
 pub fn servers() -> Request {
     Request::new("server_list", Service::Nova, &["servers", "detail"])
-}
-
-pub async fn list_by_name(
-    api: &Api,
-    request: &Request,
-    patterns: Vec<String>,
-) -> Result<Vec<Server>, Failure> {
-    let list =
-        |pattern: String| async move { api.list(&request.clone().with("name", pattern), |_| false).await };
-    stream::iter(patterns).map(list).buffer_unordered(CALLS_AT_ONCE).try_concat().await
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, net::Ipv4Addr};
 
-use regex::Regex;
+use regex::RegexBuilder;
 use serde_json::{Value, json};
 
 use crate::{Call, Cloud, Reply};
@@ -28,8 +28,18 @@ pub struct Port {
     pub subports: Vec<Port>,
 }
 
+/// Nova hands its `name` filter to the database, as `nova/db/utils.py` shows.
+#[derive(Clone, Copy, Debug)]
+pub enum Database {
+    /// Also MySQL. Case is ignored, and Nova escapes each `|`.
+    MariaDb,
+    /// Also PostgreSQL. Case counts.
+    Sqlite,
+}
+
 #[derive(Debug)]
 pub struct OpenStack {
+    pub database: Database,
     pub servers: Vec<Server>,
     pub password: String,
     /// Only the newest token is valid, and raising this revokes it.
@@ -45,6 +55,7 @@ pub struct OpenStack {
 impl Default for OpenStack {
     fn default() -> Self {
         Self {
+            database: Database::MariaDb,
             servers: Vec::new(),
             password: PASSWORD.into(),
             token: 0,
@@ -201,7 +212,14 @@ impl OpenStack {
     }
 
     fn list_servers(&mut self, call: &Call) -> Reply {
-        let Ok(name) = Regex::new(call.get("name").unwrap_or_default()) else {
+        let pattern = call.get("name").unwrap_or_default();
+        let name = match self.database {
+            Database::MariaDb => {
+                RegexBuilder::new(&pattern.replace('|', "\\|")).case_insensitive(true).build()
+            }
+            Database::Sqlite => RegexBuilder::new(pattern).build(),
+        };
+        let Ok(name) = name else {
             return bad_request("invalid regex");
         };
         let start =

@@ -44,6 +44,9 @@ async fn addresses_follow_the_networking_section() {
     let mistyped =
         provider_with(&plain, &format!("{USER}\n[Networking]\ninternal-network-name=privat")).await;
     assert!(failure(&*mistyped, by_id(1)).await.contains(r#"is ["privat"], but the networks of server"#));
+    let mut initialized = by_id(1);
+    initialized.initialized = true;
+    assert!(found(&*mistyped, initialized).await.address_problem.unwrap().contains("privat"));
 }
 
 #[tokio::test]

@@ -1,4 +1,5 @@
 use ccm_provider::{Detail, Evidence};
+use mock_clouds::openstack::{Database, bad_request};
 
 use super::*;
 use crate::identity::server_in;
@@ -59,7 +60,10 @@ async fn nodes_match_by_uuid_name_or_altered_name_alone_and_in_a_batch() {
         (query("pool-1", None, None), Err("absent")),
         (query("gone", Some(7), None), Err("absent")),
     ];
-    for batch in cases.chunks(1).chain([&cases[5..8], &cases[..]]) {
+    let batches = cases.chunks(1).chain([&cases[2..5], &cases[5..8], &cases[..]]);
+    for (batch, database) in batches.flat_map(|batch| [(batch, Database::MariaDb), (batch, Database::Sqlite)])
+    {
+        mock.with(|project| project.database = database);
         let answers = provider(&mock)
             .await
             .lookup(&batch.iter().map(|(query, _)| query.clone()).collect::<Vec<_>>())
@@ -72,7 +76,7 @@ async fn nodes_match_by_uuid_name_or_altered_name_alone_and_in_a_batch() {
             let expected = expected
                 .map(|(number, by)| (Server::numbered(number).provider_id(), by))
                 .map_err(str::to_owned);
-            assert_eq!(got, expected, "{query:?} in a batch of {}", batch.len());
+            assert_eq!(got, expected, "{query:?} in a batch of {} on {database:?}", batch.len());
         }
     }
 }
@@ -136,7 +140,7 @@ async fn cost_follows_the_cluster_and_not_the_project() {
 
     let mut many: Vec<_> = (1000..2000).map(by_id).collect();
     assert_eq!(outlines(&*provider, &many).await, ["running"; 1000]);
-    assert_eq!(cost(), (4 + 10, 1000));
+    assert_eq!(cost(), (5 + 8, 1000));
 
     many.truncate(100);
     many.iter_mut().for_each(|query| (query.detail, query.node_name) = (Detail::State, "unrelated".into()));
@@ -144,4 +148,54 @@ async fn cost_follows_the_cluster_and_not_the_project() {
     assert_eq!(cost().0, 3, "one list by name in vain, and two pages of the project");
     assert_eq!(outlines(&*provider, &many).await, ["running"; 100]);
     assert_eq!(cost(), (1, 100), "their names are known now");
+}
+
+/// A node that is named as its server, and whose system UUID is no server's ID.
+fn by_name(number: u32, domain: &str) -> Query {
+    let mut query = Query::new(format!("cluster-worker-{number}{domain}"));
+    query.system_uuid = Some(format!("4c4c4544-0000-4000-8000-{number:012}"));
+    query
+}
+
+#[tokio::test]
+async fn names_are_matched_in_batches_and_a_uuid_still_outranks_them() {
+    let mock = start((1..=5000).map(Server::numbered)).await;
+    let provider = provider(&mock).await;
+    found(&*provider, by_id(1)).await;
+    mock.take_count();
+    for (domain, calls) in [("", 4), (".novalocal", 4 + 2), (".novalocal", 4)] {
+        let queries: Vec<_> = (4000..4200).map(|number| by_name(number, domain)).collect();
+        assert_eq!(outlines(&*provider, &queries).await, ["running"; 200]);
+        assert_eq!(mock.take_count(), calls, "one list and three for ports, and once two to prove the form");
+    }
+
+    let mut queries: Vec<_> = (1..=10).map(|number| by_name(number, "")).collect();
+    queries[0].system_uuid = Some(Server::numbered(77).id);
+    for hides_ports in [false, true] {
+        if hides_ports {
+            mock.inject("/ports", 1, Reply::new(200, json!({"ports": []})));
+        }
+        let Answer::Found(first) = provider.lookup(&queries).await.remove(0) else { panic!() };
+        assert_eq!(first.provider_id, Server::numbered(77).provider_id());
+    }
+    mock.inject("/ports", 1, Reply::new(403, ""));
+    assert_eq!(
+        outlines(&*provider, &queries[1..]).await,
+        ["failed"; 9],
+        "an unchecked UUID is not passed over"
+    );
+}
+
+#[tokio::test]
+async fn a_cloud_that_misreads_or_refuses_groups_is_asked_name_by_name() {
+    for reply in [Reply::new(200, json!({"servers": []})), bad_request("no"), Reply::new(414, "")] {
+        for count in [3, 30] {
+            let mock = start((1..count).map(Server::numbered)).await;
+            mock.inject("name=^(", usize::MAX, reply.clone());
+            let queries: Vec<_> = (1..=count).map(|number| by_name(number, "")).collect();
+            let mut answers = outlines(&*provider(&mock).await, &queries).await;
+            assert_eq!(answers.pop().unwrap(), "absent");
+            assert!(answers.iter().all(|answer| answer == "running"), "{reply:?}: {answers:?}");
+        }
+    }
 }
