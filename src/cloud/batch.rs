@@ -16,7 +16,7 @@ use tokio::{
 
 use super::Cloud;
 use crate::{
-    decisions::provided_ips,
+    decisions::query,
     logging::Outage,
     metrics::Metrics,
     nodes::{Node, Ready, Slot, Store},
@@ -109,18 +109,6 @@ impl Batcher {
             None => self.outage.lock().end_if_quiet("cloud lookups work again"),
         }
     }
-}
-
-fn query(node: &Node, detail: Detail) -> Query {
-    let mut query = Query::new(&node.name);
-    query.provider_id.clone_from(&node.provider_id);
-    query.system_uuid.clone_from(&node.system_uuid);
-    query.requested_ips =
-        node.provided_ip.as_deref().and_then(|text| provided_ips(text).ok()).unwrap_or_default();
-    query.addresses.clone_from(&node.addresses);
-    query.initialized = node.provider_id.is_some() && !node.is_uninitialized();
-    query.detail = detail;
-    query
 }
 
 /// When several nodes match one instance, only strictly stronger evidence keeps it.

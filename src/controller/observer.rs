@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ccm_provider::{Answer, Detail};
-use serde_json::Value;
+use serde::Deserialize;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::Instant,
@@ -11,12 +11,18 @@ use tokio::{
 
 use crate::{
     cloud::{Lane, Lookups},
-    decisions::{Policy, Pulse, Sight, Vigil, needs_heartbeat},
+    decisions::{KubeletLease, Policy, Pulse, Sight, Vigil, needs_heartbeat},
     kubernetes::{Call, Throttled},
     nodes::{LEASE_NAMESPACE, Node},
 };
 
 const LEASE_READS_AT_ONCE: usize = 8;
+
+#[derive(Deserialize)]
+struct Lease {
+    #[serde(default)]
+    spec: KubeletLease,
+}
 
 pub struct Observer {
     lookups: Lookups,
@@ -65,11 +71,11 @@ impl Observer {
         let call =
             Call::get(format!("/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases/{name}"));
         let asked = Instant::now();
-        let renew_time = match self.api.read::<Value>(&call).await {
-            Ok(lease) => lease.pointer("/spec/renewTime").map(Value::to_string),
-            Err(error) if error.is_not_found() => None,
+        let lease = match self.api.read::<Lease>(&call).await {
+            Ok(lease) => lease.spec,
+            Err(error) if error.is_not_found() => KubeletLease::default(),
             Err(error) => return vigil.note_unreadable_lease(error.to_string()),
         };
-        vigil.note_lease(node, renew_time, asked, Instant::now())
+        vigil.note_lease(node, lease, asked, Instant::now())
     }
 }

@@ -28,6 +28,22 @@ pub(super) fn update(node: &Node, instance: &Instance) -> Result<Option<Vec<Addr
     Ok((!addresses.is_empty() && addresses != node.addresses).then_some(addresses))
 }
 
+/// Like [`update`], for a node that is in use. The API server and other nodes reach it by its
+/// InternalIP, so the last one is never taken away.
+pub(super) fn refresh(node: &Node, instance: &Instance) -> Result<Option<Vec<Address>>, String> {
+    // A machine that is off may have no addresses for a while.
+    if instance.addresses.is_empty() && instance.address_problem.is_none() {
+        return Ok(None);
+    }
+    let is_internal = |address: &Address| address.kind == AddressKind::InternalIP;
+    if node.addresses.iter().any(is_internal) && !instance.addresses.iter().any(is_internal) {
+        let cause =
+            instance.address_problem.as_deref().unwrap_or("check the address settings in the cloud config");
+        return Err(format!("it would lose its last InternalIP, so they stay as they are; {cause}"));
+    }
+    update(node, instance)
+}
+
 /// The chosen IPs first. Other addresses of the same types are dropped, as upstream does.
 fn prefer(chosen: &[IpAddr], addresses: &[Address]) -> Result<Vec<Address>, String> {
     let mut preferred = Vec::new();
@@ -50,7 +66,7 @@ fn prefer(chosen: &[IpAddr], addresses: &[Address]) -> Result<Vec<Address>, Stri
 }
 
 /// Reads the annotation in which a kubelet passes on its `--node-ip`.
-pub fn provided_ips(text: &str) -> Result<Vec<IpAddr>, String> {
+pub(super) fn provided_ips(text: &str) -> Result<Vec<IpAddr>, String> {
     let ips: Option<Vec<_>> = text.splitn(3, ',').map(parse_ip).collect();
     match ips.as_deref() {
         Some(&[ip]) if !ip.is_unspecified() => Ok(vec![ip]),

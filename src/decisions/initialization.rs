@@ -1,8 +1,8 @@
 //! Initializing a node, adopting one that was skipped, and keeping both up to date.
 
-use ccm_provider::{Answer, Detail, Instance};
+use ccm_provider::{Answer, Detail, Evidence, Instance};
 
-use super::{Facts, Next, Plan, Policy, Sight, addresses, labels, lifecycle};
+use super::{Facts, Next, Plan, Policy, Sight, addresses, labels, lifecycle, query::kubelet_reports};
 use crate::{
     events::{Notice, Reason},
     nodes::{Node, Ready, keys},
@@ -74,16 +74,27 @@ fn matched<'a>(facts: Facts, sight: &'a Sight) -> Result<&'a Instance, String> {
         (Answer::Found(instance), None) if instance.provider_id.is_empty() => {
             "The provider gave no providerID for it"
         }
+        // The shared matcher refuses this too, but a provider need not tell it which machines are off.
+        (Answer::Found(instance), None) if is_off_lookalike(facts.node, instance) => {
+            "Only its name fits, and a kubelet that reports does not run on a machine that is off"
+        }
         (Answer::Found(instance), None) => return Ok(instance),
         (Answer::Terminated, _) => "If a new machine took this name, delete the Node and restart its kubelet",
         (Answer::Absent(_), _) => {
             "A new instance can take a minute to appear. Otherwise check that the controller's account, region and \
              cluster scope cover it, or register the node with the right --provider-id"
         }
-        (Answer::Ambiguous(_), _) => "Give its kubelet --node-ip or --provider-id, or remove the duplicate",
+        (Answer::Ambiguous(_), _) => {
+            "Give its kubelet the right --node-ip or --provider-id, or remove the duplicate"
+        }
         _ => "Check the cloud config, the credentials and the way to the cloud's API",
     };
     Err(format!("{}. {next_step}", sight.answer))
+}
+
+fn is_off_lookalike(node: &Node, instance: &Instance) -> bool {
+    let is_by_name = matches!(instance.matched_by, Evidence::Name | Evidence::AlteredName);
+    is_by_name && instance.state.is_off() && kubelet_reports(node)
 }
 
 fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), String> {
@@ -135,9 +146,8 @@ fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
 }
 
 fn refresh_addresses(plan: &mut Plan, node: &Node, instance: &Instance) {
-    match addresses::update(node, instance) {
+    match addresses::refresh(node, instance) {
         Ok(addresses) => plan.addresses = addresses,
-        Err(_) if instance.addresses.is_empty() => {}
         Err(cause) => {
             plan.notify(Reason::NodeUpdateFailed, format!("Cannot refresh this node's addresses: {cause}"))
         }

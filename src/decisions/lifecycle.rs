@@ -5,10 +5,7 @@ use std::time::Duration;
 use ccm_provider::{Answer, Instance, State};
 use k8s_openapi::api::core::v1::Taint;
 
-use super::{
-    Next, Plan, Policy, Pulse, Sight,
-    sight::{LEASE_DURATION, SECOND_LOOK_AFTER},
-};
+use super::{Next, Plan, Policy, Pulse, Sight, sight::SECOND_LOOK_AFTER};
 use crate::{
     events::Reason,
     nodes::{Node, Ready, keys},
@@ -238,16 +235,16 @@ fn delay(node: &Node, policy: &Policy) -> Duration {
 }
 
 fn kubelet(node: &Node, sight: &Sight) -> Kubelet {
-    let needed = match node.ready {
-        Ready::True => return Kubelet::Alive,
-        Ready::False => LEASE_DURATION,
-        Ready::Unknown => SECOND_LOOK_AFTER,
-    };
+    if node.ready == Ready::True {
+        return Kubelet::Alive;
+    }
     match &sight.pulse {
         Pulse::NotRead => Kubelet::Undecided(SECOND_LOOK_AFTER),
         Pulse::Unreadable(_) => Kubelet::Unreadable,
         // The cloud's answers must span the same wait as the Lease's silence.
-        &Pulse::Read { still_for, renewed_lately, .. } => {
+        &Pulse::Read { still_for, renewed_lately, duration, .. } => {
+            // A node that is `Unknown` has missed its heartbeats already, so one more renewal period settles it.
+            let needed = if node.ready == Ready::Unknown { duration * 3 / 10 } else { duration };
             match needed.saturating_sub(still_for.min(sight.steady_for)) {
                 Duration::ZERO => Kubelet::Silent,
                 _ if renewed_lately => Kubelet::Alive,

@@ -6,19 +6,20 @@ mod initialization;
 mod labels;
 mod lifecycle;
 mod plan;
+mod query;
 mod sight;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-pub use addresses::provided_ips;
 use ccm_provider::{Answer, Provider};
 pub use initialization::{is_skipped, skipped_warning};
 pub use labels::cloud_labels;
 pub use lifecycle::{Hold, needs_heartbeat};
 pub use plan::{Next, Plan};
-pub use sight::{Pulse, Sight, Vigil};
+pub use query::{is_stale, query};
+pub use sight::{KubeletLease, Pulse, Sight, Vigil};
 
 use crate::nodes::{Node, Ready, Selector};
 

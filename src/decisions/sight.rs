@@ -4,14 +4,15 @@
 use std::time::Duration;
 
 use ccm_provider::{Answer, Detail, State};
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::nodes::{Node, Ready};
 
-/// A kubelet renews its Lease every 10 s, and is given up on after 40 s.
-pub const LEASE_DURATION: Duration = Duration::from_secs(40);
+/// A kubelet renews its Lease four times in each duration, so usually every 10 s.
+const USUAL_LEASE_DURATION: Duration = Duration::from_secs(40);
 
-/// A node that is `Unknown` has already missed its heartbeats, so one more period settles it.
+/// A little more than the usual time between two renewals.
 pub const SECOND_LOOK_AFTER: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +32,8 @@ pub enum Pulse {
     NotRead,
     Unreadable(String),
     Read {
+        /// The Lease's own duration.
+        duration: Duration,
         /// Between the first and the latest read that showed today's `renewTime`.
         still_for: Duration,
         /// It was renewed within the last lease duration.
@@ -40,17 +43,19 @@ pub enum Pulse {
     },
 }
 
-impl Sight {
-    /// Whether the answer to a question about `asked` holds for `current`.
-    pub fn still_applies(&self, asked: &Node, current: &Node) -> bool {
-        let found_id = match &self.answer {
-            Answer::Found(instance) => Some(&instance.provider_id),
-            _ => None,
-        };
-        let got_our_id = asked.provider_id.is_none() && current.provider_id.as_ref() == found_id;
-        asked.uid == current.uid
-            && asked.provided_ip == current.provided_ip
-            && (asked.provider_id == current.provider_id || got_our_id)
+/// The part of a kubelet's Lease that shows its heartbeat. A missing Lease is the default.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeletLease {
+    renew_time: Option<String>,
+    lease_duration_seconds: Option<i64>,
+}
+
+impl KubeletLease {
+    /// A shorter Lease than the usual one does not hasten a deletion.
+    fn duration(&self) -> Duration {
+        let seconds = self.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        Duration::from_secs(seconds.unwrap_or_default()).max(USUAL_LEASE_DURATION)
     }
 }
 
@@ -113,14 +118,14 @@ impl Vigil {
         Pulse::Unreadable(cause)
     }
 
-    /// Notes the Lease's `renewTime`, which is `None` for a missing Lease.
     pub fn note_lease(
         &mut self,
         node: &Node,
-        renew_time: Option<String>,
+        lease: KubeletLease,
         asked: Instant,
         answered: Instant,
     ) -> Pulse {
+        let (duration, renew_time) = (lease.duration(), lease.renew_time);
         let mut reads = match self.lease.take() {
             Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
             earlier => LeaseReads {
@@ -138,8 +143,9 @@ impl Vigil {
         let outlived =
             reads.renewed_after.zip(self.since).map(|(at, (_, since))| at.saturating_duration_since(since));
         let pulse = Pulse::Read {
+            duration,
             still_for: asked.saturating_duration_since(reads.first_answered),
-            renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < LEASE_DURATION),
+            renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < duration),
             outlived_by: outlived.unwrap_or_default(),
         };
         self.lease = Some(reads);

@@ -17,7 +17,7 @@ fn address(text: &str) -> Address {
 }
 
 fn seconds() -> impl Strategy<Value = Duration> + Clone {
-    select(&[0, 11, 12, 39, 40, 59, 60, 600][..]).prop_map(Duration::from_secs)
+    select(&[0, 11, 12, 39, 40, 59, 60, 71, 72, 239, 240, 600][..]).prop_map(Duration::from_secs)
 }
 
 fn any_addresses() -> impl Strategy<Value = Vec<Address>> {
@@ -87,9 +87,11 @@ prop_compose! {
         steady_for in seconds(),
         pulse in prop_oneof![
             1 => select(vec![Pulse::NotRead, Pulse::Unreadable("403".into())]),
-            4 => (seconds(), any::<bool>(), seconds()).prop_map(|(still_for, renewed_lately, outlived_by)| {
-                Pulse::Read { still_for, renewed_lately, outlived_by }
-            }),
+            4 => (seconds(), any::<bool>(), seconds(), select(&[40, 240][..])).prop_map(
+                |(still_for, renewed_lately, outlived_by, duration)| {
+                    Pulse::Read { duration: Duration::from_secs(duration), still_for, renewed_lately, outlived_by }
+                }
+            ),
         ],
     ) -> Sight {
         Sight { answer, detail: Detail::Full, has_witness, steady_for, pulse }
@@ -133,11 +135,19 @@ fn written(mut node: Node, write: Write) -> Node {
     node
 }
 
+fn has_internal_ip(node: &Node) -> bool {
+    node.addresses.iter().any(|address| address.kind == AddressKind::InternalIP)
+}
+
 /// The table in docs/safety.md, row by row, written apart from the code that it checks.
 fn table_deletes(node: &Node, sight: &Sight, policy: &Policy) -> bool {
-    let span = Duration::from_secs(if node.ready == Ready::Unknown { 12 } else { 40 });
     let (silent, beating, seen_alive) = match sight.pulse {
-        Pulse::Read { still_for, renewed_lately, outlived_by } => {
+        Pulse::Read { duration, still_for, renewed_lately, outlived_by } => {
+            let span = Duration::from_secs(match (node.ready, duration.as_secs()) {
+                (Ready::Unknown, 40) => 12,
+                (Ready::Unknown, _) => 72,
+                (_, whole) => whole,
+            });
             (still_for >= span && sight.steady_for >= span, renewed_lately, outlived_by.as_secs() >= 60)
         }
         _ => (false, false, false),
@@ -172,6 +182,11 @@ proptest! {
             let plan = plan(&node, &sight, &policy);
             let Some(write) = plan.next_write() else { break };
             node = written(node, write);
+            prop_assert!(node.deleting || first.provider_id.is_some() || node.provider_id.is_none() || {
+                matches!(&sight.answer, Answer::Found(i) if !i.state.is_off() || first.ready == Ready::Unknown)
+            }, "a kubelet that reports was tied to a machine that is off");
+            prop_assert!(first.is_uninitialized() || !has_internal_ip(&first) || has_internal_ip(&node));
+            prop_assert!(!is_stale(&sight.answer, &first, &node), "our own write made the answer stale");
             prop_assert_eq!(node.has_taint("foreign"), first.has_taint("foreign"));
             prop_assert!(first.provider_id.is_none() || node.provider_id == first.provider_id);
             prop_assert!(node.labels.iter().all(|(_, value)| ccm_provider::labels::is_valid_value(value)));
@@ -246,5 +261,28 @@ fn the_provided_ip_filters_addresses_as_upstream() {
         "10.0.0.3",
     ] {
         assert!(result(Some(bad)).is_err(), "{bad}");
+    }
+}
+
+#[test]
+fn a_change_to_any_input_of_a_lookup_makes_its_answer_stale() {
+    let mut instance = Instance::new("x:///1", State::Running, Evidence::Name);
+    instance.addresses = vec![address("InternalIP 10.0.0.1")];
+    let asked = Node { system_uuid: Some("old".into()), ready: Ready::Unknown, ..Node::default() };
+    let changes: [fn(&mut Node); 6] = [
+        |node| node.uid = "another".into(),
+        |node| node.system_uuid = Some("new".into()),
+        |node| node.provider_id = Some("x:///2".into()),
+        |node| node.provided_ip = Some("10.0.0.2".into()),
+        |node| node.addresses.push(address("InternalIP 10.0.0.2")),
+        |node| node.ready = Ready::True,
+    ];
+    for answer in [instance.into(), Answer::Absent("ID".into())] {
+        assert!(!is_stale(&answer, &asked, &Node { resource_version: "2".into(), ..asked.clone() }));
+        for change in changes {
+            let mut current = asked.clone();
+            change(&mut current);
+            assert!(is_stale(&answer, &asked, &current), "{current:?}");
+        }
     }
 }

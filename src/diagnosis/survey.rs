@@ -18,7 +18,7 @@ use crate::{
     nodes::Node,
 };
 
-/// Longer than any wait for a kubelet's silence.
+/// Longer than the wait for a kubelet's silence, unless its Lease is unusually long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Survey {
@@ -127,7 +127,7 @@ impl Survey {
                 .find_map(|next| if let Next::SecondLook(wait) = next { Some(*wait) } else { None });
             match wait.filter(|_| started.elapsed() < PATIENCE) {
                 Some(wait) => {
-                    progress.set_message("waiting to see whether kubelets are silent, for up to 40 s");
+                    progress.set_message("waiting to see whether kubelets are silent, for up to a minute");
                     sleep(wait).await;
                 }
                 None => return Outcome { node, sight, plan },

@@ -103,4 +103,8 @@ impl Candidate for Listed<'_> {
     fn ips(&self) -> Vec<IpAddr> {
         vec![self.0.1.ip().parse().unwrap()]
     }
+
+    fn is_off(&self) -> bool {
+        self.0.1.power != Power::On
+    }
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     Replica, Simulation, seconds,
-    world::{Power, World},
+    world::{NODE_LEASES, Power, World},
 };
 use crate::nodes::Ready;
 
@@ -35,6 +35,22 @@ async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_
         let taken = simulation.time_until(|world| world.node("1").is_none()).await;
         assert!((seconds(12)..=seconds(20)).contains(&taken), "{taken:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn silence_is_measured_against_the_leases_own_duration() {
+    let (simulation, _leader) = running(2, "").await;
+    simulation.world().machines[1].power = Power::Off;
+    simulation.run_for(seconds(60)).await;
+    {
+        let mut world = simulation.world();
+        let lease = world.objects.get_mut(&format!("{NODE_LEASES}/1")).unwrap();
+        lease["spec"]["leaseDurationSeconds"] = 240.into();
+        world.machines[1].power = Power::Terminated(Instant::now());
+    }
+    // Its kubelet would renew every 60 s.
+    let taken = simulation.time_until(|world| world.node("1").is_none()).await;
+    assert!((seconds(72)..=seconds(80)).contains(&taken), "{taken:?}");
 }
 
 #[tokio::test(start_paused = true)]

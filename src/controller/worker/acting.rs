@@ -26,7 +26,7 @@ impl Worker {
             let Some(node) = self.slot.node().filter(|node| self.exclusion(node).is_none()) else {
                 return true;
             };
-            if sight.is_some_and(|sight| !sight.still_applies(asked, &node)) {
+            if sight.is_some_and(|sight| decisions::is_stale(&sight.answer, asked, &node)) {
                 (self.handled, self.vigil) = Default::default();
                 return false;
             }

@@ -1,23 +1,33 @@
-use crate::nodes::{Node, Ready};
+use ccm_provider::{Detail, Query};
 
-/// The fields of a Node whose change calls for a new answer from the cloud. Keeping the Node itself
+use crate::{
+    decisions::query,
+    nodes::{Node, Ready},
+};
+
+/// The parts of a Node whose change calls for a new answer from the cloud. Keeping the Node itself
 /// would double the store, since each heartbeat replaces it.
 pub struct Basis {
     pub ready: Ready,
+    /// As text, since a change to a malformed one must be reported too.
     pub provided_ip: Option<String>,
-    provider_id: Option<String>,
-    system_uuid: Option<String>,
+    query: Query,
     is_uninitialized: bool,
     keep: bool,
 }
 
 impl Basis {
     pub fn of(node: &Node) -> Self {
+        let mut query = query(node, Detail::State);
+        // Once a node has its providerID, its addresses wait for the refresh. A kubelet that writes
+        // them too would otherwise cost a lookup each time.
+        if query.provider_id.is_some() {
+            query.addresses = Vec::new();
+        }
         Self {
             ready: node.ready,
             provided_ip: node.provided_ip.clone(),
-            provider_id: node.provider_id.clone(),
-            system_uuid: node.system_uuid.clone(),
+            query,
             is_uninitialized: node.is_uninitialized(),
             keep: node.keep,
         }
@@ -25,10 +35,10 @@ impl Basis {
 
     /// Readiness aside, since not each change of that is news.
     pub fn holds_for(&self, node: &Node) -> bool {
-        self.provided_ip == node.provided_ip
-            && self.provider_id == node.provider_id
-            && self.system_uuid == node.system_uuid
-            && self.is_uninitialized == node.is_uninitialized()
-            && self.keep == node.keep
+        let now = Self::of(node);
+        self.query == now.query
+            && self.provided_ip == now.provided_ip
+            && self.is_uninitialized == now.is_uninitialized
+            && self.keep == now.keep
     }
 }
