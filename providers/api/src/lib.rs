@@ -8,6 +8,7 @@ mod errors;
 pub mod labels;
 pub mod matching;
 mod query;
+mod scope;
 mod setup;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use async_trait::async_trait;
 pub use backoff::{Backoff, Cooldown};
 pub use errors::{CheckError, SetupError, error_chain};
 pub use query::{Detail, Query};
+pub use scope::Scope;
 pub use setup::Setup;
 
 /// A cloud, seen through one set of credentials.
@@ -37,6 +39,12 @@ pub trait Provider: Send + Sync {
     /// Tries the credentials, and says what is wrong with them. Runs beside the first lookups.
     async fn check(&self) -> Result<(), CheckError> {
         Ok(())
+    }
+
+    /// The region and account in use, as far as they can be told. It is logged after each
+    /// [`check`](Self::check), and shown by `doctor`.
+    async fn scope(&self) -> Option<Scope> {
+        None
     }
 }
 

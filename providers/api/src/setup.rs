@@ -22,6 +22,7 @@ pub struct Setup {
     environment: BTreeMap<OsString, OsString>,
     files: BTreeMap<PathBuf, Option<String>>,
     warnings: Vec<String>,
+    has_no_routes: bool,
 }
 
 impl Setup {
@@ -88,6 +89,17 @@ impl Setup {
     /// What [`warn`](Self::warn) was given.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// Notes that the Go controller makes no cloud routes with this configuration either, so that
+    /// flags which would ask for them do no harm.
+    pub fn declare_no_routes(&mut self) {
+        self.has_no_routes = true;
+    }
+
+    /// Whether [`declare_no_routes`](Self::declare_no_routes) was called.
+    pub fn has_no_routes(&self) -> bool {
+        self.has_no_routes
     }
 
     /// Whether any file that was asked for now reads differently. Contents are compared, since a

@@ -57,6 +57,14 @@ impl CloudConfig {
         value.filter(|value| !value.is_empty())
     }
 
+    /// Whether a key has a value. This finds no fault with it, so it suits another component's key.
+    pub fn has<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> bool {
+        self.find(section.into(), key)
+            .pop()
+            .and_then(|(_, value)| value)
+            .is_some_and(|value| !value.is_empty())
+    }
+
     /// Every value of a key that may be repeated. A bare key clears those before it.
     pub fn list<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Vec<String> {
         let found = self.find(section.into(), key);

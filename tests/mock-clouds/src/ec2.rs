@@ -12,6 +12,9 @@ pub struct Instance {
     pub id: String,
     pub state: String,
     pub state_reason: String,
+    pub can_hibernate: bool,
+    /// A service manages it, and the account hides such instances from lists.
+    pub is_hidden: bool,
     pub instance_type: String,
     pub vpc: String,
     pub tag: String,
@@ -47,6 +50,8 @@ impl Instance {
             id: format!("i-{number:017x}"),
             state: "running".into(),
             state_reason: String::new(),
+            can_hibernate: false,
+            is_hidden: false,
             instance_type: "m5.large".into(),
             vpc: "vpc-1".into(),
             tag: CLUSTER_TAG.into(),
@@ -81,6 +86,7 @@ impl Instance {
     fn xml(&self) -> String {
         let Self { id, state, state_reason, instance_type, vpc, tag, ip, dns_name, public_ip, .. } = self;
         let public_name = if public_ip.is_empty() { String::new() } else { "public.example".into() };
+        let can_hibernate = self.can_hibernate;
         let interfaces = items(&self.interfaces, Interface::xml);
         // Brings the reply to the size of a real one, about 4 KiB an instance.
         let padding =
@@ -88,6 +94,7 @@ impl Instance {
         format!(
             "<instancesSet><item><instanceId>{id}</instanceId><instanceState><name>{state}</name></instanceState>\
              <stateReason><code>{state_reason}</code></stateReason><instanceType>{instance_type}</instanceType>\
+             <hibernationOptions><configured>{can_hibernate}</configured></hibernationOptions>\
              <placement><availabilityZone>us-east-1a</availabilityZone></placement><vpcId>{vpc}</vpcId>\
              <subnetId>subnet-1</subnetId><privateIpAddress>{ip}</privateIpAddress><privateDnsName>{dns_name}</privateDnsName>\
              <ipAddress>{public_ip}</ipAddress><dnsName>{public_name}</dnsName>\
@@ -173,10 +180,12 @@ impl Ec2 {
         if !ids.is_empty() && named.clone().count() < ids.len() {
             return error(400, "InvalidInstanceID.NotFound");
         }
+        let shows_hidden = !ids.is_empty() || call.get("IncludeManagedResources") == Some("true");
         let passes = |instance: &&Instance| {
-            filters
-                .iter()
-                .all(|(name, values)| values.contains(instance.field(name).unwrap()) || values.contains("*"))
+            (shows_hidden || !instance.is_hidden)
+                && filters.iter().all(|(name, values)| {
+                    values.contains(instance.field(name).unwrap()) || values.contains("*")
+                })
         };
         let asked = call.get("MaxResults").map_or(1000, |size| size.parse().unwrap());
         let (page, token) = page(call, named.filter(passes), self.page_size.unwrap_or(1000).min(asked));

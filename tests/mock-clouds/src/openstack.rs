@@ -186,6 +186,7 @@ impl OpenStack {
         let expiry =
             format!("2001-01-01T00:{:02}:{:02}.000000Z", self.token_seconds / 60, self.token_seconds % 60);
         let token = json!({"issued_at": "2001-01-01T00:00:00.000000Z", "expires_at": expiry,
+            "project": {"id": "0123456789abcdef0123456789abcdef", "name": "k8s"},
             "catalog": self.services.iter().map(service).collect::<Vec<_>>()});
         Reply::new(201, json!({"token": token}))
             .with_header("x-subject-token", format!("token-{}", self.token))
