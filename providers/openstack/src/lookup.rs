@@ -3,7 +3,7 @@
 use std::{collections::HashMap, mem::take};
 
 use ccm_provider::{
-    Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait, matching::Matcher,
+    Answer, CheckError, Detail, Evidence, Instance, Provider, Query, Scope, async_trait, matching::Matcher,
 };
 
 use crate::{
@@ -60,14 +60,19 @@ impl Provider for Project {
             attached
         });
         let details = (attached, flavors);
-        let answer =
-            |(query, found): (_, Match)| found.and_then(|found| self.describe(query, found, &details));
-        queries
-            .iter()
-            .zip(matches)
-            .map(answer)
-            .map(|answer| answer.map_or_else(|other| other, Answer::from))
-            .collect()
+        let scope = self.api.scope().await.description;
+        let answer = |(query, found): (_, Match)| match found
+            .and_then(|found| self.describe(query, found, &details))
+        {
+            Ok(instance) => instance.into(),
+            Err(Answer::Absent(tried)) => Answer::Absent(format!("{tried}, in {scope}")),
+            Err(other) => other,
+        };
+        queries.iter().zip(matches).map(answer).collect()
+    }
+
+    async fn scope(&self) -> Option<Scope> {
+        Some(self.api.scope().await)
     }
 
     async fn check(&self) -> Result<(), CheckError> {

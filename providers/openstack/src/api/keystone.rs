@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ccm_provider::{Backoff, error_chain};
+use ccm_provider::{Backoff, Scope};
 use jiff::Timestamp;
 use openstack::session::Session;
 use reqwest::header;
@@ -11,10 +11,11 @@ use serde::Deserialize;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
+    catalog::{self, CatalogEntry},
     read, retry_after,
-    ticket::{CatalogEntry, Ticket},
+    ticket::Ticket,
 };
-use crate::config::Account;
+use crate::config::{Account, explain};
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
 const LONGEST_USE: Duration = Duration::from_secs(3600);
@@ -37,6 +38,7 @@ struct State {
 
 pub struct Login {
     pub session: Session,
+    scope: Scope,
     renew_at: Instant,
     expires_at: Instant,
 }
@@ -52,6 +54,13 @@ struct Token {
     expires_at: Timestamp,
     #[serde(default)]
     catalog: Vec<CatalogEntry>,
+    project: Option<Project>,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    id: String,
+    name: Option<String>,
 }
 
 impl Keystone {
@@ -84,6 +93,16 @@ impl Keystone {
         usable.ok_or_else(|| state.failure.clone().map(|(cause, _)| cause).unwrap_or_default())
     }
 
+    /// From the latest login, or else from the configuration. Makes no call.
+    pub async fn scope(&self) -> Scope {
+        if let Some(login) = &self.state.lock().await.login {
+            return login.scope.clone();
+        }
+        let Account { region, project, .. } = &self.account;
+        let [region, project] = [region, project].map(|name| name.as_deref().unwrap_or("not known yet"));
+        Scope::new(format!("region {region}, project {project}"))
+    }
+
     /// Drops a login whose token was refused, unless another caller has replaced it already.
     pub async fn forget(&self, refused: &Arc<Login>) {
         self.state.lock().await.login.take_if(|login| Arc::ptr_eq(login, refused));
@@ -94,7 +113,7 @@ impl Keystone {
         let request =
             self.http.post(self.account.tokens_url.clone()).header(header::CONTENT_TYPE, "application/json");
         let response = request.body(self.account.login.expose_secret().to_owned()).send().await;
-        let response = response.map_err(|error| error_chain(&error.without_url()))?;
+        let response = response.map_err(explain)?;
         *pause = retry_after(&response).unwrap_or_default();
         let secret = response.headers().get("X-Subject-Token").cloned();
         // A 400 quotes the part of the request that was wrong, which may be the password.
@@ -111,6 +130,7 @@ impl Keystone {
         let lifetime = Duration::try_from(lifetime).unwrap_or_default().min(LONGEST_USE * 24);
         let longest = if ticket.is_complete() { LONGEST_USE } else { INCOMPLETE_CATALOG_USE };
         Ok(Login {
+            scope: scope_of(&token, &self.account),
             session: Session::new_with_client(self.http.clone(), ticket)
                 .await
                 .map_err(|error| error.to_string())?,
@@ -118,4 +138,24 @@ impl Keystone {
             expires_at: started + lifetime,
         })
     }
+}
+
+fn scope_of(token: &Token, account: &Account) -> Scope {
+    let project = match &token.project {
+        Some(Project { id, name: Some(name) }) => format!("project {name} ({id})"),
+        Some(Project { id, name: None }) => format!("project {id}"),
+        None => "no project".into(),
+    };
+    let (region, others) = catalog::regions(&token.catalog, account);
+    let region = region.unwrap_or("unnamed");
+    let mut scope = Scope::new(format!("region {region}, {project}"));
+    if account.region.is_none() && !others.is_empty() {
+        let others = others.join(", ");
+        scope.description.push_str(&format!(", and not in {others}"));
+        scope.warning = Some(format!(
+            "no region is set, so the catalog's first is used: {region}. It also has {others}. Set region in \
+             cloud.conf, or region_name in clouds.yaml"
+        ));
+    }
+    scope
 }

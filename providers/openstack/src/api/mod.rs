@@ -1,11 +1,12 @@
 //! Calls to Nova and Neutron: logging in again, backing off, and paging.
 
+mod catalog;
 mod keystone;
 mod ticket;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use ccm_provider::{Cooldown, error_chain};
+use ccm_provider::{Cooldown, Scope};
 use keystone::Keystone;
 use reqwest::{Response, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -13,7 +14,10 @@ use serde_json::Value;
 pub use ticket::Service;
 use tokio::time::Instant;
 
-use crate::{config::Account, metrics::Metrics};
+use crate::{
+    config::{Account, explain},
+    metrics::Metrics,
+};
 
 const TRIES: usize = 3;
 const MOST_PAGES: usize = 1000;
@@ -107,6 +111,10 @@ impl Api {
         Self { http, keystone, nova: Cooldown::default(), neutron: Cooldown::default(), metrics }
     }
 
+    pub async fn scope(&self) -> Scope {
+        self.keystone.scope().await
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
         let cooldown = if request.service == Service::Nova { &self.nova } else { &self.neutron };
         let (mut tries, mut has_logged_in_again) = (0, false);
@@ -186,24 +194,21 @@ impl Api {
         session: &openstack::session::Session,
         request: &Request,
     ) -> Result<Response, Failure> {
-        let explain = |error: openstack::Error| Failure::from(error.to_string());
-        let url = session.get_endpoint(request.service, &request.path).await.map_err(explain)?;
+        let failure = |error: openstack::Error| Failure::from(error.to_string());
+        let url = session.get_endpoint(request.service, &request.path).await.map_err(failure)?;
         let origin = url.origin().ascii_serialization();
         let mut builder = self.http.get(url).query(&request.query).header(header::ACCEPT, "application/json");
         if let Some(version) = request.microversion {
             builder = builder.header("X-OpenStack-Nova-API-Version", version);
         }
-        let sent = session.auth_type().authenticate(&self.http, builder).await.map_err(explain)?.send().await;
-        sent.map_err(|error| {
-            format!("{:?} at {origin}: {}", request.service, error_chain(&error.without_url())).into()
-        })
+        let sent = session.auth_type().authenticate(&self.http, builder).await.map_err(failure)?.send().await;
+        sent.map_err(|error| format!("{:?} at {origin}: {}", request.service, explain(error)).into())
     }
 }
 
 async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<T, Failure> {
     let status = response.status();
-    let body =
-        response.bytes().await.map_err(|error| format!("{who}: {}", error_chain(&error.without_url())))?;
+    let body = response.bytes().await.map_err(|error| format!("{who}: {}", explain(error)))?;
     if status.is_success() {
         return serde_json::from_slice(&body)
             .map_err(|error| format!("{who}'s reply cannot be read: {error}").into());

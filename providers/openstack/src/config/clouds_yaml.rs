@@ -13,21 +13,15 @@ use serde::{
     de::{IgnoredAny, MapAccess, Visitor},
 };
 
-use super::{AUTH_KEYS, GLOBAL, Keys};
+use super::{
+    GLOBAL,
+    keys::{self, Keys, Value, YamlPlace},
+};
 
-/// The keys beside `auth`, under their names in cloud.conf and in clouds.yaml.
-const ENTRY_KEYS: [(&str, &str); 10] = [
-    ("region", "region_name"),
-    ("os-endpoint-type", "endpoint_type"),
-    ("os-endpoint-type", "interface"),
-    ("ca-file", "cacert"),
-    ("cert-file", "cert"),
-    ("key-file", "key"),
-    ("profile", "profile"),
-    ("profile", "cloud"),
-    ("verify", "verify"),
-    ("auth-type", "auth_type"),
-];
+/// Upstream takes these from cloud.conf even when a named cloud replaces its credentials.
+const KEPT_FROM_CLOUD_CONF: [&str; 4] = ["auth-url", "trust-id", "trustee-id", "trustee-password"];
+
+type Values = BTreeMap<&'static str, Value>;
 
 #[derive(Default, Deserialize)]
 struct File {
@@ -37,74 +31,136 @@ struct File {
 
 /// One cloud's keys, with those of its `auth` block among them.
 #[derive(Default)]
-struct Entry(Keys);
+struct Entry(BTreeMap<&'static str, String>);
 
-/// Upstream's rules: naming a `cloud` makes its credentials replace those of cloud.conf, and
-/// `use-clouds` fills whatever is still empty.
-pub fn merge(config: &mut CloudConfig, setup: &mut Setup, keys: &mut Keys) -> Result<(), SetupError> {
-    let fills_gaps = config.flag(GLOBAL, "use-clouds").unwrap_or(false);
-    let (name, path) = (config.text(GLOBAL, "cloud"), config.text(GLOBAL, "clouds-file"));
-    if !fills_gaps && name.is_none() {
-        return Ok(());
-    }
-    let mut entry = load(setup, name.clone(), path)?;
-    if entry.get("verify").is_some_and(|value| value.eq_ignore_ascii_case("false")) {
-        setup.warn(
-            "`verify: false` in clouds.yaml is ignored; give `cacert`, or tls-insecure=true in cloud.conf",
-        );
-    }
-    if entry.get("auth-type").is_some_and(|kind| kind.contains("applicationcredential")) {
-        entry.remove("password");
-    }
-    let is_auth = |key: &str| AUTH_KEYS.iter().any(|&(name, _)| name == key);
-    if name.is_some() && entry.keys().any(|key| is_auth(key)) {
-        keys.retain(|key, _| !is_auth(key));
-    }
-    for (key, value) in entry.into_iter().filter(|(key, _)| fills_gaps || is_auth(key)) {
-        keys.entry(key).or_insert(value);
-    }
-    Ok(())
+/// Which clouds.yaml is read, and how much of it counts.
+pub struct Source {
+    path: Option<PathBuf>,
+    cloud: Option<String>,
+    /// It fills whatever cloud.conf leaves empty, and not only the credentials.
+    fills_gaps: bool,
+    /// It is the `--cloud-config` itself.
+    is_alone: bool,
 }
 
-fn load(setup: &mut Setup, name: Option<String>, given: Option<String>) -> Result<Keys, SetupError> {
-    let given = given.or_else(|| setup.env("OS_CLIENT_CONFIG_FILE")).map(PathBuf::from);
-    let home = setup.env("HOME").map(|home| Path::new(&home).join(".config/openstack"));
-    let mut folders: Vec<_> =
-        [Some(".".into()), home, Some("/etc/openstack".into())].into_iter().flatten().collect();
-    let Some((path, mut clouds)) = find(setup, given.clone(), &folders, "clouds")? else {
-        let places: Vec<_> = given.iter().chain(&folders).map(|place| place.display().to_string()).collect();
-        return Err(SetupError::invalid(format!("no clouds.yaml was found; tried {}", places.join(", "))));
-    };
-    if let Some(given) = given.filter(|given| *given != path) {
-        setup.warn(format!("{} does not exist, so {} is used", given.display(), path.display()));
+/// Goes by the content, since the key of a Secret may have any name. No cloud.conf can hold either sign.
+pub fn is_one(text: &str) -> bool {
+    text.trim_start().starts_with('{') || text.lines().any(|line| line.trim_start().starts_with("clouds:"))
+}
+
+impl Source {
+    pub fn alone(path: PathBuf) -> Self {
+        Self { path: Some(path), cloud: None, fills_gaps: true, is_alone: true }
     }
 
-    if clouds.is_empty() {
-        return Err(SetupError::invalid(format!("{} has no entry under `clouds:`", path.display())));
+    pub fn named_in(config: &mut CloudConfig, setup: &Setup) -> Option<Self> {
+        let fills_gaps = config.flag(GLOBAL, "use-clouds").unwrap_or(false);
+        let cloud = config.text(GLOBAL, "cloud");
+        let path = config.text(GLOBAL, "clouds-file").or_else(|| setup.env("OS_CLIENT_CONFIG_FILE"));
+        let source = Self { path: path.map(PathBuf::from), cloud, fills_gaps, is_alone: false };
+        (source.fills_gaps || source.cloud.is_some()).then_some(source)
     }
-    let names = clouds.keys().cloned().collect::<Vec<_>>().join(", ");
-    let only = clouds.keys().next().filter(|_| clouds.len() == 1).cloned();
-    let name = name.or_else(|| setup.env("OS_CLOUD")).or(only).unwrap_or_default();
-    let Some(Entry(mut keys)) = clouds.remove(&name) else {
-        let problem =
-            format!("{} has no cloud {name:?}; set `cloud` in cloud.conf to one of: {names}", path.display());
-        return Err(SetupError::invalid(problem));
-    };
 
-    folders.splice(..0, path.parent().map(Path::to_owned));
-    let secure = setup.env("OS_CLIENT_SECURE_FILE").map(PathBuf::from);
-    keys.extend(
-        find(setup, secure, &folders, "secure")?
-            .and_then(|(_, mut all)| all.remove(&name))
-            .unwrap_or_default()
-            .0,
-    );
-    if let Some(profile) = keys.get("profile") {
-        let public =
-            find(setup, None, &folders, "clouds-public")?.and_then(|(_, mut all)| all.remove(profile));
-        keys = public.unwrap_or_default().0.into_iter().chain(keys).collect();
+    /// Upstream's rules: naming a `cloud` makes its credentials replace those of cloud.conf, and
+    /// `use-clouds` fills whatever is still empty.
+    pub fn merge_into(self, keys: &mut Keys, setup: &mut Setup) -> Result<(), SetupError> {
+        let (place, mut entry) = self.load(setup)?;
+        if entry.get("verify").is_some_and(|value| value.text.eq_ignore_ascii_case("false")) {
+            setup.warn(
+                "`verify: false` in clouds.yaml is ignored; give `cacert`, or tls-insecure=true in cloud.conf",
+            );
+        }
+        if entry.get("auth_type").is_some_and(|kind| kind.text.contains("applicationcredential")) {
+            entry.remove("password");
+        }
+        if let Some(region) = entry.get("region").filter(|_| !self.fills_gaps && keys.get("region").is_none())
+        {
+            setup.warn(format!(
+                "region_name {:?} in clouds.yaml is ignored; set use-clouds=true or region in cloud.conf",
+                region.text
+            ));
+        }
+
+        let has_credentials = entry.keys().any(|name| keys::is_credential(name));
+        if self.cloud.is_some() && has_credentials {
+            keys.values.retain(|name, _| !keys::is_credential(name) || KEPT_FROM_CLOUD_CONF.contains(name));
+        }
+        if self.is_alone || has_credentials {
+            keys.credentials_place = Some(place);
+        }
+        for (name, value) in entry {
+            if self.fills_gaps || keys::is_credential(name) {
+                keys.values.entry(name).or_insert(value);
+            }
+        }
+        Ok(())
     }
-    Ok(keys)
+
+    fn load(&self, setup: &mut Setup) -> Result<(YamlPlace, Values), SetupError> {
+        let home = setup.env("HOME").map(|home| Path::new(&home).join(".config/openstack"));
+        let mut folders: Vec<_> =
+            [Some(".".into()), home, Some("/etc/openstack".into())].into_iter().flatten().collect();
+        let (file, mut clouds) = self.find_clouds(setup, &folders)?;
+        let cloud = self.choose_cloud(setup, &file, &clouds)?;
+        let mut values = take_cloud(&file, &mut clouds, &cloud);
+
+        folders.splice(..0, file.parent().map(Path::to_owned));
+        let secure = setup.env("OS_CLIENT_SECURE_FILE").map(PathBuf::from);
+        if let Some((file, mut clouds)) = find(setup, secure, &folders, "secure")? {
+            values.extend(take_cloud(&file, &mut clouds, &cloud));
+        }
+        if let Some(profile) = values.get("profile").or(values.get("cloud"))
+            && let Some((file, mut clouds)) = find(setup, None, &folders, "clouds-public")?
+        {
+            values = take_cloud(&file, &mut clouds, &profile.text).into_iter().chain(values).collect();
+        }
+        Ok((YamlPlace { file, cloud }, values))
+    }
+
+    fn find_clouds(&self, setup: &mut Setup, usual_folders: &[PathBuf]) -> Result<Found, SetupError> {
+        // Upstream does not look beside cloud.conf, so that place is the last.
+        let beside = setup.cloud_config().and_then(|path| Some(path.parent()?.to_owned()));
+        let folders: Vec<_> = usual_folders.iter().cloned().chain(beside).collect();
+        let Some((file, clouds)) = find(setup, self.path.clone(), &folders, "clouds")? else {
+            let places: Vec<_> =
+                self.path.iter().chain(&folders).map(|place| place.display().to_string()).collect();
+            return Err(SetupError::invalid(format!(
+                "no clouds.yaml was found; tried {}",
+                places.join(", ")
+            )));
+        };
+        if let Some(given) = self.path.as_ref().filter(|&given| *given != file) {
+            setup.warn(format!("{} does not exist, so {} is used", given.display(), file.display()));
+        }
+        Ok((file, clouds))
+    }
+
+    fn choose_cloud(
+        &self,
+        setup: &Setup,
+        file: &Path,
+        clouds: &BTreeMap<String, Entry>,
+    ) -> Result<String, SetupError> {
+        let file = file.display();
+        if clouds.is_empty() {
+            return Err(SetupError::invalid(format!("{file} has no entry under `clouds:`")));
+        }
+        let only = clouds.keys().next().filter(|_| clouds.len() == 1).cloned();
+        let problem = match self.cloud.clone().or_else(|| setup.env("OS_CLOUD")).or(only) {
+            Some(name) if clouds.contains_key(&name) => return Ok(name),
+            Some(name) => format!("has no cloud {name:?}"),
+            None => "has several clouds".into(),
+        };
+        let setting = if self.is_alone { "the variable OS_CLOUD" } else { "`cloud` in cloud.conf" };
+        let names = clouds.keys().cloned().collect::<Vec<_>>().join(", ");
+        Err(SetupError::invalid(format!("{file} {problem}; set {setting} to one of: {names}")))
+    }
+}
+
+fn take_cloud(file: &Path, clouds: &mut BTreeMap<String, Entry>, cloud: &str) -> Values {
+    let place = YamlPlace { file: file.to_owned(), cloud: cloud.to_owned() };
+    let Entry(texts) = clouds.remove(cloud).unwrap_or_default();
+    texts.into_iter().map(|(name, text)| (name, Value { text, place: Some(place.clone()) })).collect()
 }
 
 type Found = (PathBuf, BTreeMap<String, Entry>);
@@ -154,9 +210,7 @@ impl<'de> Visitor<'de> for Entry {
             let key = key.replace('-', "_");
             if key == "auth" {
                 self.0.extend(map.next_value::<Option<Self>>()?.unwrap_or_default().0);
-            } else if let Some(&(name, _)) =
-                AUTH_KEYS.iter().chain(&ENTRY_KEYS).find(|&&(_, in_yaml)| in_yaml == key)
-            {
+            } else if let Some(name) = keys::from_yaml_name(&key) {
                 let value = map.next_value::<Option<String>>()?.filter(|value| !value.is_empty());
                 self.0.extend(value.map(|value| (name, value)));
             } else {

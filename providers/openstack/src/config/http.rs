@@ -3,10 +3,11 @@
 use std::{path::Path, time::Duration};
 
 use ccm_cloud_config::CloudConfig;
+use ccm_http::{Identity, Proxies, Trust};
 use ccm_provider::{Setup, error_chain};
-use reqwest::{Certificate, Client, Identity, redirect};
+use reqwest::{Client, Proxy, redirect};
 
-use super::{GLOBAL, Keys};
+use super::Keys;
 
 /// Leaves time for a lookup's other calls.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -14,54 +15,69 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn client(config: &mut CloudConfig, setup: &mut Setup, keys: &Keys) -> Option<Client> {
-    // reqwest uses the process's choice of backend. An earlier choice stands.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+pub fn client(config: &mut CloudConfig, setup: &mut Setup, keys: &mut Keys) -> Option<Client> {
+    let [ca, certificate, key] = ["ca-file", "cert-file", "key-file"].map(|name| {
+        let read = setup.read(Path::new(keys.get(name)?));
+        read.map_err(|error| keys.reject(config, name, format!("cannot be used: {error}"))).ok()
+    });
+    let private_trust = private_trust(config, keys, ca);
+    let trust = if is_insecure(setup, keys) { Some(Trust::insecure()) } else { private_trust };
+    let tls = trust.unwrap_or_else(Trust::system).into_client_config();
+    let mut tls = tls.map_err(|error| keys.problems.push(format!("TLS cannot be set up: {error}"))).ok()?;
+
+    match (keys.get("cert-file"), keys.get("key-file")) {
+        (Some(_), None) => keys.reject(config, "cert-file", "and key-file must be given together"),
+        (None, Some(_)) => keys.reject(config, "key-file", "and cert-file must be given together"),
+        _ => {}
+    }
+    if let Some((certificate, key)) = certificate.zip(key) {
+        // Either file may hold both.
+        let pem = format!("{certificate}\n{key}");
+        match Identity::from_pem(pem.as_bytes(), pem.as_bytes()) {
+            Ok(identity) => identity.present_in(&mut tls),
+            Err(cause) => keys.reject(config, "cert-file", format!("and key-file cannot be used: {cause}")),
+        }
+    }
+
     let agent =
         [setup.user_agents(), &[concat!("ccm-rs/", env!("CARGO_PKG_VERSION")).into()]].concat().join(" ");
-    let mut builder = Client::builder()
+    let proxies = proxies();
+    let builder = Client::builder()
         .user_agent(agent)
         .timeout(timeout(config))
         .connect_timeout(CONNECT_TIMEOUT)
         // A redirect would carry the token to wherever it points.
         .redirect(redirect::Policy::none())
-        .danger_accept_invalid_certs(is_insecure(setup, keys));
+        .proxy(Proxy::custom(move |url| proxies.choose_url(&url.as_str().parse().ok()?)))
+        .use_preconfigured_tls(tls);
+    let explain = |error| format!("cannot be reached with these settings: {}", error_chain(&error));
+    builder.build().map_err(|error| keys.reject(config, "auth-url", explain(error))).ok()
+}
 
-    let [ca, certificate, key] = ["ca-file", "cert-file", "key-file"].map(|name| {
-        let read = setup.read(Path::new(keys.get(name)?));
-        read.map_err(|error| config.reject(GLOBAL, name, format!("cannot be used: {error}"))).ok()
-    });
-    if let Some((name, pem)) =
-        ca.as_ref().map(|pem| ("ca-file", pem)).or(keys.get_key_value("CAFileContents").map(|(k, v)| (*k, v)))
-    {
-        match Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty()) {
-            Some(roots) => {
-                builder = roots
-                    .into_iter()
-                    .fold(builder.tls_built_in_root_certs(false), |b, root| b.add_root_certificate(root))
-            }
-            None => config.reject(GLOBAL, name, "holds no PEM certificate"),
-        }
+/// Why a request failed. The path and the query are left out, and the proxy is named.
+pub fn explain(error: reqwest::Error) -> String {
+    let proxy = error.url().and_then(|url| proxies().choose(&url.as_str().parse().ok()?));
+    let cause = error_chain(&error.without_url());
+    match proxy {
+        Some(proxy) => format!("{cause} (through the proxy {})", proxy.uri()),
+        None => cause,
     }
-    if keys.contains_key("cert-file") != keys.contains_key("key-file") {
-        config.reject(GLOBAL, "cert-file", "and key-file must be given together");
-    }
-    if let Some((certificate, key)) = certificate.zip(key) {
-        match Identity::from_pem(format!("{certificate}\n{key}").as_bytes()) {
-            Ok(identity) => builder = builder.identity(identity),
-            Err(_) => {
-                config.reject(GLOBAL, "cert-file", "and key-file do not hold a PEM certificate and its key")
-            }
-        }
-    }
-    let explain = |error| {
-        config.reject(
-            GLOBAL,
-            "auth-url",
-            format!("cannot be reached with these settings: {}", error_chain(&error)),
-        )
+}
+
+fn proxies() -> Proxies {
+    Proxies::from_env().or_all_proxy()
+}
+
+fn private_trust(config: &mut CloudConfig, keys: &mut Keys, ca_file: Option<String>) -> Option<Trust> {
+    let (name, pem) = match ca_file {
+        Some(pem) => ("ca-file", pem),
+        None => ("CAFileContents", keys.get("CAFileContents")?.to_owned()),
     };
-    builder.build().map_err(explain).ok()
+    let trust = Trust::from_pem(pem.as_bytes());
+    if trust.is_none() {
+        keys.reject(config, name, "holds no PEM certificate");
+    }
+    trust
 }
 
 fn timeout(config: &mut CloudConfig) -> Duration {
@@ -78,11 +94,16 @@ fn timeout(config: &mut CloudConfig) -> Duration {
 
 /// `yes` and the like leave verification on upstream, and a migration must not switch it off.
 fn is_insecure(setup: &mut Setup, keys: &Keys) -> bool {
-    let value = keys.get("tls-insecure").map_or("false".into(), |value| value.to_ascii_lowercase());
-    match value.as_str() {
-        "true" => setup.warn("tls-insecure is on: the cloud's certificates are not verified"),
+    let given = keys.get("tls-insecure").unwrap_or("false");
+    let is_on = given.eq_ignore_ascii_case("true");
+    let unverified = "tls-insecure is on: the cloud's certificates are not verified";
+    match given.to_ascii_lowercase().as_str() {
+        "true" if given == "true" => setup.warn(unverified),
+        "true" => setup.warn(format!(
+            "{unverified}. The Go controller does verify them, since it takes only `true` and not `{given}`"
+        )),
         "false" | "no" | "off" | "0" => {}
         _ => setup.warn("tls-insecure is off: only `true` switches it on"),
     }
-    value == "true"
+    is_on
 }

@@ -3,50 +3,19 @@
 mod clouds_yaml;
 mod credentials;
 mod http;
-
-use std::collections::BTreeMap;
+mod keys;
 
 use ccm_cloud_config::CloudConfig;
 use ccm_provider::{Setup, SetupError};
+use clouds_yaml::Source;
+pub use http::explain;
+use keys::Keys;
 use secrecy::SecretString;
 use url::Url;
 
 use crate::addresses::Networking;
 
 const GLOBAL: &str = "Global";
-
-/// Values under cloud.conf's names for them, from either file.
-type Keys = BTreeMap<&'static str, String>;
-
-/// Each key of cloud.conf, and its name in the `auth` block of clouds.yaml.
-const AUTH_KEYS: [(&str, &str); 23] = [
-    ("auth-url", "auth_url"),
-    ("token", "token"),
-    ("username", "username"),
-    ("user-id", "user_id"),
-    ("password", "password"),
-    ("application-credential-id", "application_credential_id"),
-    ("application-credential-name", "application_credential_name"),
-    ("application-credential-secret", "application_credential_secret"),
-    ("trust-id", "trust_id"),
-    ("trustee-id", "trustee_id"),
-    ("trustee-password", "trustee_password"),
-    ("tenant-id", "tenant_id"),
-    ("tenant-name", "tenant_name"),
-    ("project-id", "project_id"),
-    ("project-name", "project_name"),
-    ("domain-id", "domain_id"),
-    ("domain-name", "domain_name"),
-    ("tenant-domain-id", "tenant_domain_id"),
-    ("tenant-domain-name", "tenant_domain_name"),
-    ("project-domain-id", "project_domain_id"),
-    ("project-domain-name", "project_domain_name"),
-    ("user-domain-id", "user_domain_id"),
-    ("user-domain-name", "user_domain_name"),
-];
-
-const CONNECTION_KEYS: [&str; 7] =
-    ["region", "os-endpoint-type", "ca-file", "CAFileContents", "cert-file", "key-file", "tls-insecure"];
 
 pub struct Settings {
     pub http: reqwest::Client,
@@ -61,28 +30,35 @@ pub struct Account {
     pub login: SecretString,
     pub region: Option<String>,
     pub interface: &'static str,
+    /// As it was configured, for when Keystone cannot be asked.
+    pub project: Option<String>,
 }
 
 pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
-    if setup.cloud_config().is_none() {
+    let Some(path) = setup.cloud_config() else {
         return Err(SetupError::invalid(
-            "--cloud-provider=openstack needs --cloud-config, the path of a cloud.conf",
+            "--cloud-provider=openstack needs --cloud-config, the path of a cloud.conf or a clouds.yaml",
         ));
-    }
-    let mut config = CloudConfig::load(setup)?;
+    };
+    let is_yaml = clouds_yaml::is_one(&setup.read(&path)?);
+    let mut config = if is_yaml { CloudConfig::default() } else { CloudConfig::load(setup)? };
     config.ignore("Metadata", &["search-order"]);
-    let names = AUTH_KEYS.iter().map(|&(name, _)| name).chain(CONNECTION_KEYS);
-    let mut keys: Keys = names.filter_map(|name| Some((name, config.text(GLOBAL, name)?))).collect();
+    if !config.has("Route", "router-id") {
+        setup.declare_no_routes();
+    }
+    let mut keys = Keys::read(&mut config);
+    let source = if is_yaml { Some(Source::alone(path)) } else { Source::named_in(&mut config, setup) };
+    let merged = source.map_or(Ok(()), |source| source.merge_into(&mut keys, setup));
 
-    let from_yaml = clouds_yaml::merge(&mut config, setup, &mut keys);
     let networking = networking(&mut config, setup);
-    let http = http::client(&mut config, setup, &keys);
+    let http = http::client(&mut config, setup, &mut keys);
     // Without its clouds.yaml, every credential would be reported as missing too.
-    let account = from_yaml.is_ok().then(|| credentials::account(&mut config, &keys)).flatten();
+    let account = merged.is_ok().then(|| credentials::account(&mut config, &mut keys)).flatten();
     let mut problems = Vec::new();
-    for error in [config.finish(setup).err(), from_yaml.err()].into_iter().flatten() {
+    for error in [config.finish(setup).err(), merged.err()].into_iter().flatten() {
         problems.extend(error.to_string().lines().map(str::to_owned));
     }
+    problems.append(&mut keys.problems);
     match http.zip(account) {
         Some((http, account)) if problems.is_empty() => Ok(Settings { http, account, networking }),
         _ => Err(SetupError::Invalid(problems)),

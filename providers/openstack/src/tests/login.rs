@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{faults::skip, *};
 
-fn last_login(mock: &Mock<Project>) -> Value {
+pub fn last_login(mock: &Mock<Project>) -> Value {
     serde_json::from_str::<Value>(&mock.calls("/auth/tokens").pop().unwrap().body).unwrap()["auth"].take()
 }
 
@@ -80,91 +80,6 @@ async fn region_and_interface_choose_the_endpoint() {
                 .map_or(result.is_ok() == error.is_none(), |(e, text)| e.contains(text)),
             "{result:?}"
         );
-    }
-}
-
-#[tokio::test]
-async fn clouds_yaml_is_layered_as_upstream() {
-    let mock = start([]).await;
-    mock.with(|project| project.password = "0123".into());
-    let public =
-        format!("public-clouds:\n  vendor:\n    auth: {{auth_url: '{}', user_domain_name: d}}\n", mock.url);
-    let clouds = "clouds:\n  other: {regions: [{name: x}]}\n  ours:\n    profile: vendor\n    verify: false\n    region_name: RegionTwo\n    \
-                  interface: internal\n    auth:\n      username: from-yaml\n      password: wrong\n      project_id: p\n";
-    for (settings, variable, user) in [
-        ("use-clouds=true\nusername=from-conf", "ours", "from-conf"),
-        ("use-clouds=true\nusername=from-conf\ncloud=ours", "other", "from-yaml"),
-        ("token=replaced\ncloud=ours", "", "from-yaml"),
-    ] {
-        let files = [
-            ("cloud.conf", &*format!("[Global]\nclouds-file=@/clouds.yaml\n{settings}")),
-            ("clouds.yaml", clouds),
-            ("secure.yaml", "clouds: {ours: {auth: {password: 0123}}}"),
-            ("clouds-public.yaml", &public),
-        ];
-        let (provider, warnings) = build(&files, &[("OS_CLOUD", variable)]).await;
-        provider.unwrap().check().await.unwrap();
-        let expected = json!({"name": user, "password": "0123", "domain": {"name": "d"}});
-        assert_eq!(last_login(&mock)["identity"]["password"]["user"], expected);
-        assert!(matches!(&warnings[..], [only] if only.contains("verify")), "{warnings:?}");
-    }
-}
-
-#[tokio::test]
-async fn mistakes_are_named_together_and_without_secrets() {
-    let problems = async |config: &str, clouds: &str| {
-        let Err(SetupError::Invalid(problems)) =
-            build(&[("cloud.conf", config), ("clouds.yaml", clouds)], &[]).await.0
-        else {
-            panic!()
-        };
-        assert!(!problems.concat().contains("hunter2"), "{problems:?}");
-        problems
-    };
-    let config = "[Global]\nauth-url=keystone\nusername=u\npassword=hunter2\nos-endpoint-type=x\nca-file=@/none\n\
-                  cert-file=@/clouds.yaml\n[Metadata]\nrequest-timeout=5";
-    let named = problems(config, "").await;
-    let expected = [
-        ":2: auth-url",
-        ":3: username needs",
-        ":5: os-endpoint-type",
-        ":6: ca-file",
-        ":7: cert-file",
-        ":9: request-timeout",
-    ];
-    assert!(
-        named.len() == expected.len() && named.iter().zip(expected).all(|(p, text)| p.contains(text)),
-        "{named:#?}"
-    );
-
-    let with_yaml = "[Global]\nuse-clouds=true\nclouds-file=@/clouds.yaml";
-    assert!(problems(with_yaml, "clouds:\n  a:\n    auth: hunter2\n").await[0].contains("clouds.yaml:3:"));
-    assert!(problems(with_yaml, "").await[0].contains("no entry under"));
-    assert!(problems(with_yaml, "clouds: {a: {}, b: {}}").await[0].ends_with("one of: a, b"));
-}
-
-#[tokio::test]
-async fn a_private_ca_and_a_client_certificate_are_used() {
-    let pki = mock_clouds::tls::generate();
-    let mock = Mock::start_with_tls(Project::default(), Some(pki.acceptor)).await;
-    let identity = "cert-file=@/client.crt\nkey-file=@/client.key";
-    let inline = format!("CAFileContents=\"{}\"", pki.ca_pem.replace('\n', "\\n"));
-    for (trust, identity, works) in [
-        ("ca-file=@/ca.crt", identity, true),
-        (&inline, identity, true),
-        ("tls-insecure=true", identity, true),
-        ("tls-insecure=yes", identity, false),
-        ("ca-file=@/ca.crt", "", false),
-    ] {
-        let config = format!("[Global]\nauth-url={}\n{USER}\n{trust}\n{identity}", mock.url);
-        let files = [
-            ("cloud.conf", &*config),
-            ("ca.crt", &pki.ca_pem),
-            ("client.crt", &pki.client_certificate_pem),
-            ("client.key", &pki.client_key_pem),
-        ];
-        let result = build(&files, &[]).await.0.unwrap().check().await;
-        assert_eq!(result.is_ok(), works, "{trust} {identity}: {result:?}");
     }
 }
 

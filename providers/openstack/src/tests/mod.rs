@@ -1,5 +1,6 @@
 //! The provider against a scripted loopback server.
 
+mod config;
 mod describing;
 mod faults;
 mod login;
