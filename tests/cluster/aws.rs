@@ -144,6 +144,58 @@ async fn each_source_of_credentials_works_with_no_config() {
     }
 }
 
+/// The API server is nowhere, since the cloud is tried without it.
+fn without_a_cluster() -> Command {
+    let mut command = binary();
+    command.args(["--cloud-provider=aws", "--master=http://127.0.0.1:1", "--secure-port=0"]);
+    command
+}
+
+#[tokio::test]
+async fn fips_and_dual_stack_reach_sts_and_an_override_wins() {
+    let (proxy, ec2) = (Mock::start(Ec2::default()).await, Mock::start(Ec2::default()).await);
+    let folder = tempfile::tempdir().unwrap();
+    let [token, config] = ["token", "cloud.conf"].map(|name| folder.path().join(name));
+    replace_file(&token, "pod-token");
+    replace_file(
+        &config,
+        &format!("[ServiceOverride \"1\"]\nService=ec2\nRegion=us-east-1\nURL={}", ec2.url),
+    );
+    for (variable, host) in [
+        ("AWS_USE_FIPS_ENDPOINT", "sts-fips.us-east-1.amazonaws.com:443"),
+        ("AWS_USE_DUALSTACK_ENDPOINT", "sts.us-east-1.api.aws:443"),
+    ] {
+        // The proxy is a mock that passes nothing on. It only shows which host was asked for.
+        let mut command = without_a_cluster();
+        command.env_remove("AWS_ENDPOINT_URL").env("HTTPS_PROXY", &proxy.url).env("AWS_REGION", "us-east-1");
+        command.env("AWS_ROLE_ARN", "arn:aws:iam::1:role/r").env("AWS_WEB_IDENTITY_TOKEN_FILE", &token);
+        let _with_irsa = Controller::spawn(command.env(variable, "true"));
+        until(host, async || proxy.calls("").iter().any(|call| call.header("host") == host)).await;
+
+        ec2.take_count();
+        let mut command = without_a_cluster();
+        command.arg("--cloud-config").arg(&config).envs(aws_environment("http://127.0.0.1:1"));
+        let _with_override = Controller::spawn(command.env(variable, "true"));
+        until("the override is called", async || !ec2.calls("DescribeInstances").is_empty()).await;
+    }
+}
+
+#[tokio::test]
+async fn a_metadata_service_that_never_answers_is_explained_with_both_cures() {
+    // A reply that exceeds its hop limit is dropped on the way.
+    let imds = Mock::start(Ec2::default()).await;
+    imds.inject("api/token", usize::MAX, mock_clouds::Fault::Hang);
+    for (region, problem) in [("", "the region is unknown"), ("us-east-1", "no AWS credentials")] {
+        let mut command = without_a_cluster();
+        command.env_remove("AWS_EC2_METADATA_DISABLED").env("AWS_EC2_METADATA_SERVICE_ENDPOINT", &imds.url);
+        let controller = Controller::spawn(command.env("AWS_REGION", region));
+        for text in [problem, "hostNetwork: true", "--http-put-response-hop-limit 2"] {
+            controller.logs(text).await;
+        }
+    }
+    assert!(imds.calls("meta-data").is_empty(), "IMDSv1 was tried");
+}
+
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {

@@ -4,15 +4,24 @@ use std::time::{Duration, SystemTime};
 
 use aws_config::{
     BehaviorVersion, Region, SdkConfig, default_provider::credentials::DefaultCredentialsChain, imds,
-    retry::RetryConfig, timeout::TimeoutConfig,
+    provider_config::ProviderConfig, retry::RetryConfig, timeout::TimeoutConfig,
 };
 use aws_credential_types::{
     Credentials,
     provider::{self, ProvideCredentials, SharedCredentialsProvider, error::CredentialsError},
 };
+use aws_smithy_runtime_api::client::http::SharedHttpClient;
 use ccm_provider::{Setup, SetupError, error_chain};
 
-use crate::settings::{Override, Role, Settings};
+use crate::{
+    ca_bundle,
+    settings::{Override, Role, Settings},
+};
+
+/// The Go SDK hides this fault by falling back to IMDSv1, so a migration is where it shows.
+pub const HOP_LIMIT_ADVICE: &str = "With a metadata hop limit of 1, a pod off the host's network gets no answer from \
+    IMDSv2, and IMDSv1 is never used. Set hostNetwork: true, or raise the limit with `aws ec2 \
+    modify-instance-metadata-options --http-put-response-hop-limit 2`";
 
 /// The SDK sets none of its own.
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
@@ -28,39 +37,63 @@ pub struct Connection {
 
 pub async fn connect(
     settings: &Settings,
-    setup: &Setup,
+    setup: &mut Setup,
     credentials: Option<SharedCredentialsProvider>,
 ) -> Result<Connection, SetupError> {
     let imds = metadata_service(settings, setup)?;
     let region = region(settings, setup, imds.as_ref()).await?;
+    let loader = || aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.clone()));
+    // This reads the environment and the profile, and makes no call.
+    let ambient = loader().no_credentials().load().await;
+    let http_client = ca_bundle::http_client(setup, &ambient)?;
     let credentials = match credentials {
         Some(given) => given,
-        None => {
-            let mut chain = DefaultCredentialsChain::builder().region(Region::new(region.clone()));
-            if let Some(imds) = &imds {
-                chain = chain.imds_client(imds.clone());
-            }
-            SharedCredentialsProvider::new(chain.build().await)
-        }
+        None => credential_chain(&ambient, http_client.clone(), imds.clone()).await,
     };
-    let shared = aws_config::defaults(BehaviorVersion::latest())
-        .region(Region::new(region.clone()))
+    let mut shared = loader()
         .credentials_provider(credentials.clone())
-        .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_DEADLINE).build())
-        .load()
-        .await;
+        .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_DEADLINE).build());
+    if let Some(http_client) = http_client {
+        shared = shared.http_client(http_client);
+    }
+    let shared = shared.load().await;
     let override_for =
         |service| settings.overrides.iter().find(|o| o.service == service && o.region == region);
 
     // Retries are made by the provider, so that throttling slows all of its calls.
     let mut ec2 = aws_sdk_ec2::config::Builder::from(&shared).retry_config(RetryConfig::disabled());
     if let Some(Override { url, signing_region, .. }) = override_for("ec2") {
-        ec2 = ec2.endpoint_url(url).region(Region::new(signing_region.clone().unwrap_or(region.clone())));
+        // The SDK refuses a URL beside a request for a FIPS or dual-stack endpoint. The URL wins.
+        ec2 = ec2
+            .endpoint_url(url)
+            .use_fips(false)
+            .use_dual_stack(false)
+            .region(Region::new(signing_region.clone().unwrap_or(region.clone())));
     }
     if let Some(role) = &settings.role {
         ec2 = ec2.credentials_provider(AssumedRole::new(&shared, role, override_for("sts")));
     }
     Ok(Connection { client: aws_sdk_ec2::Client::from_conf(ec2.build()), region, credentials, imds })
+}
+
+/// The chain makes its own STS client for IRSA and profiles, which must follow the same settings.
+async fn credential_chain(
+    ambient: &SdkConfig,
+    http_client: Option<SharedHttpClient>,
+    imds: Option<imds::Client>,
+) -> SharedCredentialsProvider {
+    let mut config = ProviderConfig::without_region()
+        .with_region(ambient.region().cloned())
+        .with_use_fips(ambient.use_fips())
+        .with_use_dual_stack(ambient.use_dual_stack());
+    if let Some(http_client) = http_client {
+        config = config.with_http_client(http_client);
+    }
+    let mut chain = DefaultCredentialsChain::builder().configure(config).region(ambient.region().cloned());
+    if let Some(imds) = imds {
+        chain = chain.imds_client(imds);
+    }
+    SharedCredentialsProvider::new(chain.build().await)
 }
 
 fn metadata_service(settings: &Settings, setup: &Setup) -> Result<Option<imds::Client>, SetupError> {
@@ -92,8 +125,7 @@ async fn region(
     match imds.get("/latest/meta-data/placement/region").await {
         Ok(region) => Ok(region.as_ref().trim().to_owned()),
         Err(error) => Err(SetupError::Unavailable(format!(
-            "{advice}. The metadata service did not answer, which in a pod needs the host's network or a hop limit \
-             of 2: {}",
+            "{advice}. The metadata service did not answer ({}). {HOP_LIMIT_ADVICE}",
             error_chain(&error)
         ))),
     }
@@ -110,8 +142,11 @@ impl AssumedRole {
     fn new(shared: &SdkConfig, role: &Role, endpoint: Option<&Override>) -> Self {
         let mut sts = aws_sdk_sts::config::Builder::from(shared);
         if let Some(Override { url, region, signing_region, .. }) = endpoint {
-            sts =
-                sts.endpoint_url(url).region(Region::new(signing_region.as_ref().unwrap_or(region).clone()));
+            sts = sts
+                .endpoint_url(url)
+                .use_fips(false)
+                .use_dual_stack(false)
+                .region(Region::new(signing_region.as_ref().unwrap_or(region).clone()));
         }
         Self { sts: aws_sdk_sts::Client::from_conf(sts.build()), role: role.clone() }
     }

@@ -1,7 +1,16 @@
 //! The three EC2 calls, within EC2's limits, with paging and a shared backoff.
 
-use std::{collections::HashMap, error::Error, fmt, sync::Arc};
+use std::{
+    collections::HashMap,
+    error::Error,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::{
     Client,
     config::{
@@ -9,12 +18,13 @@ use aws_sdk_ec2::{
         interceptors::AfterDeserializationInterceptorContextRef,
     },
     error::{BoxError, ProvideErrorMetadata, SdkError},
+    operation::describe_instances::builders::DescribeInstancesFluentBuilder,
     types::Filter,
 };
 use ccm_provider::{Cooldown, error_chain};
 use tokio::time::Instant;
 
-use crate::{machine::Machine, metrics::Metrics};
+use crate::{connect::HOP_LIMIT_ADVICE, machine::Machine, metrics::Metrics};
 
 pub const MOST_FILTER_VALUES: usize = 200;
 pub const MOST_TOPOLOGY_IDS: usize = 100;
@@ -42,6 +52,10 @@ impl Failure {
         self.code.as_deref().is_some_and(|code| lasting.contains(&code))
     }
 
+    fn is_about_managed_resources(&self) -> bool {
+        self.code.as_deref() == Some("UnknownParameter") || self.message.contains("IncludeManagedResources")
+    }
+
     fn endless(operation: Operation) -> Self {
         Self { code: None, message: format!("{} did not end within {MOST_PAGES} pages", operation.0) }
     }
@@ -56,13 +70,15 @@ impl fmt::Display for Failure {
 pub struct Ec2 {
     client: Client,
     cooldown: Cooldown,
+    /// An EC2-compatible cloud may not know `IncludeManagedResources`.
+    knows_managed_resources: AtomicBool,
     metrics: Arc<Metrics>,
 }
 
 impl Ec2 {
     pub fn new(client: Client, metrics: Arc<Metrics>) -> Self {
         let client = Client::from_conf(client.config().to_builder().interceptor(WholeReply).build());
-        Self { client, cooldown: Cooldown::default(), metrics }
+        Self { client, cooldown: Cooldown::default(), knows_managed_resources: true.into(), metrics }
     }
 
     /// Every instance that has one of these values, or a failure: a list that broke off proves nothing.
@@ -71,6 +87,19 @@ impl Ec2 {
     pub async fn instances(&self, filter: &str, values: &[&str]) -> Result<Vec<Machine>, Failure> {
         let filter = Filter::builder().name(filter).set_values(Some(owned(values))).build();
         let request = self.client.describe_instances().filters(filter).max_results(1000);
+        if self.knows_managed_resources.load(Ordering::Relaxed) {
+            // An account can hide the instances that a service manages, which would pass for an absence.
+            match self.all_pages(request.clone().include_managed_resources(true)).await {
+                Err(failure) if failure.is_about_managed_resources() => {
+                    self.knows_managed_resources.store(false, Ordering::Relaxed)
+                }
+                listed => return listed,
+            }
+        }
+        self.all_pages(request).await
+    }
+
+    async fn all_pages(&self, request: DescribeInstancesFluentBuilder) -> Result<Vec<Machine>, Failure> {
         let (mut machines, mut token) = (Vec::new(), None);
         for _ in 0..MOST_PAGES {
             let page = self.call(INSTANCES, || request.clone().set_next_token(token.clone()).send()).await?;
@@ -156,6 +185,9 @@ impl Ec2 {
                     format!("{code}: {}", without_encoded_part(error.message().unwrap_or_default()))
                 }
                 (None, Some(status)) => format!("HTTP {status}, and not a whole reply from EC2"),
+                (None, None) if lacks_credentials(&error) => {
+                    format!("{}. {HOP_LIMIT_ADVICE}", error_chain(&error))
+                }
                 (None, None) => error_chain(&error),
             };
             return Err(Failure {
@@ -190,6 +222,11 @@ impl Intercept for WholeReply {
             Err("the reply is cut short".into())
         }
     }
+}
+
+fn lacks_credentials(error: &(dyn Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |&cause| cause.source());
+    causes.any(|cause| matches!(cause.downcast_ref(), Some(CredentialsError::CredentialsNotLoaded(_))))
 }
 
 fn owned(values: &[&str]) -> Vec<String> {

@@ -2,6 +2,9 @@
 
 use std::net::Ipv4Addr;
 
+/// A longer one could make EC2 refuse the whole batch.
+const MOST_ID_CHARACTERS: usize = 100;
+
 /// The last segment of a providerID, unless it is another cloud's, region's or kind of compute's.
 ///
 /// Clusters hold every form that was ever written: `aws:///zone/i-…`, `aws:////i-…`, `aws:///i-…`,
@@ -13,8 +16,17 @@ pub fn instance_in<'a>(provider_id: &'a str, region: &str) -> Option<&'a str> {
     };
     let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
     let id = segments.next().unwrap_or_default();
-    let is_elsewhere = segments.filter_map(region_of).any(|named| named != region);
-    (!is_elsewhere && !is_other_compute(id) && (has_scheme || is_instance_id(id))).then_some(id)
+    let is_elsewhere = segments.any(|zone| is_of_another_region(zone, region));
+    (!is_elsewhere && !is_other_compute(id) && (has_scheme || is_plainly_instance_id(id))).then_some(id)
+}
+
+/// An EC2-compatible cloud may name its zones freely, so only AWS's own form counts, or our
+/// region's name with another number.
+fn is_of_another_region(zone: &str, ours: &str) -> bool {
+    let Some(named) = region_of(zone).filter(|&named| named != ours) else { return false };
+    let [named_words, our_words] =
+        [named, ours].map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit()));
+    named.matches('-').count() >= 2 || named_words == our_words
 }
 
 /// Fargate pods and hybrid nodes, by their IDs or their node names.
@@ -23,8 +35,16 @@ pub fn is_other_compute(name: &str) -> bool {
     host.starts_with("fargate-") || host.strip_prefix("mi-").is_some_and(is_id_number)
 }
 
+/// EC2-compatible clouds use other lengths and cases. A filter would take `*` and `?` as wildcards.
 pub fn is_instance_id(text: &str) -> bool {
-    text.strip_prefix("i-").is_some_and(is_id_number)
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    text.strip_prefix("i-")
+        .is_some_and(|rest| (1..=MOST_ID_CHARACTERS).contains(&rest.len()) && rest.chars().all(is_allowed))
+}
+
+/// For a text that could be something else, such as a node's name.
+pub fn is_plainly_instance_id(text: &str) -> bool {
+    is_instance_id(text) && text.chars().skip("i-".len()).all(|c| c.is_ascii_alphanumeric())
 }
 
 fn is_id_number(text: &str) -> bool {
@@ -35,7 +55,7 @@ fn is_id_number(text: &str) -> bool {
 pub fn region_of(zone: &str) -> Option<&str> {
     let (words, rest) = zone.split_at(zone.find(|c: char| c.is_ascii_digit())?);
     let digits = rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len());
-    let is_region = words.ends_with('-') && words.matches('-').count() >= 2;
+    let is_region = words.len() > 1 && words.ends_with('-');
     zone.get(..words.len() + digits).filter(|_| is_region)
 }
 

@@ -1,6 +1,7 @@
 //! Nodes on Amazon EC2.
 
 mod addresses;
+mod ca_bundle;
 mod connect;
 mod ec2;
 mod identity;
@@ -8,6 +9,7 @@ mod labels;
 mod lookup;
 mod machine;
 mod metrics;
+mod names;
 mod scope;
 mod settings;
 #[cfg(test)]
@@ -38,6 +40,7 @@ impl Factory for Aws {
         Ok(Arc::new(lookup::Region {
             name: connection.region,
             credentials: connection.credentials,
+            role: settings.role.as_ref().map(|role| role.arn.clone()).or_else(|| setup.env("AWS_ROLE_ARN")),
             ec2: ec2::Ec2::new(connection.client, self.metrics.clone()),
             scope: scope::ScopeFinder::new(&settings, connection.imds),
             labels: labels::Labeller::new(settings.topology_required),

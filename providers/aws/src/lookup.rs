@@ -6,23 +6,25 @@ use aws_credential_types::provider::{
     ProvideCredentials, SharedCredentialsProvider, error::CredentialsError,
 };
 use ccm_provider::{
-    Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait,
-    labels::is_dns_name,
-    matching::{Candidate, Matcher},
+    Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait, labels::is_dns_name,
 };
 
 use crate::{
     addresses::{Family, addresses},
+    connect::HOP_LIMIT_ADVICE,
     ec2::{Ec2, MOST_FILTER_VALUES},
-    identity::{host_of, instance_in, ip_in, is_instance_id, is_other_compute},
+    identity::{host_of, instance_in, ip_in, is_instance_id, is_other_compute, is_plainly_instance_id},
     labels::{Labeller, Labels},
     machine::Machine,
+    names::Names,
     scope::{Scope, ScopeFinder},
 };
 
 pub struct Region {
     pub name: String,
     pub credentials: SharedCredentialsProvider,
+    /// The role that the calls are made under, where the configuration names one.
+    pub role: Option<String>,
     pub ec2: Ec2,
     pub scope: ScopeFinder,
     pub labels: Labeller,
@@ -61,14 +63,17 @@ impl Provider for Region {
         let ((), by_name) =
             tokio::join!(self.search(&mut by_id, "instance-id", ids.collect()), self.search_names(&names));
 
-        let by_name = by_name
-            .as_ref()
-            .map(|(findings, scope)| (findings, scope, Matcher::new(findings.live_in(scope))));
+        let by_name = match &by_name {
+            Ok((findings, scope)) => {
+                Ok((findings, Names::new(findings.machines.values(), scope, &self.scope).await))
+            }
+            Err(cause) => Err(cause),
+        };
         let matches: Vec<Match> = (targets.into_iter())
             .map(|(query, target)| match (target, &by_name) {
                 (Target::Settled(answer), _) => Err(answer),
                 (Target::Id(id, evidence), _) => Ok((by_id.with_id(id, &self.name)?, evidence)),
-                (Target::Name, Ok((findings, scope, matcher))) => findings.with_name(query, scope, matcher),
+                (Target::Name, Ok((findings, names))) => findings.with_name(query, names),
                 (Target::Name, Err(cause)) => Err(Answer::Failed((*cause).clone())),
             })
             .collect();
@@ -86,10 +91,22 @@ impl Provider for Region {
         if let Err(CredentialsError::CredentialsNotLoaded(_)) = self.credentials.provide_credentials().await {
             let places =
                 "the environment, a profile, a web identity, the container endpoint or the metadata service";
-            return Err(CheckError::NoCredentials(format!("no AWS credentials were found in {places}")));
+            return Err(CheckError::NoCredentials(format!(
+                "no AWS credentials were found in {places}. {HOP_LIMIT_ADVICE}"
+            )));
         }
         let probe = self.ec2.instances("instance-id", &["i-00000000000000000"]).await;
         probe.map(drop).map_err(|failure| CheckError::Failed(failure.to_string()))
+    }
+
+    async fn scope(&self) -> Option<ccm_provider::Scope> {
+        let role = self.role.as_ref().map_or("the default credentials".into(), |arn| format!("role {arn}"));
+        let cluster = match self.scope.scope(&self.ec2).await {
+            Ok(Scope::Cluster(id)) => format!("cluster ID {id}"),
+            Ok(Scope::Vpc(id)) => format!("no cluster ID, so names count in {id}"),
+            Err(_) => "no cluster ID, so only instance IDs match".into(),
+        };
+        Some(ccm_provider::Scope::new(format!("region {}, {role}, {cluster}", self.name)))
     }
 }
 
@@ -103,7 +120,7 @@ impl Region {
                 "the providerID ends in {id:?}, not in an instance ID"
             ))),
             None if is_other_compute(host) => Target::Settled(Answer::NotOurs),
-            None if is_instance_id(host) => Target::Id(host, Evidence::Name),
+            None if is_plainly_instance_id(host) => Target::Id(host, Evidence::Name),
             None => Target::Name,
         }
     }
@@ -130,7 +147,8 @@ impl Region {
             names.iter().filter(|name| is_dns_name(name) && (name.contains('.') || ip_in(name).is_none()));
         self.search(&mut findings, "private-dns-name", exact.copied().collect()).await;
 
-        let found: BTreeSet<_> = findings.live_in(&scope).map(Candidate::name).collect();
+        let found: BTreeSet<_> =
+            findings.live_in(&scope).filter_map(|m| m.private_dns_name.as_deref()).collect();
         let open =
             names.iter().filter(|&name| !found.contains(name) && !findings.failures.contains_key(*name));
         let ips: Vec<_> = open.filter_map(|name| Some(ip_in(name)?.to_string())).collect();
@@ -168,25 +186,11 @@ impl Findings {
         })
     }
 
-    fn with_name<'a>(&'a self, query: &Query, scope: &Scope, matcher: &Matcher<'a, Machine>) -> Match<'a> {
+    fn with_name<'a>(&self, query: &Query, names: &Names<'a>) -> Match<'a> {
         let ip = ip_in(&query.node_name).map(|ip| ip.to_string());
-        if let Some(cause) = self.failures.get(&query.node_name).or_else(|| self.failures.get(ip.as_ref()?)) {
-            return Err(Answer::Failed(cause.clone()));
+        match self.failures.get(&query.node_name).or_else(|| self.failures.get(ip.as_ref()?)) {
+            Some(cause) => Err(Answer::Failed(cause.clone())),
+            None => names.find(query),
         }
-        // On EC2 the system UUID is not the instance's ID.
-        let mut query = query.clone();
-        query.system_uuid = None;
-        matcher.find(&query).map_err(|answer| match answer {
-            Answer::Absent(tried) => {
-                let is_outsider =
-                    |m: &&Machine| !scope.contains(m) && host_of(m.name()) == host_of(&query.node_name);
-                let outsider = self.machines.values().filter(is_outsider).map(|machine| &machine.id).min();
-                let hint = outsider
-                    .map(|id| format!("; {id} has the name, but is not one of those"))
-                    .unwrap_or_default();
-                Answer::Absent(format!("{tried}, among instances {scope}{hint}"))
-            }
-            other => other,
-        })
     }
 }

@@ -5,6 +5,8 @@ use std::net::IpAddr;
 use aws_sdk_ec2::types::{Instance, InstanceNetworkInterface};
 use ccm_provider::{State, matching::Candidate};
 
+use crate::identity::ip_in;
+
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
 
@@ -23,8 +25,15 @@ pub struct Machine {
     pub public_ip: Option<String>,
     /// Those in use, in device order.
     pub interfaces: Vec<Interface>,
-    /// Its private DNS name or, in a VPC without those, the host name that DHCP gives it.
-    host_name: String,
+    /// The host name that DHCP makes of its primary IP.
+    ip_name: Option<String>,
+}
+
+/// A machine under one of its names.
+#[derive(Clone, Copy)]
+pub struct Named<'a> {
+    pub machine: &'a Machine,
+    name: &'a str,
 }
 
 pub struct Interface {
@@ -36,12 +45,11 @@ pub struct Interface {
 impl From<Instance> for Machine {
     fn from(instance: Instance) -> Self {
         let filled = |text: Option<String>| text.filter(|text| !text.is_empty());
-        let is_hibernated =
-            instance.state_reason().and_then(|reason| reason.code()) == Some("Client.UserInitiatedHibernate");
+        let may_be_hibernated = may_be_hibernated(&instance);
         let state = match instance.state().and_then(|state| state.name()).map(|name| name.as_str()) {
             Some("terminated") => None,
             Some("running") => Some(State::Running),
-            Some("stopped") if is_hibernated => Some(State::Suspended),
+            Some("stopped") if may_be_hibernated => Some(State::Suspended),
             Some("stopped") => Some(State::Stopped),
             other => Some(State::Other(other.unwrap_or("in no stated state").to_owned())),
         };
@@ -63,7 +71,7 @@ impl From<Instance> for Machine {
         });
 
         let private_dns_name = filled(instance.private_dns_name);
-        let from_ip = || Some(format!("ip-{}", instance.private_ip_address.as_ref()?.replace('.', "-")));
+        let ip_name = filled(instance.private_ip_address).map(|ip| format!("ip-{}", ip.replace('.', "-")));
         let (zone, zone_id) =
             instance.placement.map(|p| (p.availability_zone, p.availability_zone_id)).unwrap_or_default();
         Self {
@@ -74,12 +82,22 @@ impl From<Instance> for Machine {
             zone_id: filled(zone_id),
             vpc: filled(instance.vpc_id),
             clusters,
-            host_name: private_dns_name.clone().or_else(from_ip).unwrap_or_default(),
+            ip_name,
             private_dns_name,
             public_dns_name: filled(instance.public_dns_name),
             public_ip: filled(instance.public_ip_address),
             interfaces: interfaces.into_iter().map(Interface::from).collect(),
         }
+    }
+}
+
+/// EC2 has no documented reason for a spot instance that an interruption hibernated. Calling it
+/// powered off would let its volumes go while it holds unwritten data.
+fn may_be_hibernated(instance: &Instance) -> bool {
+    match instance.state_reason().and_then(|reason| reason.code()) {
+        Some("Client.UserInitiatedHibernate") => true,
+        Some("Client.UserInitiatedShutdown" | "Client.InstanceInitiatedShutdown") => false,
+        _ => instance.hibernation_options().and_then(|options| options.configured()) == Some(true),
     }
 }
 
@@ -100,22 +118,29 @@ impl Machine {
     pub fn interface_ips(&self) -> impl Iterator<Item = &String> {
         self.interfaces.iter().flat_map(|interface| interface.ipv4.iter().chain(&interface.ipv6))
     }
+
+    /// Its private DNS name, and `ip-…` too if that name is resource-based or missing.
+    pub fn names(&self) -> impl Iterator<Item = Named<'_>> {
+        let dns_name = self.private_dns_name.as_deref();
+        let ip_name = self.ip_name.as_deref().filter(|_| dns_name.and_then(ip_in).is_none());
+        dns_name.into_iter().chain(ip_name).map(|name| Named { machine: self, name })
+    }
 }
 
-impl Candidate for Machine {
+impl Candidate for Named<'_> {
     fn id(&self) -> &str {
-        &self.id
+        &self.machine.id
     }
 
     fn name(&self) -> &str {
-        &self.host_name
+        self.name
     }
 
     fn ips(&self) -> Vec<IpAddr> {
-        self.interface_ips().chain(&self.public_ip).filter_map(|ip| ip.parse().ok()).collect()
+        self.machine.interface_ips().chain(&self.machine.public_ip).filter_map(|ip| ip.parse().ok()).collect()
     }
 
     fn is_off(&self) -> bool {
-        self.state.as_ref().is_some_and(State::is_off)
+        self.machine.state.as_ref().is_some_and(State::is_off)
     }
 }

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(60);
+const RETRY_METADATA_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub enum Scope {
@@ -43,12 +44,19 @@ pub struct ScopeFinder {
     imds: Option<imds::Client>,
     /// With the time until which it holds, if it is not the cluster ID.
     known: Mutex<Option<(Scope, Option<Instant>)>>,
+    /// The metadata service's answer, and when it was given.
+    own_id: Mutex<Option<(Result<String, String>, Instant)>>,
 }
 
 impl ScopeFinder {
     pub fn new(settings: &Settings, imds: Option<imds::Client>) -> Self {
         let known = settings.cluster_id.clone().map(|id| (Scope::Cluster(id), None));
-        Self { configured_vpc: settings.vpc.clone(), imds, known: Mutex::new(known) }
+        Self {
+            configured_vpc: settings.vpc.clone(),
+            imds,
+            known: Mutex::new(known),
+            own_id: Mutex::default(),
+        }
     }
 
     pub async fn scope(&self, ec2: &Ec2) -> Result<Scope, String> {
@@ -76,13 +84,26 @@ impl ScopeFinder {
         Ok(scope)
     }
 
-    async fn own_instance(&self, ec2: &Ec2) -> Result<Machine, String> {
+    /// The instance that this process runs on.
+    pub async fn own_id(&self) -> Result<String, String> {
         let imds = self.imds.as_ref().ok_or("the metadata service is switched off")?;
-        let id = imds.get("/latest/meta-data/instance-id").await;
-        let id =
-            id.map_err(|error| format!("the metadata service did not answer ({})", error_chain(&error)))?;
-        let id = id.as_ref().trim();
-        let found = ec2.instances("instance-id", &[id]).await.map_err(|failure| failure.to_string())?;
+        let mut known = self.own_id.lock().await;
+        if let Some((id, _)) =
+            known.as_ref().filter(|(id, at)| id.is_ok() || at.elapsed() < RETRY_METADATA_AFTER)
+        {
+            return id.clone();
+        }
+        let id = match imds.get("/latest/meta-data/instance-id").await {
+            Ok(id) => Ok(id.as_ref().trim().to_owned()),
+            Err(error) => Err(format!("the metadata service did not answer ({})", error_chain(&error))),
+        };
+        *known = Some((id.clone(), Instant::now()));
+        id
+    }
+
+    async fn own_instance(&self, ec2: &Ec2) -> Result<Machine, String> {
+        let id = self.own_id().await?;
+        let found = ec2.instances("instance-id", &[&id]).await.map_err(|failure| failure.to_string())?;
         found
             .into_iter()
             .find(|machine| machine.id == id)

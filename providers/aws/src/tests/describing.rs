@@ -141,3 +141,21 @@ async fn a_missing_permission_costs_labels_and_a_fault_holds_only_types_that_nee
     }
     assert_eq!(mock.take_count(), 3 + 2, "each denied call is made once");
 }
+
+#[tokio::test]
+async fn an_instance_that_can_hibernate_is_suspended_unless_ec2_says_that_it_shut_down() {
+    let mock = start([Instance { state: "stopped".into(), ..Instance::numbered(1) }]).await;
+    let provider = provider(&mock, IN_CLUSTER).await;
+    for (can_hibernate, reason, expected) in [
+        (true, "Server.SpotInstanceShutdown", "suspended"),
+        (true, "", "suspended"),
+        (true, "Client.UserInitiatedShutdown", "stopped"),
+        (true, "Client.InstanceInitiatedShutdown", "stopped"),
+        (false, "Server.SpotInstanceShutdown", "stopped"),
+    ] {
+        mock.with(|ec2| {
+            (ec2.instances[0].can_hibernate, ec2.instances[0].state_reason) = (can_hibernate, reason.into())
+        });
+        assert_eq!(outlines(&*provider, &[by_id(1)]).await, [expected], "{reason}");
+    }
+}

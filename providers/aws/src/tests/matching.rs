@@ -125,3 +125,49 @@ async fn calls_grow_with_pages_and_one_unknown_id_costs_none() {
     assert_eq!(answers[2..], ["running"; 998]);
     assert_eq!(mock.take_count(), 5);
 }
+
+#[tokio::test]
+async fn an_ip_name_matches_an_instance_with_a_resource_based_name() {
+    let instance = Instance { dns_name: "i-00000000000000005.ec2.internal".into(), ..Instance::numbered(5) };
+    let mock = start([instance.clone()]).await;
+    let provider = provider(&mock, IN_CLUSTER).await;
+    for name in ["ip-10-0-0-5", "ip-10-0-0-5.ec2.internal", "ip-10-0-0-5.corp.example"] {
+        assert_eq!(found(&*provider, Query::new(name)).await.provider_id, instance.provider_id(), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn an_ec2_compatible_cloud_may_have_other_ids_and_zones() {
+    let ids = ["i-3A5B07", "i-0123456789abcdef0123", "i-x9"];
+    let mock = start((1..).zip(ids).map(|(n, id)| Instance { id: id.into(), ..Instance::numbered(n) })).await;
+    let provider = provider(&mock, IN_CLUSTER).await;
+    let mut queries = ids.map(|id| Query::new("a").with_provider_id(format!("aws:///az-1a/{id}"))).to_vec();
+    queries.extend([Query::new("i-x9.internal"), Query::new("ip-10-0-0-1.ec2.internal")]);
+    assert_eq!(outlines(&*provider, &queries).await, ["running"; 5]);
+
+    let elsewhere = build(&factory(), &mock, "Zone=region-1a", &[]).await.unwrap();
+    assert!(elsewhere.instance_id("aws:///region-1b/i-x9").is_some());
+    assert!(elsewhere.instance_id("aws:///region-2a/i-x9").is_none());
+}
+
+#[tokio::test]
+async fn our_own_instance_needs_no_cluster_tag() {
+    let mock =
+        start([1, 2].map(|number| Instance { tag: "none".into(), ..Instance::numbered(number) })).await;
+    let queries = [1, 2].map(|number| Query::new(Instance::numbered(number).dns_name));
+    assert_eq!(outlines(&*provider(&mock, IN_CLUSTER).await, &queries).await, ["running", "absent"]);
+}
+
+#[tokio::test]
+async fn hidden_managed_instances_are_asked_for_unless_the_cloud_does_not_know_of_them() {
+    let mock = start([Instance { is_hidden: true, ..Instance::numbered(1) }, Instance::numbered(2)]).await;
+    let provider = provider(&mock, IN_CLUSTER).await;
+    assert_eq!(outlines(&*provider, &[by_id(1), Query::new("ip-10-0-0-1")]).await, ["running"; 2]);
+
+    mock.inject("IncludeManagedResources", usize::MAX, ec2::error(400, "UnknownParameter"));
+    mock.take_count();
+    for _ in 0..2 {
+        found(&*provider, by_id(2)).await;
+    }
+    assert_eq!(mock.calls("IncludeManagedResources").len(), 1);
+}

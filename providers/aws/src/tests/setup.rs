@@ -91,3 +91,20 @@ async fn every_mistake_in_the_config_is_named() {
     assert_eq!(problems.len(), expected.len(), "{problems:#?}");
     assert!(problems.iter().zip(expected).all(|(problem, text)| problem.contains(text)), "{problems:#?}");
 }
+
+#[tokio::test]
+async fn the_ca_bundle_is_trusted_and_one_that_cannot_be_used_is_no_reason_to_stop() {
+    let pki = mock_clouds::tls::self_signed();
+    let cloud = Ec2 { instances: vec![Instance::numbered(1)], page_size: None };
+    let mock = Mock::start_with_tls(cloud, Some(pki.acceptor)).await;
+    let bundle = tempfile::NamedTempFile::new().unwrap();
+    let environment = [("AWS_CA_BUNDLE", bundle.path().to_str().unwrap()), NO_IMDS];
+    let with_role = format!("{IN_CLUSTER}\nRoleARN=arn:aws:iam::1:role/r");
+    for (pem, expected) in [(&*pki.ca_pem, "running"), ("no certificate", "failed")] {
+        std::fs::write(&bundle, pem).unwrap();
+        let provider = build(&factory(), &mock, &with_role, &environment).await.unwrap();
+        assert_eq!(outlines(&*provider, &[by_id(1)]).await, [expected]);
+        let scope = provider.scope().await.unwrap().description;
+        assert_eq!(scope, "region us-east-1, role arn:aws:iam::1:role/r, cluster ID test");
+    }
+}
