@@ -13,7 +13,7 @@ use crate::{
     controller::{self, Context},
     election::{Elector, Fence},
     events::{Notice, Reason, Recorder, Subject},
-    flags::Options,
+    flags::{Options, RouteRequest},
     kubernetes::{self, Throttled, permissions},
     logging,
     metrics::{Counted, Metrics},
@@ -29,7 +29,6 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
     let stop = stop_on_signal().map_err(|error| vec![format!("cannot handle signals: {error}")])?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = factory.name(), "starting");
     options.notes.iter().for_each(|note| tracing::info!("{}", printable(note)));
-    options.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
     let Some(build) = stop.run_until_cancelled(cloud.build()).await else { return Ok(()) };
@@ -37,9 +36,15 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
         Err(SetupError::Invalid(problems)) => problems.clone(),
         _ => Vec::new(),
     };
-    let client =
-        kubernetes::connect(&options.api, false).await.map_err(|problem| problems.push(problem)).ok();
-    let server = OptionFuture::from(options.serving.as_ref().map(Server::bind)).await.transpose();
+    let mut warnings = Vec::from_iter(options.warning.clone());
+    match options.routes.filter(|_| !build.setup.has_no_routes()) {
+        Some(request @ RouteRequest::AllocateNodeCidrs) => problems.push(request.message()),
+        Some(request @ RouteRequest::ClusterCidr) => warnings.push(request.message()),
+        None => {}
+    }
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let client = kubernetes::connect(&options.api, false).map_err(|problem| problems.push(problem)).ok();
+    let server = options.serving.as_ref().map(Server::bind).transpose();
     let server = server.map_err(|more| problems.extend(more)).ok().flatten();
     let Some(client) = client.filter(|_| problems.is_empty()) else { return Err(problems) };
 
@@ -55,7 +60,7 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
         std::future::pending::<Infallible>().await
     };
     tokio::select! {
-        () = operate(options, client.clone(), context.clone(), &stop) => Ok(()),
+        () = operate(options, &warnings, client.clone(), context.clone(), &stop) => Ok(()),
         never = cloud.maintain(build) => match never {},
         never = serve => match never {},
         never = report_rbac => match never {},
@@ -77,13 +82,21 @@ pub fn context(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Cont
 }
 
 /// Watches nodes, and works on them whenever this replica leads, until `stop`.
-pub async fn operate(options: &Options, client: Client, context: Arc<Context>, stop: &CancellationToken) {
+pub async fn operate(
+    options: &Options,
+    warnings: &[String],
+    client: Client,
+    context: Arc<Context>,
+    stop: &CancellationToken,
+) {
     let identity = format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4());
     let mut elector =
         options.election.clone().map(|election| Elector::new(client.clone(), election, identity.clone()));
     let terms = async {
         let mut has_drained = true;
-        while let Some(ending) = serve_term(options, &context, elector.as_mut(), &identity, stop).await {
+        while let Some(ending) =
+            serve_term(options, warnings, &context, elector.as_mut(), &identity, stop).await
+        {
             has_drained = ending == Ending::Drained;
         }
         tracing::info!("stopping");
@@ -106,6 +119,7 @@ enum Ending {
 /// Campaigns, then leads. Returns `None` if it is stopped before it leads.
 async fn serve_term(
     options: &Options,
+    warnings: &[String],
     context: &Arc<Context>,
     mut elector: Option<&mut Elector>,
     identity: &str,
@@ -149,19 +163,19 @@ async fn serve_term(
         }
         () = drain => Some(Ending::Drained),
         never = controller::run(context.clone(), provider, fence.clone(), recorder.clone()) => match never {},
-        never = warn_on_lease(options, &context.cloud, &recorder, lease) => match never {},
+        never = warn_on_lease(warnings, &context.cloud, &recorder, lease) => match never {},
     }
 }
 
 /// Problems with the controller itself go on its Lease, where they can be read without its logs.
 async fn warn_on_lease(
-    options: &Options,
+    warnings: &[String],
     cloud: &Cloud,
     recorder: &Recorder,
     lease: Option<Subject>,
 ) -> Infallible {
     if let Some(lease) = lease {
-        if let Some(warning) = &options.warning {
+        for warning in warnings {
             recorder.queue(lease.clone(), Notice::new(Reason::ControllersNotRun, warning));
         }
         let mut problem = cloud.problem.subscribe();

@@ -59,6 +59,7 @@ start_apiserver() {
   launch apiserver kube-apiserver "${extra[@]}" --etcd-servers="http://127.0.0.1:$((PORT + 1))" \
     --bind-address="$ADDRESS" --advertise-address="$ADDRESS" --secure-port="$PORT" \
     --tls-cert-file="$LAB/apiserver.crt" --tls-private-key-file="$LAB/apiserver.key" \
+    --client-ca-file="$LAB/ca.crt" \
     --kubelet-client-certificate="$LAB/apiserver.crt" --kubelet-client-key="$LAB/apiserver.key" \
     --kubelet-preferred-address-types=InternalIP --token-auth-file="$LAB/tokens.csv" --authorization-mode=Node,RBAC \
     --service-cluster-ip-range=10.96.0.0/24 --service-account-issuer=https://kubernetes.default.svc \

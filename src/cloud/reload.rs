@@ -97,12 +97,16 @@ impl Cloud {
         }
     }
 
-    /// Tells of bad credentials before a node depends on them, on standbys too.
+    /// Tells of bad credentials, or the wrong account, before a node depends on them, on standbys too.
     async fn check(&self, is_new: bool) -> Infallible {
-        if let Some(provider) = self.current().filter(|_| is_new)
-            && let Ok(Err(error)) = timeout(BUILD_DEADLINE, provider.check()).await
-        {
-            tracing::warn!("the cloud cannot be used yet: {}", printable(&error.to_string()));
+        if let Some(provider) = self.current().filter(|_| is_new) {
+            if let Ok(Err(error)) = timeout(BUILD_DEADLINE, provider.check()).await {
+                tracing::warn!("the cloud cannot be used yet: {}", printable(&error.to_string()));
+            }
+            if let Ok(Some(scope)) = timeout(BUILD_DEADLINE, provider.scope()).await {
+                tracing::info!("looking for instances in {}", printable(&scope.description));
+                scope.warning.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
+            }
         }
         std::future::pending().await
     }

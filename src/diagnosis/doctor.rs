@@ -29,13 +29,15 @@ pub async fn doctor(
 
     progress.set_message("waiting for the Lease to be renewed");
     let has_leader = checks::lease::check(&mut report, &client, options).await;
-    if workloads.is_some_and(|workloads| workloads.is_empty()) && has_leader == Some(false) {
+    if workloads.as_ref().is_some_and(|workloads| workloads.is_empty()) && has_leader == Some(false) {
         checks::installation::report_missing(&mut report, &nodes);
     }
 
-    let (access, warnings) = survey::reach_cloud(options, factory, &client, &nodes, &progress).await;
-    match checks::cloud::check_access(&mut report, access, &warnings) {
+    let (access, setup) = survey::reach_cloud(options, factory, &client, &nodes, &progress).await;
+    checks::routes::check(&mut report, options, &setup, workloads.as_deref().unwrap_or_default());
+    match checks::cloud::check_access(&mut report, access, setup.warnings()) {
         Some(survey) => {
+            checks::cloud::check_scope(&mut report, survey.provider.scope().await);
             let outcomes = survey.outcomes(|_| true, &progress).await;
             checks::cloud::check_sight(&mut report, &outcomes);
             checks::nodes::from_plans(&mut report, &nodes, &survey, &outcomes, has_leader);

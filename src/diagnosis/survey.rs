@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ccm_provider::{CheckError, Detail, Factory, Provider, SetupError};
+use ccm_provider::{CheckError, Detail, Factory, Provider, Setup, SetupError};
 use futures::future::join_all;
 use indicatif::ProgressBar;
 use kube::Client;
@@ -42,21 +42,21 @@ pub struct Outcome {
 
 pub async fn connect(options: &Options, progress: &ProgressBar) -> Result<(Client, Vec<Node>), Vec<String>> {
     progress.set_message("reading nodes");
-    let client = kubernetes::connect(&options.api, true).await.map_err(|problem| vec![problem])?;
+    let client = kubernetes::connect(&options.api, true).map_err(|problem| vec![problem])?;
     let nodes = objects::list(&client, "/api/v1/nodes").await;
     Ok((client, nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])?))
 }
 
-/// Also returns the warnings about the cloud config.
+/// Also returns what the provider noted about its config.
 pub async fn reach_cloud(
     options: &Options,
     factory: Option<Arc<dyn Factory>>,
     client: &Client,
     nodes: &[Node],
     progress: &ProgressBar,
-) -> (Access, Vec<String>) {
+) -> (Access, Setup) {
     let Some(factory) = factory else {
-        return (Access::Unavailable("no --cloud-provider was given".into()), Vec::new());
+        return (Access::Unavailable("no --cloud-provider was given".into()), Setup::default());
     };
     progress.set_message("logging in to the cloud");
     let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
@@ -78,7 +78,7 @@ pub async fn reach_cloud(
             Err(_) => Access::Refused(format!("no answer within {BUILD_DEADLINE:?}")),
         },
     };
-    (access, build.setup.warnings().to_vec())
+    (access, build.setup)
 }
 
 impl Survey {

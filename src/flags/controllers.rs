@@ -12,6 +12,40 @@ pub struct Controllers {
     pub node: bool,
     pub lifecycle: bool,
     pub warning: Option<String>,
+    pub routes: Option<RouteRequest>,
+}
+
+/// The flag with which a command line asks for cloud routes. Whether the Go controller would make
+/// any also depends on the cloud config.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RouteRequest {
+    /// It is refused.
+    AllocateNodeCidrs,
+    /// It gets a warning, since earlier releases start with it.
+    ClusterCidr,
+}
+
+impl RouteRequest {
+    pub const REMEDY: &str = "If your CNI routes pod traffic, or the Go controller runs `route` beside this one, \
+        pass --configure-cloud-routes=false";
+
+    pub fn consequence(self) -> &'static str {
+        match self {
+            Self::AllocateNodeCidrs => {
+                "--allocate-node-cidrs=true asks for cloud routes, which this controller does not create, so pod \
+                 networking would break"
+            }
+            Self::ClusterCidr => {
+                "With --cluster-cidr and routes left on, the Go controller creates cloud routes even without \
+                 --allocate-node-cidrs. This controller does not, so new nodes get no routes and their pods may be \
+                 unreachable"
+            }
+        }
+    }
+
+    pub fn message(self) -> String {
+        format!("{}. {}", self.consequence(), Self::REMEDY)
+    }
 }
 
 pub fn read(given: &mut Given) -> Controllers {
@@ -27,14 +61,13 @@ pub fn read(given: &mut Given) -> Controllers {
         None => names != TAGGING && entries.iter().any(|entry| entry == "*"),
     };
 
-    if is_enabled(ROUTE) && given.switch("configure-cloud-routes") && given.switch("allocate-node-cidrs") {
-        given.problems.push(
-            "--allocate-node-cidrs=true asks for cloud routes, which this controller does not create, so pod \
-             networking would break. If your CNI routes pod traffic, or the Go controller runs `route` beside \
-             this one, pass --configure-cloud-routes=false"
-                .into(),
-        );
-    }
+    let routes = if !is_enabled(ROUTE) || !given.switch("configure-cloud-routes") {
+        None
+    } else if given.switch("allocate-node-cidrs") {
+        Some(RouteRequest::AllocateNodeCidrs)
+    } else {
+        given.text("cluster-cidr").map(|_| RouteRequest::ClusterCidr)
+    };
 
     let (node, lifecycle) = (is_enabled(NODE), is_enabled(LIFECYCLE));
     let missing: Vec<_> =
@@ -51,7 +84,7 @@ pub fn read(given: &mut Given) -> Controllers {
         (!node && !lifecycle)
             .then(|| "--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
     };
-    Controllers { node, lifecycle, warning }
+    Controllers { node, lifecycle, warning, routes }
 }
 
 fn name_in(entry: &str) -> &str {

@@ -11,6 +11,7 @@ mod table;
 mod tests;
 mod values;
 
+pub use controllers::RouteRequest;
 pub use options::{Command, Options, provider_required};
 
 #[derive(Debug)]
@@ -33,4 +34,9 @@ pub fn parse(
     }
     let options = Options::read(&mut given, providers);
     if given.problems.is_empty() { Ok(Request::Work(Box::new(options))) } else { Err(given.problems) }
+}
+
+/// What another process's command line asks for, whatever else is wrong with it.
+pub fn route_request(arguments: impl IntoIterator<Item = String>) -> Option<RouteRequest> {
+    controllers::read(&mut syntax::split(arguments)).routes
 }

@@ -6,7 +6,7 @@ use ccm_provider::labels::is_dns_name;
 use http::Uri;
 
 use super::{
-    controllers,
+    controllers::{self, RouteRequest},
     table::{self, Role},
     values::Given,
 };
@@ -31,6 +31,7 @@ pub struct Options {
     pub notes: Vec<String>,
     /// About controllers that were asked for and are not run.
     pub warning: Option<String>,
+    pub routes: Option<RouteRequest>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -71,6 +72,7 @@ impl Options {
             },
             notes: given.notes(serving.is_some()),
             warning: controllers.warning,
+            routes: controllers.routes,
             command,
             dry_run,
             serving,
@@ -221,8 +223,22 @@ fn serving(given: &mut Given) -> Option<ServingOptions> {
         certificate_dir,
         tls13_only: given.choice("tls-min-version", &versions).as_deref() == Some("VersionTLS13"),
         cipher_suites: given.list("tls-cipher-suites"),
+        curves: curves(given),
         open_paths: given.list("authorization-always-allow-paths"),
         authentication_kubeconfig,
         authorization_kubeconfig,
     })
+}
+
+fn curves(given: &mut Given) -> Vec<u16> {
+    let mut curves = Vec::new();
+    for text in given.list("tls-curve-preferences") {
+        match text.parse() {
+            Ok(number) => curves.push(number),
+            Err(_) => given
+                .problems
+                .push(format!("--tls-curve-preferences: {text:?} is not a curve's number, such as 29")),
+        }
+    }
+    curves
 }

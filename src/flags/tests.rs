@@ -74,6 +74,27 @@ fn the_first_entry_for_a_controller_decides() {
 }
 
 #[test]
+fn routes_are_asked_for_as_the_go_controller_sees_it() {
+    for (flags, expected) in [
+        ("--v=1", None),
+        ("--allocate-node-cidrs", Some(RouteRequest::AllocateNodeCidrs)),
+        ("--allocate-node-cidrs=true --cluster-cidr=10.0.0.0/8", Some(RouteRequest::AllocateNodeCidrs)),
+        ("--cluster-cidr=10.0.0.0/8", Some(RouteRequest::ClusterCidr)),
+        ("--allocate-node-cidrs --configure-cloud-routes=false", None),
+        ("--allocate-node-cidrs --cluster-cidr=10.0.0.0/8 --controllers=*,-route", None),
+    ] {
+        assert_eq!(options(flags).routes, expected, "{flags}");
+    }
+}
+
+#[test]
+fn the_webhook_flags_of_cloud_provider_1_36_are_accepted() {
+    let flags = "--webhook-disable-http2-serving --webhook-tls-cipher-suites=a,b --webhook-tls-curve-preferences=29 \
+                 --webhook-tls-min-version=VersionTLS13 --webhook-tls-sni-cert-key=a.crt,a.key:a";
+    assert_eq!(options(flags).notes.iter().filter(|note| note.ends_with("has no effect")).count(), 5);
+}
+
+#[test]
 fn each_refusal_names_its_cause_and_has_an_accepted_twin() {
     for (refused, cause, accepted) in [
         (
@@ -86,8 +107,7 @@ fn each_refusal_names_its_cause_and_has_an_accepted_twin() {
         ("-kubeconfig x", "did you mean --kubeconfig", "--kubeconfig x"),
         ("--port 0", "unknown flag --port", "--secure-port 0"),
         ("--leader-elect false", "--flag=false", "--leader-elect=false"),
-        ("--allocate-node-cidrs", "pod networking", "--allocate-node-cidrs --configure-cloud-routes=false"),
-        ("--allocate-node-cidrs=true", "pod networking", "--allocate-node-cidrs --controllers=*,-route"),
+        ("--tls-curve-preferences=X25519", "curve's number", "--tls-curve-preferences=29,23"),
         ("--client-ca-file=ca.crt", "cannot be honoured", "--client-ca-file=ca.crt --secure-port=0"),
         ("--tls-cert-file=a", "together", "--tls-cert-file=a --tls-private-key-file=b"),
         ("--controllers=cloud-nod", "\"cloud-nod\" is unknown", "--controllers=cloud-node"),

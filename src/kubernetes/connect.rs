@@ -1,23 +1,29 @@
 //! Finds the API server and the credentials for it.
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
-
-use ccm_provider::error_chain;
-use http::{HeaderValue, Uri, header};
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+use std::{
+    net::IpAddr,
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
 };
 
-use super::failover;
+use http::Uri;
+use kube::{Client, Config};
+use tokio::{task::spawn_blocking, time::sleep};
+
+use super::{
+    failover::{Route, Routes},
+    kubeconfig::{self, Access, ProxyChoice},
+    transport,
+};
+use crate::logging::Outage;
 
 /// Every API server's certificate has this name. kubeadm's does not have the loopback address.
 const SERVICE_NAME: &str = "kubernetes.default.svc";
 
-/// Short enough for a fallback to be tried within a Lease request's deadline.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const REREAD_PERIOD: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ApiOptions {
     pub kubeconfig: Option<PathBuf>,
     pub master: Option<Uri>,
@@ -30,66 +36,103 @@ pub struct ApiOptions {
 
 /// Makes no request. `like_kubectl` also looks in `$KUBECONFIG` and the home folder, which a
 /// controller that deletes nodes should not do by accident.
-pub async fn connect(options: &ApiOptions, like_kubectl: bool) -> Result<Client, String> {
-    let mut config = load(options, like_kubectl).await?;
-    config.connect_timeout = Some(CONNECT_TIMEOUT);
-    // kube's own retries have no deadline, and would outlast a lost Lease.
-    config.default_retry = false;
-    let agent = concat!("cloud-controller-manager/", env!("CARGO_PKG_VERSION"), " (ccm-rs)");
-    config.headers.push((header::USER_AGENT, HeaderValue::from_static(agent)));
-
-    let mut configs = vec![config.clone()];
-    for url in options.fallbacks.iter().filter(|&url| *url != config.cluster_url) {
-        let mut fallback = config.clone();
-        fallback.cluster_url = url.clone();
-        fallback.tls_server_name = Some(SERVICE_NAME.into());
-        fallback.accept_invalid_certs = false;
-        fallback.proxy_url = None;
-        configs.push(fallback);
+pub fn connect(options: &ApiOptions, like_kubectl: bool) -> Result<Client, String> {
+    let access = load(options, like_kubectl)?;
+    let routes = Arc::new(Routes::new(routes(options, &access)?));
+    // In a pod, kube itself reads the service account's token and CA again.
+    if options.kubeconfig.is_some() {
+        tokio::spawn(follow_kubeconfig(options.clone(), access, Arc::downgrade(&routes)));
     }
-    let routes =
-        configs.into_iter().map(|config| Ok((config.cluster_url.clone(), Client::try_from(config)?)));
-    let routes: Result<Vec<_>, kube::Error> = routes.collect();
-    routes
-        .map(failover::client)
-        .map_err(|error| format!("cannot use the API server credentials: {}", error_chain(&error)))
+    Ok(routes.into_client())
 }
 
-async fn load(options: &ApiOptions, like_kubectl: bool) -> Result<Config, String> {
-    let mut config = if let Some(path) = &options.kubeconfig {
-        // A YAML error goes on to quote the file, which holds credentials.
-        let explain = |error| format!("kubeconfig {}: {}", path.display(), first_line(&error));
-        let file = Kubeconfig::read_from(path).map_err(explain)?;
-        Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.map_err(explain)?
-    } else if like_kubectl && let Ok(config) = Config::from_kubeconfig(&KubeConfigOptions::default()).await {
-        config
-    } else {
-        match (Config::incluster(), &options.master) {
-            (Ok(mut config), Some(master)) if !has_own_name(master) => {
-                config.tls_server_name = Some(SERVICE_NAME.into());
-                config
-            }
-            (Ok(config), _) => config,
-            (Err(_), Some(master)) => Config::new(master.clone()),
-            (Err(error), None) => {
-                return Err(format!(
-                    "not in a pod with a service account ({error}); pass a working --kubeconfig"
-                ));
-            }
-        }
+fn load(options: &ApiOptions, like_kubectl: bool) -> Result<Access, String> {
+    let mut access = match &options.kubeconfig {
+        Some(path) => kubeconfig::read(path)?,
+        None => match like_kubectl.then(kubeconfig::read_default).flatten() {
+            Some(Ok(access)) => access,
+            // The fault in kubectl's file says more than that this is no pod.
+            Some(Err(problem)) => without_kubeconfig(options).map_err(|_| problem)?,
+            None => without_kubeconfig(options)?,
+        },
     };
     if let Some(master) = &options.master {
-        config.cluster_url = master.clone();
+        access.config.cluster_url = master.clone();
     }
-    Ok(config)
+    Ok(access)
+}
+
+fn without_kubeconfig(options: &ApiOptions) -> Result<Access, String> {
+    let config = match (Config::incluster(), &options.master) {
+        (Ok(mut config), Some(master)) if !has_own_name(master) => {
+            config.tls_server_name = Some(SERVICE_NAME.into());
+            config
+        }
+        (Ok(config), _) => config,
+        (Err(_), Some(master)) => Config::new(master.clone()),
+        (Err(error), None) => {
+            return Err(format!(
+                "not in a pod with a service account ({error}); pass a working --kubeconfig"
+            ));
+        }
+    };
+    Ok(Access::direct(config))
+}
+
+fn routes(options: &ApiOptions, access: &Access) -> Result<Vec<Route>, String> {
+    let mut accesses = vec![access.clone()];
+    for url in options.fallbacks.iter().filter(|&url| *url != access.config.cluster_url) {
+        let mut fallback = Access { proxy: ProxyChoice::Direct, ..access.clone() };
+        fallback.config.cluster_url = url.clone();
+        fallback.config.tls_server_name = Some(SERVICE_NAME.into());
+        fallback.config.accept_invalid_certs = false;
+        accesses.push(fallback);
+    }
+    let routes: Result<_, _> = accesses.iter().map(transport::route).collect();
+    routes.map_err(|cause| format!("cannot use the API server credentials: {cause}"))
+}
+
+/// Puts a replaced token, certificate or CA into use, for as long as the client lives.
+async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, routes: Weak<Routes>) {
+    let mut outage = Outage::default();
+    loop {
+        sleep(REREAD_PERIOD).await;
+        let Some(routes) = routes.upgrade() else { return };
+        let (options, old) = (options.clone(), in_use.clone());
+        // A credential plugin's certificate expires with no change to any file.
+        let must_renew = routes.take_refusal() && old.config.auth_info.exec.is_some();
+        match spawn_blocking(move || renew(&options, &old, must_renew)).await {
+            Ok(Ok(Some((access, renewed)))) => {
+                tracing::info!("the kubeconfig's new credentials are in use");
+                routes.replace(renewed);
+                in_use = access;
+            }
+            Ok(Ok(None)) => outage.end("the kubeconfig is in use again"),
+            Ok(Err(problem)) => outage.report("the changed kubeconfig is not in use", &problem),
+            Err(_) => return,
+        }
+    }
+}
+
+fn renew(
+    options: &ApiOptions,
+    in_use: &Access,
+    must_renew: bool,
+) -> Result<Option<(Access, Vec<Route>)>, String> {
+    let access = load(options, false)?;
+    // What is known of one cluster's nodes must not be acted on in another.
+    if access.config.cluster_url != in_use.config.cluster_url {
+        return Err(format!("it names another server, {}; restart to use that", access.config.cluster_url));
+    }
+    if access.has_same_credentials(in_use) && !must_renew {
+        return Ok(None);
+    }
+    let renewed = routes(options, &access)?;
+    Ok(Some((access, renewed)))
 }
 
 /// A load balancer in front of hosted control planes routes by the name that was asked for.
 fn has_own_name(url: &Uri) -> bool {
     url.host()
         .is_some_and(|host| host != "localhost" && host.trim_matches(['[', ']']).parse::<IpAddr>().is_err())
-}
-
-fn first_line(error: &kube::config::KubeconfigError) -> String {
-    error_chain(error).lines().next().unwrap_or_default().to_owned()
 }

@@ -5,45 +5,74 @@ use std::{
     error::Error,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
 use ccm_provider::error_chain;
-use http::{Request, Response, Uri};
+use http::{Request, Response, StatusCode};
 use kube::{Client, client::Body};
+use parking_lot::Mutex;
 use tower::BoxError;
 
-struct Routes {
-    all: Vec<(Uri, Client)>,
-    current: AtomicUsize,
+pub struct Route {
+    /// The address, with its proxy if it has one.
+    pub name: String,
+    pub client: Client,
 }
 
 /// Stays with an address until it refuses a connection, then tries the others in turn.
-pub fn client(all: Vec<(Uri, Client)>) -> Client {
-    let routes = Arc::new(Routes { all, current: AtomicUsize::new(0) });
-    Client::new(tower::service_fn(move |request| routes.clone().send(request)), "kube-system")
+pub struct Routes {
+    all: Mutex<Arc<[Route]>>,
+    current: AtomicUsize,
+    was_refused: AtomicBool,
 }
 
 impl Routes {
+    pub fn new(all: Vec<Route>) -> Self {
+        Self {
+            all: Mutex::new(all.into()),
+            current: AtomicUsize::new(0),
+            was_refused: AtomicBool::new(false),
+        }
+    }
+
+    pub fn into_client(self: Arc<Self>) -> Client {
+        Client::new(tower::service_fn(move |request| self.clone().send(request)), "kube-system")
+    }
+
+    /// Requests that are under way end on their old connections.
+    pub fn replace(&self, all: Vec<Route>) {
+        *self.all.lock() = all.into();
+    }
+
+    /// Whether the credentials were refused since this was last asked.
+    pub fn take_refusal(&self) -> bool {
+        self.was_refused.swap(false, Ordering::Relaxed)
+    }
+
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let all = self.all.lock().clone();
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await?;
         let mut failures = Vec::new();
-        let in_turn = self.all.iter().enumerate().cycle().skip(self.current.load(Ordering::Relaxed));
-        for (index, (url, client)) in in_turn.take(self.all.len()) {
-            let next = (index + 1) % self.all.len();
+        let in_turn = all.iter().enumerate().cycle().skip(self.current.load(Ordering::Relaxed));
+        for (index, Route { name, client }) in in_turn.take(all.len()) {
+            let next = (index + 1) % all.len();
             match client.send(Request::from_parts(head.clone(), body.clone().into())).await {
                 // Only a request that never left is safe to send again.
                 Err(error) if is_connect_error(&error) => {
-                    failures.push(format!("{url} ({})", root_cause(&error)));
+                    failures.push(format!("{name} ({})", root_cause(&error)));
                     let _ = self.current.compare_exchange(index, next, Ordering::Relaxed, Ordering::Relaxed);
                 }
-                Err(error) => return Err(error_chain(&error).into()),
+                Err(error) => return Err(format!("{name}: {}", error_chain(&error)).into()),
                 Ok(response) => {
+                    if response.status() == StatusCode::UNAUTHORIZED {
+                        self.was_refused.store(true, Ordering::Relaxed);
+                    }
                     if !failures.is_empty() {
                         tracing::info!(
-                            "using the API server at {url}, since {} failed",
+                            "using the API server at {name}, since {} failed",
                             failures.join(" and ")
                         );
                     }

@@ -3,8 +3,10 @@
 mod calls;
 mod connect;
 mod failover;
+mod kubeconfig;
 pub mod permissions;
 mod throttle;
+mod transport;
 
 pub use calls::{ApiError, Call, DEADLINE};
 pub use connect::{ApiOptions, connect};

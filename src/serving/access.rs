@@ -27,11 +27,11 @@ pub struct Access {
 }
 
 impl Access {
-    pub async fn new(options: &ServingOptions) -> Result<Self, String> {
+    pub fn new(options: &ServingOptions) -> Result<Self, String> {
         Ok(Self {
             open_paths: options.open_paths.clone(),
-            authenticator: client_for(&options.authentication_kubeconfig).await?,
-            authorizer: client_for(&options.authorization_kubeconfig).await?,
+            authenticator: client_for(&options.authentication_kubeconfig)?,
+            authorizer: client_for(&options.authorization_kubeconfig)?,
             turns: Semaphore::new(REVIEWS_AT_ONCE),
             outage: Mutex::default(),
         })
@@ -81,11 +81,10 @@ impl Access {
     }
 }
 
-async fn client_for(kubeconfig: &Option<PathBuf>) -> Result<Option<Client>, String> {
+fn client_for(kubeconfig: &Option<PathBuf>) -> Result<Option<Client>, String> {
     if kubeconfig.is_none() {
         return Ok(None);
     }
     kubernetes::connect(&ApiOptions { kubeconfig: kubeconfig.clone(), ..ApiOptions::default() }, false)
-        .await
         .map(Some)
 }

@@ -77,7 +77,7 @@ mod tests {
         let down = tower::service_fn(async |_| Err::<Response<String>, _>(std::io::Error::other("down")));
         let client = Client::new(down, "default");
         let cloud = Arc::new(Cloud::new(Arc::new(ccm_fake::Fake::default()), options.cloud.clone()));
-        let access = Access::new(options.serving.as_ref().unwrap()).await.unwrap();
+        let access = Access::new(options.serving.as_ref().unwrap()).unwrap();
         let site = Site { context: manager::context(&options, client.clone(), cloud), client, access };
         let status = async |path| {
             let (request, ()) = http::Request::get(path).body(()).unwrap().into_parts();

@@ -34,8 +34,8 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(options: &ServingOptions) -> Result<Self, Vec<String>> {
-        match (listen(options), tls::config(options), Access::new(options).await) {
+    pub fn bind(options: &ServingOptions) -> Result<Self, Vec<String>> {
+        match (listen(options), tls::config(options), Access::new(options)) {
             (Ok(listener), Ok(tls), Ok(access)) => {
                 Ok(Self { listener, acceptor: Arc::new(tls).into(), access })
             }

@@ -1,12 +1,12 @@
 //! The server's certificate and TLS settings.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc};
 
+use ccm_http::Identity;
 use parking_lot::Mutex;
 use rustls::{
-    ServerConfig, SupportedCipherSuite,
-    crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    ProtocolVersion, ServerConfig, SupportedCipherSuite,
+    crypto::aws_lc_rs,
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
     version::TLS13,
@@ -34,16 +34,30 @@ pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
         crypto.cipher_suites.retain(|suite| is_modern(suite) || is_listed(suite));
     }
 
+    if !options.curves.is_empty() {
+        // As in Go, the order of the list does not count.
+        crypto.kx_groups.retain(|group| options.curves.contains(&group.name().into()));
+        if crypto.kx_groups.is_empty() {
+            return Err(
+                "--tls-curve-preferences names no curve that is supported: those are 23, 24, 29 and 4588"
+                    .into(),
+            );
+        }
+    }
+
     let in_dir = options.certificate_dir.as_ref().map(|dir| dir.join("cloud-controller-manager"));
     let in_dir = in_dir.map(|stem| (stem.with_extension("crt"), stem.with_extension("key")));
     let files = options.certificate.clone().or(in_dir.filter(|(certificate, _)| certificate.exists()));
     let first = match &files {
-        Some(files) => load(files, &crypto)?,
-        None => self_signed(&crypto).map_err(|error| format!("cannot make a certificate: {error}"))?,
+        Some(files) => load(files)?,
+        None => self_signed().map_err(|error| format!("cannot make a certificate: {error}"))?,
     };
     let crypto = Arc::new(crypto);
-    let certificates = Certificates { files, crypto: crypto.clone(), last_good: Mutex::new(Arc::new(first)) };
-    let versions = if options.tls13_only { &[&TLS13][..] } else { rustls::ALL_VERSIONS };
+    let certificates = Certificates { files, last_good: Mutex::new(first) };
+    // The post-quantum exchange exists only in TLS 1.3.
+    let has_tls12_curve =
+        crypto.kx_groups.iter().any(|group| group.usable_for_version(ProtocolVersion::TLSv1_2));
+    let versions = if options.tls13_only || !has_tls12_curve { &[&TLS13][..] } else { rustls::ALL_VERSIONS };
     let builder = ServerConfig::builder_with_provider(crypto).with_protocol_versions(versions);
     Ok(builder
         .map_err(|error| error.to_string())?
@@ -55,33 +69,33 @@ pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
 #[derive(Debug)]
 struct Certificates {
     files: Option<(PathBuf, PathBuf)>,
-    crypto: Arc<CryptoProvider>,
     last_good: Mutex<Arc<CertifiedKey>>,
 }
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let mut last_good = self.last_good.lock();
-        if let Some(Ok(current)) = self.files.as_ref().map(|files| load(files, &self.crypto)) {
-            *last_good = Arc::new(current);
+        if let Some(Ok(current)) = self.files.as_ref().map(|files| load(files)) {
+            *last_good = current;
         }
         Some(last_good.clone())
     }
 }
 
-fn load((certificate, key): &(PathBuf, PathBuf), crypto: &CryptoProvider) -> Result<CertifiedKey, String> {
-    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
-    let chain = chain.map_err(|error| format!("--tls-cert-file {}: {error}", certificate.display()))?;
-    let private = PrivateKeyDer::from_pem_file(key).map_err(|_| {
-        format!("--tls-private-key-file {}: cannot read a PEM private key from it", key.display())
-    })?;
-    CertifiedKey::from_der(chain, private, crypto).map_err(|error| {
-        format!("{} and {} are no certificate and key: {error}", certificate.display(), key.display())
-    })
+fn load((certificate, key): &(PathBuf, PathBuf)) -> Result<Arc<CertifiedKey>, String> {
+    let read = |flag: &str, path: &PathBuf| {
+        fs::read(path).map_err(|error| format!("--{flag} {}: {error}", path.display()))
+    };
+    let identity =
+        Identity::from_pem(&read("tls-cert-file", certificate)?, &read("tls-private-key-file", key)?);
+    let explain = |cause| {
+        format!("{} and {} are no certificate and key: {cause}", certificate.display(), key.display())
+    };
+    Ok(identity.map_err(explain)?.certified_key())
 }
 
-fn self_signed(crypto: &CryptoProvider) -> Result<CertifiedKey, Box<dyn std::error::Error>> {
+fn self_signed() -> Result<Arc<CertifiedKey>, Box<dyn std::error::Error>> {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
-    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der())?;
-    Ok(CertifiedKey::from_der(vec![made.cert.der().clone()], key, crypto)?)
+    Ok(Identity::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes())?
+        .certified_key())
 }

@@ -9,6 +9,7 @@ mod chart;
 mod diagnosis;
 mod election;
 mod initialization;
+mod kubeconfig;
 mod kubelets;
 mod lifecycle;
 #[cfg(feature = "openstack")]

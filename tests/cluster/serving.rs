@@ -124,3 +124,17 @@ async fn a_given_certificate_is_renewed_and_slow_or_oversized_requests_are_cut_o
         tokio::time::timeout(std::time::Duration::from_secs(100), newest.read_to_end(&mut Vec::new())).await;
     assert!(closed.is_ok());
 }
+
+#[tokio::test]
+async fn only_the_preferred_curves_are_offered() {
+    let site = Site(free_ports());
+    let mut command = binary();
+    command.args(["--cloud-provider=fake", "--master=http://127.0.0.1:1", "--tls-curve-preferences=24"]);
+    let _controller = Controller::spawn(command.args(site.flags()));
+    until("it is live", async || site.status("/livez").await == Some(200)).await;
+    for (curve, is_offered) in [("P-384", true), ("X25519", false)] {
+        let mut client = std::process::Command::new("openssl");
+        client.args(["s_client", "-groups", curve, "-connect", &format!("127.0.0.1:{}", site.0)]);
+        assert_eq!(client.output().unwrap().status.success(), is_offered, "{curve}");
+    }
+}

@@ -67,3 +67,38 @@ async fn a_fallback_address_is_used_only_if_the_clusters_ca_vouches_for_it() {
     let _controller = cluster.run(&[&nowhere, &fallback(&stranger), &fallback(&cluster)]);
     cluster.initialized("a").await;
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn flags_that_ask_for_routes_are_refused_or_warned_about() {
+    let refused =
+        refusal(&["--cloud-provider=fake", "--master=http://127.0.0.1:1", "--allocate-node-cidrs=true"]);
+    assert!(refused.contains("pod networking would break"), "{refused}");
+
+    let cluster = Cluster::start().await;
+    cluster.register([joining("a").node_ip("10.0.0.1")]).await;
+    let _controller = cluster.run(&["--cluster-cidr=10.244.0.0/16"]);
+    cluster.initialized("a").await;
+    let event =
+        cluster.event("cloud-controller-manager", "ControllersNotRun", "new nodes get no routes").await;
+    assert_eq!(event["type"], "Warning");
+
+    let doctor = |flags: &[&str]| {
+        let output =
+            binary().args(["doctor", &cluster.flag("kubeconfig", "admin.kubeconfig")]).args(flags).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    assert!(!doctor(&[]).contains("get no routes"));
+    assert!(doctor(&["--cluster-cidr=10.244.0.0/16"]).contains("get no routes"));
+    let container =
+        json!({"name": "ccm-rs", "image": "example/ccm", "args": ["--cluster-cidr", "10.244.0.0/16"]});
+    let template = json!({"metadata": {"labels": {"app": "ccm"}}, "spec": {"containers": [container]}});
+    let spec = json!({"selector": {"matchLabels": {"app": "ccm"}}, "template": template});
+    cluster
+        .create(
+            "/apis/apps/v1/namespaces/kube-system/daemonsets",
+            json!({"metadata": {"name": "ccm"}, "spec": spec}),
+        )
+        .await;
+    assert!(doctor(&[]).contains("get no routes"));
+}

@@ -1,6 +1,6 @@
 //! The cloud config, the credentials, and what they see.
 
-use ccm_provider::Answer;
+use ccm_provider::{Answer, Scope};
 
 use crate::diagnosis::{
     report::{Report, Severity::*},
@@ -36,6 +36,16 @@ pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) ->
         }
     }
     None
+}
+
+pub fn check_scope(report: &mut Report, scope: Option<Scope>) {
+    let Some(Scope { description, warning, .. }) = scope else { return };
+    report.fact("Scope", description);
+    if let Some(warning) = warning {
+        report
+            .finding(Warning, "cloud-scope", "The cloud config leaves a choice open", EDIT_CONFIG)
+            .about(warning, "");
+    }
 }
 
 pub fn check_sight(report: &mut Report, outcomes: &[Outcome]) {

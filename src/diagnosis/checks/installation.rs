@@ -26,6 +26,7 @@ pub struct Workload {
     /// With its kind, as kubectl takes it.
     pub name: String,
     pub pod: PodSpec,
+    pub container: Container,
 }
 
 #[derive(Deserialize)]
@@ -69,9 +70,10 @@ pub async fn find(report: &mut Report, client: &Client, options: &Options) -> Op
                 namespace,
                 name: format!("{kind}/{name}"),
                 pod,
+                container,
             };
             report.fact("Controller", format!("{} in {}", workload.name, workload.namespace));
-            check_flags(report, &workload, &container);
+            check_flags(report, &workload);
             check_network(report, &workload);
             check_exits(report, client, &workload, spec.selector).await;
             workloads.push(workload);
@@ -103,8 +105,8 @@ pub fn report_missing(report: &mut Report, nodes: &[Node]) {
     );
 }
 
-fn check_flags(report: &mut Report, workload: &Workload, container: &Container) {
-    let values = flag_values(container, "--cloud-provider");
+fn check_flags(report: &mut Report, workload: &Workload) {
+    let values = flag_values(&workload.container, "--cloud-provider");
     let (severity, cause) = match values.as_slice() {
         [.., last] if last == "external" => {
             (Problem, "The controller has --cloud-provider=external, which belongs on the kubelet")

@@ -6,15 +6,20 @@ pub mod installation;
 pub mod lease;
 pub mod nodes;
 pub mod rbac;
+pub mod routes;
 pub mod scheduling;
 pub mod services;
 
 use k8s_openapi::api::core::v1::Container;
 
-/// Each value that a container gives a flag, even from inside `sh -c`.
+/// The words of a container's command line, even from inside `sh -c`.
+fn words(container: &Container) -> impl Iterator<Item = &str> {
+    container.command.iter().chain(&container.args).flatten().flat_map(|argument| argument.split_whitespace())
+}
+
+/// Each value that a container gives a flag.
 fn flag_values(container: &Container, flag: &str) -> Vec<String> {
-    let arguments = container.command.iter().chain(&container.args).flatten();
-    let mut words = arguments.flat_map(|argument| argument.split_whitespace());
+    let mut words = words(container);
     let mut values = Vec::new();
     while let Some(word) = words.next() {
         let value = if word == flag {

@@ -1,0 +1,124 @@
+//! A client for one address of the API server: kube's own layers, over a connection that treats
+//! certificates and proxies as kubectl does.
+
+use std::{sync::Arc, time::Duration};
+
+use ccm_http::{Identity, Proxies, Proxy, Trust};
+use ccm_provider::error_chain;
+use http::{HeaderValue, Uri, header};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
+use hyper_timeout::TimeoutConnector;
+use hyper_util::{
+    client::legacy::{
+        self,
+        connect::{
+            HttpConnector,
+            proxy::{SocksV5, Tunnel},
+        },
+    },
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+};
+use kube::{
+    Client,
+    client::{Body, ConfigExt},
+};
+use rustls::ClientConfig;
+use tokio::net::TcpStream;
+use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+
+use super::{
+    failover::Route,
+    kubeconfig::{Access, ProxyChoice},
+};
+
+/// Short enough for a fallback to be tried within a Lease request's deadline.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Opens the stream on which TLS to the API server then runs.
+type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
+
+/// Makes no request, but runs the kubeconfig's credential plugin if it has one.
+pub fn route(access: &Access) -> Result<Route, String> {
+    let mut config = access.config.clone();
+    let agent = concat!("cloud-controller-manager/", env!("CARGO_PKG_VERSION"), " (ccm-rs)");
+    config.headers.push((header::USER_AGENT, HeaderValue::from_static(agent)));
+
+    let proxy = match &access.proxy {
+        ProxyChoice::Direct => None,
+        ProxyChoice::FromEnvironment => Proxies::from_env().choose(&config.cluster_url),
+        ProxyChoice::Url(url) => {
+            Some(Proxies::parse(url).ok_or("proxy-url is not an http, https or socks5 URL")?)
+        }
+    };
+    let tls = tls(access)?;
+    let dialer = dialer(proxy.as_ref(), &tls);
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = name.try_into().map_err(|_| "tls-server-name is not a host name")?;
+        https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    let mut connector = TimeoutConnector::new(https.enable_http1().wrap_connector(dialer));
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let http = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build::<_, Body>(connector);
+
+    // kube's retry layer is left out. It has no deadline, and would outlast a lost Lease.
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer().map_err(explain)?)
+        .layer(config.extra_headers_layer().map_err(explain)?)
+        .map_err(BoxError::from)
+        .service(http);
+    let name = match proxy {
+        Some(proxy) => format!("{} through the proxy {}", config.cluster_url, proxy.uri()),
+        None => config.cluster_url.to_string(),
+    };
+    Ok(Route { name, client: Client::new(service, config.default_namespace) })
+}
+
+fn tls(access: &Access) -> Result<ClientConfig, String> {
+    let mut config = access.config.clone();
+    if access.authority.is_some() {
+        // This keeps kube from loading the system's CAs, which an image need not have.
+        config.root_cert = Some(Vec::new());
+    }
+    let mut tls = config.rustls_client_config().map_err(explain)?;
+    if let Some(pem) = access.authority.as_ref().filter(|_| !config.accept_invalid_certs) {
+        match Trust::from_pem(pem) {
+            Some(trust) => tls.dangerous().set_certificate_verifier(Arc::new(trust)),
+            None => tracing::warn!("the kubeconfig's certificate-authority holds no PEM certificate"),
+        }
+    }
+    if let Some((certificate, key)) = &access.certificate_and_key {
+        let identity = Identity::from_pem(certificate, key);
+        identity.map_err(|cause| format!("client-certificate and client-key: {cause}"))?.present_in(&mut tls);
+    }
+    Ok(tls)
+}
+
+fn dialer(proxy: Option<&Proxy>, tls: &ClientConfig) -> Dialer {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    let Some(proxy) = proxy else {
+        return Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from));
+    };
+    if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) {
+        let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
+        if let Some((user, password)) = proxy.raw_auth() {
+            socks = socks.with_auth(user.into(), password.into());
+        }
+        return Dialer::new(socks.map_response(MaybeHttpsStream::Http).map_err(BoxError::from));
+    }
+    // As in client-go, an https proxy is verified with the cluster's CA.
+    let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.wrap_connector(tcp));
+    if let Some(credentials) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
+    }
+    Dialer::new(tunnel.map_err(BoxError::from))
+}
+
+fn explain(error: kube::Error) -> String {
+    error_chain(&error)
+}
