@@ -1,103 +1,17 @@
-use std::{os::unix::fs::symlink, process::Command};
+mod lab;
+mod parity;
 
+use std::os::unix::fs::symlink;
+
+use lab::Lab;
 use mock_clouds::{
     Mock,
     openstack::{OpenStack, Server},
 };
 use reqwest::Method;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::support::*;
-
-/// A real OpenStack, as the user of the project `k8s`.
-struct Lab {
-    folder: TempDir,
-    facts: Value,
-    token: String,
-}
-
-impl Lab {
-    async fn start() -> Self {
-        let mut lab = Self { folder: tempfile::tempdir().unwrap(), facts: Value::Null, token: String::new() };
-        output_of(lab.script("up").arg(free_ports().to_string()));
-        lab.facts =
-            serde_json::from_slice(&std::fs::read(lab.folder.path().join("lab.json")).unwrap()).unwrap();
-        lab.log_in("secret").await;
-        lab
-    }
-
-    fn script(&self, action: &str) -> Command {
-        let mut command = Command::new(in_repository("hack/lab/openstack/lab.sh"));
-        command.arg(self.folder.path()).arg(action);
-        command
-    }
-
-    fn url(&self, service: &str) -> &str {
-        self.facts["urls"][service].as_str().unwrap()
-    }
-
-    async fn log_in(&mut self, password: &str) {
-        let user = json!({"id": self.facts["k8s_user"], "password": password});
-        let scope = json!({"project": {"name": "k8s", "domain": {"id": "default"}}});
-        let login = json!({"auth": {"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope}});
-        let response = http_client()
-            .post(format!("{}/auth/tokens", self.url("identity")))
-            .json(&login)
-            .send()
-            .await
-            .unwrap();
-        self.token = response.headers()["x-subject-token"].to_str().unwrap().into();
-    }
-
-    async fn call(&self, method: Method, service: &str, path: &str, body: Value) -> Value {
-        let request = http_client()
-            .request(method, format!("{}{path}", self.url(service)))
-            .header("X-Auth-Token", &self.token);
-        let response = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
-        let (status, text) = (response.status(), response.text().await.unwrap());
-        assert!(status.is_success(), "{path}: {status} {text}");
-        serde_json::from_str(&text).unwrap_or_default()
-    }
-
-    async fn boot(&self, name: &str) -> String {
-        let server = json!({"name": name, "imageRef": self.facts["image"], "flavorRef": self.facts["flavor"],
-            "networks": [{"uuid": self.facts["private_network"]}]});
-        let id =
-            self.call(Method::POST, "compute", "/servers", json!({"server": server})).await["server"]["id"]
-                .take();
-        let id = id.as_str().unwrap().to_owned();
-        self.server_once(&id, |server| server["status"] == "ACTIVE").await;
-        id
-    }
-
-    async fn server_once(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let read = async || {
-            self.call(Method::GET, "compute", &format!("/servers/{id}"), Value::Null).await["server"].take()
-        };
-        until_some("Nova has caught up", async || Some(read().await).filter(&holds)).await
-    }
-
-    async fn act(&self, id: &str, action: &str, status: &str) {
-        self.call(Method::POST, "compute", &format!("/servers/{id}/action"), json!({action: null})).await;
-        self.server_once(id, |server| server["status"] == status).await;
-    }
-
-    async fn add_floating_ip(&self, id: &str) -> String {
-        let ports =
-            self.call(Method::GET, "network", &format!("/v2.0/ports?device_id={id}"), Value::Null).await;
-        let request = json!({"floatingip": {"floating_network_id": self.facts["public_network"], "port_id": ports["ports"][0]["id"]}});
-        let created = self.call(Method::POST, "network", "/v2.0/floatingips", request).await;
-        self.server_once(id, |server| server["addresses"].to_string().contains("floating")).await;
-        created["floatingip"]["floating_ip_address"].as_str().unwrap().into()
-    }
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        let _ = self.script("down").status();
-    }
-}
 
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
@@ -250,6 +164,55 @@ async fn a_swapped_secret_is_used_without_a_restart_and_a_broken_one_is_not() {
     publish("3", &clouds("hunter3 #;$\"\\"));
     initializes("cluster-worker-3").await;
     assert!(!controller.log().contains("hunter"));
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn a_mistyped_network_name_costs_no_node_its_internal_ip() {
+    let cluster = Cluster::start().await;
+    let mut server = Server::named(1, "a");
+    server.ports[0].floating_ip = Some("203.0.113.1".into());
+    let cloud = Mock::start(OpenStack { servers: vec![server], ..OpenStack::default() }).await;
+    let config = format!("[Global]\nauth-url={}\nuser-id=u\npassword=hunter2\n", cloud.url);
+    replace_file(&cluster.file("cloud.conf"), &config);
+    cluster.register([joining("a")]).await;
+    let _controller =
+        Controller::spawn(cluster.command("openstack").arg(cluster.flag("cloud-config", "cloud.conf")));
+    cluster.initialized("a").await;
+
+    replace_file(&cluster.file("cloud.conf"), &format!("{config}[Networking]\ninternal-network-name=privat"));
+    let event = cluster.event("a", "NodeUpdateFailed", "last InternalIP").await;
+    assert!(event["message"].as_str().unwrap().contains(r#"internal-network-name is ["privat"]"#), "{event}");
+    let expected = ["InternalIP 10.0.0.1", "ExternalIP 203.0.113.1", "Hostname a"];
+    assert_eq!(addresses(&cluster.node("a").await), expected);
+}
+
+// The mock must go on answering while this test's thread waits for doctor.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a control plane"]
+async fn gardeners_flags_start_without_a_router_and_a_region_that_nobody_chose_is_named() {
+    let cluster = Cluster::start().await;
+    let cloud = Mock::start(OpenStack::default()).await;
+    let config = format!("[Global]\nauth-url={}\nuser-id=u\npassword=hunter2\n", cloud.url);
+    let command = || {
+        let mut command = cluster.command("openstack");
+        command.arg(cluster.flag("cloud-config", "cloud.conf"));
+        command.args(["--allocate-node-cidrs=true", "--cluster-cidr=10.244.0.0/16"]);
+        command
+    };
+    replace_file(&cluster.file("cloud.conf"), &format!("{config}[Route]\nrouter-id=r"));
+    assert_eq!(command().output().unwrap().status.code(), Some(2));
+
+    replace_file(&cluster.file("cloud.conf"), &config);
+    cluster.register([joining("elsewhere")]).await;
+    let controller = Controller::spawn(&mut command());
+    let choice = "the catalog's first is used: RegionOne. It also has RegionTwo";
+    controller.logs(choice).await;
+    cluster.event("elsewhere", "InitializationFailed", "not in RegionTwo").await;
+    let report =
+        command().args(["doctor", &cluster.flag("kubeconfig", "admin.kubeconfig")]).output().unwrap();
+    let report = String::from_utf8(report.stdout).unwrap();
+    assert!(report.contains(choice) && !report.contains("cloud routes"), "{report}");
 }
 
 #[cfg(feature = "aws")]
