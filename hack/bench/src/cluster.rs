@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{sync::watch, time::timeout};
 
-use crate::cloud::Cloud;
+use crate::{Options, cloud::Cloud};
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const WRITES_AT_ONCE: usize = 32;
@@ -27,11 +27,13 @@ pub const WRITES_AT_ONCE: usize = 32;
 pub struct Cluster {
     folder: TempDir,
     client: Option<Client>,
+    by_name: bool,
 }
 
 impl Cluster {
-    pub async fn start() -> Self {
-        let mut cluster = Self { folder: tempfile::tempdir().unwrap(), client: None };
+    pub async fn start(options: &Options) -> Self {
+        let mut cluster =
+            Self { folder: tempfile::tempdir().unwrap(), client: None, by_name: options.by_name };
         cluster.script("up");
         cluster.client = Some(cluster.connect().await);
         cluster
@@ -61,7 +63,11 @@ impl Cluster {
 
     pub async fn register(&self, cloud: &Cloud, numbers: RangeInclusive<u32>) {
         let create = async |number| {
-            drop(send(self.client(), "POST", "/api/v1/nodes", node(cloud, number)).await.unwrap())
+            drop(
+                send(self.client(), "POST", "/api/v1/nodes", node(cloud, number, self.by_name))
+                    .await
+                    .unwrap(),
+            )
         };
         stream::iter(numbers).for_each_concurrent(WRITES_AT_ONCE, create).await;
     }
@@ -137,7 +143,7 @@ impl Drop for Progress {
 }
 
 /// Ready, tainted, with no providerID, and with 25 images.
-fn node(cloud: &Cloud, number: u32) -> Value {
+fn node(cloud: &Cloud, number: u32, by_name: bool) -> Value {
     let name = cloud.node_name(number);
     let image = |index| {
         let repository = format!("registry.example/some-team/some-application-{index}");
@@ -149,7 +155,11 @@ fn node(cloud: &Cloud, number: u32) -> Value {
             "lastHeartbeatTime": "2026-01-01T00:00:00Z", "lastTransitionTime": "2026-01-01T00:00:00Z"})
     };
     let resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110", "ephemeral-storage": "100Gi", "hugepages-1Gi": "0", "hugepages-2Mi": "0"});
-    let uuid = mock_clouds::openstack::Server::numbered(number).id;
+    let uuid = if by_name {
+        format!("4c4c4544-0000-4000-8000-{number:012}")
+    } else {
+        mock_clouds::openstack::Server::numbered(number).id
+    };
     json!({
         "metadata": {
             "name": name,

@@ -23,6 +23,7 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --provider aws|openstack  (aws)
   --nodes N                 Nodes in the cluster (1000)
   --unrelated N             Other instances in the account (0)
+  --by-name                 No system UUID is an instance's ID, as on bare metal
   --runs N                  Runs of the floor and of the controller, in turn (3)
   --burst-only              Leave out lone joins, stopped nodes and the change of leader
   --binary PATH             Another controller, such as a Go one
@@ -32,6 +33,7 @@ struct Options {
     provider: String,
     nodes: u32,
     unrelated: u32,
+    by_name: bool,
     runs: usize,
     burst_only: bool,
     binary: PathBuf,
@@ -44,6 +46,7 @@ fn parse() -> Option<Options> {
         provider: "aws".into(),
         nodes: 1000,
         unrelated: 0,
+        by_name: false,
         runs: 3,
         burst_only: false,
         binary: "cloud-controller-manager".into(),
@@ -58,6 +61,7 @@ fn parse() -> Option<Options> {
             }
             "--nodes" => options.nodes = arguments.next()?.parse().ok().filter(|&nodes| nodes > 0)?,
             "--unrelated" => options.unrelated = arguments.next()?.parse().ok()?,
+            "--by-name" => options.by_name = true,
             "--runs" => options.runs = arguments.next()?.parse().ok().filter(|&runs| runs > 0)?,
             "--burst-only" => options.burst_only = true,
             "--binary" => options.binary = arguments.next()?.into(),

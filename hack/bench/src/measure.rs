@@ -61,7 +61,7 @@ pub async fn run(options: &Options) {
 }
 
 async fn prepare(options: &Options, cloud: &Cloud) -> (Cluster, Progress) {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::start(options).await;
     cluster.register(cloud, 1..=options.nodes).await;
     let progress = cluster.count_initialized();
     // The API server is still collecting garbage from the registration.

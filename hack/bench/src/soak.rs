@@ -19,7 +19,7 @@ const REPLACED_PER_SECOND: u32 = 10;
 pub async fn run(options: &Options, minutes: u64) {
     let seconds = minutes * 60;
     let cloud = Cloud::start(&options.provider, options.nodes + seconds as u32 * REPLACED_PER_SECOND).await;
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::start(options).await;
     cluster.register(&cloud, 1..=options.nodes).await;
     let start = |replica| Controller::start(options, &cluster, &cloud, replica);
     let mut replicas: Vec<_> = (0..3).map(start).collect();
