@@ -36,13 +36,16 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
         Err(SetupError::Invalid(problems)) => problems.clone(),
         _ => Vec::new(),
     };
-    let mut warnings = Vec::from_iter(options.warning.clone());
+    let mut warnings =
+        Vec::from_iter(options.warning.iter().map(|text| Notice::new(Reason::ControllersNotRun, text)));
     match options.routes.filter(|_| !build.setup.has_no_routes()) {
         Some(request @ RouteRequest::AllocateNodeCidrs) => problems.push(request.message()),
-        Some(request @ RouteRequest::ClusterCidr) => warnings.push(request.message()),
+        Some(request @ RouteRequest::ClusterCidr) => {
+            warnings.push(Notice::new(Reason::RoutesNotCreated, request.message()))
+        }
         None => {}
     }
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    warnings.iter().for_each(|warning| tracing::warn!("{}", warning.message));
     let client = kubernetes::connect(&options.api, false).map_err(|problem| problems.push(problem)).ok();
     let server = options.serving.as_ref().map(Server::bind).transpose();
     let server = server.map_err(|more| problems.extend(more)).ok().flatten();
@@ -84,7 +87,7 @@ pub fn context(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Cont
 /// Watches nodes, and works on them whenever this replica leads, until `stop`.
 pub async fn operate(
     options: &Options,
-    warnings: &[String],
+    warnings: &[Notice],
     client: Client,
     context: Arc<Context>,
     stop: &CancellationToken,
@@ -119,7 +122,7 @@ enum Ending {
 /// Campaigns, then leads. Returns `None` if it is stopped before it leads.
 async fn serve_term(
     options: &Options,
-    warnings: &[String],
+    warnings: &[Notice],
     context: &Arc<Context>,
     mut elector: Option<&mut Elector>,
     identity: &str,
@@ -169,14 +172,14 @@ async fn serve_term(
 
 /// Problems with the controller itself go on its Lease, where they can be read without its logs.
 async fn warn_on_lease(
-    warnings: &[String],
+    warnings: &[Notice],
     cloud: &Cloud,
     recorder: &Recorder,
     lease: Option<Subject>,
 ) -> Infallible {
     if let Some(lease) = lease {
         for warning in warnings {
-            recorder.queue(lease.clone(), Notice::new(Reason::ControllersNotRun, warning));
+            recorder.queue(lease.clone(), warning.clone());
         }
         let mut problem = cloud.problem.subscribe();
         problem.mark_changed();

@@ -20,6 +20,7 @@ pub enum Reason {
     DeletionHeld,
     DeletingNodeFailed,
     ControllersNotRun,
+    RoutesNotCreated,
     CloudConfigInvalid,
 }
 
@@ -47,7 +48,9 @@ impl Reason {
             | NodeUpdateFailed | InvalidCloudLabel | ZoneChanged => "cloud-node-controller",
             NodeShutdown | NodeOutOfService | NodeRecovered | DeletingNode | InstanceGone | DeletionHeld
             | DeletingNodeFailed => "cloud-node-lifecycle-controller",
-            LeaderElection | ControllersNotRun | CloudConfigInvalid => "cloud-controller-manager",
+            LeaderElection | ControllersNotRun | RoutesNotCreated | CloudConfigInvalid => {
+                "cloud-controller-manager"
+            }
         }
     }
 }

@@ -80,8 +80,9 @@ async fn flags_that_ask_for_routes_are_refused_or_warned_about() {
     let _controller = cluster.run(&["--cluster-cidr=10.244.0.0/16"]);
     cluster.initialized("a").await;
     let event =
-        cluster.event("cloud-controller-manager", "ControllersNotRun", "new nodes get no routes").await;
+        cluster.event("cloud-controller-manager", "RoutesNotCreated", "new nodes get no routes").await;
     assert_eq!(event["type"], "Warning");
+    cluster.event("cloud-controller-manager", "ControllersNotRun", "service and route").await;
 
     let doctor = |flags: &[&str]| {
         let output =

@@ -52,8 +52,8 @@ impl Failure {
         self.code.as_deref().is_some_and(|code| lasting.contains(&code))
     }
 
-    fn is_about_managed_resources(&self) -> bool {
-        self.code.as_deref() == Some("UnknownParameter") || self.message.contains("IncludeManagedResources")
+    fn is_unknown_parameter(&self) -> bool {
+        self.code.as_deref() == Some("UnknownParameter")
     }
 
     fn endless(operation: Operation) -> Self {
@@ -90,7 +90,7 @@ impl Ec2 {
         if self.knows_managed_resources.load(Ordering::Relaxed) {
             // An account can hide the instances that a service manages, which would pass for an absence.
             match self.all_pages(request.clone().include_managed_resources(true)).await {
-                Err(failure) if failure.is_about_managed_resources() => {
+                Err(failure) if failure.is_unknown_parameter() => {
                     self.knows_managed_resources.store(false, Ordering::Relaxed)
                 }
                 listed => return listed,

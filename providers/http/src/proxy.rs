@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 
 use http::Uri;
-use hyper_util::client::proxy::matcher::Matcher;
-
 /// A proxy's address and credentials. Its `uri` holds no password, and is safe to show.
 pub use hyper_util::client::proxy::matcher::Intercept as Proxy;
+use hyper_util::client::proxy::matcher::Matcher;
 
 /// The proxy variables. They may hold passwords.
 #[derive(Clone, Default)]
