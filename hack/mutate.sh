@@ -39,25 +39,25 @@ mutate() {
   fi
 }
 
-lifecycle=src/decisions/lifecycle.rs
-writer=src/nodes/writer.rs
+lifecycle=src/controllers/node/rules/lifecycle.rs
+writer=src/controllers/node/writer.rs
 mutate "the witness" $lifecycle '!is_proven && !sight.has_witness' false
 mutate "the second look" $lifecycle 'still_for.min(sight.steady_for)' 'needed'
 mutate "the kubelet's heartbeat" $lifecycle 'still_for.min(sight.steady_for)' 'sight.steady_for'
 mutate "seen alive while absent" $lifecycle '(lives_elsewhere, Hold' '(false, Hold'
-mutate "a failure is no absence" src/cloud/batch.rs 'self.report(&answers);' \
+mutate "a failure is no absence" src/controllers/node/batch.rs 'self.report(&answers);' \
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } }'
 mutate "a deletion's preconditions" $writer '{"preconditions": guard}' '{}'
 mutate "a deletion's version" $writer '{"preconditions": guard}' '{"preconditions": {"uid": node.uid}}'
 mutate "the version on an edit" $writer 'edit.patch(guard)' 'edit.patch(json!({"uid": node.uid}))'
 mutate "the UID on addresses" $writer '"metadata": {"uid": node.uid}' '"metadata": {}'
-mutate "addresses first" src/decisions/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
+mutate "addresses first" src/controllers/node/rules/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
   'Some(addresses) => Some(if self.edit.is_empty() { Write::Addresses(addresses) } else { Write::Edit(&self.edit) }),'
-mutate "an instance has one node" src/controller/claims.rs 'other.name != node.name &&' 'false &&'
-mutate "compare-and-swap on the Lease" src/election/lease.rs 'lease.metadata.name =' \
+mutate "an instance has one node" src/controllers/node/claims.rs 'other.name != node.name &&' 'false &&'
+mutate "compare-and-swap on the Lease" src/kubernetes/election/lease.rs 'lease.metadata.name =' \
   'lease.metadata.resource_version = None; lease.metadata.name ='
-mutate "waiting for the Lease to expire" src/election/lease.rs 'if Instant::now() < expiry' 'if false'
-mutate "no write outlasts the Lease" src/kubernetes/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
-mutate "writes end before a release" src/manager.rs 'fence.close().await;' 'fence.close().now_or_never();'
+mutate "waiting for the Lease to expire" src/kubernetes/election/lease.rs 'if Instant::now() < expiry' 'if false'
+mutate "no write outlasts the Lease" src/kubernetes/client/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
+mutate "writes end before a release" src/manager/mod.rs 'fence.close().await;' 'fence.close().now_or_never();'
 mutate "deleting at all" $lifecycle 'plan.delete = true;' ''
 [ "$survivors" = 0 ]

@@ -3,18 +3,14 @@
 //! To add a cloud, implement [`provider::Factory`] and [`provider::Provider`], and call [`run`]
 //! from your own `main`.
 
+mod cli;
 mod cloud;
-mod controller;
-mod decisions;
+mod controllers;
 mod diagnosis;
-mod election;
-mod events;
-mod flags;
 mod kubernetes;
 mod logging;
 mod manager;
 mod metrics;
-mod nodes;
 mod serving;
 #[cfg(test)]
 mod simulation;
@@ -24,7 +20,7 @@ mod text;
 use std::{fs::OpenOptions, io::Write, process::ExitCode, sync::Arc};
 
 pub use ccm_provider as provider;
-use flags::{Command, Request};
+use cli::{Command, Request};
 use provider::Factory;
 
 /// Runs the `cloud-controller-manager` command line with these providers, until it is done or the
@@ -35,7 +31,7 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
 
     let names: Vec<_> = providers.iter().map(|factory| factory.name()).collect();
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
-    let options = match flags::parse(arguments, &names) {
+    let options = match cli::parse(arguments, &names) {
         Ok(Request::Work(options)) => options,
         Ok(Request::Print(text)) => {
             let _ = writeln!(std::io::stdout(), "{text}");
@@ -49,7 +45,7 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
     let chosen: Option<Arc<dyn Factory>> = chosen.map(Arc::from);
     let outcome = match (&options.command, chosen) {
         (Command::Run, Some(factory)) => manager::run(&options, factory).await.map(|()| ExitCode::SUCCESS),
-        (Command::Run, None) => Err(vec![flags::provider_required(&names)]),
+        (Command::Run, None) => Err(vec![cli::provider_required(&names)]),
         (Command::Doctor(format), factory) => diagnosis::doctor(&options, factory, *format).await,
         (Command::Explain(node, format), factory) => {
             diagnosis::explain(&options, factory, node, *format).await

@@ -17,8 +17,8 @@ use prometheus_client::{
 
 use crate::{
     cloud::Cloud,
-    decisions::Hold,
-    nodes::{Node, Store},
+    controllers::node::rules::Hold,
+    kubernetes::nodes::{Node, Store},
 };
 
 type Label = [(&'static str, &'static str); 1];

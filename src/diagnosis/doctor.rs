@@ -9,7 +9,7 @@ use super::{
     report::{Report, Severity},
     spinner, survey,
 };
-use crate::flags::Options;
+use crate::cli::Options;
 
 pub async fn doctor(
     options: &Options,

@@ -11,9 +11,9 @@ use super::{
     survey::{self, Access, Outcome},
 };
 use crate::{
-    decisions::cloud_labels,
-    flags::Options,
-    nodes::Node,
+    cli::Options,
+    controllers::node::rules::cloud_labels,
+    kubernetes::nodes::Node,
     text::{list, printable},
 };
 

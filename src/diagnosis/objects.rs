@@ -3,7 +3,7 @@
 use kube::Client;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::kubernetes::{ApiError, Call, DEADLINE};
+use crate::kubernetes::client::{ApiError, Call, DEADLINE};
 
 #[derive(Deserialize)]
 struct Page<T> {

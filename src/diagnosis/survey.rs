@@ -10,12 +10,15 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::objects;
 use crate::{
-    cloud::{BUILD_DEADLINE, Cloud, Lane, Lookups},
-    controller::{Context, Observer, rival},
-    decisions::{Facts, Next, Plan, Sight, Vigil, decide, exclusion},
-    flags::Options,
-    kubernetes, manager,
-    nodes::Node,
+    cli::Options,
+    cloud::{BUILD_DEADLINE, Cloud},
+    controllers::node::{
+        Context, Lane, Lookups, Observer, rival,
+        rules::{Facts, Next, Plan, Sight, Vigil, decide, exclusion},
+    },
+    kubernetes,
+    kubernetes::nodes::Node,
+    manager,
 };
 
 /// Longer than the wait for a kubelet's silence, unless its Lease is unusually long.
@@ -42,7 +45,7 @@ pub struct Outcome {
 
 pub async fn connect(options: &Options, progress: &ProgressBar) -> Result<(Client, Vec<Node>), Vec<String>> {
     progress.set_message("reading nodes");
-    let client = kubernetes::connect(&options.api, true).map_err(|problem| vec![problem])?;
+    let client = kubernetes::client::connect(&options.api, true).map_err(|problem| vec![problem])?;
     let nodes = objects::list(&client, "/api/v1/nodes").await;
     Ok((client, nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])?))
 }

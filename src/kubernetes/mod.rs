@@ -1,13 +1,7 @@
-//! Talking to the API server.
+//! What every controller needs of Kubernetes: the client, the node cache, Events and the Lease.
 
-mod calls;
-mod connect;
-mod failover;
-mod kubeconfig;
+pub mod client;
+pub mod election;
+pub mod events;
+pub mod nodes;
 pub mod permissions;
-mod throttle;
-mod transport;
-
-pub use calls::{ApiError, Call, DEADLINE};
-pub use connect::{ApiOptions, connect};
-pub use throttle::Throttled;

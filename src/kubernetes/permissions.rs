@@ -6,8 +6,8 @@ use http::Method;
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::{ApiError, Call, DEADLINE};
-use crate::{flags::Options, logging::Outage, nodes::LEASE_NAMESPACE, text::list};
+use super::client::{ApiError, Call, DEADLINE};
+use crate::{cli::Options, kubernetes::nodes::LEASE_NAMESPACE, logging::Outage, text::list};
 
 const COORDINATION: &str = "coordination.k8s.io";
 

@@ -11,7 +11,11 @@ use tokio::sync::Semaphore;
 
 use super::ServingOptions;
 use crate::{
-    kubernetes::{self, ApiError, ApiOptions, Call, DEADLINE, permissions},
+    kubernetes::{
+        self,
+        client::{ApiError, ApiOptions, Call, DEADLINE},
+        permissions,
+    },
     logging::Outage,
 };
 
@@ -85,6 +89,9 @@ fn client_for(kubeconfig: &Option<PathBuf>) -> Result<Option<Client>, String> {
     if kubeconfig.is_none() {
         return Ok(None);
     }
-    kubernetes::connect(&ApiOptions { kubeconfig: kubeconfig.clone(), ..ApiOptions::default() }, false)
-        .map(Some)
+    kubernetes::client::connect(
+        &ApiOptions { kubeconfig: kubeconfig.clone(), ..ApiOptions::default() },
+        false,
+    )
+    .map(Some)
 }

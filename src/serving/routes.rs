@@ -6,7 +6,7 @@ use http::{Method, Response, StatusCode, header, request::Parts};
 use kube::Client;
 
 use super::access::Access;
-use crate::{controller::Context, decisions::exclusion};
+use crate::controllers::node::{Context, rules::exclusion};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -64,14 +64,14 @@ mod tests {
 
     use super::*;
     use crate::{
+        cli::{self, Request},
         cloud::Cloud,
-        flags::{self, Request},
         manager,
     };
 
     #[tokio::test(start_paused = true)]
     async fn a_wedge_fails_liveness_and_an_outage_only_readiness() {
-        let Ok(Request::Work(options)) = flags::parse(["--cloud-provider=fake".into()], &["fake"]) else {
+        let Ok(Request::Work(options)) = cli::parse(["--cloud-provider=fake".into()], &["fake"]) else {
             panic!()
         };
         let down = tower::service_fn(async |_| Err::<Response<String>, _>(std::io::Error::other("down")));

@@ -19,7 +19,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{ServingOptions, access::Access, routes, tls};
-use crate::controller::Context;
+use crate::controllers::node::Context;
 
 const MOST_CONNECTIONS: usize = 128;
 const LARGEST_HEAD: usize = 32 * 1024;

@@ -20,8 +20,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use world::World;
 
 use crate::{
+    cli::{self, Request},
     cloud::{Cloud, CloudOptions},
-    flags::{self, Request},
     manager,
 };
 
@@ -52,7 +52,7 @@ impl Simulation {
 
     fn start_replica(&self, flags: &str) -> Replica {
         let arguments = format!("--cloud-provider=simulated {flags}");
-        let Ok(Request::Work(options)) = flags::parse(arguments.split(' ').map(Into::into), &["simulated"])
+        let Ok(Request::Work(options)) = cli::parse(arguments.split(' ').map(Into::into), &["simulated"])
         else {
             panic!("bad flags: {flags}")
         };

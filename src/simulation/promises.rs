@@ -2,8 +2,8 @@
 
 use super::world::{NODES, Power, World};
 use crate::{
-    decisions::cloud_labels,
-    nodes::{Node, Ready, keys},
+    controllers::node::rules::cloud_labels,
+    kubernetes::nodes::{Node, Ready, keys},
 };
 
 impl World {

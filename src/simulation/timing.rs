@@ -8,7 +8,7 @@ use super::{
     Replica, Simulation, seconds,
     world::{NODE_LEASES, Power, World},
 };
-use crate::nodes::Ready;
+use crate::kubernetes::nodes::Ready;
 
 fn is_initialized(name: &str) -> impl Fn(&World) -> bool {
     move |world| world.node(name).is_some_and(|node| !node.is_uninitialized())

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::Instant};
 
 use super::seconds;
-use crate::nodes::{Node, Ready, keys};
+use crate::kubernetes::nodes::{Node, Ready, keys};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const NODE_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";

@@ -9,8 +9,10 @@ use crate::{
         objects,
         report::{Report, Severity, Severity::*},
     },
-    kubernetes::{Call, DEADLINE},
-    nodes::Node,
+    kubernetes::{
+        client::{Call, DEADLINE},
+        nodes::Node,
+    },
 };
 
 const API_SERVER: &str = "kube-apiserver";

@@ -9,12 +9,12 @@ use serde::Deserialize;
 
 use super::{flag_values, scheduling::is_control_plane};
 use crate::{
+    cli::Options,
     diagnosis::{
         objects,
         report::{Report, Severity::*},
     },
-    flags::Options,
-    nodes::Node,
+    kubernetes::nodes::Node,
     text::list,
 };
 

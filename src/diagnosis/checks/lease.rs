@@ -7,10 +7,12 @@ use kube::Client;
 use tokio::time::{Instant, sleep};
 
 use crate::{
+    cli::Options,
     diagnosis::report::{Report, Severity::Problem},
-    election::ElectionOptions,
-    flags::Options,
-    kubernetes::{ApiError, Call, DEADLINE},
+    kubernetes::{
+        client::{ApiError, Call, DEADLINE},
+        election::ElectionOptions,
+    },
 };
 
 const LONGEST_WAIT_SECONDS: i32 = 150;

@@ -6,14 +6,16 @@ use k8s_openapi::api::core::v1::Event;
 use kube::Client;
 
 use crate::{
-    decisions::{Hold, Policy, is_skipped, skipped_warning},
+    controllers::node::rules::{Hold, Policy, is_skipped, skipped_warning},
     diagnosis::{
         objects,
         report::{Report, Severity::*},
         survey::{Outcome, Survey},
     },
-    events::{Notice, Reason},
-    nodes::{Node, Ready},
+    kubernetes::{
+        events::{Notice, Reason},
+        nodes::{Node, Ready},
+    },
 };
 
 /// A node younger than this may simply be joining.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::installation::Workload;
 use crate::{
+    cli::Options,
     diagnosis::report::{Report, Severity::Problem},
-    flags::Options,
     kubernetes::permissions::{self, Permission},
     text::list,
 };

@@ -4,8 +4,8 @@ use ccm_provider::Setup;
 
 use super::{flag_values, installation::Workload, words};
 use crate::{
+    cli::{self, Options, RouteRequest},
     diagnosis::report::{Report, Severity::Problem},
-    flags::{self, Options, RouteRequest},
 };
 
 /// Parts of the names of the Go controllers' images.
@@ -32,7 +32,7 @@ pub fn check(report: &mut Report, options: &Options, setup: &Setup, workloads: &
             && flag_values(container, "--cloud-provider").last().is_some_and(|name| name == "openstack");
         if !is_go && !is_unknown {
             let arguments = words(container).map(|word| word.replace(['"', '\''], ""));
-            report_on(name, flags::route_request(arguments));
+            report_on(name, cli::route_request(arguments));
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::installation::Workload;
 use crate::{
     diagnosis::report::{Report, Severity::*},
-    nodes::{Node, keys},
+    kubernetes::nodes::{Node, keys},
     text::list,
 };
 

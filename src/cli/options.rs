@@ -1,0 +1,247 @@
+//! From flags to each component's options.
+
+use std::{net::IpAddr, num::NonZeroU16, path::PathBuf};
+
+use ccm_provider::labels::is_dns_name;
+use http::Uri;
+
+use super::{
+    controllers::{self, RouteRequest},
+    table::{self, Role},
+    values::Given,
+};
+use crate::{
+    cloud::CloudOptions,
+    controllers::node::{Periods, rules::Policy},
+    diagnosis::Format,
+    kubernetes::{client::ApiOptions, election::ElectionOptions, nodes::Selector},
+    logging::LogOptions,
+    serving::ServingOptions,
+};
+
+#[derive(Debug)]
+pub struct Options {
+    pub command: Command,
+    pub cloud: CloudOptions,
+    pub api: ApiOptions,
+    pub policy: Policy,
+    pub periods: Periods,
+    pub dry_run: bool,
+    pub election: Option<ElectionOptions>,
+    pub serving: Option<ServingOptions>,
+    pub logging: LogOptions,
+    /// Lines to log at start.
+    pub notes: Vec<String>,
+    /// About controllers that were asked for and are not run.
+    pub warning: Option<String>,
+    pub routes: Option<RouteRequest>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    Run,
+    Doctor(Format),
+    Explain(String, Format),
+}
+
+impl Options {
+    pub(super) fn read(given: &mut Given, providers: &[&str]) -> Self {
+        let command = command(given);
+        let cloud = cloud(given, providers, &command);
+        let controllers = controllers::read(given);
+        let dry_run = given.switch("dry-run");
+        let serving = (command == Command::Run).then(|| serving(given)).flatten();
+        feature_gates(given);
+        Self {
+            cloud,
+            api: api(given),
+            policy: Policy {
+                initialize: controllers.node,
+                lifecycle: controllers.lifecycle,
+                selector: selector(given),
+                deletion_delay: given.duration("node-deletion-delay").unwrap_or_default(),
+                unmatched_grace: given.duration("unmatched-node-grace").filter(|grace| !grace.is_zero()),
+                adopt: given.switch("adopt-nodes"),
+                out_of_service: given.switch("out-of-service-taint"),
+            },
+            periods: Periods {
+                monitor: given.positive_duration("node-monitor-period"),
+                refresh: given.positive_duration("node-status-update-frequency"),
+            },
+            election: (given.switch("leader-elect") && !dry_run).then(|| election(given)),
+            logging: LogOptions {
+                verbosity: given.parsed("v", "a whole number").unwrap_or_default(),
+                json: given.choice("logging-format", &["text", "json"]).as_deref() == Some("json"),
+            },
+            notes: given.notes(serving.is_some()),
+            warning: controllers.warning,
+            routes: controllers.routes,
+            command,
+            dry_run,
+            serving,
+        }
+    }
+}
+
+fn command(given: &mut Given) -> Command {
+    let is_json = given.choice("output", &["text", "json"]).as_deref() == Some("json");
+    let format = if is_json { Format::Json } else { Format::Text };
+    let mut words: Vec<_> = given.words.iter().map(String::as_str).collect();
+    // The upstream OpenStack chart names the program as the first argument, after our entry point.
+    if words.first().is_some_and(|word| word.ends_with("cloud-controller-manager")) {
+        words.remove(0);
+    }
+    let problem = match words.as_slice() {
+        [] => return Command::Run,
+        ["doctor"] => return Command::Doctor(format),
+        ["explain", node] => return Command::Explain((*node).into(), format),
+        ["explain", ..] => "explain takes the name of one node".into(),
+        [.., word @ ("true" | "false")] => {
+            format!("unexpected argument {word:?}; a switch is written --flag={word}")
+        }
+        ["doctor", word, ..] | [word, ..] => format!("unexpected argument {word:?}; see --help"),
+    };
+    given.problems.push(problem);
+    Command::Run
+}
+
+fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptions {
+    let choices = providers.join(", ");
+    match given.text("cloud-provider").as_deref() {
+        Some("external") => given.problems.push(format!(
+            "--cloud-provider=external belongs on the kubelet. Here, name the cloud: one of {choices}"
+        )),
+        None if !matches!(command, Command::Doctor(_)) => {
+            given.problems.push(provider_required(providers));
+        }
+        _ => drop(given.choice("cloud-provider", providers)),
+    }
+    CloudOptions {
+        provider: given.text("cloud-provider"),
+        config: given.text("cloud-config").map(PathBuf::from),
+        user_agents: given.list("user-agent"),
+    }
+}
+
+pub fn provider_required(providers: &[&str]) -> String {
+    format!("--cloud-provider is required: one of {}", providers.join(", "))
+}
+
+fn selector(given: &mut Given) -> Selector {
+    let text = given.text("node-selector").unwrap_or_default();
+    text.parse().unwrap_or_else(|problem| {
+        given.problems.push(format!("--node-selector={text:?}: {problem}"));
+        Selector::default()
+    })
+}
+
+fn feature_gates(given: &mut Given) {
+    for gate in given.list("feature-gates") {
+        let value = gate.split_once('=').map(|(_, value)| value.trim().to_ascii_lowercase());
+        if !matches!(value.as_deref(), Some("true" | "false" | "t" | "f" | "1" | "0")) {
+            given.problems.push(format!("--feature-gates: {gate:?} is not Name=true or Name=false"));
+        }
+    }
+}
+
+fn api(given: &mut Given) -> ApiOptions {
+    let master = given.text("master").and_then(|text| url(given, "master", &text));
+    let fallbacks = given.list("api-server-fallbacks");
+    let fallbacks: Vec<_> =
+        fallbacks.iter().filter_map(|text| url(given, "api-server-fallbacks", text)).collect();
+    if let Some(plain) = fallbacks.iter().find(|url| url.scheme_str() != Some("https")) {
+        given
+            .problems
+            .push(format!("--api-server-fallbacks: {plain} is not https, so it cannot be verified"));
+    }
+    let concurrency = given.parsed::<NonZeroU16>("concurrent-node-syncs", "a whole number from 1 to 65535");
+    ApiOptions {
+        kubeconfig: given.text("kubeconfig").map(PathBuf::from),
+        master,
+        fallbacks,
+        // client-go reads a negative rate as no limit.
+        qps: given.parsed("kube-api-qps", "a number").filter(|&qps: &f64| qps > 0.0),
+        burst: given.parsed("kube-api-burst", "a whole number").unwrap_or(1),
+        concurrency: concurrency.map_or(1, |count| count.get().into()),
+    }
+}
+
+fn url(given: &mut Given, flag: &str, text: &str) -> Option<Uri> {
+    let with_scheme = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
+    let url =
+        with_scheme.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
+    if url.is_none() {
+        given.problems.push(format!("--{flag}: {text:?} is not a URL such as https://10.0.0.1:6443"));
+    }
+    url
+}
+
+fn election(given: &mut Given) -> ElectionOptions {
+    given.choice("leader-elect-resource-lock", &["leases"]);
+    let [name, namespace] = ["leader-elect-resource-name", "leader-elect-resource-namespace"].map(|flag| {
+        let name: String = given.text(flag).unwrap_or_default();
+        if !is_dns_name(&name) {
+            given.problems.push(format!("--{flag}={name:?} is not a lower-case DNS name"));
+        }
+        name
+    });
+    let lease_duration = given.positive_duration("leader-elect-lease-duration");
+    let renew_deadline = given.positive_duration("leader-elect-renew-deadline");
+    let retry_period = given.positive_duration("leader-elect-retry-period");
+    if lease_duration <= renew_deadline {
+        given.problems.push("--leader-elect-lease-duration must exceed --leader-elect-renew-deadline".into());
+    }
+    if renew_deadline <= retry_period.mul_f64(1.2) {
+        given
+            .problems
+            .push("--leader-elect-renew-deadline must exceed 1.2 × --leader-elect-retry-period".into());
+    }
+    ElectionOptions { name, namespace, lease_duration, renew_deadline, retry_period }
+}
+
+fn serving(given: &mut Given) -> Option<ServingOptions> {
+    let ip = given.parsed("bind-address", "an IP address").unwrap_or(IpAddr::from([0; 4]));
+    let port = given.parsed("secure-port", "a port from 0 to 65535").filter(|&port: &u16| port != 0)?;
+    for flag in table::all().filter(|flag| flag.role == Role::Unsupported) {
+        if given.text(flag.name).is_some() {
+            given.problems.push(format!(
+                "--{} cannot be honoured: one certificate is served, and clients authenticate by bearer token. \
+                 Remove it, or pass --secure-port=0",
+                flag.name
+            ));
+        }
+    }
+    let path = |flag| given.text(flag).map(PathBuf::from);
+    let (certificate, key) = (path("tls-cert-file"), path("tls-private-key-file"));
+    let (certificate_dir, authentication_kubeconfig, authorization_kubeconfig) =
+        (path("cert-dir"), path("authentication-kubeconfig"), path("authorization-kubeconfig"));
+    if certificate.is_some() != key.is_some() {
+        given.problems.push("--tls-cert-file and --tls-private-key-file must be given together".into());
+    }
+    let versions = ["VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"];
+    Some(ServingOptions {
+        address: (ip, port).into(),
+        share_port: given.switch("permit-port-sharing"),
+        certificate: certificate.zip(key),
+        certificate_dir,
+        tls13_only: given.choice("tls-min-version", &versions).as_deref() == Some("VersionTLS13"),
+        cipher_suites: given.list("tls-cipher-suites"),
+        curves: curves(given),
+        open_paths: given.list("authorization-always-allow-paths"),
+        authentication_kubeconfig,
+        authorization_kubeconfig,
+    })
+}
+
+fn curves(given: &mut Given) -> Vec<u16> {
+    let mut curves = Vec::new();
+    for text in given.list("tls-curve-preferences") {
+        match text.parse() {
+            Ok(number) => curves.push(number),
+            Err(_) => given
+                .problems
+                .push(format!("--tls-curve-preferences: {text:?} is not a curve's number, such as 29")),
+        }
+    }
+    curves
+}

@@ -1,0 +1,3 @@
+//! The controllers. They know no cloud, and do not import each other.
+
+pub mod node;

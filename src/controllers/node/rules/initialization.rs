@@ -1,0 +1,155 @@
+//! Initializing a node, adopting one that was skipped, and keeping both up to date.
+
+use ccm_provider::{Answer, Detail, Evidence, Instance};
+
+use super::{Facts, Next, Plan, Policy, Sight, addresses, labels, lifecycle, query::kubelet_reports};
+use crate::kubernetes::{
+    events::{Notice, Reason},
+    nodes::{Node, Ready, keys},
+};
+
+/// Whether a node has neither the taint nor the marks of having been initialized.
+pub fn is_skipped(node: &Node) -> bool {
+    !node.is_uninitialized() && (node.provider_id.is_none() || labels::cloud_labels(node) == [None; 3])
+}
+
+pub fn skipped_warning(node: &Node) -> Notice {
+    let (name, taint) = (&node.name, keys::UNINITIALIZED_TAINT);
+    Notice::new(
+        Reason::NodeSkipped,
+        format!(
+            "This node was never initialized and lacks the taint that asks for it, so its kubelet probably runs \
+             without --cloud-provider=external. Add that flag and restart the kubelet. It sets the taint only when \
+             it registers, so then run `kubectl taint node {name} {taint}=true:NoSchedule`. Or give this controller \
+             --adopt-nodes"
+        ),
+    )
+}
+
+pub(super) fn judge(plan: &mut Plan, facts: Facts, sight: &Sight, policy: &Policy) {
+    let node = facts.node;
+    if sight.detail != Detail::Full {
+        return;
+    }
+    if node.is_uninitialized() {
+        if let Err(cause) = matched(facts, sight).and_then(|instance| initialize(plan, node, instance)) {
+            plan.notify(Reason::InitializationFailed, format!("Cannot initialize this node: {cause}"));
+            let is_dead = node.ready == Ready::Unknown || lifecycle::is_silent(node, sight);
+            plan.look_again(if is_dead { Next::Minute } else { Next::Retry });
+        }
+    } else if is_skipped(node) && !facts.was_initialized && !gives_no_labels(node, sight) {
+        match matched(facts, sight) {
+            Ok(instance) if policy.adopt => adopt(plan, node, instance),
+            Err(cause) if policy.adopt => {
+                plan.skipped = true;
+                plan.notify(Reason::NodeSkipped, format!("Cannot adopt this node: {cause}"));
+                plan.look_again(Next::Minute);
+            }
+            _ => {
+                plan.skipped = true;
+                plan.notices.push(skipped_warning(node));
+            }
+        }
+    } else if let Answer::Found(instance) = &sight.answer {
+        refresh(plan, node, instance);
+    }
+}
+
+/// With such a provider, an initialized node has no cloud labels either.
+fn gives_no_labels(node: &Node, sight: &Sight) -> bool {
+    node.provider_id.is_some()
+        && matches!(&sight.answer, Answer::Found(instance) if !labels::offers_any(instance))
+}
+
+/// The node's instance, or why there is none and what to do about that.
+fn matched<'a>(facts: Facts, sight: &'a Sight) -> Result<&'a Instance, String> {
+    let next_step = match (&sight.answer, facts.rival) {
+        (Answer::Found(instance), Some(rival)) => {
+            return Err(format!(
+                "it matches {} by {}, but node {rival} holds that instance. If that Node is left over, run \
+                 `kubectl delete node {rival}`",
+                instance.provider_id, instance.matched_by
+            ));
+        }
+        (Answer::Found(instance), None) if instance.provider_id.is_empty() => {
+            "The provider gave no providerID for it"
+        }
+        // The shared matcher refuses this too, but a provider need not tell it which machines are off.
+        (Answer::Found(instance), None) if is_off_lookalike(facts.node, instance) => {
+            "Only its name fits, and a kubelet that reports does not run on a machine that is off"
+        }
+        (Answer::Found(instance), None) => return Ok(instance),
+        (Answer::Terminated, _) => "If a new machine took this name, delete the Node and restart its kubelet",
+        (Answer::Absent(_), _) => {
+            "A new instance can take a minute to appear. Otherwise check that the controller's account, region and \
+             cluster scope cover it, or register the node with the right --provider-id"
+        }
+        (Answer::Ambiguous(_), _) => {
+            "Give its kubelet the right --node-ip or --provider-id, or remove the duplicate"
+        }
+        _ => "Check the cloud config, the credentials and the way to the cloud's API",
+    };
+    Err(format!("{}. {next_step}", sight.answer))
+}
+
+fn is_off_lookalike(node: &Node, instance: &Instance) -> bool {
+    let is_by_name = matches!(instance.matched_by, Evidence::Name | Evidence::AlteredName);
+    is_by_name && instance.state.is_off() && kubelet_reports(node)
+}
+
+fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), String> {
+    if instance.addresses.is_empty() && node.ips().next().is_none() {
+        return Err(format!(
+            "the cloud lists no address for {} yet. Check its network ports",
+            instance.provider_id
+        ));
+    }
+    plan.addresses = addresses::update(node, instance)?;
+    bind(plan, node, instance);
+    plan.remove_taints(node, |taint| taint.key == keys::UNINITIALIZED_TAINT);
+    if node.kubelet_addresses {
+        plan.edit.marks.insert(keys::KUBELET_ADDRESSES, false);
+    }
+    let message =
+        format!("Node synced successfully with {}, matched by {}", instance.provider_id, instance.matched_by);
+    plan.notify(Reason::Synced, message);
+    Ok(())
+}
+
+fn adopt(plan: &mut Plan, node: &Node, instance: &Instance) {
+    // A kubelet without the flag overwrites whatever addresses it finds. The mark is written after
+    // ours too, since nothing tells the two cases apart then.
+    if node.ips().next().is_none() {
+        refresh_addresses(plan, node, instance);
+    }
+    if !node.kubelet_addresses {
+        plan.edit.marks.insert(keys::KUBELET_ADDRESSES, true);
+    }
+    bind(plan, node, instance);
+    plan.notify(
+        Reason::NodeAdopted,
+        format!("Adopted as {}, matched by {}", instance.provider_id, instance.matched_by),
+    );
+}
+
+fn bind(plan: &mut Plan, node: &Node, instance: &Instance) {
+    // A preset providerID stays, even in another spelling: the API server forbids changing it.
+    plan.edit.provider_id = node.provider_id.is_none().then(|| instance.provider_id.clone());
+    labels::initialize(plan, node, instance);
+}
+
+fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
+    if !node.kubelet_addresses || node.ips().next().is_none() {
+        refresh_addresses(plan, node, instance);
+    }
+    labels::refresh(plan, node, instance);
+}
+
+fn refresh_addresses(plan: &mut Plan, node: &Node, instance: &Instance) {
+    match addresses::refresh(node, instance) {
+        Ok(addresses) => plan.addresses = addresses,
+        Err(cause) => {
+            plan.notify(Reason::NodeUpdateFailed, format!("Cannot refresh this node's addresses: {cause}"))
+        }
+    }
+}

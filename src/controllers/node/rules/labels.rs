@@ -1,0 +1,98 @@
+//! From the cloud's facts to the Node's labels.
+
+use ccm_provider::{
+    Instance,
+    labels::{is_valid_key, is_valid_value},
+};
+
+use super::Plan;
+use crate::kubernetes::{events::Reason, nodes::Node};
+
+/// Each fact has a GA and a beta label.
+const INSTANCE_TYPE: [&str; 2] = ["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"];
+const ZONE: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+const REGION: [&str; 2] = ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
+
+/// The node's instance type, zone and region.
+pub fn cloud_labels(node: &Node) -> [Option<&str>; 3] {
+    [INSTANCE_TYPE, ZONE, REGION].map(|keys| keys.iter().find_map(|key| node.labels.get(key)))
+}
+
+pub(super) fn offers_any(instance: &Instance) -> bool {
+    facts(instance).iter().any(|(_, value)| value.is_some_and(is_valid_value))
+}
+
+pub(super) fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) {
+    for (keys, value) in facts(instance) {
+        value.inspect(|value| keys.iter().for_each(|key| set(plan, node, key, value)));
+        if !value.is_some_and(is_valid_value) {
+            restore(plan, node, keys, None);
+        }
+    }
+    add_extras(plan, node, instance);
+}
+
+/// Follows a resize and restores what is missing. A zone is never rewritten, since volumes and
+/// running pods were placed by it.
+pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
+    for (keys, in_cloud) in facts(instance) {
+        let on_node = keys.iter().find_map(|key| node.labels.get(key));
+        match on_node.zip(in_cloud).filter(|(old, new)| old != new && is_valid_value(new)) {
+            Some((old, new)) if keys == INSTANCE_TYPE => {
+                keys.iter().for_each(|key| set(plan, node, key, new));
+                plan.notify(Reason::InstanceTypeChanged, format!("The instance type changed from {old} to {new}"));
+                continue;
+            }
+            Some((old, new)) => plan.notify(
+                Reason::ZoneChanged,
+                format!(
+                    "The label {} is {old}, but the cloud says {new}. It is left alone, since volumes were placed by \
+                     it. To change it, drain the node, delete it and restart its kubelet",
+                    keys[0]
+                ),
+            ),
+            None => {}
+        }
+        restore(plan, node, keys, in_cloud);
+    }
+    add_extras(plan, node, instance);
+}
+
+/// A missing label takes its partner's value, or else the cloud's.
+fn restore(plan: &mut Plan, node: &Node, keys: [&str; 2], in_cloud: Option<&str>) {
+    let value = keys.iter().find_map(|key| node.labels.get(key)).or(in_cloud);
+    for key in keys.iter().filter(|key| node.labels.get(key).is_none()) {
+        value.inspect(|value| set(plan, node, key, value));
+    }
+}
+
+fn facts(instance: &Instance) -> [([&'static str; 2], Option<&str>); 3] {
+    [(INSTANCE_TYPE, &instance.instance_type), (ZONE, &instance.zone), (REGION, &instance.region)]
+        .map(|(keys, value)| (keys, value.as_deref().filter(|value| !value.is_empty())))
+}
+
+fn add_extras(plan: &mut Plan, node: &Node, instance: &Instance) {
+    let is_reserved = |key: &str| {
+        let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+        domain.ends_with(".kubernetes.io") || domain.ends_with(".k8s.io")
+    };
+    let mut extras: Vec<_> = instance.labels.iter().collect();
+    extras.sort();
+    for (key, value) in
+        extras.into_iter().filter(|(key, _)| node.labels.get(key).is_none() && !is_reserved(key))
+    {
+        set(plan, node, key, value);
+    }
+}
+
+/// An illegal label would fail the whole write, so it costs only itself.
+fn set(plan: &mut Plan, node: &Node, key: &str, value: &str) {
+    if !is_valid_key(key) || !is_valid_value(value) {
+        plan.notify(
+            Reason::InvalidCloudLabel,
+            format!("The cloud's label {key:?}={value:?} is not legal, and is left out"),
+        );
+    } else if node.labels.get(key) != Some(value) {
+        plan.edit.labels.insert(key.into(), value.into());
+    }
+}

@@ -1,0 +1,284 @@
+//! Shutdown and deletion. docs/safety.md has these rules as a table.
+
+use std::time::Duration;
+
+use ccm_provider::{Answer, Instance, State};
+use k8s_openapi::api::core::v1::Taint;
+
+use super::{Next, Plan, Policy, Pulse, Sight, sight::SECOND_LOOK_AFTER};
+use crate::kubernetes::{
+    events::Reason,
+    nodes::{Node, Ready, keys},
+};
+
+/// Longer than a dying kubelet outlives its instance.
+const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
+/// After this, a state that waits for an operator is looked at only once a minute.
+const SETTLED_AFTER: Duration = Duration::from_secs(120);
+
+/// Why a Node is kept although its instance seems gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    KubeletAlive,
+    AliveWhileAbsent,
+    NoWitness,
+    LeaseUnreadable,
+    Unmatched,
+    Exempt,
+    Delay,
+}
+
+impl Hold {
+    pub const ALL: [Self; 7] = [
+        Self::KubeletAlive,
+        Self::AliveWhileAbsent,
+        Self::NoWitness,
+        Self::LeaseUnreadable,
+        Self::Unmatched,
+        Self::Exempt,
+        Self::Delay,
+    ];
+
+    /// The metric's label value.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KubeletAlive => "kubelet_alive",
+            Self::AliveWhileAbsent => "alive_while_absent",
+            Self::NoWitness => "no_witness",
+            Self::LeaseUnreadable => "lease_unreadable",
+            Self::Unmatched => "unmatched",
+            Self::Exempt => "exempt",
+            Self::Delay => "delay",
+        }
+    }
+}
+
+enum Kubelet {
+    Alive,
+    Silent,
+    /// This much more silence would settle it.
+    Undecided(Duration),
+    Unreadable,
+}
+
+enum Verdict {
+    Delete,
+    Hold(Hold),
+    Wait(Duration),
+}
+
+/// Whether the decision depends on the kubelet's Lease.
+pub fn needs_heartbeat(node: &Node, answer: &Answer, policy: &Policy) -> bool {
+    policy.lifecycle
+        && match answer {
+            Answer::Terminated | Answer::Absent(_) => node.provider_id.is_some() || node.is_uninitialized(),
+            Answer::Found(instance) => may_go_out_of_service(node, instance, policy),
+            _ => false,
+        }
+}
+
+/// For a Ready node. Needs no answer, so that it works while the cloud is down.
+pub(super) fn recover(plan: &mut Plan, node: &Node) {
+    let is_shutdown = |taint: &Taint| taint.key == keys::SHUTDOWN_TAINT && taint.effect == "NoSchedule";
+    if plan.remove_taints(node, |taint| is_shutdown(taint) || is_our_out_of_service(taint)) {
+        plan.notify(Reason::NodeRecovered, "The node is Ready again, so its shutdown taints were lifted");
+    }
+}
+
+pub(super) fn judge(plan: &mut Plan, node: &Node, sight: &Sight, policy: &Policy) {
+    match &sight.answer {
+        Answer::Found(instance) => judge_found(plan, node, instance, sight, policy),
+        Answer::Terminated | Answer::Absent(_) if node.provider_id.is_none() && !node.is_uninitialized() => {
+            plan.because("a node without a providerID is never deleted once it is untainted");
+            plan.look_again(Next::Minute);
+        }
+        Answer::Terminated | Answer::Absent(_) => judge_gone(plan, node, sight, policy),
+        _ if node.ready == Ready::True => {}
+        answer => {
+            plan.because(format!("nothing is known for sure, so the node is kept: {answer}"));
+            plan.look_again(Next::Monitor);
+        }
+    }
+}
+
+pub(super) fn is_silent(node: &Node, sight: &Sight) -> bool {
+    matches!(kubelet(node, sight), Kubelet::Silent)
+}
+
+fn judge_found(plan: &mut Plan, node: &Node, instance: &Instance, sight: &Sight, policy: &Policy) {
+    if node.alive_while_absent {
+        plan.edit.marks.insert(keys::ALIVE_WHILE_ABSENT, false);
+    }
+    if node.ready == Ready::True {
+        return plan.because("the node is Ready and its instance exists");
+    }
+    plan.because(format!("the node is not Ready and is kept, since {}", sight.answer));
+    plan.look_again(Next::Monitor);
+    match instance.state {
+        State::Stopped | State::Suspended
+            if plan.add_taint(node, keys::SHUTDOWN_TAINT, None, "NoSchedule") =>
+        {
+            plan.notify(Reason::NodeShutdown, format!("Tainted as shut down, since {}", sight.answer));
+        }
+        // Not left until the node is Ready: this taint evicts the pods that would make it so.
+        State::Running if plan.remove_taints(node, is_our_out_of_service) => {
+            plan.notify(
+                Reason::NodeRecovered,
+                "The machine runs again, so the out-of-service taint was lifted",
+            );
+        }
+        _ => {}
+    }
+    if may_go_out_of_service(node, instance, policy) {
+        match kubelet(node, sight) {
+            Kubelet::Silent => {
+                plan.add_taint(
+                    node,
+                    keys::OUT_OF_SERVICE_TAINT,
+                    Some(keys::OUT_OF_SERVICE_VALUE),
+                    "NoExecute",
+                );
+                plan.notify(
+                    Reason::NodeOutOfService,
+                    "Powered off and silent, so its volumes may be detached",
+                );
+            }
+            Kubelet::Undecided(wait) => plan.look_again(Next::SecondLook(wait)),
+            Kubelet::Alive | Kubelet::Unreadable => {}
+        }
+    }
+}
+
+fn may_go_out_of_service(node: &Node, instance: &Instance, policy: &Policy) -> bool {
+    policy.out_of_service
+        && instance.state == State::Stopped
+        && node.provider_id.is_some()
+        && node.ready != Ready::True
+        && !node.has_taint(keys::OUT_OF_SERVICE_TAINT)
+}
+
+fn is_our_out_of_service(taint: &Taint) -> bool {
+    taint.key == keys::OUT_OF_SERVICE_TAINT && taint.value.as_deref() == Some(keys::OUT_OF_SERVICE_VALUE)
+}
+
+fn judge_gone(plan: &mut Plan, node: &Node, sight: &Sight, policy: &Policy) {
+    if node.deleting {
+        return plan.because("the Node is deleted already, and waits for a finalizer");
+    }
+    let is_absent_by_id = node.provider_id.is_some() && sight.answer != Answer::Terminated;
+    let outlived =
+        matches!(sight.pulse, Pulse::Read { outlived_by, .. } if outlived_by >= ALIVE_ELSEWHERE_AFTER);
+    if is_absent_by_id && outlived && !node.alive_while_absent {
+        plan.edit.marks.insert(keys::ALIVE_WHILE_ABSENT, true);
+    }
+
+    let lives_elsewhere = is_absent_by_id && (outlived || node.alive_while_absent);
+    match verdict(node, sight, policy, lives_elsewhere) {
+        Verdict::Delete => {
+            plan.delete = true;
+            let message =
+                format!("Deleting node {} because its kubelet is silent and {}", node.name, sight.answer);
+            plan.notify(Reason::DeletingNode, message);
+        }
+        Verdict::Wait(wait) => {
+            plan.because(format!("{}; a second look will show whether the kubelet is silent", sight.answer));
+            plan.look_again(Next::SecondLook(wait));
+        }
+        Verdict::Hold(hold) => {
+            let is_settled = sight.steady_for >= SETTLED_AFTER || lives_elsewhere;
+            let may_end_soon = match hold {
+                Hold::Delay => delay(node, policy) < sight.steady_for + SETTLED_AFTER,
+                Hold::KubeletAlive => node.ready != Ready::True,
+                _ => false,
+            };
+            plan.look_again(if is_settled && !may_end_soon { Next::Minute } else { Next::Monitor });
+            // For a node that is joining, the warning about its initialization says it all.
+            if hold != Hold::KubeletAlive || !node.is_uninitialized() {
+                plan.hold = Some(hold);
+                let reason =
+                    if hold == Hold::KubeletAlive { Reason::InstanceGone } else { Reason::DeletionHeld };
+                plan.notify(
+                    reason,
+                    format!("Keeping this Node although {}: {}", sight.answer, advice(hold, node, sight)),
+                );
+            }
+        }
+    }
+}
+
+fn verdict(node: &Node, sight: &Sight, policy: &Policy, lives_elsewhere: bool) -> Verdict {
+    let is_proven = node.provider_id.is_some() && sight.answer == Answer::Terminated;
+    match kubelet(node, sight) {
+        Kubelet::Alive => return Verdict::Hold(Hold::KubeletAlive),
+        Kubelet::Silent => {}
+        _ if is_proven && node.ready == Ready::Unknown => {}
+        Kubelet::Undecided(wait) => return Verdict::Wait(wait),
+        Kubelet::Unreadable => return Verdict::Hold(Hold::LeaseUnreadable),
+    }
+    let holds = [
+        (node.keep, Hold::Exempt),
+        (lives_elsewhere, Hold::AliveWhileAbsent),
+        (node.provider_id.is_none() && policy.unmatched_grace.is_none(), Hold::Unmatched),
+        (!is_proven && !sight.has_witness, Hold::NoWitness),
+        (sight.steady_for < delay(node, policy), Hold::Delay),
+    ];
+    holds
+        .into_iter()
+        .find_map(|(applies, hold)| applies.then_some(Verdict::Hold(hold)))
+        .unwrap_or(Verdict::Delete)
+}
+
+fn delay(node: &Node, policy: &Policy) -> Duration {
+    policy
+        .deletion_delay
+        .max(policy.unmatched_grace.filter(|_| node.provider_id.is_none()).unwrap_or_default())
+}
+
+fn kubelet(node: &Node, sight: &Sight) -> Kubelet {
+    if node.ready == Ready::True {
+        return Kubelet::Alive;
+    }
+    match &sight.pulse {
+        Pulse::NotRead => Kubelet::Undecided(SECOND_LOOK_AFTER),
+        Pulse::Unreadable(_) => Kubelet::Unreadable,
+        // The cloud's answers must span the same wait as the Lease's silence.
+        &Pulse::Read { still_for, renewed_lately, duration, .. } => {
+            // A node that is `Unknown` has missed its heartbeats already, so one more renewal period settles it.
+            let needed = if node.ready == Ready::Unknown { duration * 3 / 10 } else { duration };
+            match needed.saturating_sub(still_for.min(sight.steady_for)) {
+                Duration::ZERO => Kubelet::Silent,
+                _ if renewed_lately => Kubelet::Alive,
+                // A longer wait would be too coarse to show a heartbeat.
+                wait => Kubelet::Undecided(wait.min(SECOND_LOOK_AFTER)),
+            }
+        }
+    }
+}
+
+fn advice(hold: Hold, node: &Node, sight: &Sight) -> String {
+    let by_hand = format!("kubectl delete node {}", node.name);
+    match (hold, &sight.pulse) {
+        (Hold::KubeletAlive, _) => format!(
+            "its kubelet was alive a moment ago. If that lasts, check the account and region; if a new machine \
+             took the name, run `{by_hand}` and restart its kubelet"
+        ),
+        (Hold::AliveWhileAbsent, _) => format!(
+            "its kubelet ran on while the cloud could not see it, so it may be in another account. If the machine \
+             is gone, run `{by_hand}`"
+        ),
+        (Hold::NoWitness, _) => format!(
+            "the credentials see no other instance of this cluster either. Check their account, project and \
+             region. If the machine is gone, run `{by_hand}`"
+        ),
+        (Hold::LeaseUnreadable, Pulse::Unreadable(cause)) => format!("its Lease cannot be read: {cause}"),
+        (Hold::LeaseUnreadable, _) => "its Lease cannot be read".into(),
+        (Hold::Unmatched, _) => format!(
+            "it never had a providerID, so it may be another cloud's. If the machine is gone, run `{by_hand}`, or \
+             set --unmatched-node-grace"
+        ),
+        (Hold::Exempt, _) => format!("it has the annotation {}", keys::KEEP),
+        (Hold::Delay, _) => {
+            "it will be deleted when --node-deletion-delay or --unmatched-node-grace has passed".into()
+        }
+    }
+}

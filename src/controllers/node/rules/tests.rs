@@ -1,0 +1,288 @@
+use std::time::Duration;
+
+use ccm_provider::{Address, AddressKind, Detail, Evidence, Instance, State};
+use k8s_openapi::api::core::v1::Taint;
+use proptest::{
+    prelude::*,
+    sample::{select, subsequence},
+    test_runner::RngSeed,
+};
+
+use super::*;
+use crate::{controllers::node::Write, kubernetes::nodes::keys};
+
+fn address(text: &str) -> Address {
+    let (kind, address) = text.split_once(' ').unwrap();
+    Address::new(serde_json::from_value(kind.into()).unwrap(), address)
+}
+
+fn seconds() -> impl Strategy<Value = Duration> + Clone {
+    select(&[0, 11, 12, 39, 40, 59, 60, 71, 72, 239, 240, 600][..]).prop_map(Duration::from_secs)
+}
+
+fn any_addresses() -> impl Strategy<Value = Vec<Address>> {
+    let all = [
+        "InternalIP 10.0.0.1",
+        "InternalIP 10.0.0.2",
+        "InternalIP fd00::1",
+        "ExternalIP 192.0.2.1",
+        "Hostname a",
+    ];
+    subsequence(all.map(address).to_vec(), 0..=5).prop_shuffle()
+}
+
+prop_compose! {
+    fn any_node()(
+        has_id in prop::bool::weighted(0.7),
+        taints in subsequence(vec![keys::UNINITIALIZED_TAINT, keys::SHUTDOWN_TAINT, "foreign"], 0..=3),
+        labels in subsequence(vec![
+            ("topology.kubernetes.io/zone", "old"), ("beta.kubernetes.io/instance-type", "old"), ("x/rack", "old"),
+        ], 0..=3),
+        provided_ip in select(&[None, None, Some("10.0.0.1"), Some("fd00::1,10.0.0.2"), Some("x")][..]),
+        marks in [prop::bool::weighted(0.15); 3],
+        ready in select(&[Ready::True, Ready::False, Ready::Unknown][..]),
+        addresses in any_addresses(),
+    ) -> Node {
+        let taint = |key: &str| Taint { key: key.into(), effect: "NoSchedule".into(), ..Taint::default() };
+        Node {
+            name: "a".into(),
+            provider_id: has_id.then(|| "x:///preset".into()),
+            taints: taints.into_iter().map(taint).collect(),
+            labels: labels.into_iter().collect(),
+            provided_ip: provided_ip.map(Into::into),
+            keep: marks[0],
+            alive_while_absent: marks[1],
+            kubelet_addresses: marks[2],
+            ready,
+            addresses,
+            ..Node::default()
+        }
+    }
+}
+
+prop_compose! {
+    fn any_instance()(
+        id in select(&["x:///1", "x:///1", "x:///1", ""][..]),
+        state in select(vec![State::Running, State::Stopped, State::Suspended, State::Other("odd".into())]),
+        addresses in any_addresses(),
+        facts in [(); 3].map(|()| select(&[None, Some("new"), Some("new"), Some("not legal")][..])),
+        labels in subsequence(vec![("x/rack", "1"), ("x/row", "2"), ("k8s.io/no", "3"), ("x/bad", "!")], 0..=4),
+    ) -> Instance {
+        let mut instance = Instance::new(id, state, Evidence::Name);
+        instance.addresses = addresses;
+        [instance.instance_type, instance.zone, instance.region] = facts.map(|fact| fact.map(Into::into));
+        instance.labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        instance
+    }
+}
+
+prop_compose! {
+    fn any_sight()(
+        answer in prop_oneof![
+            3 => any_instance().prop_map(Answer::from),
+            3 => select(vec![Answer::Terminated, Answer::Absent("ID".into())]),
+            1 => select(vec![Answer::NotOurs, Answer::Ambiguous("two".into()), Answer::Failed("403".into())]),
+        ],
+        has_witness: bool,
+        steady_for in seconds(),
+        pulse in prop_oneof![
+            1 => select(vec![Pulse::NotRead, Pulse::Unreadable("403".into())]),
+            4 => (seconds(), any::<bool>(), seconds(), select(&[40, 240][..])).prop_map(
+                |(still_for, renewed_lately, outlived_by, duration)| {
+                    Pulse::Read { duration: Duration::from_secs(duration), still_for, renewed_lately, outlived_by }
+                }
+            ),
+        ],
+    ) -> Sight {
+        Sight { answer, detail: Detail::Full, has_witness, steady_for, pulse }
+    }
+}
+
+prop_compose! {
+    fn any_policy()(delayed in prop::bool::weighted(0.2), grace: bool, adopt: bool, out_of_service: bool) -> Policy {
+        Policy {
+            initialize: true,
+            lifecycle: true,
+            deletion_delay: Duration::from_secs(if delayed { 60 } else { 0 }),
+            unmatched_grace: grace.then_some(Duration::from_secs(600)),
+            adopt,
+            out_of_service,
+            ..Policy::default()
+        }
+    }
+}
+
+fn plan(node: &Node, sight: &Sight, policy: &Policy) -> Plan {
+    decide(Facts { node, sight: Some(sight), rival: None, was_initialized: false }, policy)
+}
+
+/// The node after one write, as the API server would have it.
+fn written(mut node: Node, write: Write) -> Node {
+    match write {
+        Write::Addresses(addresses) => node.addresses = addresses.to_vec(),
+        Write::Delete => node.deleting = true,
+        Write::Edit(edit) => {
+            let kept = node.labels.iter().filter(|(key, _)| !edit.labels.contains_key(*key));
+            node.labels = kept.chain(edit.labels.iter().map(|(key, value)| (&**key, &**value))).collect();
+            node.provider_id = edit.provider_id.clone().or(node.provider_id);
+            node.taints = edit.taints.clone().unwrap_or(node.taints);
+            node.alive_while_absent =
+                *edit.marks.get(keys::ALIVE_WHILE_ABSENT).unwrap_or(&node.alive_while_absent);
+            node.kubelet_addresses =
+                *edit.marks.get(keys::KUBELET_ADDRESSES).unwrap_or(&node.kubelet_addresses);
+        }
+    }
+    node
+}
+
+fn has_internal_ip(node: &Node) -> bool {
+    node.addresses.iter().any(|address| address.kind == AddressKind::InternalIP)
+}
+
+/// The table in docs/safety.md, row by row, written apart from the code that it checks.
+fn table_deletes(node: &Node, sight: &Sight, policy: &Policy) -> bool {
+    let (silent, beating, seen_alive) = match sight.pulse {
+        Pulse::Read { duration, still_for, renewed_lately, outlived_by } => {
+            let span = Duration::from_secs(match (node.ready, duration.as_secs()) {
+                (Ready::Unknown, 40) => 12,
+                (Ready::Unknown, _) => 72,
+                (_, whole) => whole,
+            });
+            (still_for >= span && sight.steady_for >= span, renewed_lately, outlived_by.as_secs() >= 60)
+        }
+        _ => (false, false, false),
+    };
+    let by_row = match (&sight.answer, node.provider_id.is_some()) {
+        (Answer::Terminated, true) => silent || (node.ready == Ready::Unknown && !beating),
+        (Answer::Absent(_), true) => silent && sight.has_witness && !seen_alive && !node.alive_while_absent,
+        (Answer::Terminated | Answer::Absent(_), false) => {
+            let grace_is_over = policy.unmatched_grace.is_some_and(|grace| sight.steady_for >= grace);
+            silent && sight.has_witness && node.is_uninitialized() && grace_is_over
+        }
+        _ => false,
+    };
+    by_row && node.ready != Ready::True && !node.keep && sight.steady_for >= policy.deletion_delay
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn a_node_is_deleted_exactly_when_the_table_says(node in any_node(), sight in any_sight(), policy in any_policy()) {
+        prop_assert_eq!(plan(&node, &sight, &policy).delete, table_deletes(&node, &sight, &policy));
+    }
+
+    #[test]
+    fn every_plan_settles_and_breaks_no_promise(first in any_node(), sight in any_sight(), policy in any_policy()) {
+        let mut node = first.clone();
+        // Addresses, then the rest, then the taint that only a node with a providerID can get.
+        for _ in 0..3 {
+            let plan = plan(&node, &sight, &policy);
+            let Some(write) = plan.next_write() else { break };
+            node = written(node, write);
+            prop_assert!(node.deleting || first.provider_id.is_some() || node.provider_id.is_none() || {
+                matches!(&sight.answer, Answer::Found(i) if !i.state.is_off() || first.ready == Ready::Unknown)
+            }, "a kubelet that reports was tied to a machine that is off");
+            prop_assert!(first.is_uninitialized() || !has_internal_ip(&first) || has_internal_ip(&node));
+            prop_assert!(!is_stale(&sight.answer, &first, &node), "our own write made the answer stale");
+            prop_assert_eq!(node.has_taint("foreign"), first.has_taint("foreign"));
+            prop_assert!(first.provider_id.is_none() || node.provider_id == first.provider_id);
+            prop_assert!(node.labels.iter().all(|(_, value)| ccm_provider::labels::is_valid_value(value)));
+            if first.is_uninitialized() && !node.is_uninitialized() {
+                let Answer::Found(instance) = &sight.answer else { panic!("untainted without an instance") };
+                prop_assert!(node.provider_id.as_ref().is_some_and(|id| !id.is_empty()));
+                prop_assert_eq!(addresses::update(&node, instance), Ok(None));
+                prop_assert!(instance.zone.as_deref() != Some("new") || node.labels.get("topology.kubernetes.io/zone") == Some("new"));
+            }
+        }
+        let again = plan(&node, &sight, &policy);
+        prop_assert_eq!(again.next_write(), None);
+    }
+
+    #[test]
+    fn the_order_of_the_clouds_labels_changes_nothing(node in any_node(), mut sight in any_sight(), policy in any_policy()) {
+        let before = plan(&node, &sight, &policy);
+        if let Answer::Found(instance) = &mut sight.answer {
+            instance.labels.reverse();
+        }
+        prop_assert_eq!(plan(&node, &sight, &policy), before);
+    }
+
+    #[test]
+    fn the_accidental_order_of_a_reply_moves_no_address(
+        (first, second) in any_addresses().prop_flat_map(|first| (Just(first.clone()), Just(first).prop_shuffle())),
+    ) {
+        let mut instance = Instance::new("x:///1", State::Running, Evidence::ProviderId);
+        instance.addresses = first;
+        let node = Node { addresses: addresses::update(&Node::default(), &instance).unwrap().unwrap_or_default(), ..Node::default() };
+        let mut query = ccm_provider::Query::new("a");
+        (query.initialized, query.addresses, instance.addresses) = (true, node.addresses.clone(), second);
+        query.keep_order(&mut instance.addresses, |entry| &entry.address);
+        prop_assert_eq!(addresses::update(&node, &instance), Ok(None));
+    }
+}
+
+#[test]
+fn the_provided_ip_filters_addresses_as_upstream() {
+    let mut instance = Instance::new("x:///1", State::Running, Evidence::Name);
+    let listed = [
+        "InternalIP 10.0.0.1",
+        "InternalIP 10.0.0.2",
+        "InternalIP fd00::1",
+        "ExternalIP 192.0.2.1",
+        "InternalIP 10.0.0.1",
+    ];
+    instance.addresses = listed.map(address).to_vec();
+    let result = |provided: Option<&str>| {
+        let addresses = vec![Address::new(AddressKind::Hostname, "a"), address("InternalIP 10.9.9.9")];
+        let node = Node { provided_ip: provided.map(Into::into), addresses, ..Node::default() };
+        addresses::update(&node, &instance)
+            .map(|new| crate::text::list(new.unwrap().iter().map(|a| &a.address)))
+    };
+    for (provided, expected) in [
+        (None, "10.0.0.1, 10.0.0.2, fd00::1, 192.0.2.1, a"),
+        (Some("10.0.0.2"), "10.0.0.2, 192.0.2.1, a"),
+        (Some("010.000.0.002"), "10.0.0.2, 192.0.2.1, a"),
+        (Some("FD00:0::1,10.0.0.2"), "fd00::1, 10.0.0.2, 192.0.2.1, a"),
+        (Some("192.0.2.1"), "192.0.2.1, 10.0.0.1, 10.0.0.2, fd00::1, a"),
+    ] {
+        assert_eq!(result(provided).unwrap(), expected);
+    }
+    for bad in [
+        "",
+        "x",
+        "0.0.0.0",
+        "10.0.0.1,10.0.0.2",
+        "10.0.0.1,::",
+        "10.0.0.1, fd00::1",
+        "10.0.0.1,fd00::1,10.0.0.2",
+        "10.0.0.3",
+    ] {
+        assert!(result(Some(bad)).is_err(), "{bad}");
+    }
+}
+
+#[test]
+fn a_change_to_any_input_of_a_lookup_makes_its_answer_stale() {
+    let mut instance = Instance::new("x:///1", State::Running, Evidence::Name);
+    instance.addresses = vec![address("InternalIP 10.0.0.1")];
+    let asked = Node { system_uuid: Some("old".into()), ready: Ready::Unknown, ..Node::default() };
+    let changes: [fn(&mut Node); 6] = [
+        |node| node.uid = "another".into(),
+        |node| node.system_uuid = Some("new".into()),
+        |node| node.provider_id = Some("x:///2".into()),
+        |node| node.provided_ip = Some("10.0.0.2".into()),
+        |node| node.addresses.push(address("InternalIP 10.0.0.2")),
+        |node| node.ready = Ready::True,
+    ];
+    for answer in [instance.into(), Answer::Absent("ID".into())] {
+        assert!(!is_stale(&answer, &asked, &Node { resource_version: "2".into(), ..asked.clone() }));
+        for change in changes {
+            let mut current = asked.clone();
+            change(&mut current);
+            assert!(is_stale(&answer, &asked, &current), "{current:?}");
+        }
+    }
+}

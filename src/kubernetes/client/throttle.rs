@@ -1,0 +1,129 @@
+//! Paces the calls that grow with the number of nodes. The Lease's renewal does not pass through
+//! here, so that no burst can starve it.
+
+use std::time::Duration;
+
+use ccm_provider::Cooldown;
+use kube::Client;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::{ApiError, ApiOptions, Call, DEADLINE};
+use crate::kubernetes::election::Fence;
+
+const TRIES_WHEN_THROTTLED: usize = 5;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub struct Throttled {
+    client: Client,
+    bucket: Option<TokenBucket>,
+    cooldown: Cooldown,
+}
+
+impl Throttled {
+    pub fn new(client: Client, options: &ApiOptions) -> Self {
+        let bucket = options.qps.map(|qps| TokenBucket::new(qps, options.burst));
+        Self { client, bucket, cooldown: Cooldown::default() }
+    }
+
+    pub fn has_rate_limit(&self) -> bool {
+        self.bucket.is_some()
+    }
+
+    pub async fn read<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
+        self.paced(|| call.send(&self.client, DEADLINE)).await
+    }
+
+    /// The fence is asked after every wait, just before the request leaves.
+    pub async fn write<T: DeserializeOwned>(&self, call: &Call, fence: &Fence) -> Result<T, ApiError> {
+        self.paced(|| async {
+            let pass = fence.pass().await.ok_or(ApiError::NotLeader)?;
+            call.send(&self.client, DEADLINE.min(pass.time_left)).await
+        })
+        .await
+    }
+
+    async fn paced<T, F: Future<Output = Result<T, ApiError>>>(
+        &self,
+        send: impl Fn() -> F,
+    ) -> Result<T, ApiError> {
+        let mut tries = 0;
+        loop {
+            if let Some(bucket) = &self.bucket {
+                tokio::time::sleep_until(bucket.reserve()).await;
+            }
+            self.cooldown.wait().await;
+            let result = send().await;
+            tries += 1;
+            match &result {
+                Err(ApiError::Refused { code: 429, retry_after, .. }) => {
+                    self.cooldown.slow_down(retry_after.map(|pause| pause.min(LONGEST_PAUSE)));
+                    if tries < TRIES_WHEN_THROTTLED {
+                        continue;
+                    }
+                }
+                _ => self.cooldown.recover(),
+            }
+            return result;
+        }
+    }
+}
+
+struct TokenBucket {
+    interval: Duration,
+    allowance: Duration,
+    full_at: Mutex<Instant>,
+}
+
+impl TokenBucket {
+    fn new(qps: f64, burst: u32) -> Self {
+        let interval = Duration::from_secs_f64(1.0 / qps.max(0.001));
+        Self { interval, allowance: interval * burst.saturating_sub(1), full_at: Mutex::new(Instant::now()) }
+    }
+
+    /// Takes a token, and says when it may be used.
+    fn reserve(&self) -> Instant {
+        let now = Instant::now();
+        let mut full_at = self.full_at.lock();
+        let backlog = full_at.saturating_duration_since(now);
+        *full_at = now + backlog + self.interval;
+        now + backlog.saturating_sub(self.allowance)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    /// When each request arrived, in milliseconds, at a server that throttles the first few.
+    async fn arrivals(options: ApiOptions, throttled: usize, calls: usize) -> Vec<u128> {
+        let (start, times) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let seen = times.clone();
+        let server = tower::service_fn(move |_| {
+            seen.lock().push(start.elapsed().as_millis());
+            let status = if seen.lock().len() <= throttled { 429 } else { 200 };
+            let response = http::Response::builder().status(status).header("Retry-After", "3");
+            std::future::ready(response.body(kube::client::Body::from(b"1".to_vec())))
+        });
+        let api = Throttled::new(Client::new(server, "default"), &options);
+        for _ in 0..calls {
+            assert_eq!(api.read::<u8>(&Call::get("/")).await.unwrap(), 1);
+        }
+        times.lock().clone()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn qps_applies_after_the_burst_and_only_when_given() {
+        let limited = ApiOptions { qps: Some(10.0), burst: 3, ..ApiOptions::default() };
+        assert_eq!(arrivals(limited, 0, 5).await, [0, 0, 0, 100, 200]);
+        assert_eq!(arrivals(ApiOptions::default(), 0, 100).await, [0; 100]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_429_is_retried_after_the_time_it_names() {
+        assert_eq!(arrivals(ApiOptions::default(), 2, 1).await, [0, 3000, 6000]);
+    }
+}

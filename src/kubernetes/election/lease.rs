@@ -1,0 +1,105 @@
+//! One candidate's reads and compare-and-swap writes of the Lease.
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::Client;
+use tokio::time::Instant;
+
+use super::ElectionOptions;
+use crate::kubernetes::client::{ApiError, Call};
+
+pub struct Candidate {
+    pub client: Client,
+    pub options: ElectionOptions,
+    pub identity: String,
+    /// The record, and when it was first seen as it is. Expiry counts from then, on our own
+    /// monotonic clock, because the holder's clock may be anywhere.
+    pub observed: Option<(LeaseSpec, Instant)>,
+}
+
+pub enum Attempt {
+    /// Ours from `since`, which is before the write was sent.
+    Held {
+        since: Instant,
+        lease_uid: String,
+    },
+    Taken {
+        holder: String,
+        expiry: Instant,
+    },
+}
+
+impl Candidate {
+    /// Takes or renews the Lease, unless another holds it.
+    pub async fn attempt(&mut self) -> Result<Attempt, ApiError> {
+        let existing = self.read().await?;
+        // Deleting the Lease does not stop its holder, so the last record seen stays in force.
+        if let Some(spec) = existing.as_ref().map(|lease| lease.spec.clone().unwrap_or_default())
+            && self.observed.as_ref().is_none_or(|(observed, _)| *observed != spec)
+        {
+            self.observed = Some((spec, Instant::now()));
+        }
+        if let Some((spec, seen)) = &self.observed
+            && let Some(holder) =
+                spec.holder_identity.clone().filter(|h| !h.is_empty() && *h != self.identity)
+        {
+            let seconds = spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0);
+            let expiry = *seen + Duration::from_secs(seconds);
+            if Instant::now() < expiry {
+                return Ok(Attempt::Taken { holder, expiry });
+            }
+        }
+
+        let (since, is_new) = (Instant::now(), existing.is_none());
+        let mut lease = existing.unwrap_or_default();
+        lease.metadata.name = Some(self.options.name.clone());
+        let spec = lease.spec.get_or_insert_default();
+        let now = Some(MicroTime(Timestamp::now()));
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions =
+                Some(if is_new { 0 } else { spec.lease_transitions.unwrap_or(0).saturating_add(1) });
+        }
+        spec.renew_time = now;
+        // Rounded up, or others would count the Lease as expired before we do.
+        spec.lease_duration_seconds = Some(self.options.lease_duration.as_secs_f64().ceil() as i32);
+        let call = match is_new {
+            true => Call::write(Method::POST, self.options.collection_path(), &lease),
+            false => Call::write(Method::PUT, self.options.path(), &lease),
+        };
+        let written: Lease = call.send(&self.client, self.request_deadline()).await?;
+        self.observed = written.spec.map(|spec| (spec, since));
+        Ok(Attempt::Held { since, lease_uid: written.metadata.uid.unwrap_or_default() })
+    }
+
+    /// Empties the holder, if that is us. Returns whether it was.
+    pub async fn release(&self) -> Result<bool, ApiError> {
+        let Some(mut lease) = self.read().await? else { return Ok(false) };
+        let Some(spec) =
+            lease.spec.as_mut().filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))
+        else {
+            return Ok(false);
+        };
+        spec.holder_identity = Some(String::new());
+        spec.lease_duration_seconds = Some(1);
+        spec.renew_time = Some(MicroTime(Timestamp::now()));
+        let call = Call::write(Method::PUT, self.options.path(), &lease);
+        call.send::<Lease>(&self.client, self.request_deadline()).await.map(|_| true)
+    }
+
+    async fn read(&self) -> Result<Option<Lease>, ApiError> {
+        Call::get(self.options.path()).find(&self.client, self.request_deadline()).await
+    }
+
+    /// One request that hangs must leave time for another.
+    fn request_deadline(&self) -> Duration {
+        (self.options.renew_deadline / 2).clamp(Duration::from_secs(1), Duration::from_secs(5))
+    }
+}

@@ -1,0 +1,82 @@
+use crate::text::printable;
+
+/// An Event's reason. Alerts match on these names, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Synced,
+    NodeAdopted,
+    NodeShutdown,
+    NodeOutOfService,
+    NodeRecovered,
+    InstanceTypeChanged,
+    DeletingNode,
+    LeaderElection,
+    InitializationFailed,
+    NodeSkipped,
+    NodeUpdateFailed,
+    InvalidCloudLabel,
+    ZoneChanged,
+    InstanceGone,
+    DeletionHeld,
+    DeletingNodeFailed,
+    ControllersNotRun,
+    RoutesNotCreated,
+    CloudConfigInvalid,
+}
+
+impl Reason {
+    pub fn is_warning(self) -> bool {
+        use Reason::*;
+        !matches!(
+            self,
+            Synced
+                | NodeAdopted
+                | NodeShutdown
+                | NodeOutOfService
+                | NodeRecovered
+                | InstanceTypeChanged
+                | DeletingNode
+                | LeaderElection
+        )
+    }
+
+    /// The name under which the Go controllers report the same kind of thing.
+    pub fn component(self) -> &'static str {
+        use Reason::*;
+        match self {
+            Synced | NodeAdopted | InstanceTypeChanged | InitializationFailed | NodeSkipped
+            | NodeUpdateFailed | InvalidCloudLabel | ZoneChanged => "cloud-node-controller",
+            NodeShutdown | NodeOutOfService | NodeRecovered | DeletingNode | InstanceGone | DeletionHeld
+            | DeletingNodeFailed => "cloud-node-lifecycle-controller",
+            LeaderElection | ControllersNotRun | RoutesNotCreated | CloudConfigInvalid => {
+                "cloud-controller-manager"
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self { reason, message: printable(message.as_ref()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_reason() {
+        let (_, variants) = include_str!("notice.rs").split_once("pub enum Reason {").unwrap();
+        let reasons: Vec<_> = variants.split('}').next().unwrap().split_whitespace().collect();
+        assert!(reasons.contains(&"Synced,"));
+        for reason in reasons {
+            let row = format!("| `{}` |", reason.trim_end_matches(','));
+            assert!(include_str!("../../../docs/troubleshooting.md").contains(&row), "{row}");
+        }
+    }
+}
