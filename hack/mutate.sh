@@ -41,9 +41,9 @@ mutate() {
 
 lifecycle=src/controllers/node/rules/lifecycle.rs
 writer=src/controllers/node/writer.rs
-mutate "the witness" $lifecycle '!is_proven && !sight.has_witness' false
-mutate "the second look" $lifecycle 'still_for.min(sight.steady_for)' 'needed'
-mutate "the kubelet's heartbeat" $lifecycle 'still_for.min(sight.steady_for)' 'sight.steady_for'
+mutate "the witness" $lifecycle '!is_proven && !observation.has_witness' false
+mutate "the second look" $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'needed'
+mutate "the kubelet's heartbeat" $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'observation.unchanged_for'
 mutate "seen alive while absent" $lifecycle '(lives_elsewhere, Hold' '(false, Hold'
 mutate "a failure is no absence" src/controllers/node/batch.rs 'self.report(&answers);' \
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } }'

@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{logging::Outage, text::printable};
+use crate::{logging::ThrottledLog, text::printable};
 
 pub const BUILD_DEADLINE: Duration = Duration::from_secs(60);
 const POLL_PERIOD: Duration = Duration::from_secs(1);
@@ -60,13 +60,13 @@ impl Cloud {
     /// Carries on from the first build, for good.
     pub async fn maintain(&self, mut build: Build) -> Infallible {
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
-        let mut outage = Outage::default();
+        let mut failure_log = ThrottledLog::default();
         loop {
             let mut retry = None;
             match &build.result {
                 Ok(()) => {
                     backoff.reset();
-                    outage.end("the cloud provider is set up");
+                    failure_log.end("the cloud provider is set up");
                     self.problem.send_replace(None);
                 }
                 Err(SetupError::Invalid(problems)) => {
@@ -75,7 +75,7 @@ impl Cloud {
                     self.problem.send_replace(Some(problem));
                 }
                 Err(error) => {
-                    outage.report("cannot set up the cloud provider, and will keep trying", error);
+                    failure_log.report("cannot set up the cloud provider, and will keep trying", error);
                     retry = Some(Instant::now() + backoff.next_delay());
                 }
             }

@@ -31,11 +31,11 @@ pub fn start(options: &LogOptions) {
 
 /// Reports a lasting fault when it starts, once a minute while it lasts, and when it ends.
 #[derive(Debug, Default)]
-pub struct Outage {
+pub struct ThrottledLog {
     last_report: Option<tokio::time::Instant>,
 }
 
-impl Outage {
+impl ThrottledLog {
     pub fn report(&mut self, what: &str, cause: &dyn std::fmt::Display) {
         if self.last_report.is_none_or(|at| at.elapsed().as_secs() >= 60) {
             tracing::warn!("{what}: {}", printable(&cause.to_string()));

@@ -18,7 +18,7 @@ use prometheus_client::{
 use crate::{
     cloud::Cloud,
     controllers::node::rules::Hold,
-    kubernetes::nodes::{Node, Store},
+    kubernetes::nodes::{Node, NodeCache},
 };
 
 type Label = [(&'static str, &'static str); 1];
@@ -145,8 +145,8 @@ impl Metrics {
     }
 
     /// OpenMetrics text.
-    pub fn render(&self, store: &Store, cloud: &Cloud, is_ours: impl Fn(&Node) -> bool) -> String {
-        let mut waiting = store.nodes();
+    pub fn render(&self, cache: &NodeCache, cloud: &Cloud, is_ours: impl Fn(&Node) -> bool) -> String {
+        let mut waiting = cache.nodes();
         waiting.retain(|node| node.is_uninitialized() && is_ours(node));
         self.uninitialized.set(waiting.len() as i64);
         self.oldest_uninitialized.set(waiting.iter().map(|node| node.age_seconds()).fold(0.0, f64::max));

@@ -6,7 +6,7 @@ use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Runs busy work as a task, so that its wake-ups poll nothing else. Dropping the future ends it.
-pub async fn run_apart(work: impl Future<Output = Infallible> + Send + 'static) -> Infallible {
+pub async fn spawn_scoped(work: impl Future<Output = Infallible> + Send + 'static) -> Infallible {
     let Err(error) = AbortOnDropHandle::new(tokio::spawn(work)).await;
     pass_on_panic(error);
     std::future::pending().await

@@ -5,9 +5,9 @@ use std::{process::ExitCode, sync::Arc};
 use ccm_provider::Factory;
 
 use super::{
-    Format, checks, print,
+    Format, assessment, checks, print,
     report::{Report, Severity},
-    spinner, survey,
+    spinner,
 };
 use crate::cli::Options;
 
@@ -17,7 +17,7 @@ pub async fn doctor(
     format: Format,
 ) -> Result<ExitCode, Vec<String>> {
     let progress = spinner();
-    let (client, nodes) = survey::connect(options, &progress).await?;
+    let (client, nodes) = assessment::connect(options, &progress).await?;
     let mut report = Report::default();
 
     progress.set_message("checking the controller's installation");
@@ -33,14 +33,14 @@ pub async fn doctor(
         checks::installation::report_missing(&mut report, &nodes);
     }
 
-    let (access, setup) = survey::reach_cloud(options, factory, &client, &nodes, &progress).await;
+    let (access, setup) = assessment::reach_cloud(options, factory, &client, &nodes, &progress).await;
     checks::routes::check(&mut report, options, &setup, workloads.as_deref().unwrap_or_default());
     match checks::cloud::check_access(&mut report, access, setup.warnings()) {
-        Some(survey) => {
-            checks::cloud::check_scope(&mut report, survey.provider.scope().await);
-            let outcomes = survey.outcomes(|_| true, &progress).await;
-            checks::cloud::check_sight(&mut report, &outcomes);
-            checks::nodes::from_plans(&mut report, &nodes, &survey, &outcomes, has_leader);
+        Some(assessment) => {
+            checks::cloud::check_scope(&mut report, assessment.provider.scope().await);
+            let outcomes = assessment.outcomes(|_| true, &progress).await;
+            checks::cloud::check_visibility(&mut report, &outcomes);
+            checks::nodes::from_plans(&mut report, &nodes, &assessment, &outcomes, has_leader);
         }
         None => checks::nodes::from_events(&mut report, &client, &nodes, &options.policy, has_leader).await,
     }

@@ -7,8 +7,9 @@ use ccm_provider::{Answer, Factory, Instance};
 use serde::Serialize;
 
 use super::{
-    Format, print, spinner,
-    survey::{self, Access, Outcome},
+    Format,
+    assessment::{self, Access, Outcome},
+    print, spinner,
 };
 use crate::{
     cli::Options,
@@ -50,13 +51,13 @@ pub async fn explain(
     format: Format,
 ) -> Result<ExitCode, Vec<String>> {
     let progress = spinner();
-    let (client, nodes) = survey::connect(options, &progress).await?;
+    let (client, nodes) = assessment::connect(options, &progress).await?;
     let node = nodes
         .iter()
         .find(|node| node.name == name)
         .ok_or_else(|| vec![format!("there is no node {name:?}")])?;
-    let survey = match survey::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
-        Access::Working(survey) => survey,
+    let assessment = match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
+        Access::Working(assessment) => assessment,
         Access::BadConfig(problems) => return Err(problems),
         Access::Unavailable(why) | Access::Refused(why) => {
             return Err(vec![format!("cannot ask the cloud: {why}")]);
@@ -64,8 +65,8 @@ pub async fn explain(
     };
 
     let mut explanation = Explanation::of(node);
-    explanation.reasons.extend(survey.exclusion(node).map(|why| format!("the node is not ours: {why}")));
-    survey
+    explanation.reasons.extend(assessment.exclusion(node).map(|why| format!("the node is not ours: {why}")));
+    assessment
         .outcomes(|node| node.name == name, &progress)
         .await
         .iter()
@@ -93,8 +94,8 @@ impl Explanation {
         }
     }
 
-    fn add(&mut self, Outcome { node, sight, plan }: &Outcome) {
-        if let Answer::Found(instance) = &sight.answer {
+    fn add(&mut self, Outcome { node, observation, plan }: &Outcome) {
+        if let Answer::Found(instance) = &observation.answer {
             let Instance { provider_id, instance_type, zone, region, addresses, matched_by, .. } =
                 &**instance;
             self.cloud = Some(Side::new(
@@ -104,7 +105,7 @@ impl Explanation {
             ));
             self.matched_by = Some(matched_by.to_string());
         }
-        self.answer = Some(printable(&sight.answer.to_string()));
+        self.answer = Some(printable(&observation.answer.to_string()));
         self.changes = plan.changes(node);
         let notices = plan.notices.iter().map(|notice| format!("{:?}: {}", notice.reason, notice.message));
         self.reasons = notices.chain(plan.reasons.iter().cloned()).collect();

@@ -1,11 +1,11 @@
 //! `doctor` and `explain`. They only read, and what they say of a node is the controller's own plan.
 
+mod assessment;
 mod checks;
 mod doctor;
 mod explain;
 mod objects;
 mod report;
-mod survey;
 
 use std::{io::Write, time::Duration};
 

@@ -7,7 +7,7 @@ use kube::Client;
 use serde_json::{Value, json};
 
 use super::client::{ApiError, Call, DEADLINE};
-use crate::{cli::Options, kubernetes::nodes::LEASE_NAMESPACE, logging::Outage, text::list};
+use crate::{cli::Options, kubernetes::nodes::LEASE_NAMESPACE, logging::ThrottledLog, text::list};
 
 const COORDINATION: &str = "coordination.k8s.io";
 
@@ -98,13 +98,13 @@ pub async fn is_allowed(client: &Client, kind: &str, spec: Value) -> Result<bool
 
 /// Names the missing verbs until there are none. RBAC often arrives after the pod.
 pub async fn report_missing(client: Client, needed: Vec<Permission>) {
-    let mut outage = Outage::default();
+    let mut failure_log = ThrottledLog::default();
     loop {
         match missing(&client, &needed, None).await {
             Ok(missing) if missing.is_empty() => {
-                return outage.end("RBAC now grants everything that is needed");
+                return failure_log.end("RBAC now grants everything that is needed");
             }
-            Ok(missing) => outage.report("RBAC does not allow", &list(missing)),
+            Ok(missing) => failure_log.report("RBAC does not allow", &list(missing)),
             // The node watch reports an API server that is down.
             Err(_) => {}
         }

@@ -22,7 +22,7 @@ use crate::{
     logging,
     metrics::{Counted, Metrics},
     serving::Server,
-    task::run_apart,
+    task::spawn_scoped,
     text::printable,
 };
 
@@ -78,7 +78,7 @@ pub fn context(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Cont
     Arc::new(Context {
         api: Arc::new(Throttled::new(client, &options.api)),
         cloud,
-        store: Arc::default(),
+        cache: Arc::default(),
         metrics: Arc::new(Metrics::new(options.election.as_ref().map(|election| election.name.as_str()))),
         watchdog: Arc::default(),
         policy: options.policy.clone(),
@@ -113,7 +113,7 @@ pub async fn operate(
     tokio::select! {
         biased;
         () = terms => {}
-        never = run_apart(kubernetes::nodes::follow(client, context.store.clone())) => match never {},
+        never = spawn_scoped(kubernetes::nodes::follow(client, context.cache.clone())) => match never {},
     }
 }
 
@@ -135,7 +135,7 @@ async fn serve_term(
     // A replica that cannot work must not keep the Lease from one that can.
     let campaign = async {
         let provider = context.cloud.provider.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
-        context.store.synced().await;
+        context.cache.synced().await;
         let won = OptionFuture::from(elector.as_mut().map(|elector| elector.acquire())).await;
         Some((provider, won))
     };

@@ -16,7 +16,7 @@ use crate::{
         client::{ApiError, ApiOptions, Call, DEADLINE},
         permissions,
     },
-    logging::Outage,
+    logging::ThrottledLog,
 };
 
 /// Anyone who can connect can cause a review, and must not be able to flood the API server.
@@ -26,8 +26,8 @@ pub struct Access {
     open_paths: Vec<String>,
     authenticator: Option<Client>,
     authorizer: Option<Client>,
-    turns: Semaphore,
-    outage: Mutex<Outage>,
+    permits: Semaphore,
+    failure_log: Mutex<ThrottledLog>,
 }
 
 impl Access {
@@ -36,8 +36,8 @@ impl Access {
             open_paths: options.open_paths.clone(),
             authenticator: client_for(&options.authentication_kubeconfig)?,
             authorizer: client_for(&options.authorization_kubeconfig)?,
-            turns: Semaphore::new(REVIEWS_AT_ONCE),
-            outage: Mutex::default(),
+            permits: Semaphore::new(REVIEWS_AT_ONCE),
+            failure_log: Mutex::default(),
         })
     }
 
@@ -53,9 +53,9 @@ impl Access {
         let (_, token) = credentials
             .filter(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && !token.trim().is_empty())
             .ok_or(StatusCode::UNAUTHORIZED)?;
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         self.review(token.trim(), path, client).await.unwrap_or_else(|error| {
-            self.outage.lock().report("cannot check who is asking for metrics", &error);
+            self.failure_log.lock().report("cannot check who is asking for metrics", &error);
             Err(StatusCode::SERVICE_UNAVAILABLE)
         })
     }

@@ -30,16 +30,16 @@ impl Site {
             return refusal(status);
         }
 
-        let Context { cloud, store, metrics, watchdog, policy, .. } = &*self.context;
+        let Context { cloud, cache, metrics, watchdog, policy, .. } = &*self.context;
         let fault = match path {
             "/metrics" => {
                 let provider = cloud.current();
                 let is_ours =
                     |node: &_| provider.as_deref().is_none_or(|p| exclusion(node, policy, p).is_none());
-                return response(StatusCode::OK, OPEN_METRICS, metrics.render(store, cloud, is_ours));
+                return response(StatusCode::OK, OPEN_METRICS, metrics.render(cache, cloud, is_ours));
             }
-            _ if watchdog.is_wedged() => "work on nodes has stopped making progress",
-            "/readyz" if !store.is_synced() => "nodes are not being watched",
+            _ if watchdog.is_stalled() => "work on nodes has stopped making progress",
+            "/readyz" if !cache.is_synced() => "nodes are not being watched",
             "/readyz" if cloud.current().is_none() => "the cloud provider is not set up",
             _ => return response(StatusCode::OK, TEXT, "ok".into()),
         };

@@ -63,13 +63,13 @@ impl Server {
             if by_age.len() >= MOST_CONNECTIONS {
                 by_age.pop_front().inspect(AbortHandle::abort);
             }
-            let conversation = converse(self.acceptor.clone(), stream, site.clone());
-            by_age.push_back(connections.spawn(timeout(CONNECTION_DEADLINE, conversation)));
+            let connection = serve_connection(self.acceptor.clone(), stream, site.clone());
+            by_age.push_back(connections.spawn(timeout(CONNECTION_DEADLINE, connection)));
         }
     }
 }
 
-async fn converse(acceptor: TlsAcceptor, stream: TcpStream, site: Arc<routes::Site>) {
+async fn serve_connection(acceptor: TlsAcceptor, stream: TcpStream, site: Arc<routes::Site>) {
     let Ok(Ok(stream)) = timeout(READ_DEADLINE, acceptor.accept(stream)).await else { return };
     let respond = service_fn(|request: http::Request<_>| {
         let site = site.clone();

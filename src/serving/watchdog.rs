@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// Every call has a deadline well below this, so in an outage work still ends, as a failure.
-const WEDGED_AFTER: Duration = Duration::from_secs(300);
+const STALLED_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub struct Watchdog(Mutex<State>);
@@ -31,9 +31,9 @@ impl Watchdog {
     }
 
     /// Whether there is work, and none has ended for a long time.
-    pub fn is_wedged(&self) -> bool {
+    pub fn is_stalled(&self) -> bool {
         let state = self.0.lock();
-        state.under_way > 0 && state.last_progress.is_some_and(|at| at.elapsed() > WEDGED_AFTER)
+        state.under_way > 0 && state.last_progress.is_some_and(|at| at.elapsed() > STALLED_AFTER)
     }
 }
 
@@ -54,18 +54,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_work_that_never_ends_is_a_wedge() {
         let watchdog = Watchdog::default();
-        advance(WEDGED_AFTER * 2).await;
+        advance(STALLED_AFTER * 2).await;
         let stuck = watchdog.begin();
-        assert!(!watchdog.is_wedged(), "being idle does not count");
+        assert!(!watchdog.is_stalled(), "being idle does not count");
 
-        advance(WEDGED_AFTER).await;
+        advance(STALLED_AFTER).await;
         drop(watchdog.begin());
-        advance(WEDGED_AFTER).await;
-        assert!(!watchdog.is_wedged(), "other work has ended since");
+        advance(STALLED_AFTER).await;
+        assert!(!watchdog.is_stalled(), "other work has ended since");
 
         advance(Duration::from_secs(1)).await;
-        assert!(watchdog.is_wedged());
+        assert!(watchdog.is_stalled());
         drop(stuck);
-        assert!(!watchdog.is_wedged());
+        assert!(!watchdog.is_stalled());
     }
 }

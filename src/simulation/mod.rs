@@ -5,8 +5,8 @@
 
 mod api_server;
 mod cloud;
-mod history;
 mod promises;
+mod random;
 mod timing;
 mod world;
 

@@ -17,8 +17,8 @@ use tokio::{
 use crate::{
     cloud::Cloud,
     controllers::node::rules::query,
-    kubernetes::nodes::{Node, Ready, Slot, Store},
-    logging::Outage,
+    kubernetes::nodes::{Node, NodeCache, Ready, Slot},
+    logging::ThrottledLog,
     metrics::Metrics,
 };
 
@@ -37,18 +37,18 @@ pub struct Reply {
     /// Whether the same call found some node's instance by its providerID.
     pub has_witness: bool,
     /// Keep this until the answer has been acted on.
-    pub place: Option<OwnedSemaphorePermit>,
+    pub permit: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Batcher {
     pub cloud: Arc<Cloud>,
-    pub store: Arc<Store>,
+    pub cache: Arc<NodeCache>,
     pub metrics: Arc<Metrics>,
-    pub outage: Mutex<Outage>,
+    pub failure_log: Mutex<ThrottledLog>,
 }
 
 impl Batcher {
-    pub async fn answer(self: Arc<Self>, requests: Vec<Request>, mut places: Option<OwnedSemaphorePermit>) {
+    pub async fn answer(self: Arc<Self>, requests: Vec<Request>, mut permits: Option<OwnedSemaphorePermit>) {
         let Some(provider) = self.cloud.current() else { return };
         let mut queries: Vec<_> =
             requests.iter().map(|request| query(&request.node, request.detail)).collect();
@@ -74,8 +74,8 @@ impl Batcher {
             slot.set_found(is_found(answer));
         }
         for (request, answer) in requests.into_iter().zip(answers) {
-            let place = places.as_mut().and_then(|places| places.split(1));
-            let _ = request.reply.send(Reply { answer, has_witness, place });
+            let permit = permits.as_mut().and_then(|permits| permits.split(1));
+            let _ = request.reply.send(Reply { answer, has_witness, permit });
         }
     }
 
@@ -86,7 +86,7 @@ impl Batcher {
         }
         let asked: HashSet<_> = requests.iter().map(|request| &request.node.name).collect();
         let mut others: Vec<_> =
-            self.store.slots().into_iter().filter_map(|s| Some((s.clone(), s.node()?))).collect();
+            self.cache.slots().into_iter().filter_map(|s| Some((s.clone(), s.node()?))).collect();
         others.sort_by_cached_key(|(slot, node)| Reverse((slot.was_found(), node.ready == Ready::True)));
         let is_eligible = |node: &Node| {
             !asked.contains(&node.name)
@@ -103,10 +103,11 @@ impl Batcher {
         answers.iter().for_each(|answer| self.metrics.count_answer(answer));
         let mut failures = answers.iter().filter(|answer| matches!(answer, Answer::Failed(_)));
         match failures.next() {
-            Some(first) => {
-                self.outage.lock().report(&format!("no answer for {} nodes", failures.count() + 1), first)
-            }
-            None => self.outage.lock().end_if_quiet("cloud lookups work again"),
+            Some(first) => self
+                .failure_log
+                .lock()
+                .report(&format!("no answer for {} nodes", failures.count() + 1), first),
+            None => self.failure_log.lock().end_if_quiet("cloud lookups work again"),
         }
     }
 }
@@ -114,10 +115,10 @@ impl Batcher {
 /// When several nodes match one instance, only strictly stronger evidence keeps it.
 fn refuse_contested(queries: &[Query], answers: &mut [Answer]) {
     let rank = |evidence: Evidence| evidence as u8;
-    let mut suitors = HashMap::<String, Vec<(u8, &str)>>::new();
+    let mut candidates = HashMap::<String, Vec<(u8, &str)>>::new();
     for (query, answer) in queries.iter().zip(&*answers).filter(|(query, _)| query.provider_id.is_none()) {
         if let Answer::Found(instance) = answer {
-            suitors
+            candidates
                 .entry(instance.provider_id.clone())
                 .or_default()
                 .push((rank(instance.matched_by), &query.node_name));
@@ -125,13 +126,13 @@ fn refuse_contested(queries: &[Query], answers: &mut [Answer]) {
     }
     for (query, answer) in queries.iter().zip(answers).filter(|(query, _)| query.provider_id.is_none()) {
         if let Answer::Found(instance) = answer
-            && let Some((_, rival)) =
-                suitors.get(&instance.provider_id).into_iter().flatten().find(|(strength, name)| {
+            && let Some((_, holder)) =
+                candidates.get(&instance.provider_id).into_iter().flatten().find(|(strength, name)| {
                     *name != query.node_name && *strength <= rank(instance.matched_by)
                 })
         {
             *answer =
-                Answer::Ambiguous(format!("node {rival} matches {} at least as well", instance.provider_id));
+                Answer::Ambiguous(format!("node {holder} matches {} at least as well", instance.provider_id));
         }
     }
 }

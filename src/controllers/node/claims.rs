@@ -8,10 +8,10 @@ use std::{
 use ccm_provider::{Answer, Provider};
 use parking_lot::Mutex;
 
-use crate::kubernetes::nodes::{Node, Store};
+use crate::kubernetes::nodes::{Node, NodeCache};
 
 /// The instance that a node could be tied to now, unless it is past that.
-pub fn courted(node: &Node, answer: &Answer, provider: &dyn Provider) -> Option<String> {
+pub fn matched_instance(node: &Node, answer: &Answer, provider: &dyn Provider) -> Option<String> {
     match answer {
         Answer::Found(instance) if node.provider_id.is_none() || node.is_uninitialized() => {
             provider.instance_id(&instance.provider_id)
@@ -21,17 +21,17 @@ pub fn courted(node: &Node, answer: &Answer, provider: &dyn Provider) -> Option<
 }
 
 /// Another Node whose providerID names the instance that this one matched.
-pub fn rival(node: &Node, answer: &Answer, provider: &dyn Provider, store: &Store) -> Option<String> {
+pub fn holder(node: &Node, answer: &Answer, provider: &dyn Provider, cache: &NodeCache) -> Option<String> {
     // Of two waiting nodes that were given the same ID, one must be allowed to go first.
     let is_waiting_too = |other: &Node| node.provider_id.is_some() && other.is_uninitialized();
-    let holders = store.holders(&courted(node, answer, provider)?);
+    let holders = cache.holders(&matched_instance(node, answer, provider)?);
     holders
         .iter()
         .find(|other| other.name != node.name && !is_waiting_too(other))
         .map(|other| other.name.clone())
 }
 
-/// Instances that are being written to a Node, which the store does not show yet.
+/// Instances that are being written to a Node, which the cache does not show yet.
 #[derive(Clone, Default)]
 pub struct Claims(Arc<Mutex<HashMap<String, String>>>);
 

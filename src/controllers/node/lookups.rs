@@ -12,7 +12,7 @@ use tokio::{
 use super::batch::{Batcher, Reply, Request};
 use crate::{
     cloud::Cloud,
-    kubernetes::nodes::{Node, Store},
+    kubernetes::nodes::{Node, NodeCache},
     metrics::Metrics,
 };
 
@@ -40,10 +40,10 @@ impl Lookups {
     /// Lookups are answered for as long as the returned future is polled.
     pub fn start(
         cloud: Arc<Cloud>,
-        store: Arc<Store>,
+        cache: Arc<NodeCache>,
         metrics: Arc<Metrics>,
     ) -> (Self, impl Future<Output = Infallible>) {
-        let batcher = Arc::new(Batcher { cloud, store, metrics, outage: Default::default() });
+        let batcher = Arc::new(Batcher { cloud, cache, metrics, failure_log: Default::default() });
         let [(a, joining), (b, monitoring), (c, refreshing)] = [(); 3].map(|()| mpsc::unbounded_channel());
         let lanes =
             [joining, monitoring, refreshing].map(|requests| Box::pin(serve(batcher.clone(), requests)));
@@ -58,7 +58,7 @@ impl Lookups {
         let crashed = |_| Reply {
             answer: Answer::Failed("the provider gave no answer".into()),
             has_witness: false,
-            place: None,
+            permit: None,
         };
         answered.await.unwrap_or_else(crashed)
     }
@@ -66,7 +66,7 @@ impl Lookups {
 
 async fn serve(batcher: Arc<Batcher>, mut requests: mpsc::UnboundedReceiver<Request>) -> Infallible {
     let mut running = JoinSet::new();
-    let places = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
+    let permits = Arc::new(Semaphore::new(ANSWERS_AT_ONCE));
     let mut batch = Vec::new();
     let mut opened = Instant::now();
     loop {
@@ -83,8 +83,8 @@ async fn serve(batcher: Arc<Batcher>, mut requests: mpsc::UnboundedReceiver<Requ
                 batch.push(request);
             }
             () = sleep_until(if is_full { opened } else { opened + wait }), if may_send => {
-                let places = places.clone().acquire_many_owned(batch.len() as u32).await.ok();
-                running.spawn(batcher.clone().answer(std::mem::take(&mut batch), places));
+                let permits = permits.clone().acquire_many_owned(batch.len() as u32).await.ok();
+                running.spawn(batcher.clone().answer(std::mem::take(&mut batch), permits));
             }
             else => return std::future::pending().await,
         }

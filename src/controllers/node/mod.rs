@@ -13,7 +13,7 @@ mod writer;
 use std::{convert::Infallible, sync::Arc};
 
 use ccm_provider::Provider;
-pub use claims::rival;
+pub use claims::holder;
 pub use lookups::{Lane, Lookups};
 pub use observer::Observer;
 pub use schedule::Periods;
@@ -26,17 +26,17 @@ pub use writer::{Edit, Write, Writer};
 use crate::{
     cloud::Cloud,
     controllers::node::rules::Policy,
-    kubernetes::{client::Throttled, election::Fence, events::Recorder, nodes::Store},
+    kubernetes::{client::Throttled, election::Fence, events::Recorder, nodes::NodeCache},
     metrics::Metrics,
     serving::Watchdog,
-    task::{pass_on_panic, run_apart},
+    task::{pass_on_panic, spawn_scoped},
 };
 
 /// What outlives a term as leader.
 pub struct Context {
     pub api: Arc<Throttled>,
     pub cloud: Arc<Cloud>,
-    pub store: Arc<Store>,
+    pub cache: Arc<NodeCache>,
     pub metrics: Arc<Metrics>,
     pub watchdog: Arc<Watchdog>,
     pub policy: Policy,
@@ -51,7 +51,7 @@ struct Term {
     provider: watch::Sender<Arc<dyn Provider>>,
     observer: Observer,
     writer: Writer,
-    write_turns: Semaphore,
+    write_permits: Semaphore,
     recorder: Arc<Recorder>,
     claims: claims::Claims,
     schedule: schedule::Schedule,
@@ -64,14 +64,14 @@ pub async fn run(
     fence: Fence,
     recorder: Arc<Recorder>,
 ) -> Infallible {
-    let Context { api, cloud, store, metrics, concurrency, .. } = &*context;
-    let (lookups, answering) = Lookups::start(cloud.clone(), store.clone(), metrics.clone());
+    let Context { api, cloud, cache, metrics, concurrency, .. } = &*context;
+    let (lookups, answering) = Lookups::start(cloud.clone(), cache.clone(), metrics.clone());
     let term = Arc::new(Term {
         context: context.clone(),
         provider: watch::Sender::new(provider),
         observer: Observer::new(lookups, api.clone()),
         writer: Writer { api: api.clone(), fence },
-        write_turns: Semaphore::new(*concurrency),
+        write_permits: Semaphore::new(*concurrency),
         recorder,
         claims: claims::Claims::default(),
         schedule: schedule::Schedule::new(context.periods),
@@ -80,30 +80,30 @@ pub async fn run(
         biased;
         never = dispatch(&term) => never,
         never = answering => never,
-        never = run_apart(deliver_events(term.clone())) => never,
+        never = spawn_scoped(deliver_events(term.clone())) => never,
     }
 }
 
 async fn deliver_events(term: Arc<Term>) -> Infallible {
-    term.recorder.deliver(&term.writer, || term.write_turns.available_permits() == 0).await
+    term.recorder.deliver(&term.writer, || term.write_permits.available_permits() == 0).await
 }
 
 async fn dispatch(term: &Arc<Term>) -> Infallible {
-    let Context { store, cloud, .. } = &*term.context;
+    let Context { cache, cloud, .. } = &*term.context;
     let mut rebuilt = cloud.provider.subscribe();
     rebuilt.mark_changed();
-    let mut slots = store.subscribe();
+    let mut slots = cache.subscribe();
     let mut workers = JoinSet::new();
     loop {
         tokio::select! {
             biased;
             Ok(()) = rebuilt.changed() => if let Some(provider) = cloud.current() {
-                store.index_with(provider.clone());
+                cache.index_with(provider.clone());
                 term.provider.send_replace(provider);
-                store.slots().iter().for_each(|slot| slot.wake());
+                cache.slots().iter().for_each(|slot| slot.wake());
             },
             Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),
-            Some(slot) = slots.recv() => drop(workers.spawn(worker::tend(term.clone(), slot))),
+            Some(slot) = slots.recv() => drop(workers.spawn(worker::run(term.clone(), slot))),
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{Lane, Lookups};
 use crate::{
-    controllers::node::rules::{KubeletLease, Policy, Pulse, Sight, Vigil, needs_heartbeat},
+    controllers::node::rules::{Heartbeat, History, KubeletLease, Observation, Policy, needs_heartbeat},
     kubernetes::{
         client::{Call, Throttled},
         nodes::{LEASE_NAMESPACE, Node},
@@ -29,55 +29,55 @@ struct Lease {
 pub struct Observer {
     lookups: Lookups,
     api: Arc<Throttled>,
-    lease_turns: Semaphore,
+    lease_permits: Semaphore,
 }
 
 impl Observer {
     pub fn new(lookups: Lookups, api: Arc<Throttled>) -> Self {
-        Self { lookups, api, lease_turns: Semaphore::new(LEASE_READS_AT_ONCE) }
+        Self { lookups, api, lease_permits: Semaphore::new(LEASE_READS_AT_ONCE) }
     }
 
-    /// Further lookups wait for the permit, so keep it until the sight has been acted on.
-    pub async fn look(
+    /// Further lookups wait for the permit, so keep it until the observation has been acted on.
+    pub async fn observe(
         &self,
         node: &Arc<Node>,
         lane: Lane,
         detail: Detail,
-        vigil: &mut Vigil,
+        history: &mut History,
         policy: &Policy,
-    ) -> (Sight, Option<OwnedSemaphorePermit>) {
+    ) -> (Observation, Option<OwnedSemaphorePermit>) {
         let asked = Instant::now();
-        let mut reply = self.lookups.ask(lane, node.clone(), detail, vigil.suspects_gone()).await;
+        let mut reply = self.lookups.ask(lane, node.clone(), detail, history.suspects_gone()).await;
         // Witnesses cost lookups, so they are called only once there is an absence to vouch for.
-        let is_new_absence = matches!(reply.answer, Answer::Absent(_)) && !vigil.suspects_gone();
+        let is_new_absence = matches!(reply.answer, Answer::Absent(_)) && !history.suspects_gone();
         if is_new_absence && !reply.has_witness && needs_heartbeat(node, &reply.answer, policy) {
             drop(reply);
             reply = self.lookups.ask(Lane::Monitoring, node.clone(), detail, true).await;
         }
         let answered = Instant::now();
-        let steady_for = vigil.note_answer(&reply.answer, asked, answered);
+        let unchanged_for = history.note_answer(&reply.answer, asked, answered);
         let is_answer = !matches!(reply.answer, Answer::Failed(_));
-        let has_witness = is_answer && vigil.note_witness(reply.has_witness, asked, answered);
+        let has_witness = is_answer && history.note_witness(reply.has_witness, asked, answered);
         // The heartbeat is read last, so that a kubelet which came back during the lookup is seen.
-        let pulse = match needs_heartbeat(node, &reply.answer, policy) {
-            true => Box::pin(self.pulse(node, vigil)).await,
-            false => Pulse::NotRead,
+        let heartbeat = match needs_heartbeat(node, &reply.answer, policy) {
+            true => Box::pin(self.heartbeat(node, history)).await,
+            false => Heartbeat::NotRead,
         };
-        tracing::debug!(node = node.name, answer = ?reply.answer, ?pulse, "looked up");
-        (Sight { answer: reply.answer, detail, has_witness, steady_for, pulse }, reply.place)
+        tracing::debug!(node = node.name, answer = ?reply.answer, ?heartbeat, "looked up");
+        (Observation { answer: reply.answer, detail, has_witness, unchanged_for, heartbeat }, reply.permit)
     }
 
-    async fn pulse(&self, node: &Node, vigil: &mut Vigil) -> Pulse {
+    async fn heartbeat(&self, node: &Node, history: &mut History) -> Heartbeat {
         let name = &node.name;
-        let _turn = self.lease_turns.acquire().await;
+        let _permit = self.lease_permits.acquire().await;
         let call =
             Call::get(format!("/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases/{name}"));
         let asked = Instant::now();
         let lease = match self.api.read::<Lease>(&call).await {
             Ok(lease) => lease.spec,
             Err(error) if error.is_not_found() => KubeletLease::default(),
-            Err(error) => return vigil.note_unreadable_lease(error.to_string()),
+            Err(error) => return history.note_unreadable_lease(error.to_string()),
         };
-        vigil.note_lease(node, lease, asked, Instant::now())
+        history.note_lease(node, lease, asked, Instant::now())
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::controllers::node::rules::Next;
+use crate::controllers::node::rules::Recheck;
 
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -29,13 +29,13 @@ impl Schedule {
         self.beat_after(Instant::now(), self.periods.refresh)
     }
 
-    pub fn time_of(&self, next: Next) -> Instant {
+    pub fn time_of(&self, next: Recheck) -> Instant {
         let now = Instant::now();
         match next {
-            Next::SecondLook(wait) => self.beat_after(now + wait, Duration::from_secs(1)),
-            Next::Retry => self.beat_after(now, RETRY_PERIOD.min(self.periods.monitor)),
-            Next::Monitor => self.beat_after(now, self.periods.monitor),
-            Next::Minute => self.beat_after(now, MINUTE.max(self.periods.monitor)),
+            Recheck::Confirmation(wait) => self.beat_after(now + wait, Duration::from_secs(1)),
+            Recheck::Retry => self.beat_after(now, RETRY_PERIOD.min(self.periods.monitor)),
+            Recheck::Monitor => self.beat_after(now, self.periods.monitor),
+            Recheck::Minute => self.beat_after(now, MINUTE.max(self.periods.monitor)),
         }
     }
 

@@ -20,7 +20,7 @@ pub struct Edit {
     pub provider_id: Option<String>,
     pub labels: BTreeMap<String, String>,
     /// Our annotations, to be set or removed.
-    pub marks: BTreeMap<&'static str, bool>,
+    pub annotations: BTreeMap<&'static str, bool>,
     /// The whole new list.
     pub taints: Option<Vec<Taint>>,
 }
@@ -69,7 +69,8 @@ impl Edit {
 
     fn patch(&self, mut metadata: Value) -> Value {
         // In a merge patch, null removes.
-        let marks: BTreeMap<_, _> = self.marks.iter().map(|(key, on)| (key, on.then_some("true"))).collect();
+        let marks: BTreeMap<_, _> =
+            self.annotations.iter().map(|(key, on)| (key, on.then_some("true"))).collect();
         if let Some(metadata) = metadata.as_object_mut() {
             metadata.extend([("labels".into(), json!(self.labels)), ("annotations".into(), json!(marks))]);
         }

@@ -3,20 +3,20 @@
 use ccm_provider::{Answer, Scope};
 
 use crate::diagnosis::{
+    assessment::{Access, Assessment, Outcome},
     report::{Report, Severity::*},
-    survey::{Access, Outcome, Survey},
 };
 
 const EDIT_CONFIG: &str = "correct the file; a running controller picks the change up by itself";
 
-pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) -> Option<Survey> {
+pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) -> Option<Assessment> {
     for warning in warnings {
         report
             .finding(Warning, "cloud-config", "The cloud config may not say what was meant", EDIT_CONFIG)
             .about(warning, "");
     }
     match access {
-        Access::Working(survey) => return Some(survey),
+        Access::Working(assessment) => return Some(assessment),
         Access::Unavailable(why) => report.skip("the cloud, and each node's instance", why),
         Access::BadConfig(problems) => {
             let finding =
@@ -48,15 +48,16 @@ pub fn check_scope(report: &mut Report, scope: Option<Scope>) {
     }
 }
 
-pub fn check_sight(report: &mut Report, outcomes: &[Outcome]) {
+pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) {
     let with_id: Vec<_> = outcomes.iter().filter(|outcome| outcome.node.provider_id.is_some()).collect();
-    let found = with_id.iter().filter(|outcome| matches!(outcome.sight.answer, Answer::Found(_))).count();
+    let found =
+        with_id.iter().filter(|outcome| matches!(outcome.observation.answer, Answer::Found(_))).count();
     report.fact(
         "Cloud",
         format!("sees the instances of {found} of the {} nodes that have a providerID", with_id.len()),
     );
-    for Outcome { node, sight, .. } in with_id {
-        let (kind, cause, fix) = match &sight.answer {
+    for Outcome { node, observation, .. } in with_id {
+        let (kind, cause, fix) = match &observation.answer {
             Answer::Absent(_) if found == 0 => (
                 "wrong-account",
                 "These credentials see none of this cluster's instances",
@@ -67,6 +68,6 @@ pub fn check_sight(report: &mut Report, outcomes: &[Outcome]) {
             }
             _ => continue,
         };
-        report.finding(Problem, kind, cause, fix).about(&node.name, &sight.answer);
+        report.finding(Problem, kind, cause, fix).about(&node.name, &observation.answer);
     }
 }

@@ -48,7 +48,8 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
             };
             components_seen += 1;
             let values = flag_values(container, "--cloud-provider");
-            let Some((severity, cause)) = judge(component, &values, image_minor(container).or(cluster_minor))
+            let Some((severity, cause)) =
+                decide(component, &values, image_minor(container).or(cluster_minor))
             else {
                 continue;
             };
@@ -71,7 +72,7 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
     }
 }
 
-fn judge(component: &str, values: &[String], minor: Option<u32>) -> Option<(Severity, &'static str)> {
+fn decide(component: &str, values: &[String], minor: Option<u32>) -> Option<(Severity, &'static str)> {
     let last = values.last()?;
     Some(if component == API_SERVER && minor >= Some(API_SERVER_LOST_THE_FLAG_IN) {
         (Problem, "has no --cloud-provider flag since 1.33, and does not start with it")
@@ -114,7 +115,7 @@ mod tests {
         ] {
             let values: Vec<_> = values.split_whitespace().map(str::to_owned).collect();
             assert_eq!(
-                judge(component, &values, Some(minor)).map(|(severity, _)| severity),
+                decide(component, &values, Some(minor)).map(|(severity, _)| severity),
                 expected,
                 "{component} {values:?}"
             );

@@ -8,9 +8,9 @@ use kube::Client;
 use crate::{
     controllers::node::rules::{Hold, Policy, is_skipped, skipped_warning},
     diagnosis::{
+        assessment::{Assessment, Outcome},
         objects,
         report::{Report, Severity::*},
-        survey::{Outcome, Survey},
     },
     kubernetes::{
         events::{Notice, Reason},
@@ -24,7 +24,7 @@ const JOINING_SECONDS: f64 = 30.0;
 pub fn from_plans(
     report: &mut Report,
     nodes: &[Node],
-    survey: &Survey,
+    assessment: &Assessment,
     outcomes: &[Outcome],
     has_leader: Option<bool>,
 ) {
@@ -41,7 +41,7 @@ pub fn from_plans(
         }
     }
     for node in nodes.iter().filter(|node| node.is_uninitialized() && node.age_seconds() > JOINING_SECONDS) {
-        if let Some(why) = survey.exclusion(node) {
+        if let Some(why) = assessment.exclusion(node) {
             let fix = "run a controller for their cloud, or correct their kubelets' --provider-id and register them again";
             report
                 .finding(Warning, "foreign-nodes", "These uninitialized nodes are not this controller's", fix)

@@ -16,7 +16,7 @@ use super::{
     kubeconfig::{self, Access, ProxyChoice},
     transport,
 };
-use crate::logging::Outage;
+use crate::logging::ThrottledLog;
 
 /// Every API server's certificate has this name. kubeadm's does not have the loopback address.
 const SERVICE_NAME: &str = "kubernetes.default.svc";
@@ -94,7 +94,7 @@ fn routes(options: &ApiOptions, access: &Access) -> Result<Vec<Route>, String> {
 
 /// Puts a replaced token, certificate or CA into use, for as long as the client lives.
 async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, routes: Weak<Routes>) {
-    let mut outage = Outage::default();
+    let mut failure_log = ThrottledLog::default();
     loop {
         sleep(REREAD_PERIOD).await;
         let Some(routes) = routes.upgrade() else { return };
@@ -107,8 +107,8 @@ async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, routes: Weak
                 routes.replace(renewed);
                 in_use = access;
             }
-            Ok(Ok(None)) => outage.end("the kubeconfig is in use again"),
-            Ok(Err(problem)) => outage.report("the changed kubeconfig is not in use", &problem),
+            Ok(Ok(None)) => failure_log.end("the kubeconfig is in use again"),
+            Ok(Err(problem)) => failure_log.report("the changed kubeconfig is not in use", &problem),
             Err(_) => return,
         }
     }

@@ -14,7 +14,7 @@ use super::{
     ElectionOptions, Fence,
     lease::{Attempt, Candidate},
 };
-use crate::{kubernetes::events::Subject, logging::Outage, text::printable};
+use crate::{kubernetes::events::Subject, logging::ThrottledLog, text::printable};
 
 /// How often a standby reads a Lease that it cannot watch.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ impl Elector {
         let leases = Api::<Lease>::namespaced(self.candidate.client.clone(), &namespace);
         let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(30);
         let mut changes = pin!(watcher(leases, config));
-        let (mut outage, mut leader) = (Outage::default(), None);
+        let (mut failure_log, mut leader) = (ThrottledLog::default(), None);
         loop {
             let retry = Instant::now() + retry_period.min(LONGEST_RETRY).mul_f64(1.0 + fastrand::f64() / 5.0);
             let next_attempt = match self.candidate.attempt().await {
@@ -48,7 +48,7 @@ impl Elector {
                     return (fence, Subject { name, uid: lease_uid, namespace: Some(namespace) });
                 }
                 Ok(Attempt::Taken { holder, expiry }) => {
-                    outage.end("the Lease can be read again");
+                    failure_log.end("the Lease can be read again");
                     if leader.replace(holder.clone()).as_ref() != Some(&holder) {
                         tracing::info!(
                             "standing by: {} holds the Lease {namespace}/{name}",
@@ -59,7 +59,7 @@ impl Elector {
                 }
                 Err(error) if error.is_conflict() => retry,
                 Err(error) => {
-                    outage.report("cannot campaign for the Lease, and will keep trying", &error);
+                    failure_log.report("cannot campaign for the Lease, and will keep trying", &error);
                     sleep_until(retry).await;
                     continue;
                 }

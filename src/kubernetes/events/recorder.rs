@@ -24,7 +24,7 @@ use crate::{
         client::{ApiError, Call},
         nodes::Node,
     },
-    logging::Outage,
+    logging::ThrottledLog,
 };
 
 /// For Warnings and for the rest, each. When a queue is full its oldest entry is dropped.
@@ -55,7 +55,7 @@ pub struct Recorder {
     filled: Notify,
     /// By name, for the Events that were repeated.
     counts: Mutex<HashMap<String, u32>>,
-    outage: Mutex<Outage>,
+    failure_log: Mutex<ThrottledLog>,
 }
 
 struct Entry {
@@ -73,7 +73,7 @@ impl Recorder {
             others: Mutex::default(),
             filled: Notify::new(),
             counts: Mutex::default(),
-            outage: Mutex::default(),
+            failure_log: Mutex::default(),
         }
     }
 
@@ -130,9 +130,9 @@ impl Recorder {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
         for _ in 0..TRIES {
             let Err(error) = self.write(writer, entry).await else {
-                return self.outage.lock().end("Events are being written again");
+                return self.failure_log.lock().end("Events are being written again");
             };
-            self.outage.lock().report("cannot write Events", &error);
+            self.failure_log.lock().report("cannot write Events", &error);
             if matches!(error, ApiError::Refused { code: 400 | 422, .. }) {
                 return;
             }

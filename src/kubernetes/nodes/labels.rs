@@ -6,7 +6,7 @@ use serde::{
 };
 
 /// A node's labels, as `key=value` lines in one allocation, since a map would be most of the
-/// store's memory. The API server allows neither separator in a label.
+/// cache's memory. The API server allows neither separator in a label.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels(Box<str>);
 

@@ -1,16 +1,16 @@
-//! Nodes: the fields that we use, the store that holds them, and the writes that change them.
+//! Nodes: the fields that we use, the cache that holds them, and the writes that change them.
 
+mod cache;
 mod labels;
 mod node;
 mod selector;
-mod store;
 mod watch;
 mod wire;
 
+pub use cache::{NodeCache, Slot};
 pub use labels::Labels;
 pub use node::{Node, Ready, keys};
 pub use selector::Selector;
-pub use store::{Slot, Store};
 pub use watch::follow;
 
 /// Where kubelets renew the Leases that are their heartbeats.

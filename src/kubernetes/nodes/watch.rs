@@ -1,4 +1,4 @@
-//! Keeps the store in step with the API server.
+//! Keeps the cache in step with the API server.
 
 use std::{borrow::Cow, collections::HashSet, convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
@@ -12,8 +12,8 @@ use kube::{
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Node, Store};
-use crate::logging::Outage;
+use super::{Node, NodeCache};
+use crate::logging::ThrottledLog;
 
 /// A page is held three times over while it is decoded, at some 10 KiB a node.
 const PAGE_SIZE: u32 = 100;
@@ -21,33 +21,33 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// Also how long a connection that died without a word can hide changes.
 const WATCH_SECONDS: u32 = 30;
 
-pub async fn follow(client: Client, store: Arc<Store>) -> Infallible {
+pub async fn follow(client: Client, cache: Arc<NodeCache>) -> Infallible {
     // kube's own backoff starts over at each attempt to list.
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
-    let mut outage = Outage::default();
+    let mut failure_log = ThrottledLog::default();
     loop {
         let started = Instant::now();
-        let error = list_and_watch(client.clone(), &store, &mut outage).await;
-        store.set_synced(false);
+        let error = list_and_watch(client.clone(), &cache, &mut failure_log).await;
+        cache.set_synced(false);
         if started.elapsed() > PAGE_DEADLINE {
             backoff.reset();
         }
         if let Some(error) = error {
-            outage.report("cannot watch nodes, and will keep trying", &error);
+            failure_log.report("cannot watch nodes, and will keep trying", &error);
         }
         sleep(backoff.next_delay()).await;
     }
 }
 
 /// Returns `None` if the watch merely fell too far behind.
-async fn list_and_watch(client: Client, store: &Store, outage: &mut Outage) -> Option<String> {
+async fn list_and_watch(client: Client, cache: &NodeCache, failure_log: &mut ThrottledLog) -> Option<String> {
     let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
     let mut events = pin!(watcher(Api::<Watched>::all(client), config));
     let mut listed = HashSet::new();
     loop {
         let event = match timeout(PAGE_DEADLINE, events.next()).await {
             Ok(event) => event?,
-            Err(_) if store.is_synced() => {
+            Err(_) if cache.is_synced() => {
                 // Dropping `next` loses nothing: the stream keeps its request.
                 continue;
             }
@@ -57,15 +57,15 @@ async fn list_and_watch(client: Client, store: &Store, outage: &mut Outage) -> O
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitApply(Watched { node, .. })) => {
                 listed.insert(node.name.clone());
-                store.put(node);
+                cache.put(node);
             }
             Ok(Event::InitDone) => {
-                store.retain(&std::mem::take(&mut listed));
-                store.set_synced(true);
-                outage.end("nodes are being watched again");
+                cache.retain(&std::mem::take(&mut listed));
+                cache.set_synced(true);
+                failure_log.end("nodes are being watched again");
             }
-            Ok(Event::Apply(Watched { node, .. })) => store.put_if_newer(node),
-            Ok(Event::Delete(Watched { node, .. })) => store.remove(&node.name),
+            Ok(Event::Apply(Watched { node, .. })) => cache.put_if_newer(node),
+            Ok(Event::Delete(Watched { node, .. })) => cache.remove(&node.name),
             Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
             Err(error) => return Some(describe(&error)),
         }

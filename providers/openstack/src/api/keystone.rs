@@ -13,7 +13,7 @@ use tokio::{sync::Mutex, time::Instant};
 use super::{
     catalog::{self, CatalogEntry},
     read, retry_after,
-    ticket::Ticket,
+    token::ScopedToken,
 };
 use crate::config::{Account, explain};
 
@@ -123,15 +123,16 @@ impl Keystone {
             );
         }
         let Reply { token } = read(response, "Keystone").await.map_err(|failure| failure.to_string())?;
-        let ticket = Ticket::new(secret.ok_or("the reply holds no token")?, &token.catalog, &self.account);
+        let scoped =
+            ScopedToken::new(secret.ok_or("the reply holds no token")?, &token.catalog, &self.account);
 
         // Keystone's clock is compared only with itself.
         let lifetime = token.expires_at.duration_since(token.issued_at.unwrap_or_else(Timestamp::now));
         let lifetime = Duration::try_from(lifetime).unwrap_or_default().min(LONGEST_USE * 24);
-        let longest = if ticket.is_complete() { LONGEST_USE } else { INCOMPLETE_CATALOG_USE };
+        let longest = if scoped.is_complete() { LONGEST_USE } else { INCOMPLETE_CATALOG_USE };
         Ok(Login {
             scope: scope_of(&token, &self.account),
-            session: Session::new_with_client(self.http.clone(), ticket)
+            session: Session::new_with_client(self.http.clone(), scoped)
                 .await
                 .map_err(|error| error.to_string())?,
             renew_at: started + lifetime.mul_f64(0.8).min(longest),

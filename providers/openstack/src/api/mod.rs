@@ -2,7 +2,7 @@
 
 mod catalog;
 mod keystone;
-mod ticket;
+mod token;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use keystone::Keystone;
 use reqwest::{Response, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-pub use ticket::Service;
+pub use token::Service;
 use tokio::time::Instant;
 
 use crate::{

@@ -2,7 +2,9 @@
 
 use ccm_provider::{Answer, Detail, Evidence, Instance};
 
-use super::{Facts, Next, Plan, Policy, Sight, addresses, labels, lifecycle, query::kubelet_reports};
+use super::{
+    Facts, Observation, Plan, Policy, Recheck, addresses, labels, lifecycle, query::kubelet_reports,
+};
 use crate::kubernetes::{
     events::{Notice, Reason},
     nodes::{Node, Ready, keys},
@@ -26,48 +28,49 @@ pub fn skipped_warning(node: &Node) -> Notice {
     )
 }
 
-pub(super) fn judge(plan: &mut Plan, facts: Facts, sight: &Sight, policy: &Policy) {
+pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, policy: &Policy) {
     let node = facts.node;
-    if sight.detail != Detail::Full {
+    if observation.detail != Detail::Full {
         return;
     }
     if node.is_uninitialized() {
-        if let Err(cause) = matched(facts, sight).and_then(|instance| initialize(plan, node, instance)) {
+        if let Err(cause) = matched(facts, observation).and_then(|instance| initialize(plan, node, instance))
+        {
             plan.notify(Reason::InitializationFailed, format!("Cannot initialize this node: {cause}"));
-            let is_dead = node.ready == Ready::Unknown || lifecycle::is_silent(node, sight);
-            plan.look_again(if is_dead { Next::Minute } else { Next::Retry });
+            let is_dead = node.ready == Ready::Unknown || lifecycle::is_silent(node, observation);
+            plan.recheck(if is_dead { Recheck::Minute } else { Recheck::Retry });
         }
-    } else if is_skipped(node) && !facts.was_initialized && !gives_no_labels(node, sight) {
-        match matched(facts, sight) {
+    } else if is_skipped(node) && !facts.was_initialized && !gives_no_labels(node, observation) {
+        match matched(facts, observation) {
             Ok(instance) if policy.adopt => adopt(plan, node, instance),
             Err(cause) if policy.adopt => {
                 plan.skipped = true;
                 plan.notify(Reason::NodeSkipped, format!("Cannot adopt this node: {cause}"));
-                plan.look_again(Next::Minute);
+                plan.recheck(Recheck::Minute);
             }
             _ => {
                 plan.skipped = true;
                 plan.notices.push(skipped_warning(node));
             }
         }
-    } else if let Answer::Found(instance) = &sight.answer {
+    } else if let Answer::Found(instance) = &observation.answer {
         refresh(plan, node, instance);
     }
 }
 
 /// With such a provider, an initialized node has no cloud labels either.
-fn gives_no_labels(node: &Node, sight: &Sight) -> bool {
+fn gives_no_labels(node: &Node, observation: &Observation) -> bool {
     node.provider_id.is_some()
-        && matches!(&sight.answer, Answer::Found(instance) if !labels::offers_any(instance))
+        && matches!(&observation.answer, Answer::Found(instance) if !labels::offers_any(instance))
 }
 
 /// The node's instance, or why there is none and what to do about that.
-fn matched<'a>(facts: Facts, sight: &'a Sight) -> Result<&'a Instance, String> {
-    let next_step = match (&sight.answer, facts.rival) {
-        (Answer::Found(instance), Some(rival)) => {
+fn matched<'a>(facts: Facts, observation: &'a Observation) -> Result<&'a Instance, String> {
+    let next_step = match (&observation.answer, facts.holder) {
+        (Answer::Found(instance), Some(holder)) => {
             return Err(format!(
-                "it matches {} by {}, but node {rival} holds that instance. If that Node is left over, run \
-                 `kubectl delete node {rival}`",
+                "it matches {} by {}, but node {holder} holds that instance. If that Node is left over, run \
+                 `kubectl delete node {holder}`",
                 instance.provider_id, instance.matched_by
             ));
         }
@@ -89,7 +92,7 @@ fn matched<'a>(facts: Facts, sight: &'a Sight) -> Result<&'a Instance, String> {
         }
         _ => "Check the cloud config, the credentials and the way to the cloud's API",
     };
-    Err(format!("{}. {next_step}", sight.answer))
+    Err(format!("{}. {next_step}", observation.answer))
 }
 
 fn is_off_lookalike(node: &Node, instance: &Instance) -> bool {
@@ -108,7 +111,7 @@ fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), S
     bind(plan, node, instance);
     plan.remove_taints(node, |taint| taint.key == keys::UNINITIALIZED_TAINT);
     if node.kubelet_addresses {
-        plan.edit.marks.insert(keys::KUBELET_ADDRESSES, false);
+        plan.edit.annotations.insert(keys::KUBELET_ADDRESSES, false);
     }
     let message =
         format!("Node synced successfully with {}, matched by {}", instance.provider_id, instance.matched_by);
@@ -123,7 +126,7 @@ fn adopt(plan: &mut Plan, node: &Node, instance: &Instance) {
         refresh_addresses(plan, node, instance);
     }
     if !node.kubelet_addresses {
-        plan.edit.marks.insert(keys::KUBELET_ADDRESSES, true);
+        plan.edit.annotations.insert(keys::KUBELET_ADDRESSES, true);
     }
     bind(plan, node, instance);
     plan.notify(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ccm_provider::{Answer, Instance, State};
 use k8s_openapi::api::core::v1::Taint;
 
-use super::{Next, Plan, Policy, Pulse, Sight, sight::SECOND_LOOK_AFTER};
+use super::{Heartbeat, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY};
 use crate::kubernetes::{
     events::Reason,
     nodes::{Node, Ready, keys},
@@ -85,40 +85,46 @@ pub(super) fn recover(plan: &mut Plan, node: &Node) {
     }
 }
 
-pub(super) fn judge(plan: &mut Plan, node: &Node, sight: &Sight, policy: &Policy) {
-    match &sight.answer {
-        Answer::Found(instance) => judge_found(plan, node, instance, sight, policy),
+pub(super) fn decide(plan: &mut Plan, node: &Node, observation: &Observation, policy: &Policy) {
+    match &observation.answer {
+        Answer::Found(instance) => decide_found(plan, node, instance, observation, policy),
         Answer::Terminated | Answer::Absent(_) if node.provider_id.is_none() && !node.is_uninitialized() => {
             plan.because("a node without a providerID is never deleted once it is untainted");
-            plan.look_again(Next::Minute);
+            plan.recheck(Recheck::Minute);
         }
-        Answer::Terminated | Answer::Absent(_) => judge_gone(plan, node, sight, policy),
+        Answer::Terminated | Answer::Absent(_) => decide_gone(plan, node, observation, policy),
         _ if node.ready == Ready::True => {}
         answer => {
             plan.because(format!("nothing is known for sure, so the node is kept: {answer}"));
-            plan.look_again(Next::Monitor);
+            plan.recheck(Recheck::Monitor);
         }
     }
 }
 
-pub(super) fn is_silent(node: &Node, sight: &Sight) -> bool {
-    matches!(kubelet(node, sight), Kubelet::Silent)
+pub(super) fn is_silent(node: &Node, observation: &Observation) -> bool {
+    matches!(kubelet(node, observation), Kubelet::Silent)
 }
 
-fn judge_found(plan: &mut Plan, node: &Node, instance: &Instance, sight: &Sight, policy: &Policy) {
+fn decide_found(
+    plan: &mut Plan,
+    node: &Node,
+    instance: &Instance,
+    observation: &Observation,
+    policy: &Policy,
+) {
     if node.alive_while_absent {
-        plan.edit.marks.insert(keys::ALIVE_WHILE_ABSENT, false);
+        plan.edit.annotations.insert(keys::ALIVE_WHILE_ABSENT, false);
     }
     if node.ready == Ready::True {
         return plan.because("the node is Ready and its instance exists");
     }
-    plan.because(format!("the node is not Ready and is kept, since {}", sight.answer));
-    plan.look_again(Next::Monitor);
+    plan.because(format!("the node is not Ready and is kept, since {}", observation.answer));
+    plan.recheck(Recheck::Monitor);
     match instance.state {
         State::Stopped | State::Suspended
             if plan.add_taint(node, keys::SHUTDOWN_TAINT, None, "NoSchedule") =>
         {
-            plan.notify(Reason::NodeShutdown, format!("Tainted as shut down, since {}", sight.answer));
+            plan.notify(Reason::NodeShutdown, format!("Tainted as shut down, since {}", observation.answer));
         }
         // Not left until the node is Ready: this taint evicts the pods that would make it so.
         State::Running if plan.remove_taints(node, is_our_out_of_service) => {
@@ -130,7 +136,7 @@ fn judge_found(plan: &mut Plan, node: &Node, instance: &Instance, sight: &Sight,
         _ => {}
     }
     if may_go_out_of_service(node, instance, policy) {
-        match kubelet(node, sight) {
+        match kubelet(node, observation) {
             Kubelet::Silent => {
                 plan.add_taint(
                     node,
@@ -143,7 +149,7 @@ fn judge_found(plan: &mut Plan, node: &Node, instance: &Instance, sight: &Sight,
                     "Powered off and silent, so its volumes may be detached",
                 );
             }
-            Kubelet::Undecided(wait) => plan.look_again(Next::SecondLook(wait)),
+            Kubelet::Undecided(wait) => plan.recheck(Recheck::Confirmation(wait)),
             Kubelet::Alive | Kubelet::Unreadable => {}
         }
     }
@@ -161,37 +167,41 @@ fn is_our_out_of_service(taint: &Taint) -> bool {
     taint.key == keys::OUT_OF_SERVICE_TAINT && taint.value.as_deref() == Some(keys::OUT_OF_SERVICE_VALUE)
 }
 
-fn judge_gone(plan: &mut Plan, node: &Node, sight: &Sight, policy: &Policy) {
+fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: &Policy) {
     if node.deleting {
         return plan.because("the Node is deleted already, and waits for a finalizer");
     }
-    let is_absent_by_id = node.provider_id.is_some() && sight.answer != Answer::Terminated;
-    let outlived =
-        matches!(sight.pulse, Pulse::Read { outlived_by, .. } if outlived_by >= ALIVE_ELSEWHERE_AFTER);
+    let is_absent_by_id = node.provider_id.is_some() && observation.answer != Answer::Terminated;
+    let outlived = matches!(observation.heartbeat, Heartbeat::Read { outlived_instance_by, .. } if outlived_instance_by >= ALIVE_ELSEWHERE_AFTER);
     if is_absent_by_id && outlived && !node.alive_while_absent {
-        plan.edit.marks.insert(keys::ALIVE_WHILE_ABSENT, true);
+        plan.edit.annotations.insert(keys::ALIVE_WHILE_ABSENT, true);
     }
 
     let lives_elsewhere = is_absent_by_id && (outlived || node.alive_while_absent);
-    match verdict(node, sight, policy, lives_elsewhere) {
+    match verdict(node, observation, policy, lives_elsewhere) {
         Verdict::Delete => {
             plan.delete = true;
-            let message =
-                format!("Deleting node {} because its kubelet is silent and {}", node.name, sight.answer);
+            let message = format!(
+                "Deleting node {} because its kubelet is silent and {}",
+                node.name, observation.answer
+            );
             plan.notify(Reason::DeletingNode, message);
         }
         Verdict::Wait(wait) => {
-            plan.because(format!("{}; a second look will show whether the kubelet is silent", sight.answer));
-            plan.look_again(Next::SecondLook(wait));
+            plan.because(format!(
+                "{}; a second look will show whether the kubelet is silent",
+                observation.answer
+            ));
+            plan.recheck(Recheck::Confirmation(wait));
         }
         Verdict::Hold(hold) => {
-            let is_settled = sight.steady_for >= SETTLED_AFTER || lives_elsewhere;
+            let is_settled = observation.unchanged_for >= SETTLED_AFTER || lives_elsewhere;
             let may_end_soon = match hold {
-                Hold::Delay => delay(node, policy) < sight.steady_for + SETTLED_AFTER,
+                Hold::Delay => delay(node, policy) < observation.unchanged_for + SETTLED_AFTER,
                 Hold::KubeletAlive => node.ready != Ready::True,
                 _ => false,
             };
-            plan.look_again(if is_settled && !may_end_soon { Next::Minute } else { Next::Monitor });
+            plan.recheck(if is_settled && !may_end_soon { Recheck::Minute } else { Recheck::Monitor });
             // For a node that is joining, the warning about its initialization says it all.
             if hold != Hold::KubeletAlive || !node.is_uninitialized() {
                 plan.hold = Some(hold);
@@ -199,16 +209,20 @@ fn judge_gone(plan: &mut Plan, node: &Node, sight: &Sight, policy: &Policy) {
                     if hold == Hold::KubeletAlive { Reason::InstanceGone } else { Reason::DeletionHeld };
                 plan.notify(
                     reason,
-                    format!("Keeping this Node although {}: {}", sight.answer, advice(hold, node, sight)),
+                    format!(
+                        "Keeping this Node although {}: {}",
+                        observation.answer,
+                        advice(hold, node, observation)
+                    ),
                 );
             }
         }
     }
 }
 
-fn verdict(node: &Node, sight: &Sight, policy: &Policy, lives_elsewhere: bool) -> Verdict {
-    let is_proven = node.provider_id.is_some() && sight.answer == Answer::Terminated;
-    match kubelet(node, sight) {
+fn verdict(node: &Node, observation: &Observation, policy: &Policy, lives_elsewhere: bool) -> Verdict {
+    let is_proven = node.provider_id.is_some() && observation.answer == Answer::Terminated;
+    match kubelet(node, observation) {
         Kubelet::Alive => return Verdict::Hold(Hold::KubeletAlive),
         Kubelet::Silent => {}
         _ if is_proven && node.ready == Ready::Unknown => {}
@@ -219,8 +233,8 @@ fn verdict(node: &Node, sight: &Sight, policy: &Policy, lives_elsewhere: bool) -
         (node.keep, Hold::Exempt),
         (lives_elsewhere, Hold::AliveWhileAbsent),
         (node.provider_id.is_none() && policy.unmatched_grace.is_none(), Hold::Unmatched),
-        (!is_proven && !sight.has_witness, Hold::NoWitness),
-        (sight.steady_for < delay(node, policy), Hold::Delay),
+        (!is_proven && !observation.has_witness, Hold::NoWitness),
+        (observation.unchanged_for < delay(node, policy), Hold::Delay),
     ];
     holds
         .into_iter()
@@ -234,30 +248,30 @@ fn delay(node: &Node, policy: &Policy) -> Duration {
         .max(policy.unmatched_grace.filter(|_| node.provider_id.is_none()).unwrap_or_default())
 }
 
-fn kubelet(node: &Node, sight: &Sight) -> Kubelet {
+fn kubelet(node: &Node, observation: &Observation) -> Kubelet {
     if node.ready == Ready::True {
         return Kubelet::Alive;
     }
-    match &sight.pulse {
-        Pulse::NotRead => Kubelet::Undecided(SECOND_LOOK_AFTER),
-        Pulse::Unreadable(_) => Kubelet::Unreadable,
+    match &observation.heartbeat {
+        Heartbeat::NotRead => Kubelet::Undecided(CONFIRMATION_DELAY),
+        Heartbeat::Unreadable(_) => Kubelet::Unreadable,
         // The cloud's answers must span the same wait as the Lease's silence.
-        &Pulse::Read { still_for, renewed_lately, duration, .. } => {
+        &Heartbeat::Read { unrenewed_for, renewed_lately, duration, .. } => {
             // A node that is `Unknown` has missed its heartbeats already, so one more renewal period settles it.
             let needed = if node.ready == Ready::Unknown { duration * 3 / 10 } else { duration };
-            match needed.saturating_sub(still_for.min(sight.steady_for)) {
+            match needed.saturating_sub(unrenewed_for.min(observation.unchanged_for)) {
                 Duration::ZERO => Kubelet::Silent,
                 _ if renewed_lately => Kubelet::Alive,
                 // A longer wait would be too coarse to show a heartbeat.
-                wait => Kubelet::Undecided(wait.min(SECOND_LOOK_AFTER)),
+                wait => Kubelet::Undecided(wait.min(CONFIRMATION_DELAY)),
             }
         }
     }
 }
 
-fn advice(hold: Hold, node: &Node, sight: &Sight) -> String {
+fn advice(hold: Hold, node: &Node, observation: &Observation) -> String {
     let by_hand = format!("kubectl delete node {}", node.name);
-    match (hold, &sight.pulse) {
+    match (hold, &observation.heartbeat) {
         (Hold::KubeletAlive, _) => format!(
             "its kubelet was alive a moment ago. If that lasts, check the account and region; if a new machine \
              took the name, run `{by_hand}` and restart its kubelet"
@@ -270,7 +284,7 @@ fn advice(hold: Hold, node: &Node, sight: &Sight) -> String {
             "the credentials see no other instance of this cluster either. Check their account, project and \
              region. If the machine is gone, run `{by_hand}`"
         ),
-        (Hold::LeaseUnreadable, Pulse::Unreadable(cause)) => format!("its Lease cannot be read: {cause}"),
+        (Hold::LeaseUnreadable, Heartbeat::Unreadable(cause)) => format!("its Lease cannot be read: {cause}"),
         (Hold::LeaseUnreadable, _) => "its Lease cannot be read".into(),
         (Hold::Unmatched, _) => format!(
             "it never had a providerID, so it may be another cloud's. If the machine is gone, run `{by_hand}`, or \

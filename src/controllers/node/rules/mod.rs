@@ -5,9 +5,9 @@ mod addresses;
 mod initialization;
 mod labels;
 mod lifecycle;
+mod observation;
 mod plan;
 mod query;
-mod sight;
 #[cfg(test)]
 mod tests;
 
@@ -17,9 +17,9 @@ use ccm_provider::{Answer, Provider};
 pub use initialization::{is_skipped, skipped_warning};
 pub use labels::cloud_labels;
 pub use lifecycle::{Hold, needs_heartbeat};
-pub use plan::{Next, Plan};
+pub use observation::{Heartbeat, History, KubeletLease, Observation};
+pub use plan::{Plan, Recheck};
 pub use query::{is_stale, query};
-pub use sight::{KubeletLease, Pulse, Sight, Vigil};
 
 use crate::kubernetes::nodes::{Node, Ready, Selector};
 
@@ -39,9 +39,9 @@ pub struct Policy {
 pub struct Facts<'a> {
     pub node: &'a Node,
     /// `None` when the cloud was not asked.
-    pub sight: Option<&'a Sight>,
+    pub observation: Option<&'a Observation>,
     /// Another node that holds the instance which this one matched.
-    pub rival: Option<&'a str>,
+    pub holder: Option<&'a str>,
     /// Whether this Node was seen with its cloud labels before.
     pub was_initialized: bool,
 }
@@ -60,22 +60,22 @@ pub fn exclusion(node: &Node, policy: &Policy, provider: &dyn Provider) -> Optio
 /// What to do about a node of ours, and why.
 pub fn decide(facts: Facts, policy: &Policy) -> Plan {
     let mut plan = Plan::default();
-    if facts.sight.is_some_and(|sight| sight.answer == Answer::NotOurs) {
+    if facts.observation.is_some_and(|observation| observation.answer == Answer::NotOurs) {
         plan.because("the provider does not manage this kind of node");
         return plan;
     }
     if policy.lifecycle && facts.node.ready == Ready::True {
         lifecycle::recover(&mut plan, facts.node);
     }
-    if let Some(sight) = facts.sight {
-        if policy.lifecycle && facts.rival.is_none() {
-            lifecycle::judge(&mut plan, facts.node, sight, policy);
+    if let Some(observation) = facts.observation {
+        if policy.lifecycle && facts.holder.is_none() {
+            lifecycle::decide(&mut plan, facts.node, observation, policy);
         }
         if policy.initialize && !plan.delete {
-            initialization::judge(&mut plan, facts, sight, policy);
+            initialization::decide(&mut plan, facts, observation, policy);
         }
-        if matches!(sight.answer, Answer::Failed(_)) {
-            plan.look_again(Next::Minute);
+        if matches!(observation.answer, Answer::Failed(_)) {
+            plan.recheck(Recheck::Minute);
         }
     }
     plan

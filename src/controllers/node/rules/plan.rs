@@ -26,13 +26,13 @@ pub struct Plan {
     pub hold: Option<Hold>,
     pub skipped: bool,
     /// When to ask the cloud again, besides the periodic refresh. The earliest counts.
-    pub next: Vec<Next>,
+    pub next: Vec<Recheck>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Next {
+pub enum Recheck {
     /// The decision is open until a second look, this long from now.
-    SecondLook(Duration),
+    Confirmation(Duration),
     /// Within seconds, whatever `--node-monitor-period` says.
     Retry,
     Monitor,
@@ -59,14 +59,16 @@ impl Plan {
         if self.delete {
             return vec!["delete the Node".into()];
         }
-        let Edit { provider_id, labels, marks, taints } = &self.edit;
+        let Edit { provider_id, labels, annotations, taints } = &self.edit;
         let mut changes = Vec::new();
         changes
             .extend(self.addresses.iter().map(|addresses| format!("set addresses to {}", list(addresses))));
         changes.extend(provider_id.iter().map(|id| format!("set providerID to {id}")));
         changes.extend(labels.iter().map(|(key, value)| format!("set label {key}={value}")));
         changes.extend(
-            marks.iter().map(|(key, on)| format!("{} annotation {key}", if *on { "add" } else { "remove" })),
+            annotations
+                .iter()
+                .map(|(key, on)| format!("{} annotation {key}", if *on { "add" } else { "remove" })),
         );
         let taints = taints.as_ref().unwrap_or(&node.taints);
         for (verb, these, not_those) in [("add", taints, &node.taints), ("remove", &node.taints, taints)] {
@@ -84,7 +86,7 @@ impl Plan {
         self.notices.push(Notice::new(reason, message));
     }
 
-    pub(super) fn look_again(&mut self, next: Next) {
+    pub(super) fn recheck(&mut self, next: Recheck) {
         self.next.push(next);
     }
 

@@ -77,24 +77,24 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn any_sight()(
+    fn any_observation()(
         answer in prop_oneof![
             3 => any_instance().prop_map(Answer::from),
             3 => select(vec![Answer::Terminated, Answer::Absent("ID".into())]),
             1 => select(vec![Answer::NotOurs, Answer::Ambiguous("two".into()), Answer::Failed("403".into())]),
         ],
         has_witness: bool,
-        steady_for in seconds(),
-        pulse in prop_oneof![
-            1 => select(vec![Pulse::NotRead, Pulse::Unreadable("403".into())]),
+        unchanged_for in seconds(),
+        heartbeat in prop_oneof![
+            1 => select(vec![Heartbeat::NotRead, Heartbeat::Unreadable("403".into())]),
             4 => (seconds(), any::<bool>(), seconds(), select(&[40, 240][..])).prop_map(
-                |(still_for, renewed_lately, outlived_by, duration)| {
-                    Pulse::Read { duration: Duration::from_secs(duration), still_for, renewed_lately, outlived_by }
+                |(unrenewed_for, renewed_lately, outlived_instance_by, duration)| {
+                    Heartbeat::Read { duration: Duration::from_secs(duration), unrenewed_for, renewed_lately, outlived_instance_by }
                 }
             ),
         ],
-    ) -> Sight {
-        Sight { answer, detail: Detail::Full, has_witness, steady_for, pulse }
+    ) -> Observation {
+        Observation { answer, detail: Detail::Full, has_witness, unchanged_for, heartbeat }
     }
 }
 
@@ -112,8 +112,8 @@ prop_compose! {
     }
 }
 
-fn plan(node: &Node, sight: &Sight, policy: &Policy) -> Plan {
-    decide(Facts { node, sight: Some(sight), rival: None, was_initialized: false }, policy)
+fn plan(node: &Node, observation: &Observation, policy: &Policy) -> Plan {
+    decide(Facts { node, observation: Some(observation), holder: None, was_initialized: false }, policy)
 }
 
 /// The node after one write, as the API server would have it.
@@ -127,9 +127,9 @@ fn written(mut node: Node, write: Write) -> Node {
             node.provider_id = edit.provider_id.clone().or(node.provider_id);
             node.taints = edit.taints.clone().unwrap_or(node.taints);
             node.alive_while_absent =
-                *edit.marks.get(keys::ALIVE_WHILE_ABSENT).unwrap_or(&node.alive_while_absent);
+                *edit.annotations.get(keys::ALIVE_WHILE_ABSENT).unwrap_or(&node.alive_while_absent);
             node.kubelet_addresses =
-                *edit.marks.get(keys::KUBELET_ADDRESSES).unwrap_or(&node.kubelet_addresses);
+                *edit.annotations.get(keys::KUBELET_ADDRESSES).unwrap_or(&node.kubelet_addresses);
         }
     }
     node
@@ -140,28 +140,35 @@ fn has_internal_ip(node: &Node) -> bool {
 }
 
 /// The table in docs/safety.md, row by row, written apart from the code that it checks.
-fn table_deletes(node: &Node, sight: &Sight, policy: &Policy) -> bool {
-    let (silent, beating, seen_alive) = match sight.pulse {
-        Pulse::Read { duration, still_for, renewed_lately, outlived_by } => {
+fn table_deletes(node: &Node, observation: &Observation, policy: &Policy) -> bool {
+    let (silent, beating, seen_alive) = match observation.heartbeat {
+        Heartbeat::Read { duration, unrenewed_for, renewed_lately, outlived_instance_by } => {
             let span = Duration::from_secs(match (node.ready, duration.as_secs()) {
                 (Ready::Unknown, 40) => 12,
                 (Ready::Unknown, _) => 72,
                 (_, whole) => whole,
             });
-            (still_for >= span && sight.steady_for >= span, renewed_lately, outlived_by.as_secs() >= 60)
+            (
+                unrenewed_for >= span && observation.unchanged_for >= span,
+                renewed_lately,
+                outlived_instance_by.as_secs() >= 60,
+            )
         }
         _ => (false, false, false),
     };
-    let by_row = match (&sight.answer, node.provider_id.is_some()) {
+    let by_row = match (&observation.answer, node.provider_id.is_some()) {
         (Answer::Terminated, true) => silent || (node.ready == Ready::Unknown && !beating),
-        (Answer::Absent(_), true) => silent && sight.has_witness && !seen_alive && !node.alive_while_absent,
+        (Answer::Absent(_), true) => {
+            silent && observation.has_witness && !seen_alive && !node.alive_while_absent
+        }
         (Answer::Terminated | Answer::Absent(_), false) => {
-            let grace_is_over = policy.unmatched_grace.is_some_and(|grace| sight.steady_for >= grace);
-            silent && sight.has_witness && node.is_uninitialized() && grace_is_over
+            let grace_is_over =
+                policy.unmatched_grace.is_some_and(|grace| observation.unchanged_for >= grace);
+            silent && observation.has_witness && node.is_uninitialized() && grace_is_over
         }
         _ => false,
     };
-    by_row && node.ready != Ready::True && !node.keep && sight.steady_for >= policy.deletion_delay
+    by_row && node.ready != Ready::True && !node.keep && observation.unchanged_for >= policy.deletion_delay
 }
 
 proptest! {
@@ -170,44 +177,44 @@ proptest! {
     })]
 
     #[test]
-    fn a_node_is_deleted_exactly_when_the_table_says(node in any_node(), sight in any_sight(), policy in any_policy()) {
-        prop_assert_eq!(plan(&node, &sight, &policy).delete, table_deletes(&node, &sight, &policy));
+    fn a_node_is_deleted_exactly_when_the_table_says(node in any_node(), observation in any_observation(), policy in any_policy()) {
+        prop_assert_eq!(plan(&node, &observation, &policy).delete, table_deletes(&node, &observation, &policy));
     }
 
     #[test]
-    fn every_plan_settles_and_breaks_no_promise(first in any_node(), sight in any_sight(), policy in any_policy()) {
+    fn every_plan_settles_and_breaks_no_promise(first in any_node(), observation in any_observation(), policy in any_policy()) {
         let mut node = first.clone();
         // Addresses, then the rest, then the taint that only a node with a providerID can get.
         for _ in 0..3 {
-            let plan = plan(&node, &sight, &policy);
+            let plan = plan(&node, &observation, &policy);
             let Some(write) = plan.next_write() else { break };
             node = written(node, write);
             prop_assert!(node.deleting || first.provider_id.is_some() || node.provider_id.is_none() || {
-                matches!(&sight.answer, Answer::Found(i) if !i.state.is_off() || first.ready == Ready::Unknown)
+                matches!(&observation.answer, Answer::Found(i) if !i.state.is_off() || first.ready == Ready::Unknown)
             }, "a kubelet that reports was tied to a machine that is off");
             prop_assert!(first.is_uninitialized() || !has_internal_ip(&first) || has_internal_ip(&node));
-            prop_assert!(!is_stale(&sight.answer, &first, &node), "our own write made the answer stale");
+            prop_assert!(!is_stale(&observation.answer, &first, &node), "our own write made the answer stale");
             prop_assert_eq!(node.has_taint("foreign"), first.has_taint("foreign"));
             prop_assert!(first.provider_id.is_none() || node.provider_id == first.provider_id);
             prop_assert!(node.labels.iter().all(|(_, value)| ccm_provider::labels::is_valid_value(value)));
             if first.is_uninitialized() && !node.is_uninitialized() {
-                let Answer::Found(instance) = &sight.answer else { panic!("untainted without an instance") };
+                let Answer::Found(instance) = &observation.answer else { panic!("untainted without an instance") };
                 prop_assert!(node.provider_id.as_ref().is_some_and(|id| !id.is_empty()));
                 prop_assert_eq!(addresses::update(&node, instance), Ok(None));
                 prop_assert!(instance.zone.as_deref() != Some("new") || node.labels.get("topology.kubernetes.io/zone") == Some("new"));
             }
         }
-        let again = plan(&node, &sight, &policy);
+        let again = plan(&node, &observation, &policy);
         prop_assert_eq!(again.next_write(), None);
     }
 
     #[test]
-    fn the_order_of_the_clouds_labels_changes_nothing(node in any_node(), mut sight in any_sight(), policy in any_policy()) {
-        let before = plan(&node, &sight, &policy);
-        if let Answer::Found(instance) = &mut sight.answer {
+    fn the_order_of_the_clouds_labels_changes_nothing(node in any_node(), mut observation in any_observation(), policy in any_policy()) {
+        let before = plan(&node, &observation, &policy);
+        if let Answer::Found(instance) = &mut observation.answer {
             instance.labels.reverse();
         }
-        prop_assert_eq!(plan(&node, &sight, &policy), before);
+        prop_assert_eq!(plan(&node, &observation, &policy), before);
     }
 
     #[test]

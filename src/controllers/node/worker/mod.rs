@@ -1,13 +1,13 @@
 //! The life of one node: look, decide, write, wait.
 
-mod acting;
-mod basis;
+mod apply;
+mod lookup_inputs;
 mod warnings;
 
 use std::sync::Arc;
 
-use basis::Basis;
 use ccm_provider::{Answer, Detail, Provider};
+use lookup_inputs::LookupInputs;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -18,7 +18,7 @@ use super::{Term, claims::Claim};
 use crate::{
     controllers::node::{
         Lane,
-        rules::{self, Next, Vigil, is_skipped},
+        rules::{self, History, Recheck, is_skipped},
     },
     kubernetes::nodes::{Node, Ready, Slot, keys},
     metrics::Counted,
@@ -29,35 +29,35 @@ struct Worker {
     slot: Arc<Slot>,
     provider: watch::Receiver<Arc<dyn Provider>>,
     /// The node as the last look left it.
-    handled: Option<Basis>,
-    look_at: Instant,
+    handled: Option<LookupInputs>,
+    lookup_at: Instant,
     refresh_at: Instant,
-    vigil: Vigil,
+    history: History,
     was_initialized: bool,
     claim: Option<Claim>,
     warnings: Warnings,
     held: Option<Counted>,
     skipped: Option<Counted>,
     /// What `--dry-run` last printed.
-    rehearsed: Vec<String>,
+    last_dry_run: Vec<String>,
 }
 
 /// Runs until the Node is deleted.
-pub async fn tend(term: Arc<Term>, slot: Arc<Slot>) {
+pub async fn run(term: Arc<Term>, slot: Arc<Slot>) {
     let mut worker = Worker {
         provider: term.provider.subscribe(),
         term,
         slot,
         handled: None,
-        look_at: Instant::now(),
+        lookup_at: Instant::now(),
         refresh_at: Instant::now(),
-        vigil: Vigil::default(),
+        history: History::default(),
         was_initialized: false,
         claim: None,
         warnings: Warnings::default(),
         held: None,
         skipped: None,
-        rehearsed: Vec::new(),
+        last_dry_run: Vec::new(),
     };
     let mut was_excluded = false;
     while let Some(node) = worker.slot.node() {
@@ -70,7 +70,7 @@ pub async fn tend(term: Arc<Term>, slot: Arc<Slot>) {
                     "leaving this uninitialized node to another controller: {why}"
                 );
             }
-            (worker.handled, worker.held, worker.skipped, worker.vigil) = Default::default();
+            (worker.handled, worker.held, worker.skipped, worker.history) = Default::default();
             worker.slot.changed().await;
         } else {
             // Boxed, because most workers are idle and should be small.
@@ -78,7 +78,7 @@ pub async fn tend(term: Arc<Term>, slot: Arc<Slot>) {
             tokio::select! {
                 biased;
                 () = worker.slot.changed() => {}
-                () = sleep_until(worker.look_at) => {}
+                () = sleep_until(worker.lookup_at) => {}
             }
         }
         was_excluded = exclusion.is_some();
@@ -95,33 +95,33 @@ impl Worker {
         let _progress = term.context.watchdog.begin();
         if self.provider.has_changed().unwrap_or(false) {
             self.provider.mark_unchanged();
-            (self.look_at, self.refresh_at) = (Instant::now(), Instant::now());
+            (self.lookup_at, self.refresh_at) = (Instant::now(), Instant::now());
         }
-        let has_news = self.handled.as_ref().is_none_or(|handled| self.has_news(handled, &node));
-        if has_news
+        let needs_lookup = self.handled.as_ref().is_none_or(|handled| self.needs_lookup(handled, &node));
+        if needs_lookup
             && (is_recovering(&node)
                 || self.handled.as_ref().is_some_and(|old| old.provided_ip != node.provided_ip))
         {
             // A machine that was stopped may be back with another address or size.
             self.refresh_at = Instant::now();
         }
-        let is_due = has_news || self.look_at <= Instant::now();
-        if node.ready == Ready::True && !Box::pin(self.carry_out(&node, None)).await {
-            self.look_at = self.look_at.min(term.schedule.time_of(Next::Retry));
+        let is_due = needs_lookup || self.lookup_at <= Instant::now();
+        if node.ready == Ready::True && !Box::pin(self.apply(&node, None)).await {
+            self.lookup_at = self.lookup_at.min(term.schedule.time_of(Recheck::Retry));
         }
         if is_due {
-            self.look(node).await;
+            self.observe(node).await;
         }
     }
 
     /// Whether a change to the Node calls for a new answer from the cloud.
-    fn has_news(&self, old: &Basis, new: &Node) -> bool {
+    fn needs_lookup(&self, old: &LookupInputs, new: &Node) -> bool {
         let came_up =
-            new.ready == Ready::True && !self.vigil.is_kept() && !new.has_taint(keys::SHUTDOWN_TAINT);
+            new.ready == Ready::True && !self.history.is_kept() && !new.has_taint(keys::SHUTDOWN_TAINT);
         (old.ready != new.ready && !came_up) || !old.holds_for(new)
     }
 
-    async fn look(&mut self, node: Arc<Node>) {
+    async fn observe(&mut self, node: Arc<Node>) {
         let (term, slot) = (self.term.clone(), self.slot.clone());
         let policy = &term.context.policy;
         let is_waiting = node.is_uninitialized() || (policy.adopt && is_skipped(&node));
@@ -140,32 +140,32 @@ impl Worker {
                 slot.changed().await;
             }
         };
-        let sight = tokio::select! {
+        let observation = tokio::select! {
             biased;
-            sight = term.observer.look(&node, lane, detail, &mut self.vigil, policy) => Some(sight),
+            observation = term.observer.observe(&node, lane, detail, &mut self.history, policy) => Some(observation),
             () = recovery => None,
         };
         // Changes during the lookup woke `recovery`, and must still be seen by the main loop.
         slot.wake();
-        let Some((sight, _place)) = sight else { return };
-        self.handled = Some(Basis::of(&node));
+        let Some((observation, _permit)) = observation else { return };
+        self.handled = Some(LookupInputs::of(&node));
 
-        let is_answer = !matches!(sight.answer, Answer::Failed(_));
+        let is_answer = !matches!(observation.answer, Answer::Failed(_));
         if is_answer {
-            slot.set_found(matches!(sight.answer, Answer::Found(_)));
+            slot.set_found(matches!(observation.answer, Answer::Found(_)));
         }
-        self.look_at = term.schedule.next_refresh();
-        let is_done = Box::pin(self.carry_out(&node, Some(&sight))).await;
+        self.lookup_at = term.schedule.next_refresh();
+        let is_done = Box::pin(self.apply(&node, Some(&observation))).await;
         if !is_done {
-            self.look_at = self.look_at.min(term.schedule.time_of(Next::Retry));
+            self.lookup_at = self.lookup_at.min(term.schedule.time_of(Recheck::Retry));
             return;
         }
         if is_refresh {
             // A refresh needs more of the cloud than the state does, and must not stand in its way.
-            let retry = (!is_answer).then(|| term.schedule.time_of(Next::Minute));
+            let retry = (!is_answer).then(|| term.schedule.time_of(Recheck::Minute));
             self.refresh_at = retry.into_iter().fold(term.schedule.next_refresh(), Instant::min);
         }
-        self.look_at = self.look_at.min(self.refresh_at);
+        self.lookup_at = self.lookup_at.min(self.refresh_at);
     }
 }
 

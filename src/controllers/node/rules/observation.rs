@@ -13,33 +13,33 @@ use crate::kubernetes::nodes::{Node, Ready};
 const USUAL_LEASE_DURATION: Duration = Duration::from_secs(40);
 
 /// A little more than the usual time between two renewals.
-pub const SECOND_LOOK_AFTER: Duration = Duration::from_secs(12);
+pub const CONFIRMATION_DELAY: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sight {
+pub struct Observation {
     pub answer: Answer,
     pub detail: Detail,
-    /// Whether witnesses have vouched for every answer in the last [`SECOND_LOOK_AFTER`] or more.
+    /// Whether witnesses have vouched for every answer in the last [`CONFIRMATION_DELAY`] or more.
     pub has_witness: bool,
     /// From the first answer that the instance is gone, or off, to this question.
-    pub steady_for: Duration,
-    pub pulse: Pulse,
+    pub unchanged_for: Duration,
+    pub heartbeat: Heartbeat,
 }
 
 /// What the kubelet's Lease shows.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Pulse {
+pub enum Heartbeat {
     NotRead,
     Unreadable(String),
     Read {
         /// The Lease's own duration.
         duration: Duration,
         /// Between the first and the latest read that showed today's `renewTime`.
-        still_for: Duration,
+        unrenewed_for: Duration,
         /// It was renewed within the last lease duration.
         renewed_lately: bool,
         /// It was renewed at least this long after the instance was first called gone.
-        outlived_by: Duration,
+        outlived_instance_by: Duration,
     },
 }
 
@@ -61,14 +61,14 @@ impl KubeletLease {
 
 /// The memory between looks at a node whose instance is gone or off.
 #[derive(Debug, Default)]
-pub struct Vigil {
-    since: Option<(Trouble, Instant)>,
+pub struct History {
+    since: Option<(InstanceCondition, Instant)>,
     lease: Option<LeaseReads>,
     witnessed_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Trouble {
+enum InstanceCondition {
     Gone,
     Off,
 }
@@ -81,41 +81,41 @@ struct LeaseReads {
     renewed_after: Option<Instant>,
 }
 
-impl Vigil {
+impl History {
     pub fn is_kept(&self) -> bool {
         self.since.is_some()
     }
 
     pub fn suspects_gone(&self) -> bool {
-        matches!(self.since, Some((Trouble::Gone, _)))
+        matches!(self.since, Some((InstanceCondition::Gone, _)))
     }
 
-    /// Notes the cloud's answer, and returns [`Sight::steady_for`].
+    /// Notes the cloud's answer, and returns [`Observation::unchanged_for`].
     pub fn note_answer(&mut self, answer: &Answer, asked: Instant, answered: Instant) -> Duration {
-        let trouble = match answer {
+        let condition = match answer {
             // A failure neither agrees nor disagrees.
             Answer::Failed(_) => return Duration::ZERO,
-            Answer::Terminated | Answer::Absent(_) => Some(Trouble::Gone),
-            Answer::Found(instance) if instance.state == State::Stopped => Some(Trouble::Off),
+            Answer::Terminated | Answer::Absent(_) => Some(InstanceCondition::Gone),
+            Answer::Found(instance) if instance.state == State::Stopped => Some(InstanceCondition::Off),
             _ => None,
         };
-        if self.since.map(|(known, _)| known) != trouble {
-            *self = Self { since: trouble.map(|trouble| (trouble, answered)), ..Self::default() };
+        if self.since.map(|(known, _)| known) != condition {
+            *self = Self { since: condition.map(|condition| (condition, answered)), ..Self::default() };
         }
         self.since.map_or(Duration::ZERO, |(_, since)| asked.saturating_duration_since(since))
     }
 
-    /// Notes whether an answer had a witness, and returns [`Sight::has_witness`]. Answers without
+    /// Notes whether an answer had a witness, and returns [`Observation::has_witness`]. Answers without
     /// one may have come from the wrong account, and must not be the first of the two that agree.
     pub fn note_witness(&mut self, has_witness: bool, asked: Instant, answered: Instant) -> bool {
         self.witnessed_since = has_witness.then(|| self.witnessed_since.unwrap_or(answered));
-        self.witnessed_since.is_some_and(|since| asked >= since + SECOND_LOOK_AFTER)
+        self.witnessed_since.is_some_and(|since| asked >= since + CONFIRMATION_DELAY)
     }
 
     /// Silence starts to count anew: an API server that we could not reach, the kubelet could not either.
-    pub fn note_unreadable_lease(&mut self, cause: String) -> Pulse {
+    pub fn note_unreadable_lease(&mut self, cause: String) -> Heartbeat {
         self.lease = None;
-        Pulse::Unreadable(cause)
+        Heartbeat::Unreadable(cause)
     }
 
     pub fn note_lease(
@@ -124,7 +124,7 @@ impl Vigil {
         lease: KubeletLease,
         asked: Instant,
         answered: Instant,
-    ) -> Pulse {
+    ) -> Heartbeat {
         let (duration, renew_time) = (lease.duration(), lease.renew_time);
         let mut reads = match self.lease.take() {
             Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
@@ -142,13 +142,13 @@ impl Vigil {
         }
         let outlived =
             reads.renewed_after.zip(self.since).map(|(at, (_, since))| at.saturating_duration_since(since));
-        let pulse = Pulse::Read {
+        let heartbeat = Heartbeat::Read {
             duration,
-            still_for: asked.saturating_duration_since(reads.first_answered),
+            unrenewed_for: asked.saturating_duration_since(reads.first_answered),
             renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < duration),
-            outlived_by: outlived.unwrap_or_default(),
+            outlived_instance_by: outlived.unwrap_or_default(),
         };
         self.lease = Some(reads);
-        pulse
+        heartbeat
     }
 }

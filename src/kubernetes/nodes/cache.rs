@@ -58,7 +58,7 @@ impl Slot {
 }
 
 #[derive(Default)]
-pub struct Store {
+pub struct NodeCache {
     inner: Mutex<Inner>,
     synced: watch::Sender<bool>,
 }
@@ -72,7 +72,7 @@ struct Inner {
     subscriber: Option<mpsc::UnboundedSender<Arc<Slot>>>,
 }
 
-impl Store {
+impl NodeCache {
     /// Records a node from a list, whatever its version: etcd may have been restored.
     pub fn put(&self, node: Node) {
         self.inner.lock().put(node);

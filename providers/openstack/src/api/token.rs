@@ -28,13 +28,13 @@ impl ServiceType for Service {
 }
 
 #[derive(Debug)]
-pub struct Ticket {
+pub struct ScopedToken {
     token: HeaderValue,
     nova: Result<Url, String>,
     neutron: Result<Url, String>,
 }
 
-impl Ticket {
+impl ScopedToken {
     pub fn new(mut token: HeaderValue, catalog: &[CatalogEntry], account: &Account) -> Self {
         // Keeps it out of `Debug`.
         token.set_sensitive(true);
@@ -51,7 +51,7 @@ impl Ticket {
 }
 
 #[async_trait]
-impl AuthType for Ticket {
+impl AuthType for ScopedToken {
     async fn authenticate(&self, _: &Client, request: RequestBuilder) -> Result<RequestBuilder, Error> {
         Ok(request.header("X-Auth-Token", self.token.clone()))
     }

@@ -13,8 +13,8 @@ use crate::{
     cli::Options,
     cloud::{BUILD_DEADLINE, Cloud},
     controllers::node::{
-        Context, Lane, Lookups, Observer, rival,
-        rules::{Facts, Next, Plan, Sight, Vigil, decide, exclusion},
+        Context, Lane, Lookups, Observer, holder,
+        rules::{Facts, History, Observation, Plan, Recheck, decide, exclusion},
     },
     kubernetes,
     kubernetes::nodes::Node,
@@ -24,13 +24,13 @@ use crate::{
 /// Longer than the wait for a kubelet's silence, unless its Lease is unusually long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Survey {
+pub struct Assessment {
     context: Arc<Context>,
     pub provider: Arc<dyn Provider>,
 }
 
 pub enum Access {
-    Working(Survey),
+    Working(Assessment),
     /// Not a fault: this may be a laptop.
     Unavailable(String),
     BadConfig(Vec<String>),
@@ -39,7 +39,7 @@ pub enum Access {
 
 pub struct Outcome {
     pub node: Arc<Node>,
-    pub sight: Sight,
+    pub observation: Observation,
     pub plan: Plan,
 }
 
@@ -71,7 +71,7 @@ pub async fn reach_cloud(
         (Err(error), _) => Access::Unavailable(error.to_string()),
         (Ok(()), None) => Access::Unavailable("the provider was not built".into()),
         (Ok(()), Some(provider)) => match timeout(BUILD_DEADLINE, provider.check()).await {
-            Ok(Ok(())) => Access::Working(Survey::new(
+            Ok(Ok(())) => Access::Working(Assessment::new(
                 manager::context(options, client.clone(), cloud),
                 provider,
                 nodes,
@@ -84,16 +84,16 @@ pub async fn reach_cloud(
     (access, build.setup)
 }
 
-impl Survey {
+impl Assessment {
     fn new(context: Arc<Context>, provider: Arc<dyn Provider>, nodes: &[Node]) -> Self {
-        let survey = Self { context, provider };
-        let store = &survey.context.store;
-        store.index_with(survey.provider.clone());
-        nodes.iter().for_each(|node| store.put(node.clone()));
-        for slot in store.slots() {
-            slot.set_managed(slot.node().is_some_and(|node| survey.exclusion(&node).is_none()));
+        let assessment = Self { context, provider };
+        let cache = &assessment.context.cache;
+        cache.index_with(assessment.provider.clone());
+        nodes.iter().for_each(|node| cache.put(node.clone()));
+        for slot in cache.slots() {
+            slot.set_managed(slot.node().is_some_and(|node| assessment.exclusion(&node).is_none()));
         }
-        survey
+        assessment
     }
 
     pub fn exclusion(&self, node: &Node) -> Option<&'static str> {
@@ -102,11 +102,11 @@ impl Survey {
 
     /// The plan for each wanted node of ours, after any second look that it calls for.
     pub async fn outcomes(&self, is_wanted: impl Fn(&Node) -> bool, progress: &ProgressBar) -> Vec<Outcome> {
-        let Context { api, cloud, store, metrics, .. } = &*self.context;
-        let (lookups, answering) = Lookups::start(cloud.clone(), store.clone(), metrics.clone());
+        let Context { api, cloud, cache, metrics, .. } = &*self.context;
+        let (lookups, answering) = Lookups::start(cloud.clone(), cache.clone(), metrics.clone());
         let observer = Observer::new(lookups, api.clone());
         let nodes =
-            store.nodes().into_iter().filter(|node| is_wanted(node) && self.exclusion(node).is_none());
+            cache.nodes().into_iter().filter(|node| is_wanted(node) && self.exclusion(node).is_none());
         progress.set_message("looking nodes up in the cloud");
         tokio::select! {
             outcomes = join_all(nodes.map(|node| self.outcome(node, &observer, progress))) => outcomes,
@@ -115,25 +115,31 @@ impl Survey {
     }
 
     async fn outcome(&self, node: Arc<Node>, observer: &Observer, progress: &ProgressBar) -> Outcome {
-        let Context { policy, store, .. } = &*self.context;
-        let (started, mut vigil) = (Instant::now(), Vigil::default());
+        let Context { policy, cache, .. } = &*self.context;
+        let (started, mut history) = (Instant::now(), History::default());
         loop {
-            let (sight, _) = observer.look(&node, Lane::Monitoring, Detail::Full, &mut vigil, policy).await;
-            let rival = rival(&node, &sight.answer, &*self.provider, store);
+            let (observation, _) =
+                observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history, policy).await;
+            let holder = holder(&node, &observation.answer, &*self.provider, cache);
             let plan = decide(
-                Facts { node: &node, sight: Some(&sight), rival: rival.as_deref(), was_initialized: false },
+                Facts {
+                    node: &node,
+                    observation: Some(&observation),
+                    holder: holder.as_deref(),
+                    was_initialized: false,
+                },
                 policy,
             );
             let wait = plan
                 .next
                 .iter()
-                .find_map(|next| if let Next::SecondLook(wait) = next { Some(*wait) } else { None });
+                .find_map(|next| if let Recheck::Confirmation(wait) = next { Some(*wait) } else { None });
             match wait.filter(|_| started.elapsed() < PATIENCE) {
                 Some(wait) => {
                     progress.set_message("waiting to see whether kubelets are silent, for up to a minute");
                     sleep(wait).await;
                 }
-                None => return Outcome { node, sight, plan },
+                None => return Outcome { node, observation, plan },
             }
         }
     }

@@ -1,13 +1,13 @@
-//! From a sight to writes, Events and metrics.
+//! From an observation to writes, Events and metrics.
 
 use ccm_provider::{Answer, Detail};
 use tokio::time::Instant;
 
-use super::{Basis, Worker};
+use super::{LookupInputs, Worker};
 use crate::{
     controllers::node::{
         Term, Write, claims,
-        rules::{self, Facts, Plan, Sight, is_skipped},
+        rules::{self, Facts, Observation, Plan, is_skipped},
     },
     kubernetes::{
         client::ApiError,
@@ -17,34 +17,34 @@ use crate::{
 };
 
 /// Initialization takes two writes. The rest are for conflicts, which are common while a node joins.
-const WRITES_PER_LOOK: usize = 10;
+const MOST_WRITES: usize = 10;
 
 impl Worker {
     /// Makes one write at a time, deciding anew on the latest Node before each. Returns whether
     /// nothing is left to do.
-    pub(super) async fn carry_out(&mut self, asked: &Node, sight: Option<&Sight>) -> bool {
+    pub(super) async fn apply(&mut self, asked: &Node, observation: Option<&Observation>) -> bool {
         let term = self.term.clone();
-        let mut turn = None;
+        let mut permit = None;
         let mut failure = None;
-        for _ in 0..=WRITES_PER_LOOK {
+        for _ in 0..=MOST_WRITES {
             let Some(node) = self.slot.node().filter(|node| self.exclusion(node).is_none()) else {
                 return true;
             };
-            if sight.is_some_and(|sight| rules::is_stale(&sight.answer, asked, &node)) {
-                (self.handled, self.vigil) = Default::default();
+            if observation.is_some_and(|observation| rules::is_stale(&observation.answer, asked, &node)) {
+                (self.handled, self.history) = Default::default();
                 return false;
             }
-            let plan = self.decide(&node, sight);
+            let plan = self.decide(&node, observation);
             let write = plan.next_write().filter(|_| !term.context.dry_run);
             let Some(write) = write.filter(|_| failure.is_none()) else {
                 let is_done = failure.is_none();
                 failure.inspect(|notice| self.warn(&node, notice));
-                self.conclude(asked, &node, sight, &plan);
+                self.conclude(asked, &node, observation, &plan);
                 return is_done;
             };
-            if turn.is_none() {
+            if permit.is_none() {
                 drop(plan);
-                turn = Some(term.write_turns.acquire().await);
+                permit = Some(term.write_permits.acquire().await);
                 continue;
             }
             match Box::pin(self.write(&node, &plan, write)).await {
@@ -68,13 +68,13 @@ impl Worker {
         let written = match writer.write(node, write).await {
             Err(error) if error.is_conflict() && !plan.delete => {
                 let current = writer.read(node).await?;
-                context.store.update(current);
+                context.cache.update(current);
                 return Ok(());
             }
             result => result?,
         };
         match written {
-            Some(written) => context.store.update(written),
+            Some(written) => context.cache.update(written),
             None => drop(context.metrics.deletions.inc()),
         }
         if !matches!(write, Write::Addresses(_)) {
@@ -96,60 +96,64 @@ impl Worker {
         Ok(())
     }
 
-    fn decide(&mut self, node: &Node, sight: Option<&Sight>) -> Plan {
+    fn decide(&mut self, node: &Node, observation: Option<&Observation>) -> Plan {
         let Term { context, claims, .. } = &*self.term;
         let provider = self.provider.borrow().clone();
         self.was_initialized |= !node.is_uninitialized() && !is_skipped(node);
 
-        let mut rival =
-            sight.and_then(|sight| claims::rival(node, &sight.answer, &*provider, &context.store));
-        if let Some(id) = sight.and_then(|sight| claims::courted(node, &sight.answer, &*provider))
-            && rival.is_none()
+        let mut holder = observation
+            .and_then(|observation| claims::holder(node, &observation.answer, &*provider, &context.cache));
+        if let Some(id) = observation
+            .and_then(|observation| claims::matched_instance(node, &observation.answer, &*provider))
+            && holder.is_none()
             && self.claim.as_ref().is_none_or(|claim| claim.instance_id != id)
         {
             match claims.claim(id, &node.name) {
                 Ok(claim) => self.claim = Some(claim),
-                Err(first) => rival = Some(first),
+                Err(first) => holder = Some(first),
             }
         }
-        let facts = Facts { node, sight, rival: rival.as_deref(), was_initialized: self.was_initialized };
+        let facts =
+            Facts { node, observation, holder: holder.as_deref(), was_initialized: self.was_initialized };
         let plan = rules::decide(facts, &context.policy);
         // A write whose reply was lost may have been made, so only a new match ends a claim.
-        if !plan.binds() && sight.is_some_and(|sight| matches!(sight.answer, Answer::Found(_))) {
+        if !plan.binds()
+            && observation.is_some_and(|observation| matches!(observation.answer, Answer::Found(_)))
+        {
             self.claim = None;
         }
         plan
     }
 
     /// Everything that a plan asks for, other than writes.
-    fn conclude(&mut self, asked: &Node, node: &Node, sight: Option<&Sight>, plan: &Plan) {
+    fn conclude(&mut self, asked: &Node, node: &Node, observation: Option<&Observation>, plan: &Plan) {
         let term = self.term.clone();
         if term.context.dry_run
-            && (sight.is_some_and(|s| s.detail == Detail::Full) || plan.next_write().is_some())
+            && (observation.is_some_and(|s| s.detail == Detail::Full) || plan.next_write().is_some())
         {
-            self.rehearse(node, plan);
+            self.log_dry_run(node, plan);
         }
-        let Some(sight) = sight else { return };
+        let Some(observation) = observation else { return };
         plan.notices
             .iter()
             .filter(|notice| notice.reason.is_warning())
             .for_each(|notice| self.warn(node, notice));
-        if !matches!(sight.answer, Answer::Failed(_)) {
+        if !matches!(observation.answer, Answer::Failed(_)) {
             self.held = plan.hold.map(|hold| term.context.metrics.held(hold));
         }
-        if sight.detail == Detail::Full {
+        if observation.detail == Detail::Full {
             self.skipped = plan.skipped.then(|| term.context.metrics.skipped());
         }
-        self.look_at =
-            plan.next.iter().map(|&next| term.schedule.time_of(next)).fold(self.look_at, Instant::min);
+        self.lookup_at =
+            plan.next.iter().map(|&next| term.schedule.time_of(next)).fold(self.lookup_at, Instant::min);
         // What changed during the lookup, other than by our own writes, is still news.
         let missed_news = asked.ready != node.ready || (node.is_uninitialized() && !asked.is_uninitialized());
-        self.handled = Some(Basis::of(if missed_news { asked } else { node }));
+        self.handled = Some(LookupInputs::of(if missed_news { asked } else { node }));
     }
 
-    fn rehearse(&mut self, node: &Node, plan: &Plan) {
+    fn log_dry_run(&mut self, node: &Node, plan: &Plan) {
         let changes = plan.changes(node);
-        if !changes.is_empty() && changes != self.rehearsed {
+        if !changes.is_empty() && changes != self.last_dry_run {
             let why = plan
                 .notices
                 .iter()
@@ -158,7 +162,7 @@ impl Worker {
             let why = why.chain(&plan.reasons).next().map_or("", String::as_str);
             tracing::info!(node = node.name, why, "dry run: would {}", changes.join("; "));
         }
-        self.rehearsed = changes;
+        self.last_dry_run = changes;
     }
 
     fn warn(&mut self, node: &Node, notice: &Notice) {

@@ -6,8 +6,8 @@ use crate::{
 };
 
 /// The parts of a Node whose change calls for a new answer from the cloud. Keeping the Node itself
-/// would double the store, since each heartbeat replaces it.
-pub struct Basis {
+/// would double the cache, since each heartbeat replaces it.
+pub struct LookupInputs {
     pub ready: Ready,
     /// As text, since a change to a malformed one must be reported too.
     pub provided_ip: Option<String>,
@@ -16,7 +16,7 @@ pub struct Basis {
     keep: bool,
 }
 
-impl Basis {
+impl LookupInputs {
     pub fn of(node: &Node) -> Self {
         let mut query = query(node, Detail::State);
         // Once a node has its providerID, its addresses wait for the refresh. A kubelet that writes
