@@ -47,9 +47,9 @@ mutate "the kubelet's heartbeat" $lifecycle 'unrenewed_for.min(observation.uncha
 mutate "seen alive while absent" $lifecycle '(lives_elsewhere, Hold' '(false, Hold'
 mutate "a failure is no absence" src/controllers/node/batch.rs 'self.report(&answers);' \
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } }'
-mutate "a deletion's preconditions" $writer '{"preconditions": guard}' '{}'
-mutate "a deletion's version" $writer '{"preconditions": guard}' '{"preconditions": {"uid": node.uid}}'
-mutate "the version on an edit" $writer 'edit.patch(guard)' 'edit.patch(json!({"uid": node.uid}))'
+mutate "a deletion's preconditions" $writer 'Preconditions { uid, resource_version }' 'Preconditions::default()'
+mutate "a deletion's version" $writer 'Preconditions { uid, resource_version }' 'Preconditions { uid, resource_version: None }'
+mutate "the version on an edit" $writer '"resourceVersion": node.resource_version,' ''
 mutate "the UID on addresses" $writer '"metadata": {"uid": node.uid}' '"metadata": {}'
 mutate "addresses first" src/controllers/node/rules/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
   'Some(addresses) => Some(if self.edit.is_empty() { Write::Addresses(addresses) } else { Write::Edit(&self.edit) }),'

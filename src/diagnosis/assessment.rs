@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use ccm_provider::{CheckError, Detail, Factory, Provider, Setup, SetupError};
 use futures::future::join_all;
 use indicatif::ProgressBar;
-use kube::Client;
+use k8s_openapi::api::core::v1;
+use kube::{Client, core::params::ListParams};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::objects;
@@ -17,7 +18,7 @@ use crate::{
         rules::{Facts, History, Observation, Plan, Recheck, decide, exclusion},
     },
     kubernetes,
-    kubernetes::nodes::Node,
+    kubernetes::{client::Collection, nodes::Node},
     manager,
 };
 
@@ -46,7 +47,7 @@ pub struct Outcome {
 pub async fn connect(options: &Options, progress: &ProgressBar) -> Result<(Client, Vec<Node>), Vec<String>> {
     progress.set_message("reading nodes");
     let client = kubernetes::client::connect(&options.api, true).map_err(|problem| vec![problem])?;
-    let nodes = objects::list(&client, "/api/v1/nodes").await;
+    let nodes = objects::list(&client, &Collection::of::<v1::Node>(None), ListParams::default()).await;
     Ok((client, nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])?))
 }
 

@@ -1,9 +1,9 @@
 //! Reading lists from the API server.
 
-use kube::Client;
+use kube::{Client, Resource, core::params::ListParams};
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::kubernetes::client::{ApiError, Call, DEADLINE};
+use crate::kubernetes::client::{ApiError, Collection, DEADLINE};
 
 #[derive(Deserialize)]
 struct Page<T> {
@@ -17,18 +17,27 @@ struct PageMetadata {
     r#continue: String,
 }
 
-/// `path` may have a query string.
-pub async fn list<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Vec<T>, ApiError> {
-    let separator = if path.contains('?') { '&' } else { '?' };
-    let (mut items, mut token) = (Vec::new(), String::new());
+/// Every object of a kind, in one namespace or in all.
+pub async fn all<K>(client: &Client, namespace: Option<&str>) -> Result<Vec<K>, ApiError>
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned,
+{
+    list(client, &Collection::of::<K>(namespace), ListParams::default()).await
+}
+
+/// Every page. `T` may be any part of the listed kind.
+pub async fn list<T: DeserializeOwned>(
+    client: &Client,
+    collection: &Collection,
+    selectors: ListParams,
+) -> Result<Vec<T>, ApiError> {
+    let (mut items, mut parameters) = (Vec::new(), selectors.limit(250));
     loop {
-        // The token is URL-safe base64.
-        let call = Call::get(format!("{path}{separator}limit=250&continue={token}"));
-        let page: Page<T> = call.send(client, DEADLINE * 3).await?;
+        let page: Page<T> = collection.list(&parameters).send(client, DEADLINE * 3).await?;
         items.extend(page.items);
-        token = page.metadata.r#continue;
-        if token.is_empty() {
+        if page.metadata.r#continue.is_empty() {
             return Ok(items);
         }
+        parameters = parameters.continue_token(&page.metadata.r#continue);
     }
 }

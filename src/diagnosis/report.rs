@@ -76,6 +76,17 @@ impl Report {
         self.skipped.push(Note::new(check, why));
     }
 
+    /// Notes a check as skipped if what it needs could not be read.
+    pub fn or_skip<T>(&mut self, check: &str, read: Result<T, impl Display>) -> Option<T> {
+        match read {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.skip(check, error);
+                None
+            }
+        }
+    }
+
     pub fn fact(&mut self, name: &str, detail: impl Display) {
         self.facts.push(Note::new(name, detail));
     }

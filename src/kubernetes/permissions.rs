@@ -1,15 +1,15 @@
-//! The RBAC verbs that the controller needs, and which of them are missing.
+//! Asks the API server what RBAC allows.
 
 use std::time::Duration;
 
-use http::Method;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
+};
 use kube::Client;
-use serde_json::{Value, json};
 
-use super::client::{ApiError, Call, DEADLINE};
-use crate::{cli::Options, kubernetes::nodes::LEASE_NAMESPACE, logging::ThrottledLog, text::list};
-
-const COORDINATION: &str = "coordination.k8s.io";
+use super::client::{ApiError, Collection, DEADLINE};
+use crate::{logging::ThrottledLog, text::list};
 
 #[derive(Clone, Debug)]
 pub struct Permission {
@@ -17,42 +17,47 @@ pub struct Permission {
     pub group: &'static str,
     /// With its subresource after a slash.
     pub resource: &'static str,
-    namespace: Option<String>,
-    name: Option<String>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
 }
 
 impl std::fmt::Display for Permission {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+        match &self.namespace {
+            Some(namespace) => write!(f, " in {namespace}"),
+            None => Ok(()),
+        }
     }
 }
 
-pub fn needed(options: &Options) -> Vec<Permission> {
-    let mut needed = Vec::new();
-    let mut need = |verbs: &[&'static str], group, resource, namespace: Option<&str>, name: Option<&str>| {
-        let (namespace, name) = (namespace.map(str::to_owned), name.map(str::to_owned));
-        let with =
-            |&verb| Permission { verb, group, resource, namespace: namespace.clone(), name: name.clone() };
-        needed.extend(verbs.iter().map(with));
-    };
-    need(&["get", "list", "watch"], "", "nodes", None, None);
-    need(&["get"], COORDINATION, "leases", Some(LEASE_NAMESPACE), None);
-    if !options.dry_run {
-        need(&["patch"], "", "nodes", None, None);
-        need(&["create", "patch"], "", "events", Some("default"), None);
-        if options.policy.initialize {
-            need(&["patch"], "", "nodes/status", None, None);
-        }
-        if options.policy.lifecycle {
-            need(&["delete"], "", "nodes", None, None);
+impl Permission {
+    fn attributes(&self) -> ResourceAttributes {
+        let (resource, subresource) = self.resource.split_once('/').unwrap_or((self.resource, ""));
+        ResourceAttributes {
+            verb: Some(self.verb.into()),
+            group: Some(self.group.into()),
+            resource: Some(resource.into()),
+            subresource: Some(subresource.into()),
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            ..ResourceAttributes::default()
         }
     }
-    if let Some(election) = &options.election {
-        need(&["create"], COORDINATION, "leases", Some(&election.namespace), None);
-        need(&["get", "update"], COORDINATION, "leases", Some(&election.namespace), Some(&election.name));
+
+    fn review_of(&self, namespace: &str, service_account: &str) -> SubjectAccessReviewSpec {
+        let groups = [
+            "system:authenticated",
+            "system:serviceaccounts",
+            &format!("system:serviceaccounts:{namespace}"),
+        ];
+        SubjectAccessReviewSpec {
+            resource_attributes: Some(self.attributes()),
+            user: Some(format!("system:serviceaccount:{namespace}:{service_account}")),
+            groups: Some(groups.map(str::to_owned).into()),
+            ..SubjectAccessReviewSpec::default()
+        }
     }
-    needed
 }
 
 /// Those that a service account, given as namespace and name, lacks; or else that the caller lacks.
@@ -63,37 +68,30 @@ pub async fn missing(
 ) -> Result<Vec<Permission>, ApiError> {
     let mut missing = Vec::new();
     for permission in needed {
-        let Permission { verb, group, resource, namespace, name } = permission;
-        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let attributes = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource,
-            "namespace": namespace, "name": name});
-        let (kind, spec) = match account {
-            None => ("selfsubjectaccessreviews", json!({"resourceAttributes": attributes})),
-            Some((namespace, name)) => {
-                let user = format!("system:serviceaccount:{namespace}:{name}");
-                let groups = [
-                    "system:authenticated",
-                    "system:serviceaccounts",
-                    &format!("system:serviceaccounts:{namespace}"),
-                ];
-                (
-                    "subjectaccessreviews",
-                    json!({"resourceAttributes": attributes, "user": user, "groups": groups}),
-                )
-            }
+        let is_allowed = match account {
+            Some((namespace, name)) => is_allowed(client, permission.review_of(namespace, name)).await?,
+            None => is_allowed_to_us(client, permission.attributes()).await?,
         };
-        if !is_allowed(client, kind, spec).await? {
+        if !is_allowed {
             missing.push(permission.clone());
         }
     }
     Ok(missing)
 }
 
-pub async fn is_allowed(client: &Client, kind: &str, spec: Value) -> Result<bool, ApiError> {
-    let call =
-        Call::write(Method::POST, format!("/apis/authorization.k8s.io/v1/{kind}"), &json!({"spec": spec}));
-    let review: Value = call.send(client, DEADLINE).await?;
-    Ok(review.pointer("/status/allowed") == Some(&Value::Bool(true)))
+pub async fn is_allowed(client: &Client, spec: SubjectAccessReviewSpec) -> Result<bool, ApiError> {
+    let review = SubjectAccessReview { spec, ..Default::default() };
+    let call = Collection::of::<SubjectAccessReview>(None).create(&review);
+    let review: SubjectAccessReview = call.send(client, DEADLINE).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
+}
+
+async fn is_allowed_to_us(client: &Client, attributes: ResourceAttributes) -> Result<bool, ApiError> {
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
+    let call = Collection::of::<SelfSubjectAccessReview>(None).create(&review);
+    let review: SelfSubjectAccessReview = call.send(client, DEADLINE).await?;
+    Ok(review.status.is_some_and(|status| status.allowed))
 }
 
 /// Names the missing verbs until there are none. RBAC often arrives after the pod.

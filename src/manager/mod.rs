@@ -1,10 +1,13 @@
 //! One replica, from start to stop.
 
+mod rbac;
+
 use std::{convert::Infallible, sync::Arc};
 
 use ccm_provider::{Factory, SetupError};
 use futures::{FutureExt, future::OptionFuture};
 use kube::Client;
+pub use rbac::needed_permissions;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -14,8 +17,8 @@ use crate::{
     controllers::node::{self, Context},
     kubernetes::{
         self,
-        client::Throttled,
-        election::{Elector, Fence},
+        client::{Fence, Throttled},
+        election::Elector,
         events::{Notice, Reason, Recorder, Subject},
         permissions,
     },
@@ -63,7 +66,7 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
         }
     };
     let report_rbac = async {
-        permissions::report_missing(client.clone(), permissions::needed(options)).await;
+        permissions::report_missing(client.clone(), needed_permissions(options)).await;
         std::future::pending::<Infallible>().await
     };
     tokio::select! {

@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
-use http::{Method, StatusCode, header, request::Parts};
-use k8s_openapi::api::authentication::v1::TokenReview;
+use http::{StatusCode, header, request::Parts};
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec},
+    authorization::v1::{NonResourceAttributes, SubjectAccessReviewSpec},
+};
 use kube::Client;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::ServingOptions;
 use crate::{
     kubernetes::{
         self,
-        client::{ApiError, ApiOptions, Call, DEADLINE},
+        client::{ApiError, ApiOptions, Collection, DEADLINE},
         permissions,
     },
     logging::ThrottledLog,
@@ -66,22 +68,25 @@ impl Access {
         path: &str,
         client: &Client,
     ) -> Result<Result<(), StatusCode>, ApiError> {
-        let call = Call::write(
-            Method::POST,
-            "/apis/authentication.k8s.io/v1/tokenreviews",
-            &json!({"spec": {"token": token}}),
-        );
+        let spec = TokenReviewSpec { token: Some(token.into()), audiences: None };
+        let call = Collection::of::<TokenReview>(None).create(&TokenReview { spec, ..Default::default() });
         let review: TokenReview = call.send(self.authenticator.as_ref().unwrap_or(client), DEADLINE).await?;
         let Some(user) =
             review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
         else {
             return Ok(Err(StatusCode::UNAUTHORIZED));
         };
-        let spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
-            "nonResourceAttributes": {"path": path, "verb": "get"}});
-        let is_allowed =
-            permissions::is_allowed(self.authorizer.as_ref().unwrap_or(client), "subjectaccessreviews", spec);
-        Ok(is_allowed.await?.then_some(()).ok_or(StatusCode::FORBIDDEN))
+        let attributes = NonResourceAttributes { path: Some(path.into()), verb: Some("get".into()) };
+        let spec = SubjectAccessReviewSpec {
+            user: user.username,
+            uid: user.uid,
+            groups: user.groups,
+            extra: user.extra,
+            non_resource_attributes: Some(attributes),
+            resource_attributes: None,
+        };
+        let is_allowed = permissions::is_allowed(self.authorizer.as_ref().unwrap_or(client), spec).await?;
+        Ok(if is_allowed { Ok(()) } else { Err(StatusCode::FORBIDDEN) })
     }
 }
 

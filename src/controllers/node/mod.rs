@@ -21,12 +21,16 @@ use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
 };
-pub use writer::{Edit, Write, Writer};
+use writer::Writer;
 
 use crate::{
     cloud::Cloud,
     controllers::node::rules::Policy,
-    kubernetes::{client::Throttled, election::Fence, events::Recorder, nodes::NodeCache},
+    kubernetes::{
+        client::{Fence, Throttled},
+        events::Recorder,
+        nodes::NodeCache,
+    },
     metrics::Metrics,
     serving::Watchdog,
     task::{pass_on_panic, spawn_scoped},
@@ -85,7 +89,9 @@ pub async fn run(
 }
 
 async fn deliver_events(term: Arc<Term>) -> Infallible {
-    term.recorder.deliver(&term.writer, || term.write_permits.available_permits() == 0).await
+    term.recorder
+        .deliver(&term.writer.api, &term.writer.fence, || term.write_permits.available_permits() == 0)
+        .await
 }
 
 async fn dispatch(term: &Arc<Term>) -> Infallible {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ccm_provider::{Answer, Detail};
+use k8s_openapi::api::coordination::v1;
 use serde::Deserialize;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -13,7 +14,7 @@ use super::{Lane, Lookups};
 use crate::{
     controllers::node::rules::{Heartbeat, History, KubeletLease, Observation, Policy, needs_heartbeat},
     kubernetes::{
-        client::{Call, Throttled},
+        client::{Collection, Throttled},
         nodes::{LEASE_NAMESPACE, Node},
     },
 };
@@ -68,10 +69,8 @@ impl Observer {
     }
 
     async fn heartbeat(&self, node: &Node, history: &mut History) -> Heartbeat {
-        let name = &node.name;
         let _permit = self.lease_permits.acquire().await;
-        let call =
-            Call::get(format!("/apis/coordination.k8s.io/v1/namespaces/{LEASE_NAMESPACE}/leases/{name}"));
+        let call = Collection::of::<v1::Lease>(Some(LEASE_NAMESPACE)).get(&node.name);
         let asked = Instant::now();
         let lease = match self.api.read::<Lease>(&call).await {
             Ok(lease) => lease.spec,

@@ -2,35 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ccm_provider::Address;
-use http::Method;
-use k8s_openapi::api::core::v1::Taint;
+use k8s_openapi::api::core::v1;
+use kube::core::params::Preconditions;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
+use super::rules::{Edit, Write};
 use crate::kubernetes::{
-    client::{ApiError, Call, Throttled},
-    election::Fence,
+    client::{ApiError, Collection, Fence, Throttled},
     nodes::Node,
 };
-
-/// Changes to a Node's metadata and spec, made in one write.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Edit {
-    pub provider_id: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    /// Our annotations, to be set or removed.
-    pub annotations: BTreeMap<&'static str, bool>,
-    /// The whole new list.
-    pub taints: Option<Vec<Taint>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Write<'a> {
-    Addresses(&'a [Address]),
-    Edit(&'a Edit),
-    Delete,
-}
 
 pub struct Writer {
     pub api: Arc<Throttled>,
@@ -40,47 +21,45 @@ pub struct Writer {
 impl Writer {
     /// Returns the Node as it now is, unless it was deleted.
     pub async fn write(&self, node: &Node, write: Write<'_>) -> Result<Option<Node>, ApiError> {
-        // The version keeps a list of taints from dropping another writer's, and saves a node that
-        // recovered since it was read.
-        let guard = json!({"uid": node.uid, "resourceVersion": node.resource_version});
         let call = match write {
             Write::Addresses(addresses) => {
                 let patch = json!({"metadata": {"uid": node.uid}, "status": {"addresses": addresses}});
-                Call::write(Method::PATCH, format!("{}/status", path(node)), &patch)
+                nodes().patch_status(&node.name, &patch)
             }
-            Write::Edit(edit) => Call::write(Method::PATCH, path(node), &edit.patch(guard)),
+            Write::Edit(edit) => nodes().patch(&node.name, &merge_patch(node, edit)),
             Write::Delete => {
-                let call = Call::write(Method::DELETE, path(node), &json!({"preconditions": guard}));
-                return self.api.write::<IgnoredAny>(&call, &self.fence).await.map(|_| None);
+                // The version saves a node that has recovered since it was read.
+                let (uid, resource_version) = (Some(node.uid.clone()), Some(node.resource_version.clone()));
+                let call = nodes().delete(&node.name, Preconditions { uid, resource_version });
+                self.api.write::<IgnoredAny>(&call, &self.fence).await?;
+                return Ok(None);
             }
         };
         self.api.write(&call, &self.fence).await.map(Some)
     }
 
     pub async fn read(&self, node: &Node) -> Result<Node, ApiError> {
-        self.api.read(&Call::get(path(node))).await
+        self.api.read(&nodes().get(&node.name)).await
     }
 }
 
-impl Edit {
-    pub fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    fn patch(&self, mut metadata: Value) -> Value {
-        // In a merge patch, null removes.
-        let marks: BTreeMap<_, _> =
-            self.annotations.iter().map(|(key, on)| (key, on.then_some("true"))).collect();
-        if let Some(metadata) = metadata.as_object_mut() {
-            metadata.extend([("labels".into(), json!(self.labels)), ("annotations".into(), json!(marks))]);
-        }
-        let mut spec = Map::new();
-        spec.extend(self.provider_id.as_ref().map(|id| ("providerID".into(), json!(id))));
-        spec.extend(self.taints.as_ref().map(|taints| ("taints".into(), json!(taints))));
-        json!({"metadata": metadata, "spec": spec})
-    }
+fn nodes() -> Collection {
+    Collection::of::<v1::Node>(None)
 }
 
-fn path(node: &Node) -> String {
-    format!("/api/v1/nodes/{}", node.name)
+fn merge_patch(node: &Node, edit: &Edit) -> Value {
+    // In a merge patch, null removes a key.
+    let annotations: BTreeMap<_, _> =
+        edit.annotations.iter().map(|(key, is_set)| (key, is_set.then_some("true"))).collect();
+    let mut spec = Map::new();
+    if let Some(provider_id) = &edit.provider_id {
+        spec.insert("providerID".into(), json!(provider_id));
+    }
+    if let Some(taints) = &edit.taints {
+        spec.insert("taints".into(), json!(taints));
+    }
+    // The version keeps our list of taints from dropping one that another writer has just added.
+    let metadata = json!({"uid": node.uid, "resourceVersion": node.resource_version,
+        "labels": edit.labels, "annotations": annotations});
+    json!({"metadata": metadata, "spec": spec})
 }

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::Client;
+use tokio::time::timeout;
 
 use super::flag_values;
 use crate::{
@@ -9,10 +10,7 @@ use crate::{
         objects,
         report::{Report, Severity, Severity::*},
     },
-    kubernetes::{
-        client::{Call, DEADLINE},
-        nodes::Node,
-    },
+    kubernetes::{client::DEADLINE, nodes::Node},
 };
 
 const API_SERVER: &str = "kube-apiserver";
@@ -32,12 +30,12 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
         }
     }
 
-    let pods = match objects::list::<Pod>(client, "/api/v1/namespaces/kube-system/pods").await {
+    let pods = match objects::all::<Pod>(client, Some("kube-system")).await {
         Ok(pods) => pods,
         Err(error) => return report.skip("the control plane's flags", error),
     };
-    let version: Option<serde_json::Value> = Call::get("/version").send(client, DEADLINE).await.ok();
-    let cluster_minor = version.and_then(|version| minor_version(version.get("gitVersion")?.as_str()?));
+    let version = timeout(DEADLINE, client.apiserver_version()).await.ok().and_then(Result::ok);
+    let cluster_minor = version.and_then(|version| minor_version(&version.git_version));
     let mut components_seen = 0;
     for pod in &pods {
         for container in pod.spec.iter().flat_map(|spec| &spec.containers) {
@@ -49,7 +47,7 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
             components_seen += 1;
             let values = flag_values(container, "--cloud-provider");
             let Some((severity, cause)) =
-                decide(component, &values, image_minor(container).or(cluster_minor))
+                finding_for(component, &values, image_minor(container).or(cluster_minor))
             else {
                 continue;
             };
@@ -72,7 +70,7 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
     }
 }
 
-fn decide(component: &str, values: &[String], minor: Option<u32>) -> Option<(Severity, &'static str)> {
+fn finding_for(component: &str, values: &[String], minor: Option<u32>) -> Option<(Severity, &'static str)> {
     let last = values.last()?;
     Some(if component == API_SERVER && minor >= Some(API_SERVER_LOST_THE_FLAG_IN) {
         (Problem, "has no --cloud-provider flag since 1.33, and does not start with it")
@@ -115,7 +113,7 @@ mod tests {
         ] {
             let values: Vec<_> = values.split_whitespace().map(str::to_owned).collect();
             assert_eq!(
-                decide(component, &values, Some(minor)).map(|(severity, _)| severity),
+                finding_for(component, &values, Some(minor)).map(|(severity, _)| severity),
                 expected,
                 "{component} {values:?}"
             );

@@ -1,10 +1,13 @@
 //! Finds the controller's DaemonSet or Deployment, and checks its pods.
 
 use k8s_openapi::{
-    api::core::v1::{Container, Pod, PodSpec, PodTemplateSpec},
+    api::{
+        apps::v1::{DaemonSet, Deployment},
+        core::v1::{Container, Pod, PodSpec, PodTemplateSpec},
+    },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
-use kube::Client;
+use kube::{Client, core::params::ListParams};
 use serde::Deserialize;
 
 use super::{flag_values, scheduling::is_control_plane};
@@ -14,7 +17,7 @@ use crate::{
         objects,
         report::{Report, Severity::*},
     },
-    kubernetes::nodes::Node,
+    kubernetes::{client::Collection, nodes::Node},
     text::list,
 };
 
@@ -53,11 +56,11 @@ impl Workload {
 pub async fn find(report: &mut Report, client: &Client, options: &Options) -> Option<Vec<Workload>> {
     let lease = options.election.as_ref().map_or(DEFAULT_LEASE, |election| &election.name);
     let mut workloads = Vec::new();
-    for kind in ["daemonset", "deployment"] {
-        let listed = objects::list::<Object>(client, &format!("/apis/apps/v1/{kind}s")).await;
-        for Object { metadata, spec } in
-            listed.map_err(|error| report.skip("the installed controller", error)).ok()?
-        {
+    for (kind, collection) in
+        [("daemonset", Collection::of::<DaemonSet>(None)), ("deployment", Collection::of::<Deployment>(None))]
+    {
+        let listed = objects::list::<Object>(client, &collection, ListParams::default()).await;
+        for Object { metadata, spec } in report.or_skip("the installed controller", listed)? {
             let (name, pod) = (metadata.name.unwrap_or_default(), spec.template.spec.unwrap_or_default());
             let Some(container) =
                 pod.containers.iter().find(|container| is_controller(container, lease)).cloned()
@@ -143,15 +146,13 @@ fn check_network(report: &mut Report, workload: &Workload) {
 
 async fn check_exits(report: &mut Report, client: &Client, workload: &Workload, selector: LabelSelector) {
     let labels: Vec<_> =
-        selector.match_labels.iter().flatten().map(|(key, value)| format!("{key}%3D{value}")).collect();
+        selector.match_labels.iter().flatten().map(|(key, value)| format!("{key}={value}")).collect();
     if labels.is_empty() {
         return report.skip("the controller's pods", "its selector has no plain labels");
     }
-    let path = format!("/api/v1/namespaces/{}/pods?labelSelector={}", workload.namespace, labels.join(","));
-    let pods = objects::list::<Pod>(client, &path)
-        .await
-        .map_err(|error| report.skip("the controller's pods", error));
-    for pod in pods.unwrap_or_default() {
+    let pods = Collection::of::<Pod>(Some(&workload.namespace));
+    let pods = objects::list::<Pod>(client, &pods, ListParams::default().labels(&labels.join(","))).await;
+    for pod in report.or_skip("the controller's pods", pods).unwrap_or_default() {
         for status in pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten()) {
             let state = status.state.clone().unwrap_or_default();
             let waiting =

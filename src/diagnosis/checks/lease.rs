@@ -10,7 +10,7 @@ use crate::{
     cli::Options,
     diagnosis::report::{Report, Severity::Problem},
     kubernetes::{
-        client::{ApiError, Call, DEADLINE},
+        client::{ApiError, DEADLINE},
         election::ElectionOptions,
     },
 };
@@ -24,15 +24,15 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options) -> O
         return None;
     };
     let name = format!("{}/{}", election.namespace, election.name);
-    let detail =
-        match observe(client, election).await.map_err(|error| report.skip("the Lease", error)).ok()? {
-            (Some(holder), true) => {
-                report.fact("Leader", format!("{holder}, which is renewing the Lease {name}"));
-                return Some(true);
-            }
-            (Some(holder), false) => format!("{holder} holds it, but has stopped renewing it"),
-            (None, _) => "nobody holds it".into(),
-        };
+    let observed = observe(client, election).await;
+    let detail = match report.or_skip("the Lease", observed)? {
+        (Some(holder), true) => {
+            report.fact("Leader", format!("{holder}, which is renewing the Lease {name}"));
+            return Some(true);
+        }
+        (Some(holder), false) => format!("{holder} holds it, but has stopped renewing it"),
+        (None, _) => "nobody holds it".into(),
+    };
     let fix = "get the controller's pods running, starting with any other findings: kubectl get pods -A -o wide | grep -E 'ccm|cloud-controller'";
     report
         .finding(Problem, "no-leader", "No controller is working on nodes", fix)
@@ -43,7 +43,7 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options) -> O
 /// The holder, and whether it renews. That is seen by waiting, since this machine's clock may be wrong.
 async fn observe(client: &Client, election: &ElectionOptions) -> Result<(Option<String>, bool), ApiError> {
     let read = async || -> Result<LeaseSpec, ApiError> {
-        let lease: Option<Lease> = Call::get(election.path()).find(client, DEADLINE).await?;
+        let lease: Option<Lease> = election.leases().get(&election.name).find(client, DEADLINE).await?;
         Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
     };
     let first = read().await?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::Event;
-use kube::Client;
+use kube::{Client, core::params::ListParams};
 
 use crate::{
     controllers::node::rules::{Hold, Policy, is_skipped, skipped_warning},
@@ -13,6 +13,7 @@ use crate::{
         report::{Report, Severity::*},
     },
     kubernetes::{
+        client::Collection,
         events::{Notice, Reason},
         nodes::{Node, Ready},
     },
@@ -58,12 +59,12 @@ pub async fn from_events(
     policy: &Policy,
     has_leader: Option<bool>,
 ) {
-    let path = "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind%3DNode,type%3DWarning";
-    let events =
-        objects::list::<Event>(client, path).await.map_err(|error| report.skip("the nodes' Events", error));
-    let messages: HashMap<_, _> = (events.unwrap_or_default().into_iter())
-        .filter_map(|event| Some(((event.involved_object.uid?, event.reason?), event.message?)))
-        .collect();
+    let warnings = ListParams::default().fields("involvedObject.kind=Node,type=Warning");
+    let events = objects::list::<Event>(client, &Collection::of::<Event>(Some("default")), warnings).await;
+    let messages: HashMap<_, _> =
+        (report.or_skip("the nodes' Events", events).unwrap_or_default().into_iter())
+            .filter_map(|event| Some(((event.involved_object.uid?, event.reason?), event.message?)))
+            .collect();
     for node in nodes.iter().filter(|node| policy.selector.matches(&node.labels)) {
         let said = |reason| {
             messages.get(&(node.uid.clone(), format!("{reason:?}"))).map(|text| Notice::new(reason, text))

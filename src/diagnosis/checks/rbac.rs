@@ -10,6 +10,7 @@ use crate::{
     cli::Options,
     diagnosis::report::{Report, Severity::Problem},
     kubernetes::permissions::{self, Permission},
+    manager,
     text::list,
 };
 
@@ -17,7 +18,7 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, work
     let Some(workloads) = workloads else {
         return report.skip("RBAC", "the controller's service account is unknown");
     };
-    let needed = permissions::needed(options);
+    let needed = manager::needed_permissions(options);
     let account = |w: &'_ Workload| {
         (w.namespace.clone(), w.pod.service_account_name.clone().unwrap_or("default".into()))
     };

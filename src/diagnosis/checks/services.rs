@@ -12,8 +12,8 @@ use crate::diagnosis::{
 const BEING_SERVED: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 pub async fn check(report: &mut Report, client: &Client) {
-    let services = objects::list::<Service>(client, "/api/v1/services").await;
-    for service in services.map_err(|error| report.skip("LoadBalancer Services", error)).unwrap_or_default() {
+    let services = objects::all::<Service>(client, None).await;
+    for service in report.or_skip("LoadBalancer Services", services).unwrap_or_default() {
         let ingress =
             service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
         let is_served = ingress.is_some_and(|ingress| !ingress.is_empty())

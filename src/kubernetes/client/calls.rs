@@ -1,14 +1,22 @@
 //! One request, with a deadline and no retry.
 //!
-//! `kube::Api` hides `Retry-After` and copies each reply twice, so requests are sent from here.
+//! kube builds the requests. They are sent from here, because `kube::Api` hides `Retry-After` and
+//! copies each reply twice.
 
 use std::time::Duration;
 
 use ccm_provider::error_chain;
-use http::{Method, header};
+use http::header;
 use http_body_util::BodyExt;
-use kube::{Client, core::Status};
+use kube::{
+    Client, Resource,
+    core::{
+        Request, Status,
+        params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    },
+};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -38,22 +46,55 @@ impl ApiError {
     }
 }
 
-#[derive(Clone, Debug)]
-pub struct Call {
-    method: Method,
-    path: String,
-    body: Vec<u8>,
-}
+/// The objects of one kind, in one namespace or in the whole cluster.
+pub struct Collection(Request);
 
-impl Call {
-    pub fn get(path: impl Into<String>) -> Self {
-        Self { method: Method::GET, path: path.into(), body: Vec::new() }
+impl Collection {
+    pub fn of<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Self {
+        Self(Request::new(K::url_path(&(), namespace)))
     }
 
-    /// A PATCH is a JSON merge patch, which replaces lists whole.
-    pub fn write(method: Method, path: impl Into<String>, body: &impl Serialize) -> Self {
-        // API objects have string keys only, so encoding cannot fail.
-        Self { method, path: path.into(), body: serde_json::to_vec(body).unwrap_or_default() }
+    pub fn get(&self, name: &str) -> Call {
+        Call::new(self.0.get(name, &GetParams::default()))
+    }
+
+    pub fn list(&self, parameters: &ListParams) -> Call {
+        Call::new(self.0.list(parameters))
+    }
+
+    pub fn create(&self, object: &impl Serialize) -> Call {
+        Call::new(encode(object).and_then(|body| self.0.create(&PostParams::default(), body)))
+    }
+
+    pub fn replace(&self, name: &str, object: &impl Serialize) -> Call {
+        Call::new(encode(object).and_then(|body| self.0.replace(name, &PostParams::default(), body)))
+    }
+
+    /// A JSON merge patch, which replaces lists whole.
+    pub fn patch(&self, name: &str, patch: &Value) -> Call {
+        Call::new(self.0.patch(name, &PatchParams::default(), &Patch::Merge(patch)))
+    }
+
+    pub fn patch_status(&self, name: &str, patch: &Value) -> Call {
+        Call::new(self.0.patch_subresource("status", name, &PatchParams::default(), &Patch::Merge(patch)))
+    }
+
+    pub fn delete(&self, name: &str, preconditions: Preconditions) -> Call {
+        Call::new(self.0.delete(name, &DeleteParams::default().preconditions(preconditions)))
+    }
+}
+
+fn encode(object: &impl Serialize) -> Result<Vec<u8>, kube::core::request::Error> {
+    serde_json::to_vec(object).map_err(kube::core::request::Error::SerializeBody)
+}
+
+/// A request that can be sent more than once. One that could not be built fails when it is sent.
+#[derive(Clone, Debug)]
+pub struct Call(Result<Box<http::Request<Vec<u8>>>, String>);
+
+impl Call {
+    fn new(request: Result<http::Request<Vec<u8>>, kube::core::request::Error>) -> Self {
+        Self(request.map(Box::new).map_err(|error| error_chain(&error)))
     }
 
     pub async fn send<T: DeserializeOwned>(
@@ -82,16 +123,14 @@ impl Call {
         client: &Client,
         deadline: Duration,
     ) -> Result<T, ApiError> {
-        let media_type =
-            if self.method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let mut request = *self.0.clone().map_err(ApiError::Transport)?;
         // The server is told the deadline too, so that a write we gave up on is not applied later.
-        let separator = if self.path.contains('?') { '&' } else { '?' };
-        let request = http::Request::builder()
-            .method(&self.method)
-            .uri(format!("{}{separator}timeout={}ms", self.path, deadline.as_millis().max(1)))
-            .header(header::CONTENT_TYPE, media_type)
-            .body(self.body.clone().into())
-            .map_err(ApiError::transport)?;
+        let query = request.uri().query().unwrap_or_default().trim_start_matches('&');
+        let separator = if query.is_empty() { "" } else { "&" };
+        let timeout = deadline.as_millis().max(1);
+        let uri = format!("{}?{query}{separator}timeout={timeout}ms", request.uri().path());
+        *request.uri_mut() = uri.parse().map_err(ApiError::transport)?;
+        let request = request.map(Into::into);
         let (head, body) = client.send(request).await.map_err(ApiError::transport)?.into_parts();
         let body = body.collect().await.map_err(ApiError::transport)?.to_bytes();
         if head.status.is_success() {

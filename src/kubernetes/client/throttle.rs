@@ -9,8 +9,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{ApiError, ApiOptions, Call, DEADLINE};
-use crate::kubernetes::election::Fence;
+use super::{ApiError, ApiOptions, Call, DEADLINE, Fence};
 
 const TRIES_WHEN_THROTTLED: usize = 5;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -96,7 +95,10 @@ impl TokenBucket {
 mod tests {
     use std::sync::Arc;
 
+    use k8s_openapi::api::core::v1::Node;
+
     use super::*;
+    use crate::kubernetes::client::Collection;
 
     /// When each request arrived, in milliseconds, at a server that throttles the first few.
     async fn arrivals(options: ApiOptions, throttled: usize, calls: usize) -> Vec<u128> {
@@ -110,7 +112,7 @@ mod tests {
         });
         let api = Throttled::new(Client::new(server, "default"), &options);
         for _ in 0..calls {
-            assert_eq!(api.read::<u8>(&Call::get("/")).await.unwrap(), 1);
+            assert_eq!(api.read::<u8>(&Collection::of::<Node>(None).get("a")).await.unwrap(), 1);
         }
         times.lock().clone()
     }

@@ -11,10 +11,14 @@ use kube::{
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
-    ElectionOptions, Fence,
+    ElectionOptions,
     lease::{Attempt, Candidate},
 };
-use crate::{kubernetes::events::Subject, logging::ThrottledLog, text::printable};
+use crate::{
+    kubernetes::{client::Fence, events::Subject},
+    logging::ThrottledLog,
+    text::printable,
+};
 
 /// How often a standby reads a Lease that it cannot watch.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
@@ -45,7 +49,7 @@ impl Elector {
                 Ok(Attempt::Held { since, lease_uid }) => {
                     let fence = Fence::open();
                     self.extend(&fence, since);
-                    return (fence, Subject { name, uid: lease_uid, namespace: Some(namespace) });
+                    return (fence, Subject::new::<Lease>(Some(namespace), name, lease_uid));
                 }
                 Ok(Attempt::Taken { holder, expiry }) => {
                     failure_log.end("the Lease can be read again");

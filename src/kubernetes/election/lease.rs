@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
@@ -11,8 +10,24 @@ use k8s_openapi::{
 use kube::Client;
 use tokio::time::Instant;
 
-use super::ElectionOptions;
-use crate::kubernetes::client::{ApiError, Call};
+use crate::kubernetes::client::{ApiError, Collection};
+
+#[derive(Clone, Debug)]
+pub struct ElectionOptions {
+    pub name: String,
+    pub namespace: String,
+    /// How long others wait for a holder that has stopped renewing.
+    pub lease_duration: Duration,
+    /// How long the holder goes on working without a renewal.
+    pub renew_deadline: Duration,
+    pub retry_period: Duration,
+}
+
+impl ElectionOptions {
+    pub fn leases(&self) -> Collection {
+        Collection::of::<Lease>(Some(&self.namespace))
+    }
+}
 
 pub struct Candidate {
     pub client: Client,
@@ -70,10 +85,8 @@ impl Candidate {
         spec.renew_time = now;
         // Rounded up, or others would count the Lease as expired before we do.
         spec.lease_duration_seconds = Some(self.options.lease_duration.as_secs_f64().ceil() as i32);
-        let call = match is_new {
-            true => Call::write(Method::POST, self.options.collection_path(), &lease),
-            false => Call::write(Method::PUT, self.options.path(), &lease),
-        };
+        let leases = self.options.leases();
+        let call = if is_new { leases.create(&lease) } else { leases.replace(&self.options.name, &lease) };
         let written: Lease = call.send(&self.client, self.request_deadline()).await?;
         self.observed = written.spec.map(|spec| (spec, since));
         Ok(Attempt::Held { since, lease_uid: written.metadata.uid.unwrap_or_default() })
@@ -90,12 +103,12 @@ impl Candidate {
         spec.holder_identity = Some(String::new());
         spec.lease_duration_seconds = Some(1);
         spec.renew_time = Some(MicroTime(Timestamp::now()));
-        let call = Call::write(Method::PUT, self.options.path(), &lease);
+        let call = self.options.leases().replace(&self.options.name, &lease);
         call.send::<Lease>(&self.client, self.request_deadline()).await.map(|_| true)
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        Call::get(self.options.path()).find(&self.client, self.request_deadline()).await
+        self.options.leases().get(&self.options.name).find(&self.client, self.request_deadline()).await
     }
 
     /// One request that hangs must leave time for another.

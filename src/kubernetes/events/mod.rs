@@ -1,7 +1,9 @@
-//! What the controller has to say about a node, and its delivery as Events.
+//! What the controllers have to say about an object, and its delivery as Events.
 
 mod notice;
 mod recorder;
+mod subject;
 
 pub use notice::{Notice, Reason};
-pub use recorder::{Recorder, Subject};
+pub use recorder::Recorder;
+pub use subject::Subject;

@@ -1,5 +1,5 @@
-//! Writes core/v1 Events in the background. kube's recorder uses `events.k8s.io`, which the Go
-//! controllers' roles do not grant.
+//! Writes core/v1 Events in the background. kube's recorder is not used: it writes `events.k8s.io`,
+//! which the Go controllers' roles do not grant, and it would make each caller wait for the write.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -10,42 +10,31 @@ use std::{
 
 use ccm_provider::Backoff;
 use futures::{StreamExt, stream::FuturesUnordered};
-use http::Method;
 use jiff::Timestamp;
+use k8s_openapi::{
+    Resource,
+    api::core::v1::{Event, EventSource, Node},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
-use super::Notice;
+use super::{Notice, Subject};
 use crate::{
-    controllers::node::Writer,
-    kubernetes::{
-        client::{ApiError, Call},
-        nodes::Node,
-    },
+    kubernetes::client::{ApiError, Collection, Fence, Throttled},
     logging::ThrottledLog,
 };
 
 /// For Warnings and for the rest, each. When a queue is full its oldest entry is dropped.
 const QUEUE_LENGTH: usize = 8192;
 const WRITES_AT_ONCE: usize = 16;
+const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const TRIES: usize = 8;
-
-/// The object that an Event is about.
-#[derive(Clone, Debug)]
-pub struct Subject {
-    pub name: String,
-    pub uid: String,
-    /// A Lease has one, and a Node has none.
-    pub namespace: Option<String>,
-}
-
-impl From<&Node> for Subject {
-    fn from(node: &Node) -> Self {
-        Self { name: node.name.clone(), uid: node.uid.clone(), namespace: None }
-    }
-}
 
 pub struct Recorder {
     provider: &'static str,
@@ -80,14 +69,16 @@ impl Recorder {
     /// Logs the notice, and queues its Event.
     pub fn record(&self, subject: Subject, notice: Notice) {
         let (reason, message) = (notice.reason, &notice.message);
-        let node = subject.namespace.is_none().then_some(subject.name.as_str());
-        match reason.is_warning() {
-            true => tracing::warn!(node, ?reason, "{message}"),
-            false => tracing::info!(node, ?reason, "{message}"),
+        let node = (subject.kind == Node::KIND).then_some(subject.name.as_str());
+        if reason.is_warning() {
+            tracing::warn!(node, ?reason, "{message}");
+        } else {
+            tracing::info!(node, ?reason, "{message}");
         }
         self.queue(subject, notice);
     }
 
+    /// For a notice that has been logged already.
     pub fn queue(&self, subject: Subject, notice: Notice) {
         if !self.dry_run {
             let mut queue =
@@ -100,19 +91,20 @@ impl Recorder {
         }
     }
 
-    /// Writes the queued Events, but only one a second while `nodes_are_busy`.
-    pub async fn deliver(&self, writer: &Writer, nodes_are_busy: impl Fn() -> bool) -> Infallible {
+    /// Writes the queued Events, but only one a second while a controller `is_busy` with its own writes.
+    pub async fn deliver(&self, api: &Throttled, fence: &Fence, is_busy: impl Fn() -> bool) -> Infallible {
         loop {
-            for _ in (0..20).take_while(|_| nodes_are_busy()) {
+            let waiting_since = Instant::now();
+            while is_busy() && waiting_since.elapsed() < LONGEST_YIELD {
                 sleep(Duration::from_millis(50)).await;
             }
-            // Under a rate limit, a joining node would wait behind every Event that has its turn.
-            let must_yield = nodes_are_busy() || writer.api.has_rate_limit();
+            // Under a rate limit, each Event that is under way takes a token that a joining node needs.
+            let must_yield = is_busy() || api.has_rate_limit();
             let entries = self.take(if must_yield { 1 } else { WRITES_AT_ONCE });
             if entries.is_empty() {
                 self.filled.notified().await;
             }
-            let writes = entries.iter().map(|entry| self.write_patiently(writer, entry));
+            let writes = entries.iter().map(|entry| self.write_with_retries(api, fence, entry));
             writes.collect::<FuturesUnordered<_>>().collect::<()>().await;
         }
     }
@@ -126,10 +118,10 @@ impl Recorder {
         iter::from_fn(|| others.pop_front()).take(most).collect()
     }
 
-    async fn write_patiently(&self, writer: &Writer, entry: &Entry) {
+    async fn write_with_retries(&self, api: &Throttled, fence: &Fence, entry: &Entry) {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
         for _ in 0..TRIES {
-            let Err(error) = self.write(writer, entry).await else {
+            let Err(error) = self.write(api, fence, entry).await else {
                 return self.failure_log.lock().end("Events are being written again");
             };
             self.failure_log.lock().report("cannot write Events", &error);
@@ -140,44 +132,43 @@ impl Recorder {
         }
     }
 
-    async fn write(&self, writer: &Writer, entry: &Entry) -> Result<(), ApiError> {
+    async fn write(&self, api: &Throttled, fence: &Fence, entry: &Entry) -> Result<(), ApiError> {
         let Entry { subject, notice: Notice { reason, message }, time } = entry;
         let name = self.event_name(entry);
-        let events =
-            format!("/api/v1/namespaces/{}/events", subject.namespace.as_deref().unwrap_or("default"));
-        let (kind, version) =
-            subject.namespace.as_ref().map_or(("Node", "v1"), |_| ("Lease", "coordination.k8s.io/v1"));
-        let time = time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let event = json!({
-            "metadata": {"name": name},
-            "involvedObject": {"apiVersion": version, "kind": kind, "name": subject.name, "uid": subject.uid,
-                "namespace": subject.namespace},
-            "type": if reason.is_warning() { "Warning" } else { "Normal" },
-            "reason": format!("{reason:?}"),
-            "message": message,
-            "source": {"component": reason.component()},
-            "reportingComponent": reason.component(),
-            "count": 1,
-            "firstTimestamp": time,
-            "lastTimestamp": time,
-        });
-        match writer.api.write::<IgnoredAny>(&Call::write(Method::POST, &events, &event), &writer.fence).await
-        {
-            Err(error) if error.is_conflict() => {}
-            other => return other.map(drop),
-        }
-
-        let call = {
-            let mut counts = self.counts.lock();
-            if counts.len() == QUEUE_LENGTH {
-                counts.clear();
-            }
-            let count = counts.entry(name.clone()).or_insert(1);
-            *count += 1;
-            let repeat = json!({"message": message, "count": count, "lastTimestamp": time});
-            Call::write(Method::PATCH, format!("{events}/{name}"), &repeat)
+        let events = Collection::of::<Event>(Some(subject.event_namespace()));
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
+            involved_object: subject.reference(),
+            type_: Some(if reason.is_warning() { "Warning" } else { "Normal" }.into()),
+            reason: Some(format!("{reason:?}")),
+            message: Some(message.clone()),
+            source: Some(EventSource { component: Some(reason.component().into()), host: None }),
+            reporting_component: Some(reason.component().into()),
+            count: Some(1),
+            first_timestamp: Some(Time(*time)),
+            last_timestamp: Some(Time(*time)),
+            ..Event::default()
         };
-        writer.api.write::<IgnoredAny>(&call, &writer.fence).await.map(drop)
+        match api.write::<IgnoredAny>(&events.create(&event), fence).await {
+            Ok(_) => return Ok(()),
+            // The Event exists, so this is a repeat.
+            Err(error) if error.is_conflict() => {}
+            Err(error) => return Err(error),
+        }
+        let repeat =
+            json!({"message": message, "count": self.count_repeat(&name), "lastTimestamp": Time(*time)});
+        api.write::<IgnoredAny>(&events.patch(&name, &repeat), fence).await?;
+        Ok(())
+    }
+
+    fn count_repeat(&self, name: &str) -> u32 {
+        let mut counts = self.counts.lock();
+        if counts.len() == QUEUE_LENGTH {
+            counts.clear();
+        }
+        let count = counts.entry(name.to_owned()).or_insert(1);
+        *count += 1;
+        *count
     }
 
     /// The same for each repeat, from any replica, so that repeats fold into one Event.
@@ -194,17 +185,13 @@ mod tests {
     use std::sync::Arc;
 
     use serde_json::Value;
-    use tokio::time::{Instant, timeout};
+    use tokio::time::timeout;
 
     use super::*;
-    use crate::kubernetes::{
-        client::{ApiOptions, Throttled},
-        election::Fence,
-        events::Reason,
-    };
+    use crate::kubernetes::{client::ApiOptions, events::Reason};
 
     /// When each Event was sent, in milliseconds, to a server that takes 100 ms for each.
-    async fn deliveries(reasons: &[Reason], nodes_are_busy: bool, qps: Option<f64>) -> Vec<(u128, String)> {
+    async fn deliveries(reasons: &[Reason], is_busy: bool, qps: Option<f64>) -> Vec<(u128, String)> {
         let (start, sent) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
         let seen = sent.clone();
         let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
@@ -222,12 +209,14 @@ mod tests {
             kube::Client::new(server, "default"),
             &ApiOptions { qps, burst: 30, ..ApiOptions::default() },
         );
-        let (writer, recorder) =
-            (Writer { api: Arc::new(api), fence: Fence::open() }, Recorder::new("fake", false));
+        let (fence, recorder) = (Fence::open(), Recorder::new("fake", false));
         for (number, &reason) in reasons.iter().enumerate() {
-            recorder.queue((&Node::default()).into(), Notice::new(reason, number.to_string()));
+            recorder.queue(
+                Subject::new::<Node>(None, "a".into(), "1".into()),
+                Notice::new(reason, number.to_string()),
+            );
         }
-        let _ = timeout(Duration::from_secs(10), recorder.deliver(&writer, || nodes_are_busy)).await;
+        let _ = timeout(Duration::from_secs(10), recorder.deliver(&api, &fence, || is_busy)).await;
         sent.lock().clone()
     }
 

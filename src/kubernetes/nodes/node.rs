@@ -2,10 +2,10 @@ use std::net::IpAddr;
 
 use ccm_provider::{Address, AddressKind};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Taint;
-use serde::Deserialize;
+use k8s_openapi::api::core::v1::{self, Taint};
 
-use super::{Labels, wire::WireNode};
+use super::Labels;
+use crate::kubernetes::events::Subject;
 
 /// Names that are stored on Nodes. Changing one strands what earlier releases wrote.
 pub mod keys {
@@ -22,8 +22,7 @@ pub mod keys {
 }
 
 /// The part of a Node that decisions depend on.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "WireNode")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
     pub uid: String,
@@ -55,6 +54,10 @@ pub enum Ready {
 }
 
 impl Node {
+    pub fn as_subject(&self) -> Subject {
+        Subject::new::<v1::Node>(None, self.name.clone(), self.uid.clone())
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint.key == key)
     }

@@ -4,13 +4,13 @@
 use ccm_provider::Address;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
-use serde::{Deserialize, de::IntoDeserializer};
+use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 
 use super::{Labels, Node, Ready};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct WireNode {
+struct WireNode {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -87,6 +87,12 @@ struct WireAddress {
 struct NodeInfo {
     #[serde(rename = "systemUUID")]
     system_uuid: String,
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        WireNode::deserialize(deserializer).map(Self::from)
+    }
 }
 
 impl From<WireNode> for Node {

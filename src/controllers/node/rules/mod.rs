@@ -18,7 +18,7 @@ pub use initialization::{is_skipped, skipped_warning};
 pub use labels::cloud_labels;
 pub use lifecycle::{Hold, needs_heartbeat};
 pub use observation::{Heartbeat, History, KubeletLease, Observation};
-pub use plan::{Plan, Recheck};
+pub use plan::{Edit, Plan, Recheck, Write};
 pub use query::{is_stale, query};
 
 use crate::kubernetes::nodes::{Node, Ready, Selector};

@@ -1,11 +1,10 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use ccm_provider::Address;
 use k8s_openapi::api::core::v1::Taint;
 
 use super::Hold;
 use crate::{
-    controllers::node::{Edit, Write},
     kubernetes::{
         events::{Notice, Reason},
         nodes::Node,
@@ -37,6 +36,30 @@ pub enum Recheck {
     Retry,
     Monitor,
     Minute,
+}
+
+/// Changes to a Node's metadata and spec, made in one write.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Edit {
+    pub provider_id: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    /// Our annotations, to be set or removed.
+    pub annotations: BTreeMap<&'static str, bool>,
+    /// The whole new list.
+    pub taints: Option<Vec<Taint>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Write<'a> {
+    Addresses(&'a [Address]),
+    Edit(&'a Edit),
+    Delete,
+}
+
+impl Edit {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Plan {

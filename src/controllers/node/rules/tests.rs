@@ -9,7 +9,7 @@ use proptest::{
 };
 
 use super::*;
-use crate::{controllers::node::Write, kubernetes::nodes::keys};
+use crate::kubernetes::nodes::keys;
 
 fn address(text: &str) -> Address {
     let (kind, address) = text.split_once(' ').unwrap();

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use super::{LookupInputs, Worker};
 use crate::{
     controllers::node::{
-        Term, Write, claims,
-        rules::{self, Facts, Observation, Plan, is_skipped},
+        Term, claims,
+        rules::{self, Facts, Observation, Plan, Write, is_skipped},
     },
     kubernetes::{
         client::ApiError,
@@ -82,7 +82,7 @@ impl Worker {
                 if notice.reason == Reason::Synced {
                     context.metrics.count_initialization(node);
                 }
-                recorder.record(node.into(), notice.clone());
+                recorder.record(node.as_subject(), notice.clone());
             }
         }
         if !plan.binds() && !plan.delete {
@@ -167,7 +167,7 @@ impl Worker {
 
     fn warn(&mut self, node: &Node, notice: &Notice) {
         if self.warnings.is_due(notice) {
-            self.term.recorder.record(node.into(), notice.clone());
+            self.term.recorder.record(node.as_subject(), notice.clone());
         }
     }
 }

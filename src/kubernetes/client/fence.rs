@@ -41,7 +41,7 @@ impl Fence {
         Self(Arc::new(Inner { state: Mutex::new(State::Open), writes_under_way: RwLock::new(()) }))
     }
 
-    pub(super) fn lease(&self, deadline: Instant, expiry: Instant) {
+    pub fn lease(&self, deadline: Instant, expiry: Instant) {
         let mut state = self.0.state.lock();
         if !matches!(*state, State::Closed) {
             *state = State::Leased { deadline, expiry };
