@@ -44,7 +44,7 @@ writer=src/controllers/node/writer.rs
 mutate "the witness" $lifecycle '!is_proven && !observation.has_witness' false
 mutate "the second look" $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'needed'
 mutate "the kubelet's heartbeat" $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'observation.unchanged_for'
-mutate "seen alive while absent" $lifecycle '(lives_elsewhere, Hold' '(false, Hold'
+mutate "seen alive while absent" $lifecycle 'else if lives_elsewhere {' 'else if false {'
 mutate "a failure is no absence" src/controllers/node/batch.rs 'self.report(&answers);' \
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } }'
 mutate "a deletion's preconditions" $writer 'Preconditions { uid, resource_version }' 'Preconditions::default()'
@@ -53,11 +53,11 @@ mutate "the version on an edit" $writer '"resourceVersion": node.resource_versio
 mutate "the UID on addresses" $writer '"metadata": {"uid": node.uid}' '"metadata": {}'
 mutate "addresses first" src/controllers/node/rules/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
   'Some(addresses) => Some(if self.edit.is_empty() { Write::Addresses(addresses) } else { Write::Edit(&self.edit) }),'
-mutate "an instance has one node" src/controllers/node/claims.rs 'other.name != node.name &&' 'false &&'
+mutate "an instance has one node" src/controllers/node/rules/matching.rs 'other.name != node.name &&' 'false &&'
 mutate "compare-and-swap on the Lease" src/kubernetes/election/lease.rs 'lease.metadata.name =' \
   'lease.metadata.resource_version = None; lease.metadata.name ='
 mutate "waiting for the Lease to expire" src/kubernetes/election/lease.rs 'if Instant::now() < expiry' 'if false'
 mutate "no write outlasts the Lease" src/kubernetes/client/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
-mutate "writes end before a release" src/manager/mod.rs 'fence.close().await;' 'fence.close().now_or_never();'
+mutate "writes end before a release" src/manager/leadership.rs 'fence.close().await;' 'fence.close().now_or_never();'
 mutate "deleting at all" $lifecycle 'plan.delete = true;' ''
 [ "$survivors" = 0 ]

@@ -12,7 +12,7 @@ mod tests;
 mod values;
 
 pub use controllers::RouteRequest;
-pub use options::{Command, Options, provider_required};
+pub use options::{Command, Format, Options, provider_required};
 
 #[derive(Debug)]
 pub enum Request {

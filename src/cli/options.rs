@@ -13,7 +13,6 @@ use super::{
 use crate::{
     cloud::CloudOptions,
     controllers::node::{Periods, rules::Policy},
-    diagnosis::Format,
     kubernetes::{client::ApiOptions, election::ElectionOptions, nodes::Selector},
     logging::LogOptions,
     serving::ServingOptions,
@@ -42,6 +41,12 @@ pub enum Command {
     Run,
     Doctor(Format),
     Explain(String, Format),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
 }
 
 impl Options {

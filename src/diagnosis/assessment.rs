@@ -7,18 +7,21 @@ use futures::future::join_all;
 use indicatif::ProgressBar;
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
+use prometheus_client::registry::Registry;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::objects;
 use crate::{
     cli::Options,
     cloud::{BUILD_DEADLINE, Cloud},
-    controllers::node::{
-        Context, Lane, Lookups, Observer, holder,
-        rules::{Facts, History, Observation, Plan, Recheck, decide, exclusion},
+    controllers::{
+        Shared,
+        node::{
+            Lane, NodeMetrics, Observer,
+            rules::{Facts, History, Observation, Plan, Policy, decide, exclusion},
+        },
     },
-    kubernetes,
-    kubernetes::{client::Collection, nodes::Node},
+    kubernetes::{self, client::Collection, nodes::Node},
     manager,
 };
 
@@ -26,13 +29,14 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Assessment {
-    context: Arc<Context>,
+    shared: Arc<Shared>,
+    policy: Policy,
     pub provider: Arc<dyn Provider>,
 }
 
 pub enum Access {
     Working(Assessment),
-    /// Not a fault: this may be a laptop.
+    /// There are no credentials here. That is no fault, since this may be a laptop.
     Unavailable(String),
     BadConfig(Vec<String>),
     Refused(String),
@@ -73,7 +77,8 @@ pub async fn reach_cloud(
         (Ok(()), None) => Access::Unavailable("the provider was not built".into()),
         (Ok(()), Some(provider)) => match timeout(BUILD_DEADLINE, provider.check()).await {
             Ok(Ok(())) => Access::Working(Assessment::new(
-                manager::context(options, client.clone(), cloud),
+                manager::shared(options, client.clone(), cloud),
+                options.policy.clone(),
                 provider,
                 nodes,
             )),
@@ -86,61 +91,58 @@ pub async fn reach_cloud(
 }
 
 impl Assessment {
-    fn new(context: Arc<Context>, provider: Arc<dyn Provider>, nodes: &[Node]) -> Self {
-        let assessment = Self { context, provider };
-        let cache = &assessment.context.cache;
-        cache.index_with(assessment.provider.clone());
-        nodes.iter().for_each(|node| cache.put(node.clone()));
-        for slot in cache.slots() {
-            slot.set_managed(slot.node().is_some_and(|node| assessment.exclusion(&node).is_none()));
+    fn new(shared: Arc<Shared>, policy: Policy, provider: Arc<dyn Provider>, nodes: &[Node]) -> Self {
+        shared.nodes.index_with(provider.clone());
+        for node in nodes {
+            shared.nodes.put(node.clone());
         }
-        assessment
+        Self { shared, policy, provider }
     }
 
     pub fn exclusion(&self, node: &Node) -> Option<&'static str> {
-        exclusion(node, &self.context.policy, &*self.provider)
+        exclusion(node, &self.policy, &*self.provider)
     }
 
-    /// The plan for each wanted node of ours, after any second look that it calls for.
+    /// The plan for each wanted node of ours, after any second lookup that it calls for.
     pub async fn outcomes(&self, is_wanted: impl Fn(&Node) -> bool, progress: &ProgressBar) -> Vec<Outcome> {
-        let Context { api, cloud, cache, metrics, .. } = &*self.context;
-        let (lookups, answering) = Lookups::start(cloud.clone(), cache.clone(), metrics.clone());
-        let observer = Observer::new(lookups, api.clone());
-        let nodes =
-            cache.nodes().into_iter().filter(|node| is_wanted(node) && self.exclusion(node).is_none());
+        let metrics = Arc::new(NodeMetrics::new(&mut Registry::default()));
+        let (observer, answer_lookups) = Observer::start(self.shared.clone(), self.policy.clone(), metrics);
+        let ours = self.shared.nodes.nodes().into_iter().filter(|node| self.exclusion(node).is_none());
+        let (wanted, mut others): (Vec<_>, Vec<_>) = ours.partition(|node| is_wanted(node));
+        // Waiting nodes can contest an instance, so they share the batch as they do in the controller.
+        let has_unmatched = wanted.iter().any(|node| node.provider_id.is_none());
+        others.retain(|node| has_unmatched && node.provider_id.is_none());
+
         progress.set_message("looking nodes up in the cloud");
+        let outcomes = join_all(wanted.into_iter().map(|node| self.outcome(node, &observer, progress)));
+        let contestants = join_all(others.iter().map(async |node| {
+            observer.observe(node, Lane::Monitoring, Detail::State, &mut History::default()).await;
+        }));
         tokio::select! {
-            outcomes = join_all(nodes.map(|node| self.outcome(node, &observer, progress))) => outcomes,
-            never = answering => match never {},
+            (outcomes, _) = async { tokio::join!(outcomes, contestants) } => outcomes,
+            never = answer_lookups => match never {},
         }
     }
 
     async fn outcome(&self, node: Arc<Node>, observer: &Observer, progress: &ProgressBar) -> Outcome {
-        let Context { policy, cache, .. } = &*self.context;
         let (started, mut history) = (Instant::now(), History::default());
         loop {
             let (observation, _) =
-                observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history, policy).await;
-            let holder = holder(&node, &observation.answer, &*self.provider, cache);
-            let plan = decide(
-                Facts {
-                    node: &node,
-                    observation: Some(&observation),
-                    holder: holder.as_deref(),
-                    was_initialized: false,
-                },
-                policy,
-            );
-            let wait = plan
-                .next
-                .iter()
-                .find_map(|next| if let Recheck::Confirmation(wait) = next { Some(*wait) } else { None });
-            match wait.filter(|_| started.elapsed() < PATIENCE) {
-                Some(wait) => {
+                observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history).await;
+            let holder = observer.holder(&node, &observation.answer, &*self.provider);
+            let facts = Facts {
+                node: &node,
+                observation: Some(&observation),
+                holder: holder.as_deref(),
+                was_initialized: false,
+            };
+            let plan = decide(facts, &self.policy);
+            match plan.confirmation_delay() {
+                Some(delay) if started.elapsed() < PATIENCE => {
                     progress.set_message("waiting to see whether kubelets are silent, for up to a minute");
-                    sleep(wait).await;
+                    sleep(delay).await;
                 }
-                None => return Outcome { node, observation, plan },
+                _ => return Outcome { node, observation, plan },
             }
         }
     }

@@ -5,11 +5,11 @@ use std::{process::ExitCode, sync::Arc};
 use ccm_provider::Factory;
 
 use super::{
-    Format, assessment, checks, print,
+    assessment, checks,
     report::{Report, Severity},
-    spinner,
+    terminal::{print, spinner},
 };
-use crate::cli::Options;
+use crate::cli::{Format, Options};
 
 pub async fn doctor(
     options: &Options,

@@ -7,12 +7,11 @@ use ccm_provider::{Answer, Factory, Instance};
 use serde::Serialize;
 
 use super::{
-    Format,
     assessment::{self, Access, Outcome},
-    print, spinner,
+    terminal::{print, spinner},
 };
 use crate::{
-    cli::Options,
+    cli::{Format, Options},
     controllers::node::rules::cloud_labels,
     kubernetes::nodes::Node,
     text::{list, printable},

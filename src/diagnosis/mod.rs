@@ -6,27 +6,7 @@ mod doctor;
 mod explain;
 mod objects;
 mod report;
-
-use std::{io::Write, time::Duration};
+mod terminal;
 
 pub use doctor::doctor;
 pub use explain::explain;
-use indicatif::ProgressBar;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Format {
-    Text,
-    Json,
-}
-
-/// Drawn on standard error, and only if that is a terminal.
-fn spinner() -> ProgressBar {
-    let spinner = ProgressBar::new_spinner();
-    spinner.enable_steady_tick(Duration::from_millis(100));
-    spinner
-}
-
-/// Colours are dropped unless standard output is a terminal. A closed pipe is no error.
-fn print(text: &str) {
-    let _ = writeln!(anstream::stdout(), "{text}");
-}

@@ -5,8 +5,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::Format;
-use crate::text::printable;
+use crate::{cli::Format, text::printable};
 
 const SUBJECTS_SHOWN: usize = 3;
 

@@ -33,14 +33,20 @@ pub struct Access {
 }
 
 impl Access {
-    pub fn new(options: &ServingOptions) -> Result<Self, String> {
-        Ok(Self {
-            open_paths: options.open_paths.clone(),
-            authenticator: client_for(&options.authentication_kubeconfig)?,
-            authorizer: client_for(&options.authorization_kubeconfig)?,
-            permits: Semaphore::new(REVIEWS_AT_ONCE),
+    pub fn from_options(options: &ServingOptions) -> Result<Self, String> {
+        let authenticator = client_for(&options.authentication_kubeconfig)?;
+        Ok(Self::new(&options.open_paths, authenticator, client_for(&options.authorization_kubeconfig)?))
+    }
+
+    pub fn new(open_paths: &[String], authenticator: Option<Client>, authorizer: Option<Client>) -> Self {
+        let permits = Semaphore::new(REVIEWS_AT_ONCE);
+        Self {
+            open_paths: open_paths.to_vec(),
+            authenticator,
+            authorizer,
+            permits,
             failure_log: Mutex::default(),
-        })
+        }
     }
 
     pub async fn check(&self, request: &Parts, client: &Client) -> Result<(), StatusCode> {

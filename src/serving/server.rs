@@ -18,8 +18,12 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{ServingOptions, access::Access, routes, tls};
-use crate::controllers::node::Context;
+use super::{
+    ServingOptions,
+    access::Access,
+    site::{Site, Status},
+    tls,
+};
 
 const MOST_CONNECTIONS: usize = 128;
 const LARGEST_HEAD: usize = 32 * 1024;
@@ -35,7 +39,7 @@ pub struct Server {
 
 impl Server {
     pub fn bind(options: &ServingOptions) -> Result<Self, Vec<String>> {
-        match (listen(options), tls::config(options), Access::new(options)) {
+        match (listen(options), tls::config(options), Access::from_options(options)) {
             (Ok(listener), Ok(tls), Ok(access)) => {
                 Ok(Self { listener, acceptor: Arc::new(tls).into(), access })
             }
@@ -45,11 +49,11 @@ impl Server {
         }
     }
 
-    pub async fn serve(self, context: Arc<Context>, client: Client) -> Infallible {
+    pub async fn serve(self, status: Arc<dyn Status>, client: Client) -> Infallible {
         if let Ok(address) = self.listener.local_addr() {
             tracing::info!("serving HTTPS on {address}");
         }
-        let site = Arc::new(routes::Site { context, client, access: self.access });
+        let site = Arc::new(Site { status, client, access: self.access });
         let mut connections = JoinSet::new();
         let mut by_age = std::collections::VecDeque::<AbortHandle>::new();
         loop {
@@ -60,8 +64,10 @@ impl Server {
             while connections.try_join_next().is_some() {}
             by_age.retain(|connection| !connection.is_finished());
             // The oldest makes room, or idle connections could lock the kubelet's probes out.
-            if by_age.len() >= MOST_CONNECTIONS {
-                by_age.pop_front().inspect(AbortHandle::abort);
+            if by_age.len() >= MOST_CONNECTIONS
+                && let Some(oldest) = by_age.pop_front()
+            {
+                oldest.abort();
             }
             let connection = serve_connection(self.acceptor.clone(), stream, site.clone());
             by_age.push_back(connections.spawn(timeout(CONNECTION_DEADLINE, connection)));
@@ -69,7 +75,7 @@ impl Server {
     }
 }
 
-async fn serve_connection(acceptor: TlsAcceptor, stream: TcpStream, site: Arc<routes::Site>) {
+async fn serve_connection(acceptor: TlsAcceptor, stream: TcpStream, site: Arc<Site>) {
     let Ok(Ok(stream)) = timeout(READ_DEADLINE, acceptor.accept(stream)).await else { return };
     let respond = service_fn(|request: http::Request<_>| {
         let site = site.clone();
@@ -94,12 +100,13 @@ fn listen(options: &ServingOptions) -> Result<TcpListener, String> {
     };
     let address = options.address;
     // As in Go, 0.0.0.0 means both families where the machine has both.
-    let dual_stack =
-        address.ip().is_unspecified().then(|| open((Ipv6Addr::UNSPECIFIED, address.port()).into()));
-    let listener = match dual_stack {
-        Some(Err(error)) if error.kind() != io::ErrorKind::AddrInUse => open(address),
-        Some(result) => result,
-        None => open(address),
+    let listener = if address.ip().is_unspecified() {
+        match open((Ipv6Addr::UNSPECIFIED, address.port()).into()) {
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => open(address),
+            dual_stack => dual_stack,
+        }
+    } else {
+        open(address)
     };
     listener.map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => format!(

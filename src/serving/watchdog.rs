@@ -1,4 +1,4 @@
-//! Tells a wedged controller from an idle or a failing one.
+//! Tells a stalled controller from an idle or a failing one.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn only_work_that_never_ends_is_a_wedge() {
+    async fn only_work_that_never_ends_is_a_stall() {
         let watchdog = Watchdog::default();
         advance(STALLED_AFTER * 2).await;
         let stuck = watchdog.begin();

@@ -62,14 +62,7 @@ impl Simulation {
             (Arc::new(Cloud::new(Arc::new(self.clone()), CloudOptions::default())), stop.clone());
         let task = tokio::spawn(async move {
             cloud.provider.send_replace(Some(cloud.factory.build(&mut Default::default()).await.unwrap()));
-            manager::operate(
-                &options,
-                &[],
-                client.clone(),
-                manager::context(&options, client, cloud),
-                &stopped,
-            )
-            .await;
+            manager::operate(&manager::Replica::new(&options, client, cloud), &options, &[], &stopped).await;
         });
         Replica { number, stop, task: AbortOnDropHandle::new(task) }
     }

@@ -1,138 +1,128 @@
 //! One call to the provider, for many nodes.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use ccm_provider::{Answer, Detail, Evidence, Provider, Query};
+use ccm_provider::{Answer, Detail, Provider, Query};
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, oneshot},
     time::timeout,
 };
 
-use crate::{
-    cloud::Cloud,
-    controllers::node::rules::query,
-    kubernetes::nodes::{Node, NodeCache, Ready, Slot},
-    logging::ThrottledLog,
-    metrics::Metrics,
+use super::{
+    NodeMetrics,
+    rules::{Policy, matching, staleness::query, witness},
 };
+use crate::{controllers::Shared, kubernetes::nodes::Node, logging::ThrottledLog};
 
 const DEADLINE: Duration = Duration::from_secs(60);
-const WITNESSES_ASKED: usize = 3;
 
 pub struct Request {
     pub node: Arc<Node>,
     pub detail: Detail,
+    /// Whether to add other nodes to the batch, as witnesses.
     pub wants_witness: bool,
     pub reply: oneshot::Sender<Reply>,
 }
 
 pub struct Reply {
     pub answer: Answer,
-    /// Whether the same call found some node's instance by its providerID.
+    /// Whether the same call to the provider found a witness.
     pub has_witness: bool,
-    /// Keep this until the answer has been acted on.
+    /// Further lookups wait for it, so keep it until the answer has been acted on.
     pub permit: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Batcher {
-    pub cloud: Arc<Cloud>,
-    pub cache: Arc<NodeCache>,
-    pub metrics: Arc<Metrics>,
-    pub failure_log: Mutex<ThrottledLog>,
+    shared: Arc<Shared>,
+    policy: Policy,
+    metrics: Arc<NodeMetrics>,
+    /// The UIDs of nodes whose instances were not found when last asked about. They make poor witnesses.
+    missing: Mutex<HashSet<String>>,
+    failure_log: Mutex<ThrottledLog>,
 }
 
 impl Batcher {
+    pub fn new(shared: Arc<Shared>, policy: Policy, metrics: Arc<NodeMetrics>) -> Self {
+        Self { shared, policy, metrics, missing: Mutex::default(), failure_log: Mutex::default() }
+    }
+
+    /// `permits` holds one for each request.
     pub async fn answer(self: Arc<Self>, requests: Vec<Request>, mut permits: Option<OwnedSemaphorePermit>) {
-        let Some(provider) = self.cloud.current() else { return };
+        let Some(provider) = self.shared.cloud.current() else { return };
+        let witnesses = self.witnesses(&*provider, &requests);
         let mut queries: Vec<_> =
             requests.iter().map(|request| query(&request.node, request.detail)).collect();
-        let witnesses = self.witnesses(&*provider, &requests);
-        queries.extend(witnesses.iter().map(|(_, node)| query(node, Detail::State)));
+        queries.extend(witnesses.iter().map(|node| query(node, Detail::State)));
 
-        tracing::debug!(nodes = queries.len(), "asking the cloud");
-        let fail_all = |cause: String| vec![Answer::Failed(cause); queries.len()];
-        let mut answers = match timeout(DEADLINE, provider.lookup(&queries)).await {
-            Ok(answers) if answers.len() == queries.len() => answers,
-            Ok(answers) => {
-                fail_all(format!("the provider gave {} answers to {} queries", answers.len(), queries.len()))
-            }
-            Err(_) => fail_all(format!("no answer within {DEADLINE:?}")),
-        };
+        let mut answers = look_up(&*provider, &queries).await;
         self.report(&answers);
-        refuse_contested(&queries, &mut answers);
-
-        let is_found = |answer: &Answer| matches!(answer, Answer::Found(_));
+        matching::refuse_contested(&queries, &mut answers);
         let has_witness =
-            queries.iter().zip(&answers).any(|(query, a)| query.provider_id.is_some() && is_found(a));
-        for ((slot, _), answer) in witnesses.iter().zip(answers.iter().skip(requests.len())) {
-            slot.set_found(is_found(answer));
-        }
+            queries.iter().zip(&answers).any(|(query, answer)| witness::is_witness(query, answer));
+
+        let (of_requests, of_witnesses) = answers.split_at(requests.len());
+        // A failure says nothing about a node, except that it was of no use as a witness.
+        let answered =
+            requests.iter().zip(of_requests).filter(|(_, answer)| !matches!(answer, Answer::Failed(_)));
+        let answered = answered.map(|(request, answer)| (&request.node, answer));
+        self.remember_missing(answered.chain(witnesses.iter().zip(of_witnesses)));
+
         for (request, answer) in requests.into_iter().zip(answers) {
             let permit = permits.as_mut().and_then(|permits| permits.split(1));
+            // The worker may have stopped waiting.
             let _ = request.reply.send(Reply { answer, has_witness, permit });
         }
     }
 
-    /// The other nodes whose instances are likeliest to be there.
-    fn witnesses(&self, provider: &dyn Provider, requests: &[Request]) -> Vec<(Arc<Slot>, Arc<Node>)> {
+    fn witnesses(&self, provider: &dyn Provider, requests: &[Request]) -> Vec<Arc<Node>> {
         if !requests.iter().any(|request| request.wants_witness) {
             return Vec::new();
         }
         let asked: HashSet<_> = requests.iter().map(|request| &request.node.name).collect();
-        let mut others: Vec<_> =
-            self.cache.slots().into_iter().filter_map(|s| Some((s.clone(), s.node()?))).collect();
-        others.sort_by_cached_key(|(slot, node)| Reverse((slot.was_found(), node.ready == Ready::True)));
-        let is_eligible = |node: &Node| {
-            !asked.contains(&node.name)
-                && node.provider_id.as_ref().is_some_and(|id| provider.instance_id(id).is_some())
-        };
-        others
-            .into_iter()
-            .filter(|(slot, node)| slot.is_managed() && is_eligible(node))
-            .take(WITNESSES_ASKED)
-            .collect()
+        let mut others = self.shared.nodes.nodes();
+        others.retain(|node| !asked.contains(&node.name));
+        let missing = self.missing.lock();
+        witness::candidates(others, |node| missing.contains(&node.uid), &self.policy, provider)
+    }
+
+    fn remember_missing<'a>(&self, answers: impl Iterator<Item = (&'a Arc<Node>, &'a Answer)>) {
+        let mut missing = self.missing.lock();
+        for (node, answer) in answers {
+            if matches!(answer, Answer::Found(_)) {
+                missing.remove(&node.uid);
+            } else {
+                missing.insert(node.uid.clone());
+            }
+        }
+        // Most of these nodes are deleted soon after, so the set would grow for ever.
+        if missing.len() > 2 * self.shared.nodes.len() {
+            let existing: HashSet<_> =
+                self.shared.nodes.nodes().iter().map(|node| node.uid.clone()).collect();
+            missing.retain(|uid| existing.contains(uid));
+        }
     }
 
     fn report(&self, answers: &[Answer]) {
-        answers.iter().for_each(|answer| self.metrics.count_answer(answer));
-        let mut failures = answers.iter().filter(|answer| matches!(answer, Answer::Failed(_)));
-        match failures.next() {
-            Some(first) => self
-                .failure_log
-                .lock()
-                .report(&format!("no answer for {} nodes", failures.count() + 1), first),
-            None => self.failure_log.lock().end_if_quiet("cloud lookups work again"),
+        for answer in answers {
+            self.metrics.count_answer(answer);
+        }
+        let failures: Vec<_> = answers.iter().filter(|answer| matches!(answer, Answer::Failed(_))).collect();
+        let mut log = self.failure_log.lock();
+        match failures.first() {
+            Some(first) => log.report(&format!("no answer for {} nodes", failures.len()), first),
+            None => log.end_if_quiet("cloud lookups work again"),
         }
     }
 }
 
-/// When several nodes match one instance, only strictly stronger evidence keeps it.
-fn refuse_contested(queries: &[Query], answers: &mut [Answer]) {
-    let rank = |evidence: Evidence| evidence as u8;
-    let mut candidates = HashMap::<String, Vec<(u8, &str)>>::new();
-    for (query, answer) in queries.iter().zip(&*answers).filter(|(query, _)| query.provider_id.is_none()) {
-        if let Answer::Found(instance) = answer {
-            candidates
-                .entry(instance.provider_id.clone())
-                .or_default()
-                .push((rank(instance.matched_by), &query.node_name));
-        }
-    }
-    for (query, answer) in queries.iter().zip(answers).filter(|(query, _)| query.provider_id.is_none()) {
-        if let Answer::Found(instance) = answer
-            && let Some((_, holder)) =
-                candidates.get(&instance.provider_id).into_iter().flatten().find(|(strength, name)| {
-                    *name != query.node_name && *strength <= rank(instance.matched_by)
-                })
-        {
-            *answer =
-                Answer::Ambiguous(format!("node {holder} matches {} at least as well", instance.provider_id));
-        }
-    }
+/// Gives exactly one answer for each query, whatever the provider does.
+async fn look_up(provider: &dyn Provider, queries: &[Query]) -> Vec<Answer> {
+    tracing::debug!(nodes = queries.len(), "asking the cloud");
+    let cause = match timeout(DEADLINE, provider.lookup(queries)).await {
+        Ok(answers) if answers.len() == queries.len() => return answers,
+        Ok(answers) => format!("the provider gave {} answers to {} queries", answers.len(), queries.len()),
+        Err(_) => format!("no answer within {DEADLINE:?}"),
+    };
+    vec![Answer::Failed(cause); queries.len()]
 }

@@ -10,11 +10,7 @@ use tokio::{
 };
 
 use super::batch::{Batcher, Reply, Request};
-use crate::{
-    cloud::Cloud,
-    kubernetes::nodes::{Node, NodeCache},
-    metrics::Metrics,
-};
+use crate::kubernetes::nodes::Node;
 
 /// As many values as one EC2 filter takes.
 const BATCH_SIZE: usize = 200;
@@ -29,8 +25,11 @@ const WAIT_WHEN_BUSY: Duration = Duration::from_millis(250);
 /// Each lane has its own batches, so that joining nodes never queue behind routine work.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lane {
+    /// The first lookup of a node that waits to be initialized.
     Joining,
+    /// Nodes that are not Ready, and retries.
     Monitoring,
+    /// Ready, initialized nodes.
     Refreshing,
 }
 
@@ -38,12 +37,8 @@ pub struct Lookups([mpsc::UnboundedSender<Request>; 3]);
 
 impl Lookups {
     /// Lookups are answered for as long as the returned future is polled.
-    pub fn start(
-        cloud: Arc<Cloud>,
-        cache: Arc<NodeCache>,
-        metrics: Arc<Metrics>,
-    ) -> (Self, impl Future<Output = Infallible>) {
-        let batcher = Arc::new(Batcher { cloud, cache, metrics, failure_log: Default::default() });
+    pub fn start(batcher: Batcher) -> (Self, impl Future<Output = Infallible>) {
+        let batcher = Arc::new(batcher);
         let [(a, joining), (b, monitoring), (c, refreshing)] = [(); 3].map(|()| mpsc::unbounded_channel());
         let lanes =
             [joining, monitoring, refreshing].map(|requests| Box::pin(serve(batcher.clone(), requests)));

@@ -1,17 +1,20 @@
-//! When to look again. Times are rounded up to a common beat, so that lookups share batches.
+//! When to ask the cloud again. Times are rounded up to a multiple of their period, so that the
+//! lookups of many nodes fall together and share a batch.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::controllers::node::rules::Recheck;
+use super::rules::Recheck;
 
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Periods {
+    /// `--node-monitor-period`.
     pub monitor: Duration,
+    /// `--node-status-update-frequency`.
     pub refresh: Duration,
 }
 
@@ -21,26 +24,25 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(periods: Periods) -> Self {
-        Self { periods, start: Instant::now() }
+    pub fn new(periods: Periods, start: Instant) -> Self {
+        Self { periods, start }
     }
 
-    pub fn next_refresh(&self) -> Instant {
-        self.beat_after(Instant::now(), self.periods.refresh)
+    pub fn next_refresh(&self, now: Instant) -> Instant {
+        self.round_up(now, self.periods.refresh)
     }
 
-    pub fn time_of(&self, next: Recheck) -> Instant {
-        let now = Instant::now();
-        match next {
-            Recheck::Confirmation(wait) => self.beat_after(now + wait, Duration::from_secs(1)),
-            Recheck::Retry => self.beat_after(now, RETRY_PERIOD.min(self.periods.monitor)),
-            Recheck::Monitor => self.beat_after(now, self.periods.monitor),
-            Recheck::Minute => self.beat_after(now, MINUTE.max(self.periods.monitor)),
+    pub fn time_of(&self, recheck: Recheck, now: Instant) -> Instant {
+        match recheck {
+            Recheck::Confirmation(wait) => self.round_up(now + wait, Duration::from_secs(1)),
+            Recheck::Retry => self.round_up(now, RETRY_PERIOD.min(self.periods.monitor)),
+            Recheck::Monitor => self.round_up(now, self.periods.monitor),
+            Recheck::Minute => self.round_up(now, MINUTE.max(self.periods.monitor)),
         }
     }
 
-    fn beat_after(&self, time: Instant, period: Duration) -> Instant {
-        let past_beat = (time - self.start).as_nanos().checked_rem(period.as_nanos()).unwrap_or(0);
-        time + period - Duration::from_nanos(past_beat as u64)
+    fn round_up(&self, time: Instant, period: Duration) -> Instant {
+        let remainder = (time - self.start).as_nanos().checked_rem(period.as_nanos()).unwrap_or(0);
+        time + period - Duration::from_nanos(remainder as u64)
     }
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::Client;
 use tokio::time::timeout;
 
-use super::flag_values;
+use super::command_line::flag_values;
 use crate::{
     diagnosis::{
         objects,

@@ -3,14 +3,14 @@
 use k8s_openapi::{
     api::{
         apps::v1::{DaemonSet, Deployment},
-        core::v1::{Container, Pod, PodSpec, PodTemplateSpec},
+        core::v1::{Container, Pod, PodTemplateSpec},
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
 };
 use kube::{Client, core::params::ListParams};
 use serde::Deserialize;
 
-use super::{flag_values, scheduling::is_control_plane};
+use super::{command_line::flag_values, scheduling::is_control_plane, workload::Workload};
 use crate::{
     cli::Options,
     diagnosis::{
@@ -23,15 +23,6 @@ use crate::{
 
 const DEFAULT_LEASE: &str = "cloud-controller-manager";
 
-pub struct Workload {
-    pub is_daemon_set: bool,
-    pub namespace: String,
-    /// With its kind, as kubectl takes it.
-    pub name: String,
-    pub pod: PodSpec,
-    pub container: Container,
-}
-
 #[derive(Deserialize)]
 struct Object {
     metadata: ObjectMeta,
@@ -42,14 +33,6 @@ struct Object {
 struct Spec {
     selector: LabelSelector,
     template: PodTemplateSpec,
-}
-
-impl Workload {
-    /// The command that merges this into its pod template.
-    pub fn patch(&self, pod_spec: serde_json::Value) -> String {
-        let patch = serde_json::json!({"spec": {"template": {"spec": pod_spec}}});
-        format!("kubectl -n {} patch {} --type=merge -p '{patch}'", self.namespace, self.name)
-    }
 }
 
 /// `None` if they cannot be listed.

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{Client, core::params::ListParams};
 
 use crate::{
-    controllers::node::rules::{Hold, Policy, is_skipped, skipped_warning},
+    controllers::node::rules::{Binding, Hold, Policy, Skip, is_skipped, skipped_warning},
     diagnosis::{
         assessment::{Assessment, Outcome},
         objects,
@@ -30,9 +30,14 @@ pub fn from_plans(
     has_leader: Option<bool>,
 ) {
     for Outcome { node, plan, .. } in outcomes {
-        let warnings = plan.notices.iter().filter(|notice| notice.reason.is_warning());
-        warnings.for_each(|notice| add(report, node, notice, plan.hold));
-        if plan.binds() && node.is_uninitialized() {
+        for notice in plan.notices.iter().filter(|notice| notice.reason.is_warning()) {
+            if notice.reason == Reason::NodeSkipped && plan.skip == Some(Skip::AdoptionOff) {
+                add_skipped(report, node);
+            } else {
+                add(report, node, notice, plan.hold);
+            }
+        }
+        if plan.binding == Some(Binding::Initialize) {
             add_waiting(
                 report,
                 node,
@@ -70,7 +75,7 @@ pub async fn from_events(
             messages.get(&(node.uid.clone(), format!("{reason:?}"))).map(|text| Notice::new(reason, text))
         };
         if is_skipped(node) {
-            add(report, node, &skipped_warning(node), None);
+            add_skipped(report, node);
         } else if node.is_uninitialized() {
             match said(Reason::InitializationFailed) {
                 Some(notice) => add(report, node, &notice, None),
@@ -78,17 +83,19 @@ pub async fn from_events(
             }
         }
         if node.ready != Ready::True {
-            let held = [Reason::DeletionHeld, Reason::DeletingNodeFailed].into_iter().filter_map(said);
-            held.for_each(|notice| add(report, node, &notice, None));
+            for notice in [Reason::DeletionHeld, Reason::DeletingNodeFailed].into_iter().filter_map(said) {
+                add(report, node, &notice, None);
+            }
         }
     }
 }
 
+fn add_skipped(report: &mut Report, node: &Node) {
+    let cause = "These nodes are skipped: their kubelets registered without --cloud-provider=external";
+    report.finding(Problem, "skipped-nodes", cause, skipped_warning(node).message).about(&node.name, "");
+}
+
 fn add(report: &mut Report, node: &Node, notice: &Notice, hold: Option<Hold>) {
-    if notice.reason == Reason::NodeSkipped && *notice == skipped_warning(node) {
-        let cause = "These nodes are skipped: their kubelets registered without --cloud-provider=external";
-        return report.finding(Problem, "skipped-nodes", cause, &notice.message).about(&node.name, "");
-    }
     let is_intended = matches!(hold, Some(Hold::Exempt | Hold::Delay));
     let (severity, kind, cause) = match notice.reason {
         Reason::NodeSkipped => (Problem, "skipped-nodes", "These nodes cannot be adopted"),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::installation::Workload;
+use super::workload::Workload;
 use crate::{
     cli::Options,
     diagnosis::report::{Report, Severity::Problem},

@@ -2,7 +2,10 @@
 
 use ccm_provider::Setup;
 
-use super::{flag_values, installation::Workload, words};
+use super::{
+    command_line::{flag_values, words},
+    workload::Workload,
+};
 use crate::{
     cli::{self, Options, RouteRequest},
     diagnosis::report::{Report, Severity::Problem},

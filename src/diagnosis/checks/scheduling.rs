@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint, Toleration};
 use serde_json::json;
 
-use super::installation::Workload;
+use super::workload::Workload;
 use crate::{
     diagnosis::report::{Report, Severity::*},
     kubernetes::nodes::{Node, keys},

@@ -2,74 +2,35 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::Arc,
 };
 
 use ccm_provider::Provider;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 
-use super::Node;
+use super::{
+    Node,
+    slot::{NodeWatch, Slot},
+};
 
-/// One Node, from its creation to its deletion. Another under the same name gets another slot.
-#[derive(Debug)]
-pub struct Slot {
-    node: Mutex<Option<Arc<Node>>>,
-    changed: Notify,
-    /// Whether the cloud found its instance when last asked, which makes it a good witness.
-    found: AtomicBool,
-    managed: AtomicBool,
-}
-
-impl Slot {
-    /// `None` once it is deleted.
-    pub fn node(&self) -> Option<Arc<Node>> {
-        self.node.lock().clone()
-    }
-
-    /// Waits for a change since the last call. A heartbeat is none. There is one waiter at a time.
-    pub async fn changed(&self) {
-        self.changed.notified().await;
-    }
-
-    pub fn wake(&self) {
-        self.changed.notify_one();
-    }
-
-    pub fn was_found(&self) -> bool {
-        self.found.load(Ordering::Relaxed)
-    }
-
-    /// Whether the node is ours. The cloud is asked about no other, not even as a witness.
-    pub fn is_managed(&self) -> bool {
-        self.managed.load(Ordering::Relaxed)
-    }
-
-    pub fn set_managed(&self, managed: bool) {
-        self.managed.store(managed, Ordering::Relaxed);
-    }
-
-    pub fn set_found(&self, found: bool) {
-        self.found.store(found, Ordering::Relaxed);
-    }
-}
-
+/// kube's reflector store is not used, since it takes no node from the reply to a write, and so
+/// would lag behind our own changes.
 #[derive(Default)]
 pub struct NodeCache {
     inner: Mutex<Inner>,
+    /// Whether the watch is running, after a complete list.
     synced: watch::Sender<bool>,
 }
 
 #[derive(Default)]
 struct Inner {
+    /// By node name.
     slots: BTreeMap<String, Arc<Slot>>,
     /// Instance IDs, with the names of the nodes whose providerIDs name them.
     holders: BTreeSet<(String, String)>,
     provider: Option<Arc<dyn Provider>>,
-    subscriber: Option<mpsc::UnboundedSender<Arc<Slot>>>,
+    subscribers: Vec<mpsc::UnboundedSender<NodeWatch>>,
 }
 
 impl NodeCache {
@@ -101,23 +62,28 @@ impl NodeCache {
     pub fn retain(&self, names: &HashSet<String>) {
         let mut inner = self.inner.lock();
         let gone: Vec<_> = inner.slots.keys().filter(|&name| !names.contains(name)).cloned().collect();
-        gone.iter().for_each(|name| inner.remove(name));
+        for name in gone {
+            inner.remove(&name);
+        }
     }
 
-    pub fn slots(&self) -> Vec<Arc<Slot>> {
-        self.inner.lock().slots.values().cloned().collect()
+    pub fn len(&self) -> usize {
+        self.inner.lock().slots.len()
     }
 
     pub fn nodes(&self) -> Vec<Arc<Node>> {
         self.inner.lock().slots.values().filter_map(|slot| slot.node()).collect()
     }
 
-    /// Every slot there is, then each new one. Replaces the previous subscriber.
-    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Arc<Slot>> {
+    /// A watch on every node there is, and then on each new one.
+    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<NodeWatch> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let mut inner = self.inner.lock();
-        inner.slots.values().for_each(|slot| drop(sender.send(slot.clone())));
-        inner.subscriber = Some(sender);
+        for slot in inner.slots.values() {
+            // The receiver is still here, so this cannot fail.
+            let _ = sender.send(slot.watch());
+        }
+        inner.subscribers.push(sender);
         receiver
     }
 
@@ -125,7 +91,7 @@ impl NodeCache {
     pub fn index_with(&self, provider: Arc<dyn Provider>) {
         let mut inner = self.inner.lock();
         inner.provider = Some(provider);
-        inner.holders = inner.slots.values().filter_map(|slot| inner.holding(&*slot.node()?)).collect();
+        inner.holders = inner.slots.values().filter_map(|slot| inner.index_entry(&*slot.node()?)).collect();
     }
 
     /// The nodes whose providerIDs, in any spelling, name this instance.
@@ -153,47 +119,46 @@ impl Inner {
         self.slots.get(name)?.node()
     }
 
-    fn holding(&self, node: &Node) -> Option<(String, String)> {
+    fn index_entry(&self, node: &Node) -> Option<(String, String)> {
         Some((self.provider.as_ref()?.instance_id(node.provider_id.as_ref()?)?, node.name.clone()))
     }
 
-    fn put(&mut self, mut node: Node) {
-        let known = self.get(&node.name).filter(|known| known.uid == node.uid);
-        match &known {
-            Some(known) if known.provider_id == node.provider_id => {}
-            Some(known) => {
-                self.holding(known).map(|holding| self.holders.remove(&holding));
-                self.holders.extend(self.holding(&node));
-            }
-            None => {
-                self.remove(&node.name);
-                self.holders.extend(self.holding(&node));
-            }
+    fn put(&mut self, node: Node) {
+        let Some(known) = self.get(&node.name).filter(|known| known.uid == node.uid) else {
+            return self.add(node);
+        };
+        if known.provider_id != node.provider_id {
+            self.unindex(&known);
+            self.holders.extend(self.index_entry(&node));
         }
-
-        if let Some((known, slot)) = known.zip(self.slots.get(&node.name)) {
-            let version = std::mem::replace(&mut node.resource_version, known.resource_version.clone());
-            let is_heartbeat = node == *known;
-            node.resource_version = version;
-            *slot.node.lock() = Some(Arc::new(node));
-            if !is_heartbeat {
-                slot.wake();
-            }
-        } else {
-            let name = node.name.clone();
-            let node = Mutex::new(Some(Arc::new(node)));
-            let slot =
-                Arc::new(Slot { node, changed: Notify::new(), found: false.into(), managed: false.into() });
-            self.subscriber.take_if(|subscriber| subscriber.send(slot.clone()).is_err());
-            self.slots.insert(name, slot);
+        if let Some(slot) = self.slots.get(&node.name) {
+            slot.update(node);
         }
     }
 
+    /// An earlier Node of this name counts as deleted.
+    fn add(&mut self, node: Node) {
+        let name = node.name.clone();
+        self.remove(&name);
+        self.holders.extend(self.index_entry(&node));
+        let slot = Slot::new(node);
+        self.subscribers.retain(|subscriber| subscriber.send(slot.watch()).is_ok());
+        self.slots.insert(name, slot);
+    }
+
     fn remove(&mut self, name: &str) {
-        let Some(slot) = self.slots.remove(name) else { return };
-        let node = slot.node.lock().take();
-        node.and_then(|node| self.holding(&node)).map(|holding| self.holders.remove(&holding));
-        slot.wake();
+        if let Some(node) = self.get(name) {
+            self.unindex(&node);
+        }
+        if let Some(slot) = self.slots.remove(name) {
+            slot.delete();
+        }
+    }
+
+    fn unindex(&mut self, node: &Node) {
+        if let Some(entry) = self.index_entry(node) {
+            self.holders.remove(&entry);
+        }
     }
 }
 
@@ -201,4 +166,85 @@ impl Inner {
 fn is_older(node: &Node, known: &Node) -> bool {
     let version = |node: &Node| node.resource_version.parse::<u128>().ok();
     version(node).zip(version(known)).is_some_and(|(new, known)| new < known)
+}
+
+#[cfg(test)]
+mod tests {
+    use ccm_provider::{Factory, Setup};
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn node(name: &str, uid: &str, version: u32) -> Node {
+        Node { name: name.into(), uid: uid.into(), resource_version: version.to_string(), ..Node::default() }
+    }
+
+    fn has_changed(watch: &mut NodeWatch) -> bool {
+        watch.changed().now_or_never().is_some()
+    }
+
+    #[test]
+    fn each_subscriber_sees_every_node_and_every_change_but_no_heartbeat() {
+        let cache = NodeCache::default();
+        cache.put(node("a", "1", 1));
+        let (mut first, mut second) = (cache.subscribe(), cache.subscribe());
+        drop(cache.subscribe());
+        let mut watches = [first.try_recv().unwrap(), second.try_recv().unwrap()];
+
+        cache.put_if_newer(node("a", "1", 2));
+        assert_eq!(watches.each_mut().map(has_changed), [false; 2]);
+        assert_eq!(watches[0].node().unwrap().resource_version, "2");
+        cache.put_if_newer(Node { keep: true, ..node("a", "1", 3) });
+        assert_eq!(watches.each_mut().map(has_changed), [true; 2]);
+        assert_eq!(watches.each_mut().map(has_changed), [false; 2]);
+
+        cache.put_if_newer(node("a", "2", 4));
+        assert!(watches.iter_mut().all(|watch| has_changed(watch) && watch.node().is_none()));
+        for subscription in [&mut first, &mut second] {
+            assert_eq!(subscription.try_recv().unwrap().node().unwrap().uid, "2");
+        }
+    }
+
+    #[test]
+    fn only_a_list_goes_back_in_time_and_a_reply_adds_no_node() {
+        type Source = fn(&NodeCache, Node);
+        let (list, watch, reply): (Source, Source, Source) =
+            (NodeCache::put, NodeCache::put_if_newer, NodeCache::update);
+        for (source, incoming, expected) in [
+            (list, node("a", "1", 9), "a/1/9"),
+            (watch, node("a", "1", 9), "a/1/10"),
+            (watch, node("a", "2", 11), "a/2/11"),
+            (reply, node("a", "1", 9), "a/1/10"),
+            (reply, node("a", "1", 11), "a/1/11"),
+            (reply, node("a", "2", 11), "a/1/10"),
+            (reply, node("b", "3", 11), "a/1/10"),
+        ] {
+            let cache = NodeCache::default();
+            cache.put(node("a", "1", 10));
+            source(&cache, incoming);
+            let held =
+                cache.nodes().into_iter().map(|n| format!("{}/{}/{}", n.name, n.uid, n.resource_version));
+            assert_eq!(Vec::from_iter(held), [expected]);
+        }
+    }
+
+    #[tokio::test]
+    async fn the_holders_of_an_instance_follow_writes_and_deletions() {
+        let cache = NodeCache::default();
+        let bound =
+            |name, id: &str| Node { provider_id: Some(format!("fake:///{id}")), ..node(name, name, 2) };
+        let holders = |id| Vec::from_iter(cache.holders(id).iter().map(|node| node.name.clone()));
+        cache.put(bound("a", "x"));
+        cache.put(node("b", "b", 1));
+        cache.index_with(ccm_fake::Fake::default().build(&mut Setup::default()).await.unwrap());
+        cache.put(bound("c", "x2"));
+        assert_eq!(holders("x"), ["a"]);
+
+        cache.update(bound("b", "x"));
+        assert_eq!(holders("x"), ["a", "b"]);
+        cache.put(node("a", "replaced", 3));
+        assert_eq!(holders("x"), ["b"]);
+        cache.retain(&HashSet::from(["c".to_owned()]));
+        assert_eq!((holders("x").len(), holders("x2").len(), cache.len()), (0, 1, 1));
+    }
 }

@@ -1,17 +1,16 @@
-//! Nodes: the fields that we use, the cache that holds them, and the writes that change them.
+//! Nodes: the fields that we use, and the cache that holds them.
 
 mod cache;
 mod labels;
 mod node;
 mod selector;
+mod slot;
 mod watch;
 mod wire;
 
-pub use cache::{NodeCache, Slot};
+pub use cache::NodeCache;
 pub use labels::Labels;
-pub use node::{Node, Ready, keys};
+pub use node::{LEASE_NAMESPACE, Node, Ready, keys};
 pub use selector::Selector;
+pub use slot::NodeWatch;
 pub use watch::follow;
-
-/// Where kubelets renew the Leases that are their heartbeats.
-pub const LEASE_NAMESPACE: &str = "kube-node-lease";

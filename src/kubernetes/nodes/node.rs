@@ -7,6 +7,9 @@ use k8s_openapi::api::core::v1::{self, Taint};
 use super::Labels;
 use crate::kubernetes::events::Subject;
 
+/// Where kubelets renew the Leases that are their heartbeats.
+pub const LEASE_NAMESPACE: &str = "kube-node-lease";
+
 /// Names that are stored on Nodes. Changing one strands what earlier releases wrote.
 pub mod keys {
     pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
@@ -30,17 +33,22 @@ pub struct Node {
     pub created: Option<Timestamp>,
     /// Deleted already, and held by a finalizer.
     pub deleting: bool,
+    /// `None` where it is empty.
     pub provider_id: Option<String>,
     pub taints: Vec<Taint>,
     pub labels: Labels,
+    /// The kubelet's `--node-ip`, as its annotation has it.
     pub provided_ip: Option<String>,
     /// An operator has exempted it from deletion.
     pub keep: bool,
+    /// Its kubelet was seen to run on while the cloud did not list its instance.
     pub alive_while_absent: bool,
     /// Adopted, with a kubelet that writes the addresses itself.
     pub kubelet_addresses: bool,
     pub ready: Ready,
+    /// Those of the types that Kubernetes knows.
     pub addresses: Vec<Address>,
+    /// From the firmware. On some clouds it is the ID of the instance.
     pub system_uuid: Option<String>,
 }
 

@@ -27,31 +27,37 @@ pub async fn follow(client: Client, cache: Arc<NodeCache>) -> Infallible {
     let mut failure_log = ThrottledLog::default();
     loop {
         let started = Instant::now();
-        let error = list_and_watch(client.clone(), &cache, &mut failure_log).await;
+        let ending = list_and_watch(client.clone(), &cache, &mut failure_log).await;
         cache.set_synced(false);
         if started.elapsed() > PAGE_DEADLINE {
             backoff.reset();
         }
-        if let Some(error) = error {
+        if let Ending::Failed(error) = ending {
             failure_log.report("cannot watch nodes, and will keep trying", &error);
         }
         sleep(backoff.next_delay()).await;
     }
 }
 
-/// Returns `None` if the watch merely fell too far behind.
-async fn list_and_watch(client: Client, cache: &NodeCache, failure_log: &mut ThrottledLog) -> Option<String> {
+enum Ending {
+    /// The watch fell too far behind, or its stream ended. A new list is all that it takes.
+    Expired,
+    Failed(String),
+}
+
+async fn list_and_watch(client: Client, cache: &NodeCache, failure_log: &mut ThrottledLog) -> Ending {
     let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
     let mut events = pin!(watcher(Api::<Watched>::all(client), config));
     let mut listed = HashSet::new();
     loop {
         let event = match timeout(PAGE_DEADLINE, events.next()).await {
-            Ok(event) => event?,
+            Ok(Some(event)) => event,
+            Ok(None) => return Ending::Expired,
             Err(_) if cache.is_synced() => {
                 // Dropping `next` loses nothing: the stream keeps its request.
                 continue;
             }
-            Err(_) => return Some(format!("no answer within {PAGE_DEADLINE:?}")),
+            Err(_) => return Ending::Failed(format!("no answer within {PAGE_DEADLINE:?}")),
         };
         match event {
             Ok(Event::Init) => listed.clear(),
@@ -66,8 +72,8 @@ async fn list_and_watch(client: Client, cache: &NodeCache, failure_log: &mut Thr
             }
             Ok(Event::Apply(Watched { node, .. })) => cache.put_if_newer(node),
             Ok(Event::Delete(Watched { node, .. })) => cache.remove(&node.name),
-            Err(watcher::Error::WatchError(status)) if status.code == 410 => return None,
-            Err(error) => return Some(describe(&error)),
+            Err(watcher::Error::WatchError(status)) if status.code == 410 => return Ending::Expired,
+            Err(error) => return Ending::Failed(describe(&error)),
         }
     }
 }

@@ -1,16 +1,16 @@
 //! Initializing a node, adopting one that was skipped, and keeping both up to date.
 
-use ccm_provider::{Answer, Detail, Evidence, Instance};
+use ccm_provider::{Answer, Detail, Instance};
 
 use super::{
-    Facts, Observation, Plan, Policy, Recheck, addresses, labels, lifecycle, query::kubelet_reports,
+    Binding, Facts, Observation, Plan, Policy, Recheck, Skip, addresses, labels, lifecycle, matching,
 };
 use crate::kubernetes::{
     events::{Notice, Reason},
     nodes::{Node, Ready, keys},
 };
 
-/// Whether a node has neither the taint nor the marks of having been initialized.
+/// Whether a node has neither the taint nor the providerID and labels of an initialized one.
 pub fn is_skipped(node: &Node) -> bool {
     !node.is_uninitialized() && (node.provider_id.is_none() || labels::cloud_labels(node) == [None; 3])
 }
@@ -44,12 +44,12 @@ pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, p
         match matched(facts, observation) {
             Ok(instance) if policy.adopt => adopt(plan, node, instance),
             Err(cause) if policy.adopt => {
-                plan.skipped = true;
+                plan.skip = Some(Skip::NoMatch);
                 plan.notify(Reason::NodeSkipped, format!("Cannot adopt this node: {cause}"));
                 plan.recheck(Recheck::Minute);
             }
             _ => {
-                plan.skipped = true;
+                plan.skip = Some(Skip::AdoptionOff);
                 plan.notices.push(skipped_warning(node));
             }
         }
@@ -58,7 +58,7 @@ pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, p
     }
 }
 
-/// With such a provider, an initialized node has no cloud labels either.
+/// Whether the provider has no labels to give, so that their absence does not show a skipped node.
 fn gives_no_labels(node: &Node, observation: &Observation) -> bool {
     node.provider_id.is_some()
         && matches!(&observation.answer, Answer::Found(instance) if !labels::offers_any(instance))
@@ -77,8 +77,7 @@ fn matched<'a>(facts: Facts, observation: &'a Observation) -> Result<&'a Instanc
         (Answer::Found(instance), None) if instance.provider_id.is_empty() => {
             "The provider gave no providerID for it"
         }
-        // The shared matcher refuses this too, but a provider need not tell it which machines are off.
-        (Answer::Found(instance), None) if is_off_lookalike(facts.node, instance) => {
+        (Answer::Found(instance), None) if matching::is_off_lookalike(facts.node, instance) => {
             "Only its name fits, and a kubelet that reports does not run on a machine that is off"
         }
         (Answer::Found(instance), None) => return Ok(instance),
@@ -95,11 +94,6 @@ fn matched<'a>(facts: Facts, observation: &'a Observation) -> Result<&'a Instanc
     Err(format!("{}. {next_step}", observation.answer))
 }
 
-fn is_off_lookalike(node: &Node, instance: &Instance) -> bool {
-    let is_by_name = matches!(instance.matched_by, Evidence::Name | Evidence::AlteredName);
-    is_by_name && instance.state.is_off() && kubelet_reports(node)
-}
-
 fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), String> {
     if instance.addresses.is_empty() && node.ips().next().is_none() {
         return Err(format!(
@@ -108,7 +102,7 @@ fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), S
         ));
     }
     plan.addresses = addresses::update(node, instance)?;
-    bind(plan, node, instance);
+    bind(plan, node, instance, Binding::Initialize);
     plan.remove_taints(node, |taint| taint.key == keys::UNINITIALIZED_TAINT);
     if node.kubelet_addresses {
         plan.edit.annotations.insert(keys::KUBELET_ADDRESSES, false);
@@ -120,24 +114,28 @@ fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), S
 }
 
 fn adopt(plan: &mut Plan, node: &Node, instance: &Instance) {
-    // A kubelet without the flag overwrites whatever addresses it finds. The mark is written after
-    // ours too, since nothing tells the two cases apart then.
+    // A kubelet without --cloud-provider=external overwrites the addresses, so they are written only
+    // if the node has no IP. The annotation is set either way, since our addresses and a kubelet's
+    // look the same afterwards.
     if node.ips().next().is_none() {
         refresh_addresses(plan, node, instance);
     }
     if !node.kubelet_addresses {
         plan.edit.annotations.insert(keys::KUBELET_ADDRESSES, true);
     }
-    bind(plan, node, instance);
+    bind(plan, node, instance, Binding::Adopt);
     plan.notify(
         Reason::NodeAdopted,
         format!("Adopted as {}, matched by {}", instance.provider_id, instance.matched_by),
     );
 }
 
-fn bind(plan: &mut Plan, node: &Node, instance: &Instance) {
+fn bind(plan: &mut Plan, node: &Node, instance: &Instance, binding: Binding) {
+    plan.binding = Some(binding);
     // A preset providerID stays, even in another spelling: the API server forbids changing it.
-    plan.edit.provider_id = node.provider_id.is_none().then(|| instance.provider_id.clone());
+    if node.provider_id.is_none() {
+        plan.edit.provider_id = Some(instance.provider_id.clone());
+    }
     labels::initialize(plan, node, instance);
 }
 

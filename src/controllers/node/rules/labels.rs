@@ -24,7 +24,9 @@ pub(super) fn offers_any(instance: &Instance) -> bool {
 
 pub(super) fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) {
     for (keys, value) in facts(instance) {
-        value.inspect(|value| keys.iter().for_each(|key| set(plan, node, key, value)));
+        if let Some(value) = value {
+            set_both(plan, node, keys, value);
+        }
         if !value.is_some_and(is_valid_value) {
             restore(plan, node, keys, None);
         }
@@ -39,7 +41,7 @@ pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
         let on_node = keys.iter().find_map(|key| node.labels.get(key));
         match on_node.zip(in_cloud).filter(|(old, new)| old != new && is_valid_value(new)) {
             Some((old, new)) if keys == INSTANCE_TYPE => {
-                keys.iter().for_each(|key| set(plan, node, key, new));
+                set_both(plan, node, keys, new);
                 plan.notify(Reason::InstanceTypeChanged, format!("The instance type changed from {old} to {new}"));
                 continue;
             }
@@ -60,9 +62,15 @@ pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
 
 /// A missing label takes its partner's value, or else the cloud's.
 fn restore(plan: &mut Plan, node: &Node, keys: [&str; 2], in_cloud: Option<&str>) {
-    let value = keys.iter().find_map(|key| node.labels.get(key)).or(in_cloud);
+    let Some(value) = keys.iter().find_map(|key| node.labels.get(key)).or(in_cloud) else { return };
     for key in keys.iter().filter(|key| node.labels.get(key).is_none()) {
-        value.inspect(|value| set(plan, node, key, value));
+        set(plan, node, key, value);
+    }
+}
+
+fn set_both(plan: &mut Plan, node: &Node, keys: [&str; 2], value: &str) {
+    for key in keys {
+        set(plan, node, key, value);
     }
 }
 
@@ -85,7 +93,7 @@ fn add_extras(plan: &mut Plan, node: &Node, instance: &Instance) {
     }
 }
 
-/// An illegal label would fail the whole write, so it costs only itself.
+/// An illegal label would fail the whole write, so it is left out and the others are written.
 fn set(plan: &mut Plan, node: &Node, key: &str, value: &str) {
     if !is_valid_key(key) || !is_valid_value(value) {
         plan.notify(

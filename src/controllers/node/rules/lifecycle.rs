@@ -5,53 +5,16 @@ use std::time::Duration;
 use ccm_provider::{Answer, Instance, State};
 use k8s_openapi::api::core::v1::Taint;
 
-use super::{Heartbeat, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY};
+use super::{Heartbeat, Hold, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY};
 use crate::kubernetes::{
     events::Reason,
     nodes::{Node, Ready, keys},
 };
 
-/// Longer than a dying kubelet outlives its instance.
+/// A kubelet whose instance is being terminated stops well within this time.
 const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
 /// After this, a state that waits for an operator is looked at only once a minute.
 const SETTLED_AFTER: Duration = Duration::from_secs(120);
-
-/// Why a Node is kept although its instance seems gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hold {
-    KubeletAlive,
-    AliveWhileAbsent,
-    NoWitness,
-    LeaseUnreadable,
-    Unmatched,
-    Exempt,
-    Delay,
-}
-
-impl Hold {
-    pub const ALL: [Self; 7] = [
-        Self::KubeletAlive,
-        Self::AliveWhileAbsent,
-        Self::NoWitness,
-        Self::LeaseUnreadable,
-        Self::Unmatched,
-        Self::Exempt,
-        Self::Delay,
-    ];
-
-    /// The metric's label value.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::KubeletAlive => "kubelet_alive",
-            Self::AliveWhileAbsent => "alive_while_absent",
-            Self::NoWitness => "no_witness",
-            Self::LeaseUnreadable => "lease_unreadable",
-            Self::Unmatched => "unmatched",
-            Self::Exempt => "exempt",
-            Self::Delay => "delay",
-        }
-    }
-}
 
 enum Kubelet {
     Alive,
@@ -77,10 +40,11 @@ pub fn needs_heartbeat(node: &Node, answer: &Answer, policy: &Policy) -> bool {
         }
 }
 
-/// For a Ready node. Needs no answer, so that it works while the cloud is down.
+/// Lifts our taints from a Ready node. It needs no answer, so it works while the cloud is down.
 pub(super) fn recover(plan: &mut Plan, node: &Node) {
-    let is_shutdown = |taint: &Taint| taint.key == keys::SHUTDOWN_TAINT && taint.effect == "NoSchedule";
-    if plan.remove_taints(node, |taint| is_shutdown(taint) || is_our_out_of_service(taint)) {
+    let is_ours = |taint: &Taint| is_shutdown(taint) || is_our_out_of_service(taint);
+    if node.taints.iter().any(is_ours) {
+        plan.remove_taints(node, is_ours);
         plan.notify(Reason::NodeRecovered, "The node is Ready again, so its shutdown taints were lifted");
     }
 }
@@ -121,13 +85,13 @@ fn decide_found(
     plan.because(format!("the node is not Ready and is kept, since {}", observation.answer));
     plan.recheck(Recheck::Monitor);
     match instance.state {
-        State::Stopped | State::Suspended
-            if plan.add_taint(node, keys::SHUTDOWN_TAINT, None, "NoSchedule") =>
-        {
+        State::Stopped | State::Suspended if !node.taints.iter().any(is_shutdown) => {
+            plan.add_taint(node, keys::SHUTDOWN_TAINT, None, "NoSchedule");
             plan.notify(Reason::NodeShutdown, format!("Tainted as shut down, since {}", observation.answer));
         }
-        // Not left until the node is Ready: this taint evicts the pods that would make it so.
-        State::Running if plan.remove_taints(node, is_our_out_of_service) => {
+        // This does not wait for the node to be Ready, since the taint evicts the pods that would make it so.
+        State::Running if node.taints.iter().any(is_our_out_of_service) => {
+            plan.remove_taints(node, is_our_out_of_service);
             plan.notify(
                 Reason::NodeRecovered,
                 "The machine runs again, so the out-of-service taint was lifted",
@@ -161,6 +125,10 @@ fn may_go_out_of_service(node: &Node, instance: &Instance, policy: &Policy) -> b
         && node.provider_id.is_some()
         && node.ready != Ready::True
         && !node.has_taint(keys::OUT_OF_SERVICE_TAINT)
+}
+
+fn is_shutdown(taint: &Taint) -> bool {
+    taint.key == keys::SHUTDOWN_TAINT && taint.effect == "NoSchedule"
 }
 
 fn is_our_out_of_service(taint: &Taint) -> bool {
@@ -202,7 +170,7 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
                 _ => false,
             };
             plan.recheck(if is_settled && !may_end_soon { Recheck::Minute } else { Recheck::Monitor });
-            // For a node that is joining, the warning about its initialization says it all.
+            // A joining node has an InitializationFailed Warning already, and needs no second one.
             if hold != Hold::KubeletAlive || !node.is_uninitialized() {
                 plan.hold = Some(hold);
                 let reason =
@@ -229,17 +197,19 @@ fn verdict(node: &Node, observation: &Observation, policy: &Policy, lives_elsewh
         Kubelet::Undecided(wait) => return Verdict::Wait(wait),
         Kubelet::Unreadable => return Verdict::Hold(Hold::LeaseUnreadable),
     }
-    let holds = [
-        (node.keep, Hold::Exempt),
-        (lives_elsewhere, Hold::AliveWhileAbsent),
-        (node.provider_id.is_none() && policy.unmatched_grace.is_none(), Hold::Unmatched),
-        (!is_proven && !observation.has_witness, Hold::NoWitness),
-        (observation.unchanged_for < delay(node, policy), Hold::Delay),
-    ];
-    holds
-        .into_iter()
-        .find_map(|(applies, hold)| applies.then_some(Verdict::Hold(hold)))
-        .unwrap_or(Verdict::Delete)
+    if node.keep {
+        Verdict::Hold(Hold::Exempt)
+    } else if lives_elsewhere {
+        Verdict::Hold(Hold::AliveWhileAbsent)
+    } else if node.provider_id.is_none() && policy.unmatched_grace.is_none() {
+        Verdict::Hold(Hold::Unmatched)
+    } else if !is_proven && !observation.has_witness {
+        Verdict::Hold(Hold::NoWitness)
+    } else if observation.unchanged_for < delay(node, policy) {
+        Verdict::Hold(Hold::Delay)
+    } else {
+        Verdict::Delete
+    }
 }
 
 fn delay(node: &Node, policy: &Policy) -> Duration {
@@ -262,7 +232,7 @@ fn kubelet(node: &Node, observation: &Observation) -> Kubelet {
             match needed.saturating_sub(unrenewed_for.min(observation.unchanged_for)) {
                 Duration::ZERO => Kubelet::Silent,
                 _ if renewed_lately => Kubelet::Alive,
-                // A longer wait would be too coarse to show a heartbeat.
+                // The Lease is read again this soon, so that a renewal is noticed while it is recent.
                 wait => Kubelet::Undecided(wait.min(CONFIRMATION_DELAY)),
             }
         }

@@ -12,29 +12,54 @@ use crate::{
     text::{list, printable},
 };
 
-/// The outcome of a decision. Deciding again after each write leaves the rest, then nothing.
+/// The outcome of a decision. One write is made at a time, and the decision is then made again.
+/// Each new plan holds what is left to do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
+    /// The whole new list, if it differs from the Node's.
     pub addresses: Option<Vec<Address>>,
     pub edit: Edit,
+    /// Whether to delete the Node.
     pub delete: bool,
+    /// Set if the edit ties the node to its instance.
+    pub binding: Option<Binding>,
     /// Warnings are raised at once. The others are announced when the edit or deletion is made.
     pub notices: Vec<Notice>,
-    /// The reasoning that no notice gives.
+    /// The reasoning that no notice gives, for `explain` and `--dry-run`.
     pub reasons: Vec<String>,
+    /// Set if the instance seems gone and the Node is kept.
     pub hold: Option<Hold>,
-    pub skipped: bool,
+    /// Set if the node was never initialized and lacks the taint that asks for it.
+    pub skip: Option<Skip>,
     /// When to ask the cloud again, besides the periodic refresh. The earliest counts.
-    pub next: Vec<Recheck>,
+    pub rechecks: Vec<Recheck>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Binding {
+    /// The node has the uninitialized taint, which comes off.
+    Initialize,
+    /// The node has no taint, and `--adopt-nodes` is on.
+    Adopt,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Skip {
+    /// `--adopt-nodes` is off.
+    AdoptionOff,
+    /// It is on, but the node matches no instance that it may take.
+    NoMatch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recheck {
-    /// The decision is open until a second look, this long from now.
+    /// The decision is open until a second lookup, this long from now.
     Confirmation(Duration),
     /// Within seconds, whatever `--node-monitor-period` says.
     Retry,
+    /// After `--node-monitor-period`.
     Monitor,
+    /// For a state that only an operator can change.
     Minute,
 }
 
@@ -72,9 +97,12 @@ impl Plan {
         }
     }
 
-    /// Whether this plan ties the node to an instance.
-    pub fn binds(&self) -> bool {
-        self.notices.iter().any(|notice| matches!(notice.reason, Reason::Synced | Reason::NodeAdopted))
+    /// How long to wait for the second lookup, if the decision is open until then.
+    pub fn confirmation_delay(&self) -> Option<Duration> {
+        self.rechecks.iter().find_map(|recheck| match recheck {
+            Recheck::Confirmation(delay) => Some(*delay),
+            _ => None,
+        })
     }
 
     /// Each change, with its values.
@@ -109,31 +137,17 @@ impl Plan {
         self.notices.push(Notice::new(reason, message));
     }
 
-    pub(super) fn recheck(&mut self, next: Recheck) {
-        self.next.push(next);
+    pub(super) fn recheck(&mut self, recheck: Recheck) {
+        self.rechecks.push(recheck);
     }
 
-    /// Returns whether the taint is new.
-    pub(super) fn add_taint(&mut self, node: &Node, key: &str, value: Option<&str>, effect: &str) -> bool {
-        let is_new = !node.taints.iter().any(|taint| taint.key == key && taint.effect == effect);
-        if is_new {
-            let taint = Taint {
-                key: key.into(),
-                value: value.map(Into::into),
-                effect: effect.into(),
-                time_added: None,
-            };
-            self.edit.taints.get_or_insert_with(|| node.taints.clone()).push(taint);
-        }
-        is_new
+    pub(super) fn add_taint(&mut self, node: &Node, key: &str, value: Option<&str>, effect: &str) {
+        let taint =
+            Taint { key: key.into(), value: value.map(Into::into), effect: effect.into(), time_added: None };
+        self.edit.taints.get_or_insert_with(|| node.taints.clone()).push(taint);
     }
 
-    /// Returns whether there were any.
-    pub(super) fn remove_taints(&mut self, node: &Node, is_unwanted: impl Fn(&Taint) -> bool) -> bool {
-        let has_any = node.taints.iter().any(&is_unwanted);
-        if has_any {
-            self.edit.taints.get_or_insert_with(|| node.taints.clone()).retain(|taint| !is_unwanted(taint));
-        }
-        has_any
+    pub(super) fn remove_taints(&mut self, node: &Node, is_unwanted: impl Fn(&Taint) -> bool) {
+        self.edit.taints.get_or_insert_with(|| node.taints.clone()).retain(|taint| !is_unwanted(taint));
     }
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ccm_provider::{Address, AddressKind, Detail, Evidence, Instance, State};
+use ccm_provider::{Address, AddressKind, Answer, Detail, Evidence, Instance, State};
 use k8s_openapi::api::core::v1::Taint;
 use proptest::{
     prelude::*,
@@ -8,8 +8,8 @@ use proptest::{
     test_runner::RngSeed,
 };
 
-use super::*;
-use crate::kubernetes::nodes::keys;
+use super::{staleness::is_stale, *};
+use crate::kubernetes::nodes::{Node, Ready, keys};
 
 fn address(text: &str) -> Address {
     let (kind, address) = text.split_once(' ').unwrap();

@@ -1,154 +1,141 @@
 //! From an observation to writes, Events and metrics.
 
 use ccm_provider::{Answer, Detail};
-use tokio::time::Instant;
 
-use super::{LookupInputs, Worker};
+use super::{state::Outcome, warnings::Warnings};
 use crate::{
     controllers::node::{
-        Term, claims,
-        rules::{self, Facts, Observation, Plan, Write, is_skipped},
+        context::Context,
+        rules::{
+            self, Binding, Facts, Observation, Plan, Write, is_skipped,
+            matching::{self, Claim},
+            staleness,
+        },
     },
     kubernetes::{
         client::ApiError,
         events::{Notice, Reason},
-        nodes::Node,
+        nodes::{Node, NodeWatch},
     },
+    metrics::Counted,
 };
 
 /// Initialization takes two writes. The rest are for conflicts, which are common while a node joins.
 const MOST_WRITES: usize = 10;
 
-impl Worker {
-    /// Makes one write at a time, deciding anew on the latest Node before each. Returns whether
-    /// nothing is left to do.
-    pub(super) async fn apply(&mut self, asked: &Node, observation: Option<&Observation>) -> bool {
-        let term = self.term.clone();
+/// Applies one node's plans, and keeps what earlier plans left behind.
+#[derive(Default)]
+pub struct Applier {
+    /// Whether this Node was ever seen with its providerID and cloud labels.
+    was_initialized: bool,
+    /// Held from the decision to tie the node to an instance until the cache shows that write.
+    claim: Option<Claim>,
+    warnings: Warnings,
+    /// This node's share of `ccm_held_deletions`.
+    held: Option<Counted>,
+    /// Its share of `ccm_skipped_nodes`.
+    skipped: Option<Counted>,
+    /// The changes that `--dry-run` last logged.
+    last_dry_run: Vec<String>,
+}
+
+impl Applier {
+    /// Makes one write at a time, and decides again on the latest Node before each. `asked` is the
+    /// Node that the observation is about.
+    pub async fn apply(
+        &mut self,
+        context: &Context,
+        watch: &NodeWatch,
+        asked: &Node,
+        observation: Option<&Observation>,
+    ) -> Outcome {
         let mut permit = None;
-        let mut failure = None;
+        let mut refusal = None;
         for _ in 0..=MOST_WRITES {
-            let Some(node) = self.slot.node().filter(|node| self.exclusion(node).is_none()) else {
-                return true;
+            let Some(node) = watch.node().filter(|node| context.exclusion(node).is_none()) else {
+                return Outcome::Gone;
             };
-            if observation.is_some_and(|observation| rules::is_stale(&observation.answer, asked, &node)) {
-                (self.handled, self.history) = Default::default();
-                return false;
+            if observation.is_some_and(|observation| staleness::is_stale(&observation.answer, asked, &node)) {
+                return Outcome::Stale;
             }
-            let plan = self.decide(&node, observation);
-            let write = plan.next_write().filter(|_| !term.context.dry_run);
-            let Some(write) = write.filter(|_| failure.is_none()) else {
-                let is_done = failure.is_none();
-                failure.inspect(|notice| self.warn(&node, notice));
-                self.conclude(asked, &node, observation, &plan);
-                return is_done;
+            let plan = self.decide(context, &node, observation);
+            if let Some(refusal) = &refusal {
+                self.warn(context, &node, refusal);
+                self.report(context, &node, observation, &plan);
+                return Outcome::Refused(node, plan.rechecks);
+            }
+            let Some(write) = plan.next_write().filter(|_| !context.shared.dry_run) else {
+                self.report(context, &node, observation, &plan);
+                return Outcome::Settled(node, plan.rechecks);
             };
             if permit.is_none() {
+                // The wait may be long, so the plan is made again after it, and takes no memory meanwhile.
                 drop(plan);
-                permit = Some(term.write_permits.acquire().await);
+                permit = Some(context.write_permits.acquire().await);
                 continue;
             }
-            match Box::pin(self.write(&node, &plan, write)).await {
-                Ok(()) if plan.delete => return true,
+            match Box::pin(write_and_announce(context, &node, &plan, write)).await {
+                Ok(()) if plan.delete => return Outcome::Gone,
                 Ok(()) => {}
-                Err(ApiError::NotLeader) => return false,
-                Err(error) if error.is_not_found() => return false,
-                // Whatever changed may be a recovery, so a deletion starts from a new look.
-                Err(error) if error.is_conflict() && plan.delete => return false,
-                Err(error) => failure = Some(failure_notice(&node, write, &error)),
+                Err(ApiError::NotLeader) => return Outcome::Abandoned,
+                Err(error) if error.is_not_found() => return Outcome::Abandoned,
+                // Whatever changed may be a recovery, so a deletion starts again from a new lookup.
+                Err(error) if error.is_conflict() && plan.delete => return Outcome::Abandoned,
+                Err(error) => refusal = Some(refusal_notice(&node, write, &error)),
             }
         }
         let message =
             "Another writer keeps changing this Node or undoing our changes. Look for a mutating webhook";
-        self.warn(asked, &Notice::new(Reason::NodeUpdateFailed, message));
-        false
+        self.warn(context, asked, &Notice::new(Reason::NodeUpdateFailed, message));
+        Outcome::Abandoned
     }
 
-    async fn write(&self, node: &Node, plan: &Plan, write: Write<'_>) -> Result<(), ApiError> {
-        let Term { context, writer, recorder, .. } = &*self.term;
-        let written = match writer.write(node, write).await {
-            Err(error) if error.is_conflict() && !plan.delete => {
-                let current = writer.read(node).await?;
-                context.cache.update(current);
-                return Ok(());
-            }
-            result => result?,
-        };
-        match written {
-            Some(written) => context.cache.update(written),
-            None => drop(context.metrics.deletions.inc()),
-        }
-        if !matches!(write, Write::Addresses(_)) {
-            for notice in plan.notices.iter().filter(|notice| !notice.reason.is_warning()) {
-                if notice.reason == Reason::Synced {
-                    context.metrics.count_initialization(node);
-                }
-                recorder.record(node.as_subject(), notice.clone());
-            }
-        }
-        if !plan.binds() && !plan.delete {
-            let changes = plan.changes(node);
-            let made = match write {
-                Write::Addresses(_) => changes.into_iter().take(1).collect(),
-                _ => changes,
-            };
-            tracing::info!(node = node.name, "updated: {}", made.join("; "));
-        }
-        Ok(())
+    pub fn clear_gauges(&mut self) {
+        (self.held, self.skipped) = (None, None);
     }
 
-    fn decide(&mut self, node: &Node, observation: Option<&Observation>) -> Plan {
-        let Term { context, claims, .. } = &*self.term;
-        let provider = self.provider.borrow().clone();
+    fn decide(&mut self, context: &Context, node: &Node, observation: Option<&Observation>) -> Plan {
         self.was_initialized |= !node.is_uninitialized() && !is_skipped(node);
-
-        let mut holder = observation
-            .and_then(|observation| claims::holder(node, &observation.answer, &*provider, &context.cache));
-        if let Some(id) = observation
-            .and_then(|observation| claims::matched_instance(node, &observation.answer, &*provider))
-            && holder.is_none()
-            && self.claim.as_ref().is_none_or(|claim| claim.instance_id != id)
-        {
-            match claims.claim(id, &node.name) {
-                Ok(claim) => self.claim = Some(claim),
-                Err(first) => holder = Some(first),
-            }
-        }
+        let answer = observation.map(|observation| &observation.answer);
+        let holder = answer.and_then(|answer| self.claim_instance(context, node, answer).err());
         let facts =
             Facts { node, observation, holder: holder.as_deref(), was_initialized: self.was_initialized };
         let plan = rules::decide(facts, &context.policy);
-        // A write whose reply was lost may have been made, so only a new match ends a claim.
-        if !plan.binds()
-            && observation.is_some_and(|observation| matches!(observation.answer, Answer::Found(_)))
-        {
+        // A write whose reply was lost may have been made, so a failed lookup does not end a claim.
+        if plan.binding.is_none() && matches!(answer, Some(Answer::Found(_))) {
             self.claim = None;
         }
         plan
     }
 
+    /// Fails with the name of the node that holds the matched instance, or that claimed it first.
+    fn claim_instance(&mut self, context: &Context, node: &Node, answer: &Answer) -> Result<(), String> {
+        let provider = context.provider.borrow().clone();
+        if let Some(holder) = context.observer.holder(node, answer, &*provider) {
+            return Err(holder);
+        }
+        match matching::matched_instance(node, answer, &*provider) {
+            Some(instance_id) => context.claims.claim(&mut self.claim, instance_id, &node.name),
+            None => Ok(()),
+        }
+    }
+
     /// Everything that a plan asks for, other than writes.
-    fn conclude(&mut self, asked: &Node, node: &Node, observation: Option<&Observation>, plan: &Plan) {
-        let term = self.term.clone();
-        if term.context.dry_run
-            && (observation.is_some_and(|s| s.detail == Detail::Full) || plan.next_write().is_some())
-        {
+    fn report(&mut self, context: &Context, node: &Node, observation: Option<&Observation>, plan: &Plan) {
+        let has_full_detail = observation.is_some_and(|observation| observation.detail == Detail::Full);
+        if context.shared.dry_run && (has_full_detail || plan.next_write().is_some()) {
             self.log_dry_run(node, plan);
         }
         let Some(observation) = observation else { return };
-        plan.notices
-            .iter()
-            .filter(|notice| notice.reason.is_warning())
-            .for_each(|notice| self.warn(node, notice));
+        for warning in plan.notices.iter().filter(|notice| notice.reason.is_warning()) {
+            self.warn(context, node, warning);
+        }
         if !matches!(observation.answer, Answer::Failed(_)) {
-            self.held = plan.hold.map(|hold| term.context.metrics.held(hold));
+            self.held = plan.hold.map(|hold| context.metrics.held(hold));
         }
-        if observation.detail == Detail::Full {
-            self.skipped = plan.skipped.then(|| term.context.metrics.skipped());
+        if has_full_detail {
+            self.skipped = plan.skip.map(|_| context.metrics.skipped());
         }
-        self.lookup_at =
-            plan.next.iter().map(|&next| term.schedule.time_of(next)).fold(self.lookup_at, Instant::min);
-        // What changed during the lookup, other than by our own writes, is still news.
-        let missed_news = asked.ready != node.ready || (node.is_uninitialized() && !asked.is_uninitialized());
-        self.handled = Some(LookupInputs::of(if missed_news { asked } else { node }));
     }
 
     fn log_dry_run(&mut self, node: &Node, plan: &Plan) {
@@ -165,14 +152,54 @@ impl Worker {
         self.last_dry_run = changes;
     }
 
-    fn warn(&mut self, node: &Node, notice: &Notice) {
+    fn warn(&mut self, context: &Context, node: &Node, notice: &Notice) {
         if self.warnings.is_due(notice) {
-            self.term.recorder.record(node.as_subject(), notice.clone());
+            context.recorder.record(node.as_subject(), notice.clone());
         }
     }
 }
 
-fn failure_notice(node: &Node, write: Write, error: &ApiError) -> Notice {
+/// A conflict is no failure here, unless the write was a deletion: the cache gets the latest Node.
+async fn write_and_announce(
+    context: &Context,
+    node: &Node,
+    plan: &Plan,
+    write: Write<'_>,
+) -> Result<(), ApiError> {
+    let Context { shared, writer, recorder, metrics, .. } = context;
+    match writer.write(node, write).await {
+        Ok(Some(written)) => shared.nodes.update(written),
+        Ok(None) => {
+            metrics.deletions.inc();
+        }
+        Err(error) if error.is_conflict() && !plan.delete => {
+            shared.nodes.update(writer.read(node).await?);
+            return Ok(());
+        }
+        Err(error) => return Err(error),
+    }
+
+    let is_addresses = matches!(write, Write::Addresses(_));
+    if !is_addresses {
+        if plan.binding == Some(Binding::Initialize) {
+            metrics.count_initialization(node);
+        }
+        for notice in plan.notices.iter().filter(|notice| !notice.reason.is_warning()) {
+            recorder.record(node.as_subject(), notice.clone());
+        }
+    }
+    // A binding or a deletion has been logged with its Event.
+    if plan.binding.is_none() && !plan.delete {
+        let mut changes = plan.changes(node);
+        if is_addresses {
+            changes.truncate(1);
+        }
+        tracing::info!(node = node.name, "updated: {}", changes.join("; "));
+    }
+    Ok(())
+}
+
+fn refusal_notice(node: &Node, write: Write, error: &ApiError) -> Notice {
     let (reason, action) = match write {
         Write::Delete => (Reason::DeletingNodeFailed, "delete"),
         _ if node.is_uninitialized() => (Reason::InitializationFailed, "initialize"),

@@ -1,4 +1,4 @@
-//! Keeps a lasting problem from being reported at every look.
+//! Keeps a lasting problem from being reported after every lookup.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use crate::kubernetes::events::Notice;
 
 /// Events expire after an hour, and a stuck node must not outlast its explanation.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
-/// A cloud's error may read differently each time.
+/// A cloud's error may read differently each time, so a new wording waits this long.
 const REWORD_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Default)]

@@ -1,0 +1,48 @@
+//! What the manager gives each controller, and asks of it.
+
+use std::{convert::Infallible, sync::Arc};
+
+use ccm_provider::{Provider, async_trait};
+
+use crate::{
+    cloud::Cloud,
+    kubernetes::{
+        client::{Fence, Throttled},
+        events::Recorder,
+        nodes::NodeCache,
+    },
+    serving::Watchdog,
+};
+
+#[async_trait]
+pub trait Controller: Send + Sync {
+    /// Works for one term as leader. The future is dropped when the term ends.
+    async fn run(self: Arc<Self>, term: Term) -> Infallible;
+
+    /// Whether it has as many writes under way as it may. Events then wait.
+    fn is_busy(&self) -> bool;
+
+    /// Called before each scrape, on standbys too.
+    fn update_metrics(&self);
+}
+
+/// What all controllers share, for the life of the process.
+pub struct Shared {
+    pub api: Arc<Throttled>,
+    /// The provider in use.
+    pub cloud: Arc<Cloud>,
+    pub nodes: Arc<NodeCache>,
+    pub watchdog: Watchdog,
+    /// Whether changes are logged instead of made.
+    pub dry_run: bool,
+}
+
+/// What all controllers share for one term as leader.
+#[derive(Clone)]
+pub struct Term {
+    /// The provider that was in use when the term began.
+    pub provider: Arc<dyn Provider>,
+    /// Every write must pass it.
+    pub fence: Fence,
+    pub recorder: Arc<Recorder>,
+}

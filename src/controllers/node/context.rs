@@ -1,0 +1,38 @@
+use std::sync::Arc;
+
+use ccm_provider::Provider;
+use tokio::sync::{Semaphore, watch};
+
+use super::{
+    NodeMetrics, Observer,
+    rules::{self, Policy, matching::Claims},
+    schedule::Schedule,
+    writer::Writer,
+};
+use crate::{
+    controllers::Shared,
+    kubernetes::{events::Recorder, nodes::Node},
+};
+
+/// What the workers of one term share.
+pub struct Context {
+    pub shared: Arc<Shared>,
+    pub policy: Policy,
+    pub schedule: Schedule,
+    /// The provider in use. It is replaced only after the node cache has been indexed with the new one.
+    pub provider: watch::Sender<Arc<dyn Provider>>,
+    pub observer: Observer,
+    pub claims: Claims,
+    pub writer: Writer,
+    /// One for each node that may be written to at once.
+    pub write_permits: Arc<Semaphore>,
+    pub recorder: Arc<Recorder>,
+    pub metrics: Arc<NodeMetrics>,
+}
+
+impl Context {
+    /// Why a node is not ours, if it is not.
+    pub fn exclusion(&self, node: &Node) -> Option<&'static str> {
+        rules::exclusion(node, &self.policy, &**self.provider.borrow())
+    }
+}

@@ -1,0 +1,110 @@
+//! Starts a worker for each node, so that no node can delay another. The workers meet in batched
+//! lookups and in a bounded number of writes.
+//!
+//! kube-runtime's `Controller` is not used. It needs whole Nodes in its store, reconciles on every
+//! heartbeat, keeps no state for an object, and cannot interrupt a reconcile that waits for the cloud.
+
+use std::{convert::Infallible, sync::Arc};
+
+use ccm_provider::async_trait;
+use prometheus_client::registry::Registry;
+use tokio::{
+    sync::{Semaphore, watch},
+    task::JoinSet,
+    time::Instant,
+};
+
+use super::{
+    NodeMetrics, Observer, Periods,
+    context::Context,
+    rules::{Policy, exclusion, matching::Claims},
+    schedule::Schedule,
+    worker,
+    writer::Writer,
+};
+use crate::{
+    controllers::{Controller, Shared, Term},
+    task::pass_on_panic,
+};
+
+pub struct NodeOptions {
+    pub policy: Policy,
+    pub periods: Periods,
+    /// How many nodes are written to at once.
+    pub concurrency: usize,
+}
+
+pub struct NodeController {
+    shared: Arc<Shared>,
+    options: NodeOptions,
+    write_permits: Arc<Semaphore>,
+    metrics: Arc<NodeMetrics>,
+}
+
+impl NodeController {
+    pub fn new(shared: Arc<Shared>, options: NodeOptions, registry: &mut Registry) -> Self {
+        let write_permits = Arc::new(Semaphore::new(options.concurrency));
+        Self { shared, options, write_permits, metrics: Arc::new(NodeMetrics::new(registry)) }
+    }
+}
+
+#[async_trait]
+impl Controller for NodeController {
+    async fn run(self: Arc<Self>, term: Term) -> Infallible {
+        let Self { shared, options, write_permits, metrics } = &*self;
+        let (observer, answer_lookups) =
+            Observer::start(shared.clone(), options.policy.clone(), metrics.clone());
+        let context = Arc::new(Context {
+            shared: shared.clone(),
+            policy: options.policy.clone(),
+            schedule: Schedule::new(options.periods, Instant::now()),
+            provider: watch::Sender::new(term.provider),
+            observer,
+            claims: Claims::default(),
+            writer: Writer { api: shared.api.clone(), fence: term.fence },
+            write_permits: write_permits.clone(),
+            recorder: term.recorder,
+            metrics: metrics.clone(),
+        });
+        tokio::select! {
+            biased;
+            never = start_workers(context) => never,
+            never = answer_lookups => never,
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.write_permits.available_permits() == 0
+    }
+
+    fn update_metrics(&self) {
+        let provider = self.shared.cloud.current();
+        let mut waiting = self.shared.nodes.nodes();
+        waiting.retain(|node| node.is_uninitialized());
+        if let Some(provider) = provider {
+            waiting.retain(|node| exclusion(node, &self.options.policy, &*provider).is_none());
+        }
+        self.metrics.set_uninitialized(&waiting);
+    }
+}
+
+async fn start_workers(context: Arc<Context>) -> Infallible {
+    let Shared { nodes, cloud, .. } = &*context.shared;
+    let mut rebuilt = cloud.provider.subscribe();
+    rebuilt.mark_changed();
+    let mut new_nodes = nodes.subscribe();
+    let mut workers = JoinSet::new();
+    loop {
+        tokio::select! {
+            biased;
+            Ok(()) = rebuilt.changed() => if let Some(provider) = cloud.current() {
+                nodes.index_with(provider.clone());
+                context.provider.send_replace(provider);
+            },
+            Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),
+            Some(node) = new_nodes.recv() => {
+                workers.spawn(worker::run(context.clone(), node));
+            }
+        }
+    }
+}

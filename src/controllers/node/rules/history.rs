@@ -1,0 +1,203 @@
+//! What earlier lookups of a node showed. All times are from our own monotonic clock: a node's
+//! clock is never compared with ours.
+
+use std::time::Duration;
+
+use ccm_provider::{Answer, State};
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::{Heartbeat, witness::Streak};
+use crate::kubernetes::nodes::{Node, Ready};
+
+/// A kubelet renews its Lease four times in each duration, so usually every 10 s.
+const USUAL_LEASE_DURATION: Duration = Duration::from_secs(40);
+
+/// The part of a kubelet's Lease that shows its heartbeat. A missing Lease is the default.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeletLease {
+    renew_time: Option<String>,
+    lease_duration_seconds: Option<i64>,
+}
+
+impl KubeletLease {
+    /// A shorter Lease than the usual one does not hasten a deletion.
+    fn duration(&self) -> Duration {
+        let seconds = self.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        Duration::from_secs(seconds.unwrap_or_default()).max(USUAL_LEASE_DURATION)
+    }
+}
+
+/// Kept only while a node's instance is gone or off. Any other answer empties it.
+#[derive(Debug, Default)]
+pub struct History {
+    /// What the cloud says, and when it first did.
+    since: Option<(InstanceCondition, Instant)>,
+    lease: Option<LeaseReads>,
+    witnesses: Streak,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum InstanceCondition {
+    Gone,
+    Off,
+}
+
+/// The reads that have shown one `renewTime`.
+#[derive(Debug)]
+struct LeaseReads {
+    renew_time: Option<String>,
+    first_answered: Instant,
+    last_asked: Instant,
+    /// The kubelet is known to have renewed the Lease after this time.
+    renewed_after: Option<Instant>,
+}
+
+impl History {
+    pub fn is_empty(&self) -> bool {
+        self.since.is_none()
+    }
+
+    pub fn suspects_gone(&self) -> bool {
+        matches!(self.since, Some((InstanceCondition::Gone, _)))
+    }
+
+    /// Notes the cloud's answer, and returns [`Observation::unchanged_for`](super::Observation).
+    pub fn note_answer(&mut self, answer: &Answer, asked: Instant, answered: Instant) -> Duration {
+        let condition = match answer {
+            // A failure neither agrees nor disagrees.
+            Answer::Failed(_) => return Duration::ZERO,
+            Answer::Terminated | Answer::Absent(_) => Some(InstanceCondition::Gone),
+            Answer::Found(instance) if instance.state == State::Stopped => Some(InstanceCondition::Off),
+            _ => None,
+        };
+        if self.since.map(|(known, _)| known) != condition {
+            *self = Self { since: condition.map(|condition| (condition, answered)), ..Self::default() };
+        }
+        self.since.map_or(Duration::ZERO, |(_, since)| asked.saturating_duration_since(since))
+    }
+
+    /// Notes whether an answer had a witness, and returns [`Observation::has_witness`](super::Observation).
+    pub fn note_witness(
+        &mut self,
+        answer: &Answer,
+        has_witness: bool,
+        asked: Instant,
+        answered: Instant,
+    ) -> bool {
+        self.witnesses.note(answer, has_witness, asked, answered)
+    }
+
+    /// Starts the count of silence again. If we could not reach the API server, the kubelet may not have either.
+    pub fn note_unreadable_lease(&mut self, cause: String) -> Heartbeat {
+        self.lease = None;
+        Heartbeat::Unreadable(cause)
+    }
+
+    pub fn note_lease(
+        &mut self,
+        node: &Node,
+        lease: KubeletLease,
+        asked: Instant,
+        answered: Instant,
+    ) -> Heartbeat {
+        let (duration, renew_time) = (lease.duration(), lease.renew_time);
+        let mut reads = match self.lease.take() {
+            Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
+            earlier => LeaseReads {
+                // All that a change proves is a renewal at some time after the previous read.
+                renewed_after: earlier.filter(|_| renew_time.is_some()).map(|reads| reads.last_asked),
+                renew_time,
+                first_answered: answered,
+                last_asked: asked,
+            },
+        };
+        // Silence counts only from the last time that the node was Ready.
+        if node.ready == Ready::True {
+            reads.first_answered = answered;
+        }
+        let outlived =
+            reads.renewed_after.zip(self.since).map(|(at, (_, since))| at.saturating_duration_since(since));
+        let heartbeat = Heartbeat::Read {
+            duration,
+            unrenewed_for: asked.saturating_duration_since(reads.first_answered),
+            renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < duration),
+            outlived_instance_by: outlived.unwrap_or_default(),
+        };
+        self.lease = Some(reads);
+        heartbeat
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ccm_provider::{Evidence, Instance};
+
+    use super::*;
+
+    fn found(state: State) -> Answer {
+        Instance::new("x:///1", state, Evidence::ProviderId).into()
+    }
+
+    #[test]
+    fn only_answers_that_agree_add_up_and_a_failure_does_not_interrupt_them() {
+        let (start, mut history) = (Instant::now(), History::default());
+        for (second, answer, expected) in [
+            (0, Answer::Absent("ID".into()), 0),
+            (10, Answer::Terminated, 9),
+            (20, Answer::Failed("503".into()), 0),
+            (30, Answer::Absent("ID".into()), 29),
+            (40, found(State::Stopped), 0),
+            (50, found(State::Stopped), 9),
+            (60, found(State::Suspended), 0),
+            (70, found(State::Stopped), 0),
+        ] {
+            // Each lookup takes a second, which does not count.
+            let asked = start + Duration::from_secs(second);
+            let unchanged_for = history.note_answer(&answer, asked, asked + Duration::from_secs(1));
+            assert_eq!(unchanged_for.as_secs(), expected, "at {second} s");
+        }
+    }
+
+    #[test]
+    fn silence_counts_from_the_last_renewal_readiness_or_failed_read() {
+        let (start, mut history) = (Instant::now(), History::default());
+        history.note_answer(&Answer::Terminated, start, start);
+        for (second, ready, renew_time, expected) in [
+            (0, Ready::False, Some("a"), (0, false, 0)),
+            (10, Ready::False, Some("a"), (10, false, 0)),
+            (20, Ready::False, Some("b"), (0, true, 10)),
+            (49, Ready::False, Some("b"), (29, true, 10)),
+            (50, Ready::False, Some("b"), (30, false, 10)),
+            (60, Ready::True, Some("b"), (0, false, 10)),
+            (70, Ready::Unknown, Some("b"), (10, false, 10)),
+            // A Lease that has been deleted was not renewed.
+            (80, Ready::Unknown, None, (0, false, 0)),
+            (90, Ready::Unknown, None, (10, false, 0)),
+        ] {
+            let (node, now) = (Node { ready, ..Node::default() }, start + Duration::from_secs(second));
+            let lease = KubeletLease { renew_time: renew_time.map(Into::into), lease_duration_seconds: None };
+            let Heartbeat::Read { unrenewed_for, renewed_lately, outlived_instance_by, .. } =
+                history.note_lease(&node, lease, now, now)
+            else {
+                panic!()
+            };
+            let read = (unrenewed_for.as_secs(), renewed_lately, outlived_instance_by.as_secs());
+            assert_eq!(read, expected, "at {second} s");
+        }
+
+        history.note_unreadable_lease("403".into());
+        let later = start + Duration::from_secs(500);
+        let heartbeat = history.note_lease(&Node::default(), KubeletLease::default(), later, later);
+        assert!(matches!(heartbeat, Heartbeat::Read { unrenewed_for: Duration::ZERO, .. }), "{heartbeat:?}");
+    }
+
+    #[test]
+    fn a_lease_counts_as_at_least_the_usual_one() {
+        for (seconds, expected) in [(None, 40), (Some(-1), 40), (Some(10), 40), (Some(240), 240)] {
+            let lease = KubeletLease { renew_time: None, lease_duration_seconds: seconds };
+            assert_eq!(lease.duration().as_secs(), expected);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+/// Why a Node is kept although its instance seems gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hold {
+    /// The node is Ready, or its kubelet renews its Lease.
+    KubeletAlive,
+    /// Its kubelet ran on while its instance was absent, so it lives where we cannot see.
+    AliveWhileAbsent,
+    /// The credentials see no other instance either.
+    NoWitness,
+    /// Nothing shows whether its kubelet is silent.
+    LeaseUnreadable,
+    /// It never had a providerID, and `--unmatched-node-grace` is off.
+    Unmatched,
+    /// It has the annotation `ccm-rs/keep`.
+    Exempt,
+    /// `--node-deletion-delay` or `--unmatched-node-grace` has not passed.
+    Delay,
+}
+
+impl Hold {
+    pub const ALL: [Self; 7] = [
+        Self::KubeletAlive,
+        Self::AliveWhileAbsent,
+        Self::NoWitness,
+        Self::LeaseUnreadable,
+        Self::Unmatched,
+        Self::Exempt,
+        Self::Delay,
+    ];
+
+    /// The metric's label value.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::KubeletAlive => "kubelet_alive",
+            Self::AliveWhileAbsent => "alive_while_absent",
+            Self::NoWitness => "no_witness",
+            Self::LeaseUnreadable => "lease_unreadable",
+            Self::Unmatched => "unmatched",
+            Self::Exempt => "exempt",
+            Self::Delay => "delay",
+        }
+    }
+}

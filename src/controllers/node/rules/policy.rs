@@ -1,0 +1,36 @@
+//! The operator's settings, and which nodes they leave to this controller.
+
+use std::time::Duration;
+
+use ccm_provider::Provider;
+
+use crate::kubernetes::nodes::{Node, Selector};
+
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// Whether `cloud-node` is among the controllers.
+    pub initialize: bool,
+    /// Whether `cloud-node-lifecycle` is.
+    pub lifecycle: bool,
+    /// `--node-selector`.
+    pub selector: Selector,
+    /// `--node-deletion-delay`.
+    pub deletion_delay: Duration,
+    /// `--unmatched-node-grace`. Without it, a node that never matched is never deleted.
+    pub unmatched_grace: Option<Duration>,
+    /// `--adopt-nodes`.
+    pub adopt: bool,
+    /// `--out-of-service-taint`.
+    pub out_of_service: bool,
+}
+
+/// Why a node gets no cloud call and no write, if it is not ours.
+pub fn exclusion(node: &Node, policy: &Policy, provider: &dyn Provider) -> Option<&'static str> {
+    if !policy.selector.matches(&node.labels) {
+        Some("--node-selector does not match it")
+    } else if node.provider_id.as_ref().is_some_and(|id| provider.instance_id(id).is_none()) {
+        Some("its providerID is another cloud's or another region's")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,106 @@
+//! Carries out the actions that a worker's state asks for.
+
+use std::sync::Arc;
+
+use ccm_provider::{Answer, Detail};
+use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
+
+use super::{
+    apply::Applier,
+    state::{Action, Event, Inputs, Outcome, State, is_back},
+};
+use crate::{
+    controllers::node::{Lane, context::Context, rules::History},
+    kubernetes::nodes::{Node, NodeWatch, Ready},
+};
+
+struct Worker {
+    context: Arc<Context>,
+    watch: NodeWatch,
+    state: State,
+    history: History,
+    applier: Applier,
+}
+
+/// Runs until the Node is deleted.
+pub async fn run(context: Arc<Context>, watch: NodeWatch) {
+    let mut provider = context.provider.subscribe();
+    let state = State::new(Instant::now());
+    let mut worker =
+        Worker { context, watch, state, history: History::default(), applier: Applier::default() };
+    let mut is_new_provider = false;
+    while let Some(node) = worker.watch.node() {
+        let span = tracing::debug_span!("node", name = node.name);
+        // This is boxed because most workers are idle, and should be small while they are.
+        let until = Box::pin(worker.work(node, is_new_provider).instrument(span)).await;
+        is_new_provider = tokio::select! {
+            biased;
+            Ok(()) = provider.changed() => true,
+            () = worker.watch.changed() => false,
+            () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => false,
+        };
+    }
+}
+
+impl Worker {
+    /// Steps until the state says to wait, and returns until when.
+    async fn work(&mut self, node: Arc<Node>, is_new_provider: bool) -> Option<Instant> {
+        let context = self.context.clone();
+        let _progress = context.shared.watchdog.begin();
+        let mut event = match context.exclusion(&node) {
+            Some(_) => Event::Excluded,
+            None => Event::Woken { is_new_provider, was_gone_or_off: !self.history.is_empty() },
+        };
+        loop {
+            event = match self.step(event, &node) {
+                Action::Wait(until) => return until,
+                Action::Release => {
+                    self.release(&node);
+                    return None;
+                }
+                Action::Recover => {
+                    Event::Recovered(Box::pin(self.applier.apply(&context, &self.watch, &node, None)).await)
+                }
+                Action::Observe(lane, detail) => self.observe(&node, lane, detail).await,
+            };
+        }
+    }
+
+    fn step(&mut self, event: Event, node: &Node) -> Action {
+        let Context { policy, schedule, .. } = &*self.context;
+        let state = std::mem::replace(&mut self.state, State::Excluded);
+        let (state, action) = state.step(event, Inputs { node, policy, schedule, now: Instant::now() });
+        self.state = state;
+        action
+    }
+
+    fn release(&mut self, node: &Node) {
+        if let Some(why) = self.context.exclusion(node).filter(|_| node.is_uninitialized()) {
+            tracing::info!(node = node.name, "leaving this uninitialized node to another controller: {why}");
+        }
+        self.history = History::default();
+        self.applier.clear_gauges();
+    }
+
+    async fn observe(&mut self, node: &Arc<Node>, lane: Lane, detail: Detail) -> Event {
+        let (observation, _permit) = tokio::select! {
+            biased;
+            observed = self.context.observer.observe(node, lane, detail, &mut self.history) => observed,
+            // A cloud that hangs must not keep the shutdown taint on a node that is back.
+            () = comes_back(self.watch.clone()), if node.ready != Ready::True => return Event::Interrupted,
+        };
+        let outcome =
+            Box::pin(self.applier.apply(&self.context, &self.watch, node, Some(&observation))).await;
+        if matches!(outcome, Outcome::Stale) {
+            self.history = History::default();
+        }
+        Event::Applied { outcome, has_cloud_failed: matches!(observation.answer, Answer::Failed(_)) }
+    }
+}
+
+async fn comes_back(mut watch: NodeWatch) {
+    while !watch.node().as_deref().is_some_and(is_back) {
+        watch.changed().await;
+    }
+}

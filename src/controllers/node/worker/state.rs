@@ -1,0 +1,218 @@
+//! What a worker remembers between lookups, and the pure step from one state to the next.
+
+use std::sync::Arc;
+
+use ccm_provider::Detail;
+use tokio::time::Instant;
+
+use crate::{
+    controllers::node::{
+        Lane,
+        rules::{Policy, Recheck, is_skipped, staleness::LookupInputs},
+        schedule::Schedule,
+    },
+    kubernetes::nodes::{Node, Ready, keys},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// The node is not ours.
+    Excluded,
+    /// Nothing is to be done until the Node changes or a lookup is due.
+    Waiting(Timers),
+    /// The node is Ready, and any shutdown taints are being lifted. That does not wait for the cloud.
+    Recovering { timers: Timers, is_lookup_due: bool },
+    /// The node is being looked up, and the answer acted on.
+    Observing { timers: Timers, is_refresh: bool },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Timers {
+    /// The node as the last lookup left it. `None` makes a lookup due at once.
+    last: Option<LookupInputs>,
+    lookup_at: Instant,
+    /// From this time on, a lookup also asks for addresses and labels.
+    refresh_at: Instant,
+}
+
+/// What the worker is to do next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// Forget the node's history and gauges, and wait for it to change.
+    Release,
+    /// Wait for a change to the Node or the provider, or until this time if there is one.
+    Wait(Option<Instant>),
+    /// Apply the plan that needs no answer, and report [`Event::Recovered`].
+    Recover,
+    /// Look the node up and apply the plan, and report [`Event::Applied`] or [`Event::Interrupted`].
+    Observe(Lane, Detail),
+}
+
+/// How the last action ended.
+#[derive(Debug)]
+pub enum Event {
+    /// A wait ended, and the node is not ours.
+    Excluded,
+    /// A wait ended, and the node is ours.
+    Woken {
+        is_new_provider: bool,
+        was_gone_or_off: bool,
+    },
+    Recovered(Outcome),
+    /// The node came back during the lookup, which was given up.
+    Interrupted,
+    Applied {
+        outcome: Outcome,
+        has_cloud_failed: bool,
+    },
+}
+
+/// How applying a plan ended.
+#[derive(Debug)]
+pub enum Outcome {
+    /// Nothing is left to write. Carries the Node as it now is, and the last plan's rechecks.
+    Settled(Arc<Node>, Vec<Recheck>),
+    /// As `Settled`, except that the API server refused a write.
+    Refused(Arc<Node>, Vec<Recheck>),
+    /// The Node is deleted, or no longer ours.
+    Gone,
+    /// The Node changed, so that the answer no longer applies.
+    Stale,
+    /// The writes were given up, after a conflict or the loss of the Lease.
+    Abandoned,
+}
+
+/// Everything that a step depends on, besides the state and the event.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    /// The Node as it was when the last wait ended.
+    pub node: &'a Node,
+    pub policy: &'a Policy,
+    pub schedule: &'a Schedule,
+    pub now: Instant,
+}
+
+impl State {
+    pub fn new(now: Instant) -> Self {
+        Self::Waiting(Timers::all_due(now))
+    }
+
+    pub fn step(self, event: Event, inputs: Inputs) -> (Self, Action) {
+        match (self, event) {
+            (Self::Excluded, Event::Excluded) => (Self::Excluded, Action::Wait(None)),
+            (_, Event::Excluded) => (Self::Excluded, Action::Release),
+            (Self::Waiting(timers), Event::Woken { is_new_provider, was_gone_or_off }) => {
+                wake(timers, is_new_provider, was_gone_or_off, inputs)
+            }
+            (Self::Recovering { mut timers, is_lookup_due }, Event::Recovered(outcome)) => {
+                if !outcome.is_complete() {
+                    timers.recheck(Recheck::Retry, inputs);
+                }
+                if is_lookup_due { observe(timers, inputs) } else { wait(timers) }
+            }
+            (Self::Observing { timers, .. }, Event::Interrupted) => wait(timers),
+            (Self::Observing { timers, is_refresh }, Event::Applied { outcome, has_cloud_failed }) => {
+                wait(after_lookup(timers, outcome, is_refresh, has_cloud_failed, inputs))
+            }
+            // An excluded node has become ours. No other pair occurs, and starting afresh would suit any.
+            _ => wake(Timers::all_due(inputs.now), false, false, inputs),
+        }
+    }
+}
+
+impl Timers {
+    fn all_due(now: Instant) -> Self {
+        Self { last: None, lookup_at: now, refresh_at: now }
+    }
+
+    fn recheck(&mut self, recheck: Recheck, inputs: Inputs) {
+        self.lookup_at = self.lookup_at.min(inputs.schedule.time_of(recheck, inputs.now));
+    }
+}
+
+impl Outcome {
+    fn is_complete(&self) -> bool {
+        matches!(self, Self::Settled(..) | Self::Gone)
+    }
+}
+
+/// Whether a node is Ready again after a shutdown.
+pub fn is_back(node: &Node) -> bool {
+    node.ready == Ready::True && node.has_taint(keys::SHUTDOWN_TAINT)
+}
+
+fn wake(mut timers: Timers, is_new_provider: bool, was_gone_or_off: bool, inputs: Inputs) -> (State, Action) {
+    let Inputs { node, now, .. } = inputs;
+    if is_new_provider {
+        (timers.lookup_at, timers.refresh_at) = (now, now);
+    }
+    let has_changed = timers.last.as_ref().is_none_or(|last| last.needs_lookup(node, was_gone_or_off));
+    let has_other_ip = timers.last.as_ref().is_some_and(|last| last.has_other_provided_ip(node));
+    // A machine that was stopped may be back with another address or size.
+    if has_changed && (is_back(node) || has_other_ip) {
+        timers.refresh_at = now;
+    }
+
+    let is_lookup_due = has_changed || timers.lookup_at <= now;
+    if node.ready == Ready::True {
+        (State::Recovering { timers, is_lookup_due }, Action::Recover)
+    } else if is_lookup_due {
+        observe(timers, inputs)
+    } else {
+        wait(timers)
+    }
+}
+
+fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, Action) {
+    let is_waiting = node.is_uninitialized() || (policy.adopt && is_skipped(node));
+    let is_refresh = timers.refresh_at <= now;
+    let detail = if policy.initialize && (is_waiting || is_refresh) { Detail::Full } else { Detail::State };
+    let lane = if is_waiting && timers.last.is_none() {
+        Lane::Joining
+    } else if node.ready == Ready::True && !is_waiting {
+        Lane::Refreshing
+    } else {
+        Lane::Monitoring
+    };
+    (State::Observing { timers, is_refresh }, Action::Observe(lane, detail))
+}
+
+fn after_lookup(
+    mut timers: Timers,
+    outcome: Outcome,
+    is_refresh: bool,
+    has_cloud_failed: bool,
+    inputs: Inputs,
+) -> Timers {
+    let Inputs { node: asked, schedule, now, .. } = inputs;
+    timers.lookup_at = schedule.next_refresh(now);
+    timers.last = match &outcome {
+        Outcome::Settled(current, rechecks) | Outcome::Refused(current, rechecks) => {
+            for &recheck in rechecks {
+                timers.recheck(recheck, inputs);
+            }
+            Some(LookupInputs::after_writes(asked, current))
+        }
+        Outcome::Gone | Outcome::Abandoned => Some(LookupInputs::of(asked)),
+        Outcome::Stale => None,
+    };
+    if !outcome.is_complete() {
+        timers.recheck(Recheck::Retry, inputs);
+        return timers;
+    }
+    if is_refresh {
+        timers.refresh_at = schedule.next_refresh(now);
+        // A refresh needs more of the cloud than a node's state does. One that failed waits a minute,
+        // so that the lookups in between can succeed without it.
+        if has_cloud_failed {
+            timers.refresh_at = timers.refresh_at.min(schedule.time_of(Recheck::Minute, now));
+        }
+    }
+    timers.lookup_at = timers.lookup_at.min(timers.refresh_at);
+    timers
+}
+
+fn wait(timers: Timers) -> (State, Action) {
+    let until = timers.lookup_at;
+    (State::Waiting(timers), Action::Wait(Some(until)))
+}

@@ -1,0 +1,136 @@
+//! The controllers of one process, and what it says of their health.
+
+use std::sync::Arc;
+
+use kube::Client;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge, info::Info},
+    registry::Registry,
+};
+
+use crate::{
+    cli::Options,
+    cloud::Cloud,
+    controllers::{
+        Controller, Shared,
+        node::{NodeController, NodeOptions},
+    },
+    kubernetes::client::Throttled,
+    metrics::add,
+    serving::{Status, Watchdog},
+};
+
+pub struct Replica {
+    /// Without the rate limit. It is for the Lease, the node watch and reviews, which no burst may starve.
+    pub client: Client,
+    pub shared: Arc<Shared>,
+    /// They all run while this replica leads.
+    pub controllers: Vec<Arc<dyn Controller>>,
+    pub leading: Gauge,
+    config_valid: Gauge,
+    registry: Registry,
+}
+
+pub fn shared(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Shared> {
+    Arc::new(Shared {
+        api: Arc::new(Throttled::new(client, &options.api)),
+        cloud,
+        nodes: Arc::default(),
+        watchdog: Watchdog::default(),
+        dry_run: options.dry_run,
+    })
+}
+
+/// A new controller is added to this list.
+fn controllers(options: &Options, shared: &Arc<Shared>, registry: &mut Registry) -> Vec<Arc<dyn Controller>> {
+    let node = NodeOptions {
+        policy: options.policy.clone(),
+        periods: options.periods,
+        concurrency: options.api.concurrency,
+    };
+    vec![Arc::new(NodeController::new(shared.clone(), node, registry))]
+}
+
+impl Replica {
+    pub fn new(options: &Options, client: Client, cloud: Arc<Cloud>) -> Self {
+        let mut registry = Registry::default();
+        registry.register(
+            "ccm_build",
+            "The running version",
+            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+        );
+        let leaders: Family<[(&str, String); 1], Gauge> = add(
+            &mut registry,
+            "leader_election_master_status",
+            "1 while this replica leads",
+            Family::default(),
+        );
+        let lease_name = options.election.as_ref().map(|election| election.name.clone());
+        let leading = leaders.get_or_create_owned(&[("name", lease_name.unwrap_or_default())]);
+
+        let shared = shared(options, client.clone(), cloud);
+        let controllers = controllers(options, &shared, &mut registry);
+        let config_valid = add(
+            &mut registry,
+            "ccm_cloud_config_valid",
+            "0 while a changed config is refused",
+            Gauge::default(),
+        );
+        Self { client, shared, controllers, leading, config_valid, registry }
+    }
+}
+
+impl Status for Replica {
+    fn liveness_fault(&self) -> Option<&'static str> {
+        self.shared.watchdog.is_stalled().then_some("work on nodes has stopped making progress")
+    }
+
+    fn readiness_fault(&self) -> Option<&'static str> {
+        if !self.shared.nodes.is_synced() {
+            Some("nodes are not being watched")
+        } else if self.shared.cloud.current().is_none() {
+            Some("the cloud provider is not set up")
+        } else {
+            None
+        }
+    }
+
+    fn metrics(&self) -> String {
+        for controller in &self.controllers {
+            controller.update_metrics();
+        }
+        self.config_valid.set(self.shared.cloud.problem.borrow().is_none().into());
+        let mut text = self.shared.cloud.factory.metrics();
+        // Writing to a string cannot fail.
+        let _ = encode(&mut text, &self.registry);
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::cli::{self, Request};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stall_fails_liveness_and_an_outage_only_readiness() {
+        let Ok(Request::Work(options)) = cli::parse(["--cloud-provider=fake".into()], &["fake"]) else {
+            panic!()
+        };
+        let down =
+            tower::service_fn(async |_| Err::<http::Response<String>, _>(std::io::Error::other("down")));
+        let cloud = Arc::new(Cloud::new(Arc::new(ccm_fake::Fake::default()), options.cloud.clone()));
+        let replica = Replica::new(&options, Client::new(down, "default"), cloud);
+
+        let _stuck = replica.shared.watchdog.begin();
+        assert_eq!(
+            (replica.liveness_fault(), replica.readiness_fault()),
+            (None, Some("nodes are not being watched"))
+        );
+        tokio::time::advance(Duration::from_secs(301)).await;
+        assert!(replica.liveness_fault().is_some());
+    }
+}
