@@ -4,6 +4,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// Delays that double up to a limit, each shortened at random by up to half.
+///
+/// Retry crates pace one call. This one lives across calls, and under [`Cooldown`] across callers.
 #[derive(Clone, Debug)]
 pub struct Backoff {
     first: Duration,

@@ -157,7 +157,9 @@ impl AssumedRole {
             self.sts.assume_role().role_arn(&arn).role_session_name("cloud-controller-manager").customize();
         let call = call.mutate_request(move |request| {
             request.headers_mut().insert("x-amz-source-account", account.clone());
-            source_arn.clone().map(|arn| request.headers_mut().insert("x-amz-source-arn", arn));
+            if let Some(arn) = &source_arn {
+                request.headers_mut().insert("x-amz-source-arn", arn.clone());
+            }
         });
         let failure = |cause: &str| CredentialsError::provider_error(format!("cannot assume {arn}: {cause}"));
         let reply = call.send().await.map_err(|error| failure(&error_chain(&error)))?;

@@ -24,16 +24,16 @@ use aws_sdk_ec2::{
 use ccm_provider::{Cooldown, error_chain};
 use tokio::time::Instant;
 
-use crate::{connect::HOP_LIMIT_ADVICE, machine::Machine, metrics::Metrics};
+use crate::{
+    connect::HOP_LIMIT_ADVICE,
+    machine::Machine,
+    metrics::{Metrics, Operation},
+};
 
 pub const MOST_FILTER_VALUES: usize = 200;
 pub const MOST_TOPOLOGY_IDS: usize = 100;
 const MOST_PAGES: usize = 100;
 const TRIES: usize = 4;
-
-/// A call's name in EC2, and in upstream's metrics.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Operation(pub &'static str, pub &'static str);
 
 const INSTANCES: Operation = Operation("DescribeInstances", "describe_instance");
 const ZONES: Operation = Operation("DescribeAvailabilityZones", "describe_availability_zones");

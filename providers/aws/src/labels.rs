@@ -93,14 +93,16 @@ impl Labeller {
         let (mut layers, mut incomplete) = (HashMap::new(), HashMap::new());
         for chunk in machines.chunks(MOST_TOPOLOGY_IDS) {
             let mut topology = self.topology.lock().await;
-            let is_wanted = |machine: &&&Machine| match topology.pause.holds() {
-                _ if machine.state != Some(State::Running) => false,
-                true => is_required(machine) && !topology.pause.is_denied,
-                false => {
-                    let believed_until =
-                        machine.instance_type.as_ref().and_then(|name| topology.lacking.get(name));
-                    is_required(machine) || believed_until.is_none_or(|&until| until <= Instant::now())
+            let is_wanted = |machine: &&&Machine| {
+                if machine.state != Some(State::Running) {
+                    return false;
                 }
+                if topology.pause.holds() {
+                    return is_required(machine) && !topology.pause.is_denied;
+                }
+                let believed_until =
+                    machine.instance_type.as_ref().and_then(|name| topology.lacking.get(name));
+                is_required(machine) || believed_until.is_none_or(|&until| until <= Instant::now())
             };
             let wanted: Vec<&Machine> = chunk.iter().filter(is_wanted).copied().collect();
             if wanted.is_empty() {

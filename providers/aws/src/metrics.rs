@@ -8,7 +8,9 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::ec2::Operation;
+/// A call's name in EC2, and in upstream's metrics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Operation(pub &'static str, pub &'static str);
 
 type Label = [(&'static str, &'static str); 1];
 

@@ -122,7 +122,9 @@ impl CloudConfig {
     pub fn finish(mut self, setup: &mut Setup) -> Result<(), SetupError> {
         let near_misses: Vec<_> = self.entries.iter().filter_map(|entry| self.near_miss(entry)).collect();
         self.warnings.extend(near_misses);
-        locate(&self.file, self.warnings).into_iter().for_each(|warning| setup.warn(warning));
+        for warning in locate(&self.file, self.warnings) {
+            setup.warn(warning);
+        }
         if self.problems.is_empty() {
             Ok(())
         } else {
@@ -174,7 +176,9 @@ fn locate(file: &str, mut remarks: Vec<Remark>) -> Vec<String> {
     remarks.sort();
     let hidden = remarks.len().saturating_sub(MOST_SHOWN);
     remarks.truncate(MOST_SHOWN);
-    remarks.extend((hidden > 0).then(|| (0, format!("and {hidden} more"))));
+    if hidden > 0 {
+        remarks.push((0, format!("and {hidden} more")));
+    }
     let located = remarks.into_iter().map(|remark| match remark {
         (0, text) => format!("{file}: {text}"),
         (line, text) => format!("{file}:{line}: {text}"),

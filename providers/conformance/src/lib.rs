@@ -71,7 +71,9 @@ pub async fn run(cloud: &mut dyn Cloud) {
     }
     expect(&*provider, &cases).await;
     cases.reverse();
-    cases.iter_mut().for_each(|(query, _)| query.detail = Detail::State);
+    for (query, _) in &mut cases {
+        query.detail = Detail::State;
+    }
     expect(&*provider, &cases).await;
 
     let answers = provider.lookup(&[Query::new(&terminated.node_name)]).await;

@@ -7,26 +7,25 @@ use ccm_provider::{
     AddressKind::{ExternalIP, Hostname, InternalIP},
     Query,
 };
-use ipnet::IpNet;
 use parking_lot::Mutex;
 
 use crate::{
+    config::Networking,
     ports::Attachments,
     server::{NovaAddress, Server},
 };
 
-/// The `[Networking]` section.
-#[derive(Debug)]
-pub struct Networking {
-    pub ipv6_disabled: bool,
-    pub public_networks: Vec<String>,
-    pub internal_networks: Vec<String>,
-    pub sort_order: Vec<IpNet>,
-    /// The settings that have been warned about.
-    pub reported: Mutex<HashSet<&'static str>>,
+pub struct AddressRules {
+    settings: Networking,
+    /// The keys that have been warned about.
+    reported: Mutex<HashSet<&'static str>>,
 }
 
-impl Networking {
+impl AddressRules {
+    pub fn new(settings: Networking) -> Self {
+        Self { settings, reported: Mutex::default() }
+    }
+
     /// Also returns the setting that fits none of the server's networks, if there is one.
     pub fn addresses(
         &self,
@@ -35,10 +34,14 @@ impl Networking {
         query: &Query,
     ) -> Result<(Vec<Address>, Option<String>), String> {
         let mut list = Vec::new();
-        attached.fixed_ips.iter().for_each(|ip| self.add(&mut list, InternalIP, ip));
+        for ip in &attached.fixed_ips {
+            self.add(&mut list, InternalIP, ip);
+        }
         self.add(&mut list, ExternalIP, &server.access_ipv4);
         self.add(&mut list, ExternalIP, &server.access_ipv6);
-        server.metadata.hostname.iter().for_each(|name| self.add(&mut list, Hostname, name));
+        if let Some(name) = &server.metadata.hostname {
+            self.add(&mut list, Hostname, name);
+        }
 
         let mut networks = server.addresses.clone();
         for (network, ip) in &attached.subport_ips {
@@ -47,22 +50,26 @@ impl Networking {
         for (network, NovaAddress { addr, kind }) in
             networks.iter().flat_map(|(name, all)| all.iter().map(move |a| (name, a)))
         {
-            let is_public = self.public_networks.contains(network);
+            let is_public = self.settings.public_networks.contains(network);
             if kind.as_deref() == Some("floating") {
                 self.add(&mut list, ExternalIP, addr);
             } else if !is_public
-                && (self.internal_networks.is_empty() || self.internal_networks.contains(network))
+                && (self.settings.internal_networks.is_empty()
+                    || self.settings.internal_networks.contains(network))
             {
                 self.add(&mut list, InternalIP, addr);
             } else {
                 list.retain(|earlier| earlier.address != *addr);
-                is_public.then(|| self.add(&mut list, ExternalIP, addr));
+                if is_public {
+                    self.add(&mut list, ExternalIP, addr);
+                }
             }
         }
 
         let names: Vec<_> = networks.keys().collect();
-        self.report_unmatched("public-network-name", &self.public_networks, server, &names);
-        let problem = self.report_unmatched("internal-network-name", &self.internal_networks, server, &names);
+        self.report_unmatched("public-network-name", &self.settings.public_networks, server, &names);
+        let problem =
+            self.report_unmatched("internal-network-name", &self.settings.internal_networks, server, &names);
         if let Some(problem) = problem
             .clone()
             .filter(|_| !query.initialized && list.iter().all(|address| address.ip().is_none()))
@@ -70,12 +77,13 @@ impl Networking {
             return Err(problem);
         }
 
-        // The order so far depends on the replies and on which ports are up. Only the setting below means anything.
+        // The order so far depends on the replies and on which ports are up, so an initialized node keeps its
+        // own. Only address-sort-order may change it.
         query.keep_order(&mut list, |address| &address.address);
         list.sort_by_key(|address| {
-            let place = address
-                .ip()
-                .and_then(|ip| Some((self.sort_order.iter().position(|net| net.contains(&ip))?, ip)));
+            let place = address.ip().and_then(|ip| {
+                Some((self.settings.sort_order.iter().position(|net| net.contains(&ip))?, ip))
+            });
             (place.is_none(), place)
         });
         Ok((list, problem))
@@ -83,7 +91,7 @@ impl Networking {
 
     fn add(&self, list: &mut Vec<Address>, kind: AddressKind, text: &str) {
         let address = Address::new(kind, text);
-        let is_disabled = self.ipv6_disabled && text.parse::<Ipv6Addr>().is_ok();
+        let is_disabled = self.settings.ipv6_disabled && text.parse::<Ipv6Addr>().is_ok();
         if !text.is_empty() && !is_disabled && !list.contains(&address) {
             list.push(address);
         }

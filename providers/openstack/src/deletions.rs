@@ -8,10 +8,10 @@ use tokio::time::Instant;
 
 use crate::{
     api::{Api, Failure},
+    limits::{MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET},
     name_filter,
     patterns::Form,
-    search::{MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET, servers},
-    server::Server,
+    server::{Server, servers},
 };
 
 /// A server is listed as deleted by the time it gives a 404, so searching again rarely helps.

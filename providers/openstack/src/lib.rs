@@ -4,8 +4,10 @@ mod addresses;
 mod api;
 mod config;
 mod deletions;
+mod findings;
 mod flavors;
 mod identity;
+mod limits;
 mod lookup;
 mod metrics;
 mod name_filter;
@@ -38,7 +40,7 @@ impl Factory for OpenStack {
             region: account.region.clone(),
             writes_region: setup.env("OS_CCM_REGIONAL").is_some_and(|value| value == "true"),
             api: api::Api::new(http, account, self.metrics.clone()),
-            networking,
+            address_rules: addresses::AddressRules::new(networking),
             finder: search::Finder::default(),
             flavors: flavors::Flavors::default(),
         }))

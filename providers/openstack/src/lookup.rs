@@ -7,20 +7,21 @@ use ccm_provider::{
 };
 
 use crate::{
-    addresses::Networking,
+    addresses::AddressRules,
     api::{Api, Failure},
+    findings::{Findings, Wanted},
     flavors::{FlavorNames, Flavors},
     identity::{is_uuid, label_value, server_in},
     ports::{self, Attachments},
-    search::{self, Finder, Findings, Wanted},
-    server::Server,
+    search::Finder,
+    server::{Server, servers},
 };
 
 pub struct Project {
     pub region: Option<String>,
     pub writes_region: bool,
     pub api: Api,
-    pub networking: Networking,
+    pub address_rules: AddressRules,
     pub finder: Finder,
     pub flavors: Flavors,
 }
@@ -76,7 +77,7 @@ impl Provider for Project {
     }
 
     async fn check(&self) -> Result<(), CheckError> {
-        let probe = self.api.list::<Server>(&search::servers().with("limit", 1), |_| true).await;
+        let probe = self.api.list::<Server>(&servers().with("limit", 1), |_| true).await;
         probe.map(drop).map_err(|failure| CheckError::Failed(failure.to_string()))
     }
 }
@@ -106,7 +107,7 @@ impl Project {
             let none = Attachments::default();
             let attached = attachments.as_ref().map_err(failed)?.get(&server.id).unwrap_or(&none);
             (instance.addresses, instance.address_problem) =
-                self.networking.addresses(server, attached, query).map_err(Answer::Failed)?;
+                self.address_rules.addresses(server, attached, query).map_err(Answer::Failed)?;
             instance.instance_type = flavors.instance_type(server, query.initialized);
             instance.zone = label_value(&server.zone);
             instance.region = self.region.as_deref().and_then(label_value);

@@ -8,9 +8,9 @@ use reqwest::StatusCode;
 
 use crate::{
     api::{Api, Failure, Request},
+    limits::CALLS_AT_ONCE,
     patterns::Form,
-    search::{CALLS_AT_ONCE, servers},
-    server::Server,
+    server::{Server, servers},
 };
 
 /// Enough to hold a name with a letter in it.

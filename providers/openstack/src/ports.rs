@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     api::{Api, Failure, Request, Row, Service},
-    search::CALLS_AT_ONCE,
+    limits::CALLS_AT_ONCE,
 };
 
 /// Keeps a URL under 7 KiB.

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use ccm_provider::{State, matching::Candidate};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-use crate::api::Row;
+use crate::api::{Request, Row, Service};
 
 #[derive(Debug, Deserialize)]
 pub struct Server {
@@ -53,6 +53,11 @@ pub struct FlavorReference {
     pub id: Option<String>,
     /// From 2.47 on.
     pub original_name: Option<String>,
+}
+
+/// The request for a list of servers.
+pub fn servers() -> Request {
+    Request::new("server_list", Service::Nova, &["servers", "detail"])
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(

@@ -12,7 +12,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     catalog::{self, CatalogEntry},
-    read, retry_after,
+    response::{read, retry_after},
     token::ScopedToken,
 };
 use crate::config::{Account, explain};

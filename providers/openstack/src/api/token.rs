@@ -5,27 +5,11 @@ use ccm_provider::async_trait;
 use openstack::{EndpointFilters, Error, ErrorKind, auth::AuthType, session::ServiceType};
 use reqwest::{Client, RequestBuilder, Url, header::HeaderValue};
 
-use super::catalog::{CatalogEntry, endpoint};
+use super::{
+    Service,
+    catalog::{CatalogEntry, endpoint},
+};
 use crate::config::Account;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Service {
-    Nova,
-    Neutron,
-}
-
-impl ServiceType for Service {
-    fn catalog_type(&self) -> &'static str {
-        match self {
-            Self::Nova => "compute",
-            Self::Neutron => "network",
-        }
-    }
-
-    fn version_discovery_supported(&self) -> bool {
-        false
-    }
-}
 
 #[derive(Debug)]
 pub struct ScopedToken {

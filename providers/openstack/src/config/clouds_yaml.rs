@@ -13,10 +13,7 @@ use serde::{
     de::{IgnoredAny, MapAccess, Visitor},
 };
 
-use super::{
-    GLOBAL,
-    keys::{self, Keys, Value, YamlPlace},
-};
+use super::keys::{self, GLOBAL, Keys, Value, YamlPlace};
 
 /// Upstream takes these from cloud.conf even when a named cloud replaces its credentials.
 const KEPT_FROM_CLOUD_CONF: [&str; 4] = ["auth-url", "trust-id", "trustee-id", "trustee-password"];

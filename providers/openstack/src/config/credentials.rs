@@ -1,10 +1,22 @@
 //! From credentials to Keystone's login request.
 
 use ccm_cloud_config::CloudConfig;
+use secrecy::SecretString;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Account, Keys};
+use super::keys::Keys;
+
+#[derive(Debug)]
+pub struct Account {
+    pub tokens_url: Url,
+    /// The JSON that Keystone is sent.
+    pub login: SecretString,
+    pub region: Option<String>,
+    pub interface: &'static str,
+    /// As it was configured, for when Keystone cannot be asked.
+    pub project: Option<String>,
+}
 
 /// A key, and what is wrong with it.
 type Problem = (&'static str, &'static str);

@@ -7,7 +7,7 @@ use ccm_http::{Identity, Proxies, Trust};
 use ccm_provider::{Setup, error_chain};
 use reqwest::{Client, Proxy, redirect};
 
-use super::Keys;
+use super::keys::Keys;
 
 /// Leaves time for a lookup's other calls.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

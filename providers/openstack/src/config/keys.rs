@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Display, path::PathBuf};
 
 use ccm_cloud_config::CloudConfig;
 
-use super::GLOBAL;
+pub const GLOBAL: &str = "Global";
 
 /// Each key of cloud.conf, and its name in the `auth` block of clouds.yaml.
 const AUTH: [(&str, &str); 23] = [

@@ -1,0 +1,150 @@
+//! Calls to Nova and Neutron: logging in again, backing off, and paging.
+
+use std::{sync::Arc, time::Duration};
+
+use ccm_provider::{Cooldown, Scope};
+use reqwest::{Response, StatusCode, header};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::time::Instant;
+
+use super::{
+    Failure, Request, Service,
+    keystone::Keystone,
+    response::{read, retry_after},
+};
+use crate::{
+    config::{Account, explain},
+    metrics::Metrics,
+};
+
+const TRIES: usize = 3;
+const MOST_PAGES: usize = 1000;
+/// Beyond this, a lookup fails at once and says why, instead of waiting in silence.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+pub struct Api {
+    http: reqwest::Client,
+    keystone: Keystone,
+    nova: Cooldown,
+    neutron: Cooldown,
+    metrics: Arc<Metrics>,
+}
+
+/// A row of a list.
+pub trait Row: DeserializeOwned {
+    fn id(&self) -> &str;
+}
+
+#[derive(Deserialize)]
+struct Page<T> {
+    #[serde(alias = "servers", alias = "ports", alias = "networks")]
+    rows: Vec<T>,
+    #[serde(default, alias = "servers_links", alias = "ports_links", alias = "networks_links")]
+    links: Vec<Link>,
+}
+
+#[derive(Deserialize)]
+struct Link {
+    rel: String,
+}
+
+impl Api {
+    pub fn new(http: reqwest::Client, account: Account, metrics: Arc<Metrics>) -> Self {
+        let keystone = Keystone::new(http.clone(), account);
+        Self { http, keystone, nova: Cooldown::default(), neutron: Cooldown::default(), metrics }
+    }
+
+    pub async fn scope(&self) -> Scope {
+        self.keystone.scope().await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
+        let cooldown = if request.service == Service::Nova { &self.nova } else { &self.neutron };
+        let (mut tries, mut has_logged_in_again) = (0, false);
+        loop {
+            if cooldown.remaining() > LONGEST_WAIT {
+                return Err(
+                    format!("{:?} is throttling us, and asked for a long pause", request.service).into()
+                );
+            }
+            cooldown.wait().await;
+            let login = self.keystone.login().await?;
+            let started = Instant::now();
+            let response = self.send(&login.session, request).await;
+            let retry_after = response.as_ref().ok().and_then(retry_after);
+            let result = async { read(response?, &format!("{:?}", request.service)).await }.await;
+            self.metrics.count(
+                request.name,
+                started.elapsed(),
+                result.as_ref().is_err_and(|f| !f.is_item_not_found),
+            );
+
+            match result.as_ref().err().and_then(|failure| failure.status) {
+                Some(StatusCode::UNAUTHORIZED) if !has_logged_in_again => {
+                    self.keystone.forget(&login).await;
+                    has_logged_in_again = true;
+                    continue;
+                }
+                // A token that is new and still refused would otherwise cost a login at every call.
+                Some(StatusCode::UNAUTHORIZED) => cooldown.slow_down(None),
+                Some(status) if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
+                    cooldown.slow_down(retry_after);
+                    tries += 1;
+                    if tries < TRIES {
+                        continue;
+                    }
+                }
+                _ => cooldown.recover(),
+            }
+            return result;
+        }
+    }
+
+    /// Pages to the end, or until `is_enough` says so of the rows so far.
+    pub async fn list<T: Row>(
+        &self,
+        request: &Request,
+        is_enough: impl Fn(&[T]) -> bool,
+    ) -> Result<Vec<T>, Failure> {
+        let (mut rows, mut restarts) = (Vec::<T>::new(), 0);
+        let mut next = request.clone();
+        for _ in 0..MOST_PAGES {
+            let page: Page<T> = match self.get(&next).await {
+                // The marker's row was deleted since the last page.
+                Err(Failure { status: Some(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND), .. })
+                    if !rows.is_empty() && restarts < TRIES =>
+                {
+                    (rows, next, restarts) = (Vec::new(), request.clone(), restarts + 1);
+                    continue;
+                }
+                result => result?,
+            };
+            // The link itself often names a host behind the proxy, so only its presence is used.
+            let has_more = page.links.iter().any(|link| link.rel == "next");
+            let marker = page.rows.last().filter(|_| has_more).map(|row| row.id().to_owned());
+            rows.extend(page.rows);
+            match marker.filter(|_| !is_enough(&rows)) {
+                Some(marker) => next = request.clone().with("marker", marker),
+                None => return Ok(rows),
+            }
+        }
+        Err(format!("{:?}'s list did not end within {MOST_PAGES} pages", request.service).into())
+    }
+
+    /// The session makes the URL and authenticates. It does not send, since its errors drop their causes.
+    async fn send(
+        &self,
+        session: &openstack::session::Session,
+        request: &Request,
+    ) -> Result<Response, Failure> {
+        let failure = |error: openstack::Error| Failure::from(error.to_string());
+        let url = session.get_endpoint(request.service, &request.path).await.map_err(failure)?;
+        let origin = url.origin().ascii_serialization();
+        let mut builder = self.http.get(url).query(&request.query).header(header::ACCEPT, "application/json");
+        if let Some(version) = request.microversion {
+            builder = builder.header("X-OpenStack-Nova-API-Version", version);
+        }
+        let sent = session.auth_type().authenticate(&self.http, builder).await.map_err(failure)?.send().await;
+        sent.map_err(|error| format!("{:?} at {origin}: {}", request.service, explain(error)).into())
+    }
+}

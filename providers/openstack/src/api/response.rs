@@ -1,0 +1,58 @@
+//! From an HTTP response to a value or a failure.
+
+use std::{fmt, time::Duration};
+
+use reqwest::{Response, StatusCode, header};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::explain;
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// `None` if there was no response.
+    pub status: Option<StatusCode>,
+    /// Nova's own 404. A gateway's says nothing about a server.
+    pub is_item_not_found: bool,
+    message: String,
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self { status: None, is_item_not_found: false, message }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<T, Failure> {
+    let status = response.status();
+    let body = response.bytes().await.map_err(|error| format!("{who}: {}", explain(error)))?;
+    if status.is_success() {
+        return serde_json::from_slice(&body)
+            .map_err(|error| format!("{who}'s reply cannot be read: {error}").into());
+    }
+    // Each service wraps its message in one object, named for the kind of error.
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let message =
+        body.as_object().and_then(|body| body.values().find_map(|error| error.get("message")?.as_str()));
+    Err(Failure {
+        status: Some(status),
+        is_item_not_found: status == StatusCode::NOT_FOUND
+            && body.get("itemNotFound").is_some_and(Value::is_object),
+        message: format!("{who} answered {status}: {}", message.unwrap_or("the reply is not its own")),
+    })
+}
+
+/// The header holds seconds or a date.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+    text.parse().ok().map(Duration::from_secs).or_else(|| {
+        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        time.duration_since(jiff::Timestamp::now()).try_into().ok()
+    })
+}

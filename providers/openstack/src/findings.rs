@@ -1,0 +1,151 @@
+//! What one lookup has learned so far, and the calls by ID that add to it.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use ccm_provider::{Evidence, Query, matching::Matcher};
+use futures::{StreamExt, stream};
+
+use crate::{
+    api::{Api, Failure, Request, Service},
+    identity::is_uuid,
+    limits::{CALLS_AT_ONCE, FEW, PAGE_SIZE, ROWS_PER_GET},
+    ports::{self, Attachments},
+    server::{OneServer, Server, servers},
+};
+
+/// One node, and the server that its providerID names.
+pub struct Wanted<'a> {
+    pub query: &'a Query,
+    pub id: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// By ID, in lower case.
+    pub servers: HashMap<String, Server>,
+    /// The IDs that Nova lists as deleted.
+    pub deleted: HashSet<String>,
+    /// By server ID.
+    pub failures: HashMap<String, Failure>,
+    /// Set if the search by name failed, so that no name may be called absent.
+    pub name_failure: Option<Failure>,
+    /// By server ID, where they were fetched along the way.
+    pub attachments: HashMap<String, Attachments>,
+}
+
+pub struct NameMatch<'a> {
+    pub node_name: &'a str,
+    /// The node's system UUID, which is none of the listed servers' IDs.
+    uuid: Option<String>,
+    server_id: String,
+    pub evidence: Evidence,
+}
+
+impl Wanted<'_> {
+    /// The ID to try first: the providerID's, or else the system UUID.
+    pub fn likely_id(&self) -> Option<String> {
+        let uuid = || {
+            self.query.system_uuid.as_ref().filter(|uuid| is_uuid(uuid)).map(|uuid| uuid.to_ascii_lowercase())
+        };
+        self.id.clone().or_else(uuid)
+    }
+}
+
+impl Findings {
+    pub fn add(&mut self, servers: Vec<Server>) {
+        self.servers.extend(servers.into_iter().map(|server| (server.id.to_ascii_lowercase(), server)));
+    }
+
+    pub fn matcher(&self) -> Matcher<'_, Server> {
+        Matcher::new(self.servers.values().filter(|server| server.is_live()))
+    }
+
+    pub fn name_matches<'a>(&self, wanted: &[&Wanted<'a>]) -> Vec<NameMatch<'a>> {
+        let matcher = self.matcher();
+        let mut matches = Vec::new();
+        for wanted in wanted.iter().filter(|wanted| wanted.id.is_none()) {
+            if let Ok((server, evidence @ (Evidence::Name | Evidence::AlteredName))) =
+                matcher.find(wanted.query)
+            {
+                let (node_name, server_id) = (wanted.query.node_name.as_str(), server.id.clone());
+                matches.push(NameMatch { node_name, uuid: wanted.likely_id(), server_id, evidence });
+            }
+        }
+        matches
+    }
+
+    /// A system UUID outranks a name, and Nova takes only one ID a call. Neutron takes many, and a
+    /// machine whose kubelet has registered has a port. So a UUID without ports is no server's, as
+    /// long as these credentials do see the ports of the server that has the name.
+    pub async fn rule_out_uuids(&mut self, api: &Api, by_name: &[NameMatch<'_>], ids: &mut BTreeSet<String>) {
+        let pairs: Vec<_> = by_name
+            .iter()
+            .filter_map(|matched| Some((matched.uuid.as_deref()?, &*matched.server_id)))
+            .collect();
+        if pairs.len() <= FEW {
+            return;
+        }
+        let attached =
+            ports::attachments(api, pairs.iter().flat_map(|&(uuid, id)| [uuid, id]).collect()).await;
+        for (uuid, server_id) in pairs {
+            match &attached {
+                Ok(attached) if attached.contains_key(uuid) || !attached.contains_key(server_id) => continue,
+                Ok(_) => {}
+                Err(failure) => {
+                    self.failures.insert(uuid.to_owned(), failure.clone());
+                }
+            }
+            ids.remove(uuid);
+        }
+        self.attachments = attached.unwrap_or_default();
+    }
+
+    /// Whether its name has no say: it has a providerID, or its UUID was found or could not be checked.
+    pub fn is_settled_by_id(&self, wanted: &Wanted) -> bool {
+        let is_settled = |id: String| {
+            self.failures.contains_key(&id) || self.servers.get(&id).is_some_and(Server::is_live)
+        };
+        wanted.id.is_some() || wanted.likely_id().is_some_and(is_settled)
+    }
+
+    pub async fn fetch_missing(&mut self, api: &Api, mut ids: BTreeSet<String>) -> Result<(), Failure> {
+        ids.retain(|id| !self.servers.contains_key(id));
+        if ids.len() > FEW {
+            // The project is listed only for as long as that is cheaper than fetching by ID.
+            let budget = ids.len() * ROWS_PER_GET;
+            let is_enough = |rows: &[Server]| {
+                rows.len() >= budget || rows.iter().filter(|s| ids.contains(&s.id)).count() >= ids.len()
+            };
+            let mut listed = api.list(&servers().with("limit", budget.min(PAGE_SIZE)), is_enough).await?;
+            // Part of a list could show one of two servers that share a name, so only IDs are taken from it.
+            listed.retain(|server| ids.remove(&server.id));
+            self.add(listed);
+        }
+
+        // Paging can skip a server, so only Nova's word about this very ID makes it absent.
+        let fetch = |id: String| async move {
+            let reply =
+                api.get::<OneServer>(&Request::new("server_get", Service::Nova, &["servers", &id])).await;
+            (id, reply)
+        };
+        let mut replies = stream::iter(ids.clone()).map(fetch).buffer_unordered(CALLS_AT_ONCE);
+        while let Some((id, reply)) = replies.next().await {
+            ids.remove(&id);
+            match reply {
+                Ok(OneServer { server }) => {
+                    self.servers.insert(id, server);
+                }
+                Err(failure) if failure.is_item_not_found => {}
+                // This is an outage, and asking about each of the rest would only add to it.
+                Err(failure) if self.failures.len() >= CALLS_AT_ONCE => {
+                    self.failures.extend(ids.into_iter().chain([id]).map(|id| (id, failure.clone())));
+                    break;
+                }
+                Err(failure) => {
+                    self.failures.insert(id, failure);
+                }
+            }
+        }
+        Ok(())
+    }
+}
