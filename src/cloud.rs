@@ -31,7 +31,9 @@ pub struct Cloud {
     pub problem: watch::Sender<Option<String>>,
 }
 
+/// One attempt to build the provider.
 pub struct Build {
+    /// The files that it read, and its warnings.
     pub setup: Setup,
     pub result: Result<(), SetupError>,
 }
@@ -53,11 +55,16 @@ impl Cloud {
         let built = timeout(BUILD_DEADLINE, self.factory.build(&mut setup)).await;
         let built = built
             .unwrap_or_else(|_| Err(SetupError::Unavailable(format!("no answer in {BUILD_DEADLINE:?}"))));
-        setup.warnings().iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
-        Build { setup, result: built.map(|provider| drop(self.provider.send_replace(Some(provider)))) }
+        for warning in setup.warnings() {
+            tracing::warn!("{}", printable(warning));
+        }
+        if let Ok(provider) = &built {
+            self.provider.send_replace(Some(provider.clone()));
+        }
+        Build { setup, result: built.map(|_| ()) }
     }
 
-    /// Carries on from the first build, for good.
+    /// Builds again whenever a file changes, or while a build is waiting for something outside.
     pub async fn maintain(&self, mut build: Build) -> Infallible {
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
         let mut failure_log = ThrottledLog::default();
@@ -105,7 +112,9 @@ impl Cloud {
             }
             if let Ok(Some(scope)) = timeout(BUILD_DEADLINE, provider.scope()).await {
                 tracing::info!("looking for instances in {}", printable(&scope.description));
-                scope.warning.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
+                if let Some(warning) = &scope.warning {
+                    tracing::warn!("{}", printable(warning));
+                }
             }
         }
         std::future::pending().await

@@ -21,9 +21,10 @@ pub fn start(options: &LogOptions) {
     let theirs = if options.verbosity >= 6 { LevelFilter::WARN } else { LevelFilter::OFF };
     let filter = Targets::new().with_default(ours).with_targets(LIBRARIES.map(|library| (library, theirs)));
     let layer = fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let layer = match options.json {
-        true => layer.json().flatten_event(true).boxed(),
-        false => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+    let layer = if options.json {
+        layer.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+    } else {
+        layer.with_ansi(std::io::stderr().is_terminal()).boxed()
     };
     // A program that embeds the manager may have set up logging of its own.
     let _ = tracing_subscriber::registry().with(layer.with_filter(filter)).try_init();

@@ -12,7 +12,7 @@ pub async fn spawn_scoped(work: impl Future<Output = Infallible> + Send + 'stati
     std::future::pending().await
 }
 
-/// Without the task, some nodes would be stuck and nothing would say so. A restart is the lesser evil.
+/// Ends the process if a task panicked. Without the task, some nodes would be stuck and nothing would say so.
 pub fn pass_on_panic(error: JoinError) {
     if let Ok(panic) = error.try_into_panic() {
         std::panic::resume_unwind(panic);

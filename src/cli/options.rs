@@ -26,7 +26,9 @@ pub struct Options {
     pub policy: Policy,
     pub periods: Periods,
     pub dry_run: bool,
+    /// `None` with `--leader-elect=false` or `--dry-run`.
     pub election: Option<ElectionOptions>,
+    /// `None` with `--secure-port=0`, and for `doctor` and `explain`.
     pub serving: Option<ServingOptions>,
     pub logging: LogOptions,
     /// Lines to log at start.
@@ -55,7 +57,7 @@ impl Options {
         let cloud = cloud(given, providers, &command);
         let controllers = controllers::read(given);
         let dry_run = given.switch("dry-run");
-        let serving = (command == Command::Run).then(|| serving(given)).flatten();
+        let serving = if command == Command::Run { serving(given) } else { None };
         feature_gates(given);
         Self {
             cloud,
@@ -73,7 +75,7 @@ impl Options {
                 monitor: given.positive_duration("node-monitor-period"),
                 refresh: given.positive_duration("node-status-update-frequency"),
             },
-            election: (given.switch("leader-elect") && !dry_run).then(|| election(given)),
+            election: if given.switch("leader-elect") && !dry_run { Some(election(given)) } else { None },
             logging: LogOptions {
                 verbosity: given.parsed("v", "a whole number").unwrap_or_default(),
                 json: given.choice("logging-format", &["text", "json"]).as_deref() == Some("json"),
@@ -119,7 +121,9 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
         None if !matches!(command, Command::Doctor(_)) => {
             given.problems.push(provider_required(providers));
         }
-        _ => drop(given.choice("cloud-provider", providers)),
+        _ => {
+            given.choice("cloud-provider", providers);
+        }
     }
     CloudOptions {
         provider: given.text("cloud-provider"),

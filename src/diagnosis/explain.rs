@@ -65,11 +65,9 @@ pub async fn explain(
 
     let mut explanation = Explanation::of(node);
     explanation.reasons.extend(assessment.exclusion(node).map(|why| format!("the node is not ours: {why}")));
-    assessment
-        .outcomes(|node| node.name == name, &progress)
-        .await
-        .iter()
-        .for_each(|outcome| explanation.add(outcome));
+    for outcome in assessment.outcomes(|node| node.name == name, &progress).await {
+        explanation.add(&outcome);
+    }
     progress.finish_and_clear();
     print(&match format {
         Format::Text => explanation.text(),
@@ -130,7 +128,9 @@ impl Explanation {
         for (heading, items) in [("The controller would", &self.changes), ("Why", &self.reasons)] {
             lines.push(format!("\n{bold}{heading}{bold:#}"));
             lines.extend(items.iter().map(|item| format!("  - {item}")));
-            lines.extend(items.is_empty().then(|| "  - change nothing".into()));
+            if items.is_empty() {
+                lines.push("  - change nothing".into());
+            }
         }
         lines.join("\n")
     }

@@ -21,7 +21,9 @@ pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) ->
         Access::BadConfig(problems) => {
             let finding =
                 report.finding(Problem, "cloud-config", "The cloud config cannot be used", EDIT_CONFIG);
-            problems.iter().for_each(|problem| finding.about(problem, ""));
+            for problem in problems {
+                finding.about(problem, "");
+            }
         }
         Access::Refused(cause) => {
             let fix = "check the credentials, their permissions, and the way to the cloud's API";
