@@ -38,6 +38,15 @@ async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_terminated_instance_needs_no_second_lookup() {
+    let (simulation, _leader) = running(2, "").await;
+    simulation.world().machines[1].power = Power::Terminated(Instant::now() + seconds(3600));
+    simulation.world().lookups.clear();
+    simulation.time_until(|world| world.node("1").is_none()).await;
+    assert_eq!(simulation.world().lookups.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn silence_is_measured_against_the_leases_own_duration() {
     let (simulation, _leader) = running(2, "").await;
     simulation.world().machines[1].power = Power::Off;

@@ -221,12 +221,12 @@ async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {
     let mut command = cluster.command("aws");
     command.arg(cluster.flag("cloud-config", "cloud.conf")).envs(aws_environment(&ec2.url));
     // Here the region must come from the config.
-    let controller = Controller::spawn(command.env_remove("AWS_REGION"));
+    let controller = Controller::spawn_with_metrics(command.env_remove("AWS_REGION"));
     controller.logs_times("synced successfully", NODES as usize).await;
     cluster.renewals(1).await;
 
     assert_eq!(patches().await, 2 * NODES);
-    assert_eq!(controller.count("looked up"), NODES as usize);
+    assert_eq!(controller.answers("found").await, NODES);
     let calls = ec2.take_count();
     assert!(calls <= 10, "{calls} cloud calls");
     let last = cluster.node(&Instance::numbered(NODES).dns_name).await;

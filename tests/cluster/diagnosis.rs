@@ -160,7 +160,7 @@ async fn doctor_explain_and_a_dry_run_say_what_the_controller_then_does_and_writ
     cluster.register((0..200).map(|index| joining(&format!("skipped-{index}")).untainted())).await;
     let before = cluster.versions().await;
 
-    let dry_run = cluster.run(&["--dry-run", "--node-status-update-frequency=5s"]);
+    let dry_run = cluster.run_with_metrics(&["--dry-run", "--node-status-update-frequency=5s"]);
     let (status, text) = cluster.diagnose_with_cloud(&["doctor"]);
     assert!(status == 1 && text.lines().count() < 40 && text.contains("and 197 more"), "{text}");
     let report: Value = serde_json::from_str(&cluster.diagnose_with_cloud(&["doctor", "-o=json"]).1).unwrap();
@@ -190,7 +190,7 @@ async fn doctor_explain_and_a_dry_run_say_what_the_controller_then_does_and_writ
     assert_eq!((changes("dead"), changes("failing")), (json!(["delete the Node"]), json!([])));
     let planned: Vec<String> = serde_json::from_value(changes("good")).unwrap();
     assert!(planned.contains(&"set providerID to fake:///Good".into()), "{planned:?}");
-    dry_run.looks_at("good", 1).await;
+    dry_run.gets_answers("found", 2).await;
     assert_eq!(
         [dry_run.count(&format!("would {}", planned.join("; "))), dry_run.count("would delete the Node")],
         [1, 1]
@@ -244,8 +244,8 @@ async fn a_skipped_node_is_warned_about_once_and_adopted_without_a_fight_over_ad
         .await;
     let flags = ["--leader-elect=false", "--node-status-update-frequency=1s"];
 
-    let controller = cluster.run(&flags);
-    controller.looks_at("own-ip", 3).await;
+    let controller = cluster.run_with_metrics(&flags);
+    controller.gets_answers("found", 3 * 3).await;
     for name in ["own-ip", "no-ip", "kind"] {
         assert_eq!(cluster.event(name, "NodeSkipped", "--cloud-provider=external").await["count"], 1);
         assert!(cluster.node(name).await["metadata"]["labels"].is_null());
@@ -263,12 +263,22 @@ async fn a_skipped_node_is_warned_about_once_and_adopted_without_a_fight_over_ad
     );
     drop(controller);
 
-    let controller = cluster.run(&flags);
-    controller.looks_at("own-ip", 3).await;
+    let controller = cluster.run_with_metrics(&flags);
+    controller.gets_answers("found", 3 * 3).await;
     let node = cluster.node("own-ip").await;
     assert_eq!(
         (addresses(&node), &node["spec"]["providerID"]),
         (vec!["InternalIP 10.0.0.1".into()], &json!("fake:///own-ip"))
     );
     assert!(has_taint(&node, "foreign") && controller.count("NodeSkipped") == 0);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn explain_sees_another_node_that_contests_the_instance() {
+    let cluster = Cluster::start().await;
+    cluster.set_inventory(json!({"unlisted": "absent", "instances": [{"name": "web"}]}));
+    cluster.register(["web.one", "web.two"].map(|name| joining(name).node_ip("10.0.0.1"))).await;
+    let explained = cluster.diagnose_with_cloud(&["explain", "web.one"]).1;
+    assert!(explained.contains("node web.two matches fake:///web at least as well"), "{explained}");
 }

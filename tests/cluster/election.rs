@@ -89,7 +89,8 @@ async fn a_frozen_leader_writes_nothing_when_it_wakes_and_campaigns_again() {
     standby.logs(STANDS_BY).await;
 
     cluster.register([joining("a").node_ip("10.0.0.1")]).await;
-    leader.logs("asking the cloud").await;
+    // The lookup starts as soon as the leader sees the node, and takes six renewals.
+    cluster.renewals(2).await;
     leader.signal(Signal::STOP);
     standby.logs(LEADS).await;
     let before = cluster.node("a").await;

@@ -99,13 +99,13 @@ async fn a_stuck_node_says_why_once_and_delays_no_other() {
     ];
     cluster.register([member("old-name")]).await;
     cluster.register(stuck.iter().map(|(node, _)| node.clone())).await;
-    let controller = cluster.run(&[]);
+    let controller = cluster.run_with_metrics(&[]);
 
     cluster.register([joining("dual").node_ip("fd00:0::1,10.0.0.1")]).await;
     let dual = cluster.initialized("dual").await;
     assert_eq!(addresses(&dual), ["InternalIP fd00::1", "InternalIP 10.0.0.1", "Hostname dual"]);
 
-    controller.looks_at("late", 3).await;
+    controller.gets_answers("absent", 4).await;
     for (node, cause) in &stuck {
         let name = node.0["metadata"]["name"].as_str().unwrap();
         let event = cluster.event(name, "InitializationFailed", cause).await;
@@ -134,14 +134,15 @@ async fn kind_nodes_need_no_config_and_nodes_of_others_are_untouched() {
     let before = [cluster.node("other-cloud").await, cluster.node("edge").await];
     let id = "kind://docker/kind/kind-worker";
     cluster.register([joining("kind-worker").provider_id(id).node_ip("172.18.0.3")]).await;
-    let controller = cluster.run(&["--node-selector=!edge", "--node-status-update-frequency=1s"]);
+    let controller =
+        cluster.run_with_metrics(&["--node-selector=!edge", "--node-status-update-frequency=1s"]);
 
     let node = cluster.initialized("kind-worker").await;
     assert_eq!(node["spec"]["providerID"], id);
     assert_eq!(addresses(&node), ["InternalIP 172.18.0.3", "Hostname kind-worker"]);
     assert!(node["metadata"]["labels"][ZONE].as_str().unwrap().starts_with("fake-1"));
 
-    controller.looks_at("kind-worker", 3).await;
+    controller.gets_answers("found", 3).await;
     assert_eq!(cluster.node("kind-worker").await, node, "a refresh with nothing new must not write");
     for (name, before) in ["other-cloud", "edge"].into_iter().zip(before) {
         assert_eq!(cluster.node(name).await, before);
@@ -191,11 +192,12 @@ async fn a_node_replaced_or_recovered_in_mid_lookup_is_not_mistaken_for_the_old_
         {"name": "recovered", "state": "terminated"},
         {"name": "dead", "state": "terminated"},
     ]);
-    cluster.set_inventory(json!({"instances": instances, "latencyMs": 8000}));
+    cluster.set_inventory(json!({"instances": instances, "latencyMs": 15000}));
     cluster.register([joining("joining").node_ip("10.0.0.1")]).await;
     cluster.register(["replaced", "recovered", "dead"].map(|name| member(name).ready("Unknown"))).await;
-    let controller = cluster.run(&[]);
-    controller.logs_times("asking the cloud", 2).await;
+    let controller = cluster.run_with_metrics(&[]);
+    // A leader starts its lookups at once, and so before it first renews the Lease.
+    cluster.renewals(2).await;
 
     for name in ["joining", "replaced"] {
         cluster.delete(&node_path(name)).await;
@@ -207,7 +209,8 @@ async fn a_node_replaced_or_recovered_in_mid_lookup_is_not_mistaken_for_the_old_
         ])
         .await;
     cluster.set_ready("recovered", "True").await;
-    assert_eq!(controller.count("looked up"), 0, "the lookups ended too early to show anything");
+    let answers = [controller.answers("found").await, controller.answers("terminated").await];
+    assert_eq!(answers, [0, 0], "the lookups ended too early to show anything");
 
     cluster.deleted("dead").await;
     assert_eq!(cluster.initialized("joining").await["spec"]["providerID"], "fake:///new");

@@ -43,18 +43,12 @@ async fn each_node_that_is_kept_is_deleted_once_its_reason_goes() {
     cluster.register([silent("exempt").annotation("ccm-rs/keep", "true")]).await;
     let heartbeats = [cluster.heartbeat("beating").await, cluster.heartbeat("beating-absent").await];
     drop(cluster.heartbeat("absent").await);
-    let controller = cluster.run(&[]);
+    let _controller = cluster.run(&[]);
 
     for name in ["terminated", "absent"] {
         cluster.deleted(name).await;
         cluster.event(name, "DeletingNode", "silent").await;
     }
-    assert_eq!(
-        controller.count("looked up node=\"terminated\""),
-        1,
-        "a terminated instance needs no second look"
-    );
-    assert!(controller.count("looked up node=\"absent\"") >= 2);
     for name in ["ready", "beating", "beating-absent"] {
         cluster.event(name, "InstanceGone", "kubectl delete node").await;
     }
@@ -119,13 +113,13 @@ async fn credentials_that_see_no_instance_delete_only_what_is_terminated() {
     let names: Vec<_> = (0..20).map(|index| format!("node-{index}")).collect();
     cluster.set_inventory(inventory(&[("scaled-down", "terminated")]));
     cluster.register(names.iter().map(|name| silent(name)).chain([silent("scaled-down")])).await;
-    let controller = cluster.run(&[]);
+    let controller = cluster.run_with_metrics(&[]);
 
     cluster.deleted("scaled-down").await;
     for name in &names {
         cluster.event(name, "DeletionHeld", &format!("run `kubectl delete node {name}`")).await;
     }
-    controller.looks_at("node-1", 2).await;
+    controller.gets_answers("absent", 2 * 20).await;
     assert_eq!(controller.count("DeletingNode"), 1);
 
     cluster.set_inventory(inventory(&[("node-0", "running")]));
@@ -195,10 +189,10 @@ async fn only_a_silent_powered_off_node_goes_out_of_service_and_only_our_taints_
     cluster.register(["off", "beating", "suspended"].map(silent)).await;
     cluster.register([silent("manual").taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")]).await;
     let _heartbeat = cluster.heartbeat("beating").await;
-    let controller = cluster.run(&["--out-of-service-taint"]);
+    let controller = cluster.run_with_metrics(&["--out-of-service-taint"]);
 
     cluster.node_once("off", "is out of service", |node| has_taint(node, OUT_OF_SERVICE)).await;
-    controller.looks_at("beating", 2).await;
+    controller.gets_answers("found", 3 * 4).await;
     for name in ["beating", "suspended"] {
         assert!(!has_taint(&cluster.shut_down(name).await, OUT_OF_SERVICE), "{name}");
     }

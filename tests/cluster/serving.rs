@@ -109,8 +109,11 @@ async fn a_given_certificate_is_renewed_and_slow_or_oversized_requests_are_cut_o
     let second = issue();
     assert_eq!(served().await, second);
 
-    let oversized = site.request("/livez").header("X-Padding", "x".repeat(100_000)).send().await;
-    assert!(oversized.map_or(true, |response| response.status() == 431));
+    // The limit is 32 KiB.
+    for (size, status) in [(30_000, 200), (40_000, 431)] {
+        let response = site.request("/livez").header("X-Padding", "x".repeat(size)).send().await.unwrap();
+        assert_eq!(response.status(), status, "{size}");
+    }
 
     let mut idle = Vec::new();
     for _ in 0..200 {
@@ -119,10 +122,11 @@ async fn a_given_certificate_is_renewed_and_slow_or_oversized_requests_are_cut_o
         idle.push(stream);
     }
     assert_eq!(site.status("/livez").await, Some(200), "idle connections lock no probe out");
-    let newest = idle.last_mut().unwrap();
+    // The handshake has 5 s. The deadline of the whole connection, 30 s, would be too late for this.
+    let mut newest = idle.pop().unwrap();
     let closed =
-        tokio::time::timeout(std::time::Duration::from_secs(100), newest.read_to_end(&mut Vec::new())).await;
-    assert!(closed.is_ok());
+        tokio::time::timeout(std::time::Duration::from_secs(20), newest.read_to_end(&mut Vec::new())).await;
+    assert!(closed.is_ok(), "a handshake that stalls is not cut off");
 }
 
 #[tokio::test]

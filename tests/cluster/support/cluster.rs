@@ -79,11 +79,20 @@ impl Cluster {
 
     /// A controller with the fake provider, and the inventory if one was set.
     pub fn run(&self, flags: &[&str]) -> Controller {
+        Controller::spawn(self.fake_command().args(flags))
+    }
+
+    /// Like [`run`](Self::run), for a test that waits on the cloud's answers.
+    pub fn run_with_metrics(&self, flags: &[&str]) -> Controller {
+        Controller::spawn_with_metrics(self.fake_command().args(flags))
+    }
+
+    fn fake_command(&self) -> Command {
         let mut command = self.command("fake");
         if self.file("inventory.yaml").exists() {
             command.arg(self.flag("cloud-config", "inventory.yaml"));
         }
-        Controller::spawn(command.args(flags))
+        command
     }
 
     pub fn command(&self, provider: &str) -> Command {

@@ -5,7 +5,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
-use super::{until, until_some};
+use super::{free_ports, http_client, until, until_some};
 
 /// The binary, cut off from the developer's credentials and from any metadata service.
 pub fn binary() -> Command {
@@ -31,6 +31,7 @@ pub fn aws_environment(url: &str) -> [(&str, &str); 4] {
 pub struct Controller {
     child: Child,
     log: NamedTempFile,
+    metrics_port: Option<u16>,
 }
 
 impl Controller {
@@ -38,7 +39,19 @@ impl Controller {
         let log = NamedTempFile::new().unwrap();
         let output = log.reopen().unwrap();
         command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output);
-        Self { child: command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")), log }
+        Self {
+            child: command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")),
+            log,
+            metrics_port: None,
+        }
+    }
+
+    pub fn spawn_with_metrics(command: &mut Command) -> Self {
+        let port = free_ports();
+        command.args(["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics"]);
+        let mut controller = Self::spawn(command.arg(format!("--secure-port={port}")));
+        controller.metrics_port = Some(port);
+        controller
     }
 
     pub fn log(&self) -> String {
@@ -57,10 +70,24 @@ impl Controller {
         until(&format!("the log has {text:?} {times} times"), async || self.count(text) >= times).await;
     }
 
-    /// Waits until this node has been looked up so many more times.
-    pub async fn looks_at(&self, node: &str, times: usize) {
-        let line = format!("looked up node={node:?}");
-        self.logs_times(&line, self.count(&line) + times).await;
+    /// How many answers of this kind the cloud has given, by the controller's metrics. It must have
+    /// been started with [`spawn_with_metrics`](Self::spawn_with_metrics).
+    pub async fn answers(&self, kind: &str) -> u32 {
+        let url = format!("https://127.0.0.1:{}/metrics", self.metrics_port.unwrap());
+        let scrape =
+            async || http_client().get(&url).send().await.ok()?.error_for_status().ok()?.text().await.ok();
+        let metrics = until_some("metrics are served", scrape).await;
+        let series = format!("ccm_cloud_answers_total{{answer={kind:?}}} ");
+        metrics.lines().find_map(|line| line.strip_prefix(&series)).map_or(0, |count| count.parse().unwrap())
+    }
+
+    /// Waits for so many more answers of this kind.
+    pub async fn gets_answers(&self, kind: &str, count: u32) {
+        let wanted = self.answers(kind).await + count;
+        until(&format!("{count} more lookups are answered as {kind}"), async || {
+            self.answers(kind).await >= wanted
+        })
+        .await;
     }
 
     pub fn signal(&self, signal: Signal) {
