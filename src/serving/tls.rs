@@ -75,7 +75,7 @@ struct Certificates {
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         let mut last_good = self.last_good.lock();
-        if let Some(Ok(current)) = self.files.as_ref().map(|files| load(files)) {
+        if let Some(Ok(current)) = self.files.as_ref().map(load) {
             *last_good = current;
         }
         Some(last_good.clone())
