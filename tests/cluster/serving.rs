@@ -109,8 +109,8 @@ async fn a_given_certificate_is_renewed_and_slow_or_oversized_requests_are_cut_o
     let second = issue();
     assert_eq!(served().await, second);
 
-    // The limit is 32 KiB.
-    for (size, status) in [(30_000, 200), (40_000, 431)] {
+    // The limit is 32 KiB, which hyper may overshoot by one read. Its own default is 400 KiB.
+    for (size, status) in [(30_000, 200), (100_000, 431)] {
         let response = site.request("/livez").header("X-Padding", "x".repeat(size)).send().await.unwrap();
         assert_eq!(response.status(), status, "{size}");
     }

@@ -42,7 +42,8 @@ pub struct Source {
 
 /// Goes by the content, since the key of a Secret may have any name. No cloud.conf can hold either sign.
 pub fn is_one(text: &str) -> bool {
-    text.trim_start().starts_with('{') || text.lines().any(|line| line.trim_start().starts_with("clouds:"))
+    text.trim_start().starts_with('{')
+        || text.split(['\r', '\n']).any(|line| line.trim_start().starts_with("clouds:"))
 }
 
 impl Source {

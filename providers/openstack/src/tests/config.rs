@@ -146,7 +146,8 @@ async fn clouds_yaml_is_read_alone_and_as_gophercloud_reads_it() {
              default_domain: fallback\n",
             mock.url
         );
-        let (provider, warnings) = build(&[("any-name", &clouds.replace('\n', "\r\n"))], &[]).await;
+        let line_ending = if ending.is_empty() { "\r" } else { "\r\n" };
+        let (provider, warnings) = build(&[("any-name", &clouds.replace('\n', line_ending))], &[]).await;
         provider.unwrap().check().await.unwrap();
         let login = last_login(&mock);
         assert_eq!(login["identity"]["password"]["user"]["domain"], json!({"name": "own"}));
