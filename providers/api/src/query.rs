@@ -3,7 +3,7 @@ use std::net::IpAddr;
 use crate::Address;
 
 /// What is known of one node.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Query {
     /// The Node's name.
@@ -25,7 +25,7 @@ pub struct Query {
 }
 
 /// How much of an [`Instance`](crate::Instance) a query needs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Detail {
     /// Everything.

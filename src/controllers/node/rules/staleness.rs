@@ -1,6 +1,8 @@
 //! What the cloud is asked about a node, and when its answer is stale: during the lookup
 //! ([`is_stale`]), and after it has been acted on ([`LookupInputs`]). Both compare [`query`].
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use ccm_provider::{Answer, Detail, Query};
 
 use super::addresses;
@@ -46,7 +48,8 @@ pub fn is_stale(answer: &Answer, asked: &Node, current: &Node) -> bool {
 /// cache's memory, since each heartbeat replaces it there.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LookupInputs {
-    query: Query,
+    /// Only a hash, since every node has one. A collision would merely leave the node to its next lookup.
+    query_hash: u64,
     /// As text, since a change to a malformed one must be reported too.
     provided_ip: Option<String>,
     /// These three are no part of the query, but the decision needs a fresh answer when they change.
@@ -64,7 +67,7 @@ impl LookupInputs {
             query.addresses = Vec::new();
         }
         Self {
-            query,
+            query_hash: BuildHasherDefault::<DefaultHasher>::new().hash_one(query),
             provided_ip: node.provided_ip.clone(),
             ready: node.ready,
             is_uninitialized: node.is_uninitialized(),
