@@ -218,3 +218,21 @@ async fn a_node_replaced_or_recovered_in_mid_lookup_is_not_mistaken_for_the_old_
     cluster.node("recovered").await;
     assert_eq!(cluster.node("replaced").await["spec"]["providerID"], "fake:///new-2");
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn a_taint_from_the_year_9999_stops_nothing_and_survives_our_write() {
+    let cluster = Cluster::start().await;
+    let odd = json!({"key": "odd", "effect": "NoExecute", "timeAdded": "9999-12-31T23:59:59Z"});
+    let mut nodes = [joining("foreign").provider_id("other:///1"), joining("ours").node_ip("10.0.0.1")];
+    for node in &mut nodes {
+        node.0["spec"]["taints"].as_array_mut().unwrap().push(odd.clone());
+    }
+    cluster.register(nodes).await;
+    let _controller = cluster.run(&[]);
+    let node = cluster.initialized("ours").await;
+    assert!(node["spec"]["taints"].as_array().unwrap().contains(&odd), "{node}");
+
+    let report = binary().args(["doctor", &cluster.flag("kubeconfig", "admin.kubeconfig")]).output().unwrap();
+    assert!(String::from_utf8(report.stdout).unwrap().contains("2, of which 0 in the control plane"));
+}

@@ -1,12 +1,12 @@
 //! Whether the controller's pods may run anywhere, now and on a new cluster.
 
-use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint, Toleration};
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Toleration};
 use serde_json::json;
 
 use super::workload::Workload;
 use crate::{
     diagnosis::report::{Report, Severity::*},
-    kubernetes::nodes::{Node, keys},
+    kubernetes::nodes::{Node, Taint, keys},
     text::list,
 };
 

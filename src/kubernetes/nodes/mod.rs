@@ -5,6 +5,7 @@ mod labels;
 mod node;
 mod selector;
 mod slot;
+mod taint;
 mod watch;
 mod wire;
 
@@ -13,4 +14,5 @@ pub use labels::Labels;
 pub use node::{LEASE_NAMESPACE, Node, Ready, keys};
 pub use selector::Selector;
 pub use slot::NodeWatch;
+pub use taint::Taint;
 pub use watch::follow;

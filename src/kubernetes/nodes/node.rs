@@ -2,9 +2,9 @@ use std::net::IpAddr;
 
 use ccm_provider::{Address, AddressKind};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{self, Taint};
+use k8s_openapi::api::core::v1;
 
-use super::Labels;
+use super::{Labels, Taint};
 use crate::kubernetes::events::Subject;
 
 /// Where kubelets renew the Leases that are their heartbeats.

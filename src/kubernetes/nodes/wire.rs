@@ -2,11 +2,9 @@
 //! above all, are skipped without being built.
 
 use ccm_provider::Address;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 
-use super::{Labels, Node, Ready};
+use super::{Labels, Node, Ready, Taint};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -22,7 +20,7 @@ struct Metadata {
     name: String,
     uid: String,
     resource_version: String,
-    creation_timestamp: Option<Timestamp>,
+    creation_timestamp: Option<String>,
     deletion_timestamp: Option<String>,
     labels: Labels,
     annotations: Annotations,
@@ -107,7 +105,7 @@ impl From<WireNode> for Node {
             name: metadata.name,
             uid: metadata.uid,
             resource_version: metadata.resource_version,
-            created: metadata.creation_timestamp,
+            created: metadata.creation_timestamp.and_then(|time| time.parse().ok()),
             deleting: metadata.deletion_timestamp.is_some(),
             provider_id: Some(spec.provider_id).filter(|id| !id.is_empty()),
             taints: spec.taints,

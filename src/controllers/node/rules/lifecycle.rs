@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use ccm_provider::{Answer, Instance, State};
-use k8s_openapi::api::core::v1::Taint;
 
 use super::{Heartbeat, Hold, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY};
 use crate::kubernetes::{
     events::Reason,
-    nodes::{Node, Ready, keys},
+    nodes::{Node, Ready, Taint, keys},
 };
 
 /// A kubelet whose instance is being terminated stops well within this time.

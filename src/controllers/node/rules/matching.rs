@@ -105,10 +105,9 @@ impl Drop for Claim {
 #[cfg(test)]
 mod tests {
     use ccm_provider::State;
-    use k8s_openapi::api::core::v1::Taint;
 
     use super::*;
-    use crate::kubernetes::nodes::keys;
+    use crate::kubernetes::nodes::{Taint, keys};
 
     #[test]
     fn the_first_claim_wins_until_it_is_dropped_or_moved() {

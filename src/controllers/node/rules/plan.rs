@@ -1,13 +1,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use ccm_provider::Address;
-use k8s_openapi::api::core::v1::Taint;
 
 use super::Hold;
 use crate::{
     kubernetes::{
         events::{Notice, Reason},
-        nodes::Node,
+        nodes::{Node, Taint},
     },
     text::{list, printable},
 };

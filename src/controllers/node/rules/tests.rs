@@ -1,7 +1,6 @@
 use std::time::Duration;
 
 use ccm_provider::{Address, AddressKind, Answer, Detail, Evidence, Instance, State};
-use k8s_openapi::api::core::v1::Taint;
 use proptest::{
     prelude::*,
     sample::{select, subsequence},
@@ -9,7 +8,7 @@ use proptest::{
 };
 
 use super::{staleness::is_stale, *};
-use crate::kubernetes::nodes::{Node, Ready, keys};
+use crate::kubernetes::nodes::{Node, Ready, Taint, keys};
 
 fn address(text: &str) -> Address {
     let (kind, address) = text.split_once(' ').unwrap();

@@ -1,7 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
 use ccm_provider::Detail::{Full, State as StateOnly};
-use k8s_openapi::api::core::v1::Taint;
 use tokio::time::Instant;
 
 use super::state::{Action, Event, Inputs, Outcome, State};
@@ -12,7 +11,7 @@ use crate::{
         rules::{Policy, Recheck},
         schedule::Schedule,
     },
-    kubernetes::nodes::{Node, Ready, keys},
+    kubernetes::nodes::{Node, Ready, Taint, keys},
 };
 
 /// A worker's state, with the default periods and a clock that is given in seconds.
