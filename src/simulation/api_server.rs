@@ -109,6 +109,7 @@ impl World {
 
     fn list_or_watch(&mut self, call: &Call) -> Response<Body> {
         if call.path.contains(ELECTION) && self.faults.lease_watch_forbidden {
+            self.forbidden_requests += 1;
             return reply(403, &Value::Null);
         }
         if call.parameter("watch").is_none() {

@@ -135,6 +135,7 @@ async fn a_standby_is_working_within_1_s_of_sigterm_with_or_without_a_watch() {
         simulation.world().launch("next");
         let taken = simulation.time_until(is_initialized("next")).await;
         assert!(taken <= seconds(1), "{taken:?}");
+        assert_eq!(simulation.world().forbidden_requests, usize::from(forbidden), "it asks only once");
     }
 }
 

@@ -76,6 +76,7 @@ pub struct World {
     /// When the cloud was asked, and about which nodes.
     pub lookups: Vec<(Instant, Vec<String>)>,
     pub deletions: usize,
+    pub forbidden_requests: usize,
     pub broken_promises: Vec<String>,
     counter: usize,
 }
@@ -123,6 +124,7 @@ impl World {
             leader: None,
             lookups: Vec::new(),
             deletions: 0,
+            forbidden_requests: 0,
             broken_promises: Vec::new(),
             counter: 0,
         }

@@ -1,6 +1,6 @@
 //! When to try for the Lease, renew it, and give it up.
 
-use std::{pin::pin, time::Duration};
+use std::{future::ready, pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -41,7 +41,9 @@ impl Elector {
         let ElectionOptions { name, namespace, retry_period, .. } = self.candidate.options.clone();
         let leases = Api::<Lease>::namespaced(self.candidate.client.clone(), &namespace);
         let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(30);
-        let mut changes = pin!(watcher(leases, config));
+        // The upstream OpenStack chart's role may not list Leases. The stream then ends, and we only poll.
+        let changes = watcher(leases, config).take_while(|event| ready(!is_forbidden(event)));
+        let mut changes = pin!(changes.fuse());
         let (mut failure_log, mut leader) = (ThrottledLog::default(), None);
         loop {
             let retry = Instant::now() + retry_period.min(LONGEST_RETRY).mul_f64(1.0 + fastrand::f64() / 5.0);
@@ -130,5 +132,17 @@ async fn next_change(changes: &mut (impl Stream<Item = watcher::Result<Event<Lea
             Some(Ok(_)) => return,
             Some(Err(_)) | None => return sleep(POLL_PERIOD).await,
         }
+    }
+}
+
+fn is_forbidden(event: &watcher::Result<Event<Lease>>) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+    match event {
+        Err(
+            InitialListFailed(kube::Error::Api(status))
+            | WatchStartFailed(kube::Error::Api(status))
+            | WatchError(status),
+        ) => status.code == 403,
+        _ => false,
     }
 }
