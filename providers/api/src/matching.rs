@@ -104,16 +104,15 @@ fn objection(candidate: &impl Candidate, query: &Query) -> Option<String> {
 }
 
 fn no_match<C: Candidate>(query: &Query, rejected: &[(&C, String)]) -> Answer {
+    // It may be the node's machine after all, with a wrong --node-ip, and an absence could get the Node deleted.
+    let running_namesake =
+        rejected.iter().find(|(candidate, _)| candidate.name() == query.node_name && !candidate.is_off());
+    if let Some((candidate, objection)) = running_namesake {
+        return Answer::Ambiguous(format!("{} has the name but is rejected, {objection}", candidate.id()));
+    }
     let uuid = query.system_uuid.as_ref().map(|uuid| format!("system UUID {uuid}, ")).unwrap_or_default();
     let mut tried = format!("{uuid}the name {:?}, and that name in another case or domain", query.node_name);
     for (candidate, objection) in rejected.iter().take(MOST_LISTED) {
-        // It may be the node's machine after all, with a wrong --node-ip, and an absence could get the Node deleted.
-        if candidate.name() == query.node_name && !candidate.is_off() {
-            return Answer::Ambiguous(format!(
-                "{} has the name but is rejected, {objection}",
-                candidate.id()
-            ));
-        }
         tried.push_str(&format!("; rejected {}, {objection}", candidate.id()));
     }
     Answer::Absent(tried)
@@ -216,7 +215,19 @@ mod tests {
         assert_eq!(find(&machines, "web", "10.0.0.2", None), Ok(("b".into(), Evidence::Name)));
         let undecided = find(&machines, "web", "", None);
         assert!(matches!(undecided, Err(Answer::Ambiguous(why)) if why.ends_with("a, b")));
-        assert!(matches!(find(&machines, "web", "10.0.0.3", None), Err(Answer::Ambiguous(_))));
+        let contradicted = find(&machines, "web", "10.0.0.3", None);
+        assert!(
+            matches!(contradicted, Err(Answer::Ambiguous(why)) if why.starts_with("a has the name but is rejected"))
+        );
+    }
+
+    #[test]
+    fn a_running_namesake_prevents_an_absence_however_many_others_are_rejected() {
+        let stopped = ["off0", "off1", "off2", "off3", "off4", "off5", "off6", "off7", "off8", "off9"];
+        let machines =
+            Vec::from_iter(stopped.into_iter().chain(["on"]).map(|id| Machine(id, "web", "10.0.0.1")));
+        let answer = find(&machines, "web", "10.0.0.2", None);
+        assert!(matches!(&answer, Err(Answer::Ambiguous(why)) if why.starts_with("on has")), "{answer:?}");
     }
 
     #[test]
