@@ -34,18 +34,19 @@ impl Backoff {
 
 /// A pause shared by all callers of one API, so that being throttled slows them all.
 #[derive(Debug)]
-pub struct Cooldown(Mutex<(Backoff, Instant)>);
+pub struct Cooldown(Mutex<(Backoff, Option<Instant>)>);
 
 impl Default for Cooldown {
     fn default() -> Self {
         let backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
-        Self(Mutex::new((backoff, Instant::now())))
+        Self(Mutex::new((backoff, None)))
     }
 }
 
 impl Cooldown {
     /// A misconfigured proxy must not be able to switch the controller off for a day.
     const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+    const RECENT_FOR: Duration = Duration::from_secs(10);
 
     /// Returns once calls may be made.
     pub async fn wait(&self) {
@@ -56,13 +57,19 @@ impl Cooldown {
 
     /// How long calls must still wait.
     pub fn remaining(&self) -> Duration {
-        self.0.lock().1.saturating_duration_since(Instant::now())
+        self.0.lock().1.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
+    }
+
+    /// Whether a pause is on, or ended in the last few seconds.
+    pub fn is_recent(&self) -> bool {
+        self.0.lock().1.is_some_and(|until| Instant::now() < until + Self::RECENT_FOR)
     }
 
     /// Starts a pause, of at least `retry_after` where the server named one.
     pub fn slow_down(&self, retry_after: Option<Duration>) {
         let (backoff, until) = &mut *self.0.lock();
         let now = Instant::now();
+        let until = until.get_or_insert(now);
         // Calls that were under way together count as one failure.
         if *until <= now {
             *until = now + backoff.next_delay();

@@ -33,8 +33,15 @@ pub trait Provider: Send + Sync {
     /// Answers each query, in order, from fresh data.
     ///
     /// Nodes are deleted on these answers, so a failure must never become [`Answer::Absent`].
-    /// One bad query must not fail the others. The future may be dropped at any point.
+    /// One bad query should not fail the others. Those that fail are asked again in smaller lookups,
+    /// so keep the answers that you have. The future may be dropped at any point.
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer>;
+
+    /// Whether the cloud has lately asked for fewer calls. A lookup that fails or is slow is
+    /// otherwise made again in parts, which would make throttling worse.
+    fn is_throttled(&self) -> bool {
+        false
+    }
 
     /// Tries the credentials, and says what is wrong with them. Runs beside the first lookups.
     async fn check(&self) -> Result<(), CheckError> {

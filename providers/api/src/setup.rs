@@ -4,6 +4,7 @@ use std::{
     fmt,
     fs::File,
     io::{self, Read},
+    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
 };
 
@@ -15,7 +16,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 ///
 /// It remembers each file that was asked for, found or not. The manager builds the provider again
 /// when one changes, which is how credentials rotate without a restart.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Setup {
     cloud_config: Option<PathBuf>,
     user_agents: Vec<String>,
@@ -103,9 +104,10 @@ impl Setup {
     }
 
     /// Whether any file that was asked for now reads differently. Contents are compared, since a
-    /// mounted Secret changes by a swap of symbolic links.
+    /// mounted Secret changes by a swap of symbolic links. A pipe can be read only once, so it never changes.
     pub fn files_changed(&self) -> bool {
-        self.files.iter().any(|(path, text)| read_text(path).ok() != *text)
+        let is_pipe = |path: &Path| path.metadata().is_ok_and(|file| file.file_type().is_fifo());
+        self.files.iter().any(|(path, text)| !is_pipe(path) && read_text(path).ok() != *text)
     }
 }
 
