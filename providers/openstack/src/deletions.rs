@@ -3,12 +3,15 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::{
-    api::{Api, Failure},
-    limits::{MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET},
+    api::{Api, Failure, Row},
+    findings::Findings,
+    limits::{FEW, MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET},
     name_filter,
     patterns::Form,
     server::{Server, servers},
@@ -16,44 +19,116 @@ use crate::{
 
 /// A server is listed as deleted by the time it gives a 404, so searching again rarely helps.
 const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(300);
+/// More than a few deletions within this time are taken for the start of many.
+const WAVE: Duration = Duration::from_secs(60);
+const READ_AHEAD_PERIOD: Duration = Duration::from_secs(10);
+/// This is by our clock, but a wrong one only costs calls.
+const READ_AHEAD_SPAN: Duration = Duration::from_secs(15 * 60);
+const READ_AHEAD_ROWS: usize = 5 * PAGE_SIZE;
 
 #[derive(Default)]
-pub struct Deletions(Mutex<HashMap<String, Knowledge>>);
+pub struct Deletions(Mutex<Memory>);
+
+#[derive(Default)]
+struct Memory {
+    by_id: HashMap<String, Knowledge>,
+    /// When each of the latest deletions was found by a search.
+    searched_out: Vec<Instant>,
+    last_read_ahead: Option<Instant>,
+}
 
 enum Knowledge {
     Deleted,
     NotListed(Instant),
 }
 
+#[derive(Deserialize)]
+struct Change {
+    id: String,
+    status: Option<String>,
+}
+
+impl Row for Change {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
 impl Deletions {
     pub fn is_known(&self, id: &str) -> bool {
-        matches!(self.0.lock().get(id), Some(Knowledge::Deleted))
+        matches!(self.0.lock().by_id.get(id), Some(Knowledge::Deleted))
     }
 
-    /// Looks for servers that gave a 404, given by ID with their likely names. Returns those that
-    /// can still be restored. A failure leaves them merely absent, which is the cautious answer.
-    pub async fn search(&self, api: &Api, absent: &HashMap<String, String>) -> Vec<Server> {
-        let is_open = |id: &String| match self.0.lock().get(id) {
+    /// Looks for missing servers, given by ID with their likely names, and adds what it learns to the
+    /// findings. A failure leaves them merely absent, which is the cautious answer.
+    pub async fn search(
+        &self,
+        api: &Api,
+        missing: &HashMap<String, String>,
+        found: &mut Findings,
+    ) -> Result<(), Failure> {
+        let open: HashMap<_, _> = missing.iter().filter(|(id, _)| self.0.lock().is_open(id)).collect();
+        let listed = changed(api, &open).await?.into_iter().filter(|server| open.contains_key(&server.id));
+        let (deleted, others): (Vec<_>, _) = listed.partition(|server| server.state().is_none());
+        let mut memory = self.0.lock();
+        memory.searched_out.extend(deleted.iter().map(|_| Instant::now()));
+        memory.remember(deleted.into_iter().map(|server| (server.id, Knowledge::Deleted)));
+        drop(memory);
+        found.add(others);
+        found.deleted.extend(missing.keys().filter(|id| self.is_known(id)).cloned());
+        Ok(())
+    }
+
+    /// Notes servers that gave a 404 and that a search did not find.
+    pub fn note_not_listed<'a>(&self, ids: impl Iterator<Item = &'a String>) {
+        let mut memory = self.0.lock();
+        let new: Vec<_> = ids
+            .filter(|id| memory.is_open(id))
+            .map(|id| (id.clone(), Knowledge::NotListed(Instant::now())))
+            .collect();
+        memory.remember(new);
+    }
+
+    /// The nodes of servers that were deleted together fall silent one by one. So once several have, this
+    /// learns of all recent deletions, and the rest cost no call.
+    pub async fn read_ahead(&self, api: &Api) {
+        if !self.0.lock().starts_reading_ahead() {
+            return;
+        }
+        let since = (Timestamp::now() - READ_AHEAD_SPAN).strftime("%Y-%m-%dT%H:%M:%SZ");
+        let request = servers().with("changes-since", since).with("limit", PAGE_SIZE);
+        let changes: Vec<Change> =
+            api.list(&request, |rows| rows.len() >= READ_AHEAD_ROWS).await.unwrap_or_default();
+        let deleted = changes.into_iter().filter(|change| change.status.as_deref() == Some("DELETED"));
+        self.0.lock().remember(deleted.map(|change| (change.id, Knowledge::Deleted)));
+    }
+}
+
+impl Memory {
+    /// Whether a search for this server could tell us something new.
+    fn is_open(&self, id: &str) -> bool {
+        match self.by_id.get(id) {
             Some(Knowledge::NotListed(at)) => at.elapsed() >= SEARCH_AGAIN_AFTER,
             known => known.is_none(),
-        };
-        let open: HashMap<_, _> = absent.iter().filter(|(id, _)| is_open(id)).collect();
-        let Ok(mut listed) = changed(api, &open).await else { return Vec::new() };
+        }
+    }
 
-        let mut memory = self.0.lock();
-        if memory.len() > MOST_REMEMBERED {
-            memory.clear();
+    fn remember(&mut self, knowledge: impl IntoIterator<Item = (String, Knowledge)>) {
+        if self.by_id.len() > MOST_REMEMBERED {
+            self.by_id.clear();
         }
-        memory.extend(open.keys().map(|&id| (id.clone(), Knowledge::NotListed(Instant::now()))));
-        listed.retain(|server| open.contains_key(&server.id));
-        for server in &listed {
-            match server.state() {
-                None => memory.insert(server.id.clone(), Knowledge::Deleted),
-                Some(_) => memory.remove(&server.id),
-            };
+        self.by_id.extend(knowledge);
+    }
+
+    fn starts_reading_ahead(&mut self) -> bool {
+        self.searched_out.retain(|at| at.elapsed() < WAVE);
+        let is_due = self.searched_out.len() > FEW
+            && self.last_read_ahead.is_none_or(|at| at.elapsed() >= READ_AHEAD_PERIOD);
+        if is_due {
+            self.searched_out.clear();
+            self.last_read_ahead = Some(Instant::now());
         }
-        listed.retain(|server| server.state().is_some());
-        listed
+        is_due
     }
 }
 

@@ -108,20 +108,25 @@ impl Findings {
         wanted.id.is_some() || wanted.likely_id().is_some_and(is_settled)
     }
 
-    pub async fn fetch_missing(&mut self, api: &Api, mut ids: BTreeSet<String>) -> Result<(), Failure> {
-        ids.retain(|id| !self.servers.contains_key(id));
-        if ids.len() > FEW {
-            // The project is listed only for as long as that is cheaper than fetching by ID.
-            let budget = ids.len() * ROWS_PER_GET;
-            let is_enough = |rows: &[Server]| {
-                rows.len() >= budget || rows.iter().filter(|s| ids.contains(&s.id)).count() >= ids.len()
-            };
-            let mut listed = api.list(&servers().with("limit", budget.min(PAGE_SIZE)), is_enough).await?;
-            // Part of a list could show one of two servers that share a name, so only IDs are taken from it.
-            listed.retain(|server| ids.remove(&server.id));
-            self.add(listed);
-        }
+    /// Takes these IDs from a list of the whole project, for as long as that is cheaper than fetching by ID.
+    pub async fn list_missing(&mut self, api: &Api, ids: &BTreeSet<String>) -> Result<(), Failure> {
+        let budget = ids.len() * ROWS_PER_GET;
+        let is_enough = |rows: &[Server]| {
+            rows.len() >= budget || rows.iter().filter(|s| ids.contains(&s.id)).count() >= ids.len()
+        };
+        let mut listed = api.list(&servers().with("limit", budget.min(PAGE_SIZE)), is_enough).await?;
+        // Part of a list could show one of two servers that share a name, so only IDs are taken from it.
+        listed.retain(|server| ids.contains(&server.id));
+        self.add(listed);
+        Ok(())
+    }
 
+    pub fn lacks(&self, id: &str) -> bool {
+        !self.servers.contains_key(id) && !self.deleted.contains(id) && !self.failures.contains_key(id)
+    }
+
+    pub async fn fetch_missing(&mut self, api: &Api, mut ids: BTreeSet<String>) {
+        ids.retain(|id| self.lacks(id));
         // Paging can skip a server, so only Nova's word about this very ID makes it absent.
         let fetch = |id: String| async move {
             let reply =
@@ -129,23 +134,25 @@ impl Findings {
             (id, reply)
         };
         let mut replies = stream::iter(ids.clone()).map(fetch).buffer_unordered(CALLS_AT_ONCE);
+        let mut failures_in_a_row = 0;
         while let Some((id, reply)) = replies.next().await {
             ids.remove(&id);
+            let has_failed = reply.as_ref().is_err_and(|failure| !failure.is_item_not_found);
+            failures_in_a_row = if has_failed { failures_in_a_row + 1 } else { 0 };
             match reply {
                 Ok(OneServer { server }) => {
                     self.servers.insert(id, server);
                 }
-                Err(failure) if failure.is_item_not_found => {}
-                // This is an outage, and asking about each of the rest would only add to it.
-                Err(failure) if self.failures.len() >= CALLS_AT_ONCE => {
+                Err(_) if !has_failed => {}
+                // This may be an outage, and asking about each of the rest would only add to it.
+                Err(failure) if failures_in_a_row >= CALLS_AT_ONCE => {
                     self.failures.extend(ids.into_iter().chain([id]).map(|id| (id, failure.clone())));
-                    break;
+                    return;
                 }
                 Err(failure) => {
                     self.failures.insert(id, failure);
                 }
             }
         }
-        Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! Instance types. Servers are read at the base microversion, which every Nova has and which names
 //! a flavor by ID, so the names are fetched once and kept.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ccm_provider::labels::is_valid_value;
+use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 
 use crate::{
     api::{Api, Request, Service},
@@ -16,9 +17,16 @@ use crate::{
 const KEEP_NAME: Duration = Duration::from_secs(3600);
 const KEEP_FAILURE: Duration = Duration::from_secs(60);
 
-/// Names by flavor ID, with `None` for one that could not be read, and until when each holds.
+/// By flavor ID. Each is locked across its call, so that concurrent batches share it and other flavors do not wait.
 #[derive(Default)]
-pub struct Flavors(Mutex<HashMap<String, (Option<String>, Instant)>>);
+pub struct Flavors(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Known>>>>);
+
+#[derive(Default)]
+struct Known {
+    /// `None` if it could not be read.
+    name: Option<String>,
+    until: Option<Instant>,
+}
 
 pub struct FlavorNames(HashMap<String, String>);
 
@@ -38,14 +46,14 @@ impl Flavors {
             servers.iter().filter_map(|server| Some((server.flavor.id.clone()?, &server.id))).collect();
         let mut names = HashMap::new();
         for (flavor, server) in examples {
-            // Held across the call, so that concurrent batches share it.
-            let mut cache = self.0.lock().await;
-            if cache.get(&flavor).is_none_or(|&(_, until)| until <= Instant::now()) {
-                let name = fetch(api, &flavor, server).await;
-                let until = Instant::now() + if name.is_some() { KEEP_NAME } else { KEEP_FAILURE };
-                cache.insert(flavor.clone(), (name, until));
+            let known = self.0.lock().entry(flavor.clone()).or_default().clone();
+            let mut known = known.lock().await;
+            if known.until.is_none_or(|until| until <= Instant::now()) {
+                known.name = fetch(api, &flavor, server).await;
+                known.until =
+                    Some(Instant::now() + if known.name.is_some() { KEEP_NAME } else { KEEP_FAILURE });
             }
-            names.extend(cache.get(&flavor).and_then(|(name, _)| Some((flavor.clone(), name.clone()?))));
+            names.extend(known.name.clone().map(|name| (flavor, name)));
         }
         FlavorNames(names)
     }

@@ -72,6 +72,10 @@ impl Provider for Project {
         queries.iter().zip(matches).map(answer).collect()
     }
 
+    fn is_throttled(&self) -> bool {
+        self.api.is_throttled()
+    }
+
     async fn scope(&self) -> Option<Scope> {
         Some(self.api.scope().await)
     }

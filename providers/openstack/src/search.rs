@@ -1,7 +1,7 @@
 //! Finds the servers behind a batch of nodes, at a cost that follows the cluster's size and not
 //! the project's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ccm_provider::{Evidence, matching::without_domain};
 use parking_lot::Mutex;
@@ -34,13 +34,14 @@ impl Finder {
 
         let mut was_listed = false;
         if wanted.len() > FEW {
-            let remembered: Vec<_> = wanted.iter().map(|wanted| self.server_name(wanted)).collect();
-            let unbound = wanted.iter().filter(|wanted| wanted.id.is_none());
-            let names = remembered.iter().chain(unbound.map(|wanted| &wanted.query.node_name));
-            let patterns = Form::Compact.patterns(names.map(String::as_str));
-            if let Some(listed) = name_filter::list_unless_refused(api, &servers(), patterns).await? {
-                found.add(listed);
-                was_listed = true;
+            match self.list_by_name(api, &wanted).await {
+                Ok(listed) => {
+                    was_listed = listed.is_some();
+                    found.add(listed.unwrap_or_default());
+                }
+                // Calls by ID may still work.
+                Err(failure) if failure.may_be_partial => found.name_failure = Some(failure),
+                Err(failure) => return Err(failure),
             }
         }
 
@@ -48,26 +49,66 @@ impl Finder {
         let by_name = found.name_matches(&wanted);
         let mut ids = wanted.iter().filter_map(|wanted| wanted.likely_id()).collect();
         found.rule_out_uuids(api, &by_name, &mut ids).await;
-        found.fetch_missing(api, ids).await?;
+        if found.name_failure.is_none() {
+            self.list_the_rest(api, &wanted, ids.clone(), &mut found).await?;
+        }
+        found.fetch_missing(api, ids).await;
 
-        let exact = by_name.iter().filter(|matched| matched.evidence == Evidence::Name);
-        let exact: HashSet<_> = exact.map(|matched| matched.node_name).collect();
-        let open = wanted.iter().filter(|wanted| !found.is_settled_by_id(wanted));
-        let open = open.map(|wanted| wanted.query.node_name.as_str()).filter(|name| !exact.contains(name));
-        match self.search_names(api, open.collect(), was_listed).await {
-            Ok(listed) => found.add(listed),
-            Err(failure) => found.name_failure = Some(failure),
+        if found.name_failure.is_none() {
+            let exact = by_name.iter().filter(|matched| matched.evidence == Evidence::Name);
+            let exact: HashSet<_> = exact.map(|matched| matched.node_name).collect();
+            let open = wanted.iter().filter(|wanted| !found.is_settled_by_id(wanted));
+            let open =
+                open.map(|wanted| wanted.query.node_name.as_str()).filter(|name| !exact.contains(name));
+            match self.search_names(api, open.collect(), was_listed).await {
+                Ok(listed) => found.add(listed),
+                Err(failure) => found.name_failure = Some(failure),
+            }
         }
 
-        let absent = wanted.iter().filter_map(|wanted| Some((wanted.id.clone()?, self.server_name(wanted))));
-        let absent = absent
-            .filter(|(id, _)| !found.servers.contains_key(id) && !found.failures.contains_key(id))
-            .collect();
-        let restorable = self.deletions.search(api, &absent).await;
-        found.add(restorable);
-        found.deleted.extend(absent.into_keys().filter(|id| self.deletions.is_known(id)));
+        let absent = self.missing(&wanted, &found);
+        if self.deletions.search(api, &absent, &mut found).await.is_ok() {
+            self.deletions.note_not_listed(absent.keys().filter(|id| found.lacks(id)));
+        }
+        self.deletions.read_ahead(api).await;
         self.remember_names(&wanted, &found);
         Ok(found)
+    }
+
+    async fn list_by_name(&self, api: &Api, wanted: &[&Wanted<'_>]) -> Result<Option<Vec<Server>>, Failure> {
+        let remembered: Vec<_> = wanted.iter().map(|wanted| self.server_name(wanted)).collect();
+        let unbound = wanted.iter().filter(|wanted| wanted.id.is_none());
+        let names = remembered.iter().chain(unbound.map(|wanted| &wanted.query.node_name));
+        name_filter::list_unless_refused(api, &servers(), Form::Compact.patterns(names.map(String::as_str)))
+            .await
+    }
+
+    /// Where many servers are missing, tries the lists that save a call for each.
+    async fn list_the_rest(
+        &self,
+        api: &Api,
+        wanted: &[&Wanted<'_>],
+        mut ids: BTreeSet<String>,
+        found: &mut Findings,
+    ) -> Result<(), Failure> {
+        ids.retain(|id| found.lacks(id));
+        if ids.len() > FEW {
+            match found.list_missing(api, &ids).await {
+                Err(failure) if !failure.may_be_partial => return Err(failure),
+                _ => {}
+            }
+        }
+        let missing = self.missing(wanted, found);
+        if missing.len() > FEW {
+            let _ = self.deletions.search(api, &missing, found).await;
+        }
+        Ok(())
+    }
+
+    /// The servers that providerIDs name and that nothing is known of, by ID, with their likely names.
+    fn missing(&self, wanted: &[&Wanted], found: &Findings) -> HashMap<String, String> {
+        let bound = wanted.iter().filter_map(|wanted| Some((wanted.id.clone()?, self.server_name(wanted))));
+        bound.filter(|(id, _)| found.lacks(id)).collect()
     }
 
     /// Asks in a form that is known to work, since these names may be called absent next.

@@ -16,6 +16,7 @@ pub struct Instance {
     /// A service manages it, and the account hides such instances from lists.
     pub is_hidden: bool,
     pub instance_type: String,
+    pub zone: String,
     pub vpc: String,
     pub tag: String,
     pub ip: String,
@@ -40,6 +41,8 @@ pub struct Ec2 {
     pub instances: Vec<Instance>,
     /// EC2 may end a page early, whatever was asked for.
     pub page_size: Option<usize>,
+    /// By the API reference, only calls that name instances, and none in this zone, then work.
+    pub disrupted_zone: Option<String>,
 }
 
 impl Instance {
@@ -53,6 +56,7 @@ impl Instance {
             can_hibernate: false,
             is_hidden: false,
             instance_type: "m5.large".into(),
+            zone: "us-east-1a".into(),
             vpc: "vpc-1".into(),
             tag: CLUSTER_TAG.into(),
             dns_name: format!("ip-{}.ec2.internal", ip.replace('.', "-")),
@@ -69,7 +73,7 @@ impl Instance {
     }
 
     pub fn provider_id(&self) -> String {
-        format!("aws:///us-east-1a/{}", self.id)
+        format!("aws:///{}/{}", self.zone, self.id)
     }
 
     fn field(&self, filter: &str) -> Option<&str> {
@@ -84,7 +88,8 @@ impl Instance {
     }
 
     fn xml(&self) -> String {
-        let Self { id, state, state_reason, instance_type, vpc, tag, ip, dns_name, public_ip, .. } = self;
+        let Self { id, state, state_reason, instance_type, zone, vpc, tag, ip, dns_name, public_ip, .. } =
+            self;
         let public_name = if public_ip.is_empty() { String::new() } else { "public.example".into() };
         let can_hibernate = self.can_hibernate;
         let interfaces = items(&self.interfaces, Interface::xml);
@@ -95,7 +100,7 @@ impl Instance {
             "<instancesSet><item><instanceId>{id}</instanceId><instanceState><name>{state}</name></instanceState>\
              <stateReason><code>{state_reason}</code></stateReason><instanceType>{instance_type}</instanceType>\
              <hibernationOptions><configured>{can_hibernate}</configured></hibernationOptions>\
-             <placement><availabilityZone>us-east-1a</availabilityZone></placement><vpcId>{vpc}</vpcId>\
+             <placement><availabilityZone>{zone}</availabilityZone></placement><vpcId>{vpc}</vpcId>\
              <subnetId>subnet-1</subnetId><privateIpAddress>{ip}</privateIpAddress><privateDnsName>{dns_name}</privateDnsName>\
              <ipAddress>{public_ip}</ipAddress><dnsName>{public_name}</dnsName>\
              <tagSet><item><key>{tag}</key><value>owned</value></item>{padding}</tagSet>\
@@ -177,8 +182,16 @@ impl Ec2 {
             return error(400, "InvalidParameterValue");
         }
         let named = self.instances.iter().filter(|instance| ids.is_empty() || ids.contains(&*instance.id));
-        if !ids.is_empty() && named.clone().count() < ids.len() {
-            return error(400, "InvalidInstanceID.NotFound");
+        let is_disrupted =
+            |zone: &String| ids.is_empty() || named.clone().any(|instance| instance.zone == *zone);
+        if self.disrupted_zone.as_ref().is_some_and(is_disrupted) {
+            return error(503, "Unavailable");
+        }
+        let unknown: Vec<_> =
+            ids.iter().copied().filter(|id| named.clone().all(|instance| instance.id != *id)).collect();
+        if !unknown.is_empty() {
+            let message = format!("The instance IDs '{}' do not exist", unknown.join(", "));
+            return error_with_message(400, "InvalidInstanceID.NotFound", &message);
         }
         let shows_hidden = !ids.is_empty() || call.get("IncludeManagedResources") == Some("true");
         let passes = |instance: &&Instance| {
@@ -213,7 +226,11 @@ impl Ec2 {
 }
 
 pub fn error(status: u16, code: &str) -> Reply {
-    let error = format!("<Error><Code>{code}</Code><Message>scripted</Message></Error>");
+    error_with_message(status, code, "scripted")
+}
+
+fn error_with_message(status: u16, code: &str, message: &str) -> Reply {
+    let error = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
     Reply::new(status, format!("<Response><Errors>{error}</Errors><RequestID>1</RequestID></Response>"))
 }
 

@@ -14,6 +14,8 @@ pub struct Server {
     pub id: String,
     pub name: String,
     pub status: String,
+    /// Nova answers 500 to any request whose reply would hold it.
+    pub is_broken: bool,
     pub ports: Vec<Port>,
     /// Laid over the fields of Nova's reply.
     pub fields: Value,
@@ -100,6 +102,7 @@ impl Server {
             id: format!("abcdef00-0000-4000-8000-{number:012}"),
             name: format!("cluster-worker-{number}"),
             status: "ACTIVE".into(),
+            is_broken: false,
             ports: vec![Port::new("private", &[&Ipv4Addr::from(0x0a00_0000 + number).to_string()])],
             fields: Value::Null,
         }
@@ -197,6 +200,9 @@ impl OpenStack {
         else {
             return item_not_found();
         };
+        if server.is_broken {
+            return internal_error();
+        }
         let mut server = server.json();
         match call.header("x-openstack-nova-api-version") {
             "2.47" if self.has_microversion_2_47 => server["flavor"] = json!({"original_name": "m1.retired"}),
@@ -233,8 +239,11 @@ impl OpenStack {
         let is_listed =
             |s: &&Server| name.is_match(&s.name) && (shows_deleted || !s.status.ends_with("DELETED"));
         let size = self.size(call);
-        let page: Vec<_> =
-            self.servers[start..].iter().filter(is_listed).take(size).map(Server::json).collect();
+        let listed = self.servers[start..].iter().filter(is_listed).take(size);
+        if listed.clone().any(|server| server.is_broken) {
+            return internal_error();
+        }
+        let page: Vec<_> = listed.map(Server::json).collect();
         self.servers_sent += page.len();
         paged(call, "servers", page, size)
     }
@@ -281,6 +290,10 @@ fn unauthorized() -> Reply {
         401,
         json!({"error": {"code": 401, "message": "The request you have made requires authentication."}}),
     )
+}
+
+pub fn internal_error() -> Reply {
+    Reply::new(500, json!({"computeFault": {"code": 500, "message": "Unexpected API Error."}}))
 }
 
 pub fn item_not_found() -> Reply {

@@ -7,9 +7,10 @@ use std::{
 };
 
 use axum::{
-    body::Body,
+    body::{Body, Bytes},
     http::{HeaderMap, Request, Response},
 };
+use futures::stream;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, task::JoinSet};
@@ -46,6 +47,8 @@ pub enum Fault {
     Reply(Reply),
     /// The first half of the real reply, as a whole HTTP message.
     Truncate,
+    /// A 200 whose body never ends, and does not say how long it is.
+    Endless,
     Hang,
 }
 
@@ -193,6 +196,10 @@ async fn respond<C: Cloud>(
         let fault = faults.iter_mut().find(|(text, times, _)| *times > 0 && call.mentions(text));
         let reply = match fault.map(|(_, times, fault)| (*times -= 1, fault.clone()).1) {
             Some(Fault::Hang) => None,
+            Some(Fault::Endless) => {
+                let spaces = stream::repeat(Ok::<_, Infallible>(Bytes::from_static(&[b' '; 1 << 16])));
+                return Ok(Response::new(Body::from_stream(spaces)));
+            }
             Some(Fault::Reply(reply)) => Some(reply),
             Some(Fault::Truncate) => {
                 let mut reply = cloud.answer(&call);

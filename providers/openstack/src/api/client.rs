@@ -1,24 +1,23 @@
 //! Calls to Nova and Neutron: logging in again, backing off, and paging.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ccm_provider::{Cooldown, Scope};
 use reqwest::{Response, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{
     Failure, Request, Service,
     keystone::Keystone,
     response::{read, retry_after},
 };
-use crate::{
-    config::{Account, explain},
-    metrics::Metrics,
-};
+use crate::{config::Account, metrics::Metrics};
 
 const TRIES: usize = 3;
+const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(250);
 const MOST_PAGES: usize = 1000;
+const MOST_ROWS: usize = 10_000;
 /// Beyond this, a lookup fails at once and says why, instead of waiting in silence.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
@@ -58,9 +57,13 @@ impl Api {
         self.keystone.scope().await
     }
 
+    pub fn is_throttled(&self) -> bool {
+        self.nova.is_recent() || self.neutron.is_recent()
+    }
+
     pub async fn get<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
         let cooldown = if request.service == Service::Nova { &self.nova } else { &self.neutron };
-        let (mut tries, mut has_logged_in_again) = (0, false);
+        let (mut tries, mut has_logged_in_again, mut has_had_an_error) = (0, false, false);
         loop {
             if cooldown.remaining() > LONGEST_WAIT {
                 return Err(
@@ -87,12 +90,21 @@ impl Api {
                 }
                 // A token that is new and still refused would otherwise cost a login at every call.
                 Some(StatusCode::UNAUTHORIZED) => cooldown.slow_down(None),
-                Some(status) if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() => {
+                Some(status)
+                    if status == StatusCode::TOO_MANY_REQUESTS
+                        || (status.is_server_error() && retry_after.is_some()) =>
+                {
                     cooldown.slow_down(retry_after);
                     tries += 1;
                     if tries < TRIES {
                         continue;
                     }
+                }
+                // One broken server can cause this, so it slows no other call.
+                Some(status) if status.is_server_error() && !has_had_an_error => {
+                    has_had_an_error = true;
+                    sleep(PAUSE_AFTER_AN_ERROR).await;
+                    continue;
                 }
                 _ => cooldown.recover(),
             }
@@ -107,7 +119,8 @@ impl Api {
         is_enough: impl Fn(&[T]) -> bool,
     ) -> Result<Vec<T>, Failure> {
         let (mut rows, mut restarts) = (Vec::<T>::new(), 0);
-        let mut next = request.clone();
+        let (mut next, mut markers) = (request.clone(), HashSet::new());
+        let service = request.service;
         for _ in 0..MOST_PAGES {
             let page: Page<T> = match self.get(&next).await {
                 // The marker's row was deleted since the last page.
@@ -115,6 +128,7 @@ impl Api {
                     if !rows.is_empty() && restarts < TRIES =>
                 {
                     (rows, next, restarts) = (Vec::new(), request.clone(), restarts + 1);
+                    markers.clear();
                     continue;
                 }
                 result => result?,
@@ -124,11 +138,21 @@ impl Api {
             let marker = page.rows.last().filter(|_| has_more).map(|row| row.id().to_owned());
             rows.extend(page.rows);
             match marker.filter(|_| !is_enough(&rows)) {
+                Some(marker) if !markers.insert(marker.clone()) => {
+                    return Err(
+                        format!("{service:?}'s list does not advance past the marker {marker}").into()
+                    );
+                }
+                Some(_) if rows.len() >= MOST_ROWS => {
+                    return Err(
+                        format!("{service:?}'s list is longer than the limit of {MOST_ROWS} rows").into()
+                    );
+                }
                 Some(marker) => next = request.clone().with("marker", marker),
                 None => return Ok(rows),
             }
         }
-        Err(format!("{:?}'s list did not end within {MOST_PAGES} pages", request.service).into())
+        Err(format!("{service:?}'s list did not end within {MOST_PAGES} pages").into())
     }
 
     /// The session makes the URL and authenticates. It does not send, since its errors drop their causes.
@@ -145,6 +169,6 @@ impl Api {
             builder = builder.header("X-OpenStack-Nova-API-Version", version);
         }
         let sent = session.auth_type().authenticate(&self.http, builder).await.map_err(failure)?.send().await;
-        sent.map_err(|error| format!("{:?} at {origin}: {}", request.service, explain(error)).into())
+        sent.map_err(|error| Failure::of_transport(&format!("{:?} at {origin}", request.service), error))
     }
 }

@@ -2,11 +2,14 @@
 
 use std::{fmt, time::Duration};
 
-use reqwest::{Response, StatusCode, header};
+use ccm_http::{BodyError, BodyReader};
+use reqwest::{Body, Response, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::config::explain;
+
+static REPLIES: BodyReader = BodyReader::new();
 
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -14,12 +17,24 @@ pub struct Failure {
     pub status: Option<StatusCode>,
     /// Nova's own 404. A gateway's says nothing about a server.
     pub is_item_not_found: bool,
+    /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
+    pub may_be_partial: bool,
     message: String,
+}
+
+impl Failure {
+    /// For a request that got no whole response.
+    pub fn of_transport(who: &str, error: reqwest::Error) -> Self {
+        Self {
+            may_be_partial: error.is_timeout() && !error.is_connect(),
+            ..format!("{who}: {}", explain(error)).into()
+        }
+    }
 }
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
-        Self { status: None, is_item_not_found: false, message }
+        Self { status: None, is_item_not_found: false, may_be_partial: false, message }
     }
 }
 
@@ -31,7 +46,10 @@ impl fmt::Display for Failure {
 
 pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<T, Failure> {
     let status = response.status();
-    let body = response.bytes().await.map_err(|error| format!("{who}: {}", explain(error)))?;
+    let body = REPLIES.read(Body::from(response)).await.map_err(|error| match error {
+        BodyError::Broken(error) => Failure::of_transport(who, error),
+        too_large => format!("{who}: {too_large}").into(),
+    })?;
     if status.is_success() {
         return serde_json::from_slice(&body)
             .map_err(|error| format!("{who}'s reply cannot be read: {error}").into());
@@ -44,6 +62,7 @@ pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<
         status: Some(status),
         is_item_not_found: status == StatusCode::NOT_FOUND
             && body.get("itemNotFound").is_some_and(Value::is_object),
+        may_be_partial: status.is_server_error(),
         message: format!("{who} answered {status}: {}", message.unwrap_or("the reply is not its own")),
     })
 }

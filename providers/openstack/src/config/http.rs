@@ -14,6 +14,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The manager gives up on a whole lookup by then.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Connections can die in silence, and each that is tried then costs a whole timeout.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn client(config: &mut CloudConfig, setup: &mut Setup, keys: &mut Keys) -> Option<Client> {
     let [ca, certificate, key] = ["ca-file", "cert-file", "key-file"].map(|name| {
@@ -46,6 +48,7 @@ pub fn client(config: &mut CloudConfig, setup: &mut Setup, keys: &mut Keys) -> O
         .user_agent(agent)
         .timeout(timeout(config))
         .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
         // A redirect would carry the token to wherever it points.
         .redirect(redirect::Policy::none())
         .proxy(Proxy::custom(move |url| proxies.choose_url(&url.as_str().parse().ok()?)))

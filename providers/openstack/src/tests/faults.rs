@@ -1,13 +1,16 @@
 use std::time::Duration;
 
 use ccm_provider::Detail;
-use mock_clouds::{Fault, openstack::bad_request};
+use mock_clouds::{
+    Fault,
+    openstack::{bad_request, internal_error},
+};
 
 use super::*;
 
 #[tokio::test]
 async fn no_fault_passes_for_an_absence() {
-    let faults: [(Fault, &str); 8] = [
+    let faults: [(Fault, &str); 9] = [
         (Reply::new(404, "<html>itemNotFound</html>").into(), "404 Not Found: the reply is not its own"),
         (Reply::new(404, json!({"error": {"message": "no route"}})).into(), "no route"),
         (Reply::new(300, json!({"choices": []})).into(), "300"),
@@ -16,6 +19,7 @@ async fn no_fault_passes_for_an_absence() {
         (Reply::new(403, json!({"forbidden": {"message": "policy"}})).into(), "policy"),
         (Reply::new(200, "{}").into(), "cannot be read"),
         (Fault::Truncate, "cannot be read"),
+        (Fault::Endless, "larger than the limit of 16 MiB"),
     ];
     for (fault, cause) in faults {
         for count in [1, 30] {
@@ -87,7 +91,7 @@ async fn throttling_is_retried_and_retry_after_holds_every_caller() {
     for _ in 0..2 {
         assert!(failure(&*provider, by_id(1)).await.contains("throttling"));
     }
-    assert_eq!(mock.take_count(), 1);
+    assert_eq!((mock.take_count(), provider.is_throttled()), (1, true));
     skip(Duration::from_secs(120)).await;
     found(&*provider, by_id(1)).await;
 }
@@ -99,6 +103,63 @@ async fn a_hang_ends_at_the_configured_deadline() {
         mock.inject(path, usize::MAX, Fault::Hang);
         let provider = provider_with(&mock, &format!("{USER}\n[Metadata]\nrequest-timeout=300ms")).await;
         assert!(failure(&*provider, by_id(1)).await.contains("timed out"));
+    }
+}
+
+#[tokio::test]
+async fn lists_that_fail_or_hang_fall_back_to_ids() {
+    for fault in [internal_error().into(), Fault::Hang] {
+        let mock = start((1..=20).map(Server::numbered)).await;
+        mock.inject("/servers/detail", usize::MAX, fault);
+        mock.with(|project| project.servers[0].is_broken = true);
+        let provider = provider_with(&mock, &format!("{USER}\n[Metadata]\nrequest-timeout=2s")).await;
+        let mut queries: Vec<_> = (1..=20).map(by_id).collect();
+        queries[1] = Query::new("cluster-worker-2");
+        queries[2] = Query::new("joining");
+        queries[2].system_uuid = Some(Server::numbered(3).id);
+        let outlines = outlines(&*provider, &queries).await;
+        assert!(outlines[..2] == ["failed"; 2] && outlines[2..] == ["running"; 18], "{outlines:?}");
+        assert!(!provider.is_throttled());
+    }
+}
+
+#[tokio::test]
+async fn an_outage_stops_the_calls_by_id_early() {
+    let mock = start((1..=200).map(Server::numbered)).await;
+    mock.inject("/compute", usize::MAX, internal_error());
+    let queries: Vec<_> = (1..=200).map(by_id).collect();
+    assert_eq!(outlines(&*provider(&mock).await, &queries).await, ["failed"; 200]);
+    assert!(mock.calls("/compute").len() <= 2 * (1 + 16));
+}
+
+#[tokio::test]
+async fn a_list_that_does_not_end_fails_early() {
+    let page = |ids: std::ops::Range<u32>| {
+        let servers: Vec<_> = ids.map(|id| json!({"id": id.to_string()})).collect();
+        Reply::new(200, json!({"servers": servers, "servers_links": [{"rel": "next"}]}))
+    };
+    for (step, calls, cause) in [(0, 2, "does not advance"), (1000, 10, "limit of 10000 rows")] {
+        let mock = start([]).await;
+        for number in 0..20 {
+            mock.inject("/servers/detail", 1, page(number * step..number * step + 1000));
+        }
+        assert!(failure(&*provider(&mock).await, Query::new("a")).await.contains(cause));
+        assert_eq!(mock.calls("/servers").len(), calls);
+    }
+}
+
+#[tokio::test]
+async fn a_thousand_deleted_servers_take_few_calls_together_or_one_by_one() {
+    for batch_size in [200, 1] {
+        let deleted =
+            (1..=1000).map(|number| Server { status: "DELETED".into(), ..Server::numbered(number) });
+        let mock = start(deleted.chain((1001..=3000).map(Server::numbered))).await;
+        let provider = provider(&mock).await;
+        for batch in Vec::from_iter((1..=1000).map(by_id)).chunks(batch_size) {
+            assert_eq!(outlines(&*provider, batch).await, vec!["terminated"; batch_size]);
+        }
+        let calls = mock.take_count();
+        assert!(calls <= 15, "{calls}");
     }
 }
 
