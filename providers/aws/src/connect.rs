@@ -11,11 +11,13 @@ use aws_credential_types::{
     provider::{self, ProvideCredentials, SharedCredentialsProvider, error::CredentialsError},
 };
 use aws_smithy_runtime_api::client::http::SharedHttpClient;
+use ccm_http::Trust;
 use ccm_provider::{Setup, SetupError, error_chain};
 
 use crate::{
     ca_bundle,
     settings::{Override, Role, Settings},
+    transport,
 };
 
 /// The Go SDK hides this fault by falling back to IMDSv1, so a migration is where it shows.
@@ -45,18 +47,19 @@ pub async fn connect(
     let loader = || aws_config::defaults(BehaviorVersion::latest()).region(Region::new(region.clone()));
     // This reads the environment and the profile, and makes no call.
     let ambient = loader().no_credentials().load().await;
-    let http_client = ca_bundle::http_client(setup, &ambient)?;
+    let bundle = ca_bundle::trust(setup, &ambient);
+    let has_bundle = bundle.is_some();
+    let http_client = transport::client(bundle.unwrap_or_else(Trust::system))?;
     let credentials = match credentials {
         Some(given) => given,
-        None => credential_chain(&ambient, http_client.clone(), imds.clone()).await,
+        None => credential_chain(&ambient, has_bundle.then(|| http_client.clone()), imds.clone()).await,
     };
-    let mut shared = loader()
+    let shared = loader()
         .credentials_provider(credentials.clone())
-        .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_DEADLINE).build());
-    if let Some(http_client) = http_client {
-        shared = shared.http_client(http_client);
-    }
-    let shared = shared.load().await;
+        .timeout_config(TimeoutConfig::builder().operation_timeout(CALL_DEADLINE).build())
+        .http_client(http_client)
+        .load()
+        .await;
     let override_for =
         |service| settings.overrides.iter().find(|o| o.service == service && o.region == region);
 

@@ -1,16 +1,15 @@
 //! The three EC2 calls, within EC2's limits, with paging and a shared backoff.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     error::Error,
-    fmt,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
-use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::{
     Client,
     config::{
@@ -21,11 +20,11 @@ use aws_sdk_ec2::{
     operation::describe_instances::builders::DescribeInstancesFluentBuilder,
     types::Filter,
 };
-use ccm_provider::{Cooldown, error_chain};
-use tokio::time::Instant;
+use ccm_provider::Cooldown;
+use tokio::time::{Instant, sleep};
 
 use crate::{
-    connect::HOP_LIMIT_ADVICE,
+    failure::{Failure, Kind, status_of},
     machine::Machine,
     metrics::{Metrics, Operation},
 };
@@ -33,37 +32,39 @@ use crate::{
 pub const MOST_FILTER_VALUES: usize = 200;
 pub const MOST_TOPOLOGY_IDS: usize = 100;
 const MOST_PAGES: usize = 100;
-const TRIES: usize = 4;
+const MOST_INSTANCES: usize = 10_000;
+const TRIES_WHEN_THROTTLED: usize = 4;
+const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(250);
 
 const INSTANCES: Operation = Operation("DescribeInstances", "describe_instance");
 const ZONES: Operation = Operation("DescribeAvailabilityZones", "describe_availability_zones");
 const TOPOLOGY: Operation = Operation("DescribeInstanceTopology", "describe_instance_topology");
 
-#[derive(Clone, Debug)]
-pub struct Failure {
-    code: Option<String>,
-    message: String,
+/// The tokens of one list, which must end.
+#[derive(Default)]
+struct Paging {
+    token: Option<String>,
+    seen: HashSet<String>,
 }
 
-impl Failure {
-    /// Whether asking again is pointless until an operator acts.
-    pub fn is_lasting(&self) -> bool {
-        let lasting = ["UnauthorizedOperation", "AccessDenied", "UnsupportedOperation", "InvalidAction"];
-        self.code.as_deref().is_some_and(|code| lasting.contains(&code))
-    }
-
-    fn is_unknown_parameter(&self) -> bool {
-        self.code.as_deref() == Some("UnknownParameter")
-    }
-
-    fn endless(operation: Operation) -> Self {
-        Self { code: None, message: format!("{} did not end within {MOST_PAGES} pages", operation.0) }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+impl Paging {
+    /// Whether there is another page.
+    fn advance(
+        &mut self,
+        operation: Operation,
+        token: Option<String>,
+        instances: usize,
+    ) -> Result<bool, Failure> {
+        let Some(token) = token.filter(|token| !token.is_empty()) else { return Ok(false) };
+        if !self.seen.insert(token.clone()) {
+            return Err(Failure::new(format!("{} gave the same page token twice", operation.0)));
+        }
+        if self.seen.len() >= MOST_PAGES || instances >= MOST_INSTANCES {
+            let limit = format!("{MOST_PAGES} pages or {MOST_INSTANCES} instances");
+            return Err(Failure::new(format!("{} did not end within the limit of {limit}", operation.0)));
+        }
+        self.token = Some(token);
+        Ok(true)
     }
 }
 
@@ -99,30 +100,36 @@ impl Ec2 {
         self.all_pages(request).await
     }
 
+    /// For when a zone is disrupted. EC2 then fails every call but those that name only instances elsewhere.
+    pub async fn instances_by_id(&self, ids: &[&str]) -> Result<Vec<Machine>, Failure> {
+        self.all_pages(self.client.describe_instances().set_instance_ids(Some(owned(ids)))).await
+    }
+
+    pub fn is_throttled(&self) -> bool {
+        self.cooldown.is_recent()
+    }
+
     async fn all_pages(&self, request: DescribeInstancesFluentBuilder) -> Result<Vec<Machine>, Failure> {
-        let (mut machines, mut token) = (Vec::new(), None);
-        for _ in 0..MOST_PAGES {
-            let page = self.call(INSTANCES, || request.clone().set_next_token(token.clone()).send()).await?;
+        let (mut machines, mut paging) = (Vec::new(), Paging::default());
+        loop {
+            let page = self
+                .call_with_retries(|| request.clone().set_next_token(paging.token.clone()).send())
+                .await?;
             let Some(reservations) = page.reservations else {
-                return Err(Failure {
-                    code: None,
-                    message: "DescribeInstances answered without a list".into(),
-                });
+                return Err(Failure::new("DescribeInstances answered without a list".into()));
             };
             machines.extend(
                 reservations.into_iter().flat_map(|r| r.instances.unwrap_or_default()).map(Machine::from),
             );
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
+            if !paging.advance(INSTANCES, page.next_token, machines.len())? {
                 return Ok(machines);
             }
         }
-        Err(Failure::endless(INSTANCES))
     }
 
     /// Zone IDs, by zone name.
     pub async fn zone_ids(&self) -> Result<HashMap<String, String>, Failure> {
-        let reply = self.call(ZONES, || self.client.describe_availability_zones().send()).await?;
+        let reply = self.call(ZONES, self.client.describe_availability_zones().send()).await?;
         Ok(reply
             .availability_zones
             .into_iter()
@@ -134,66 +141,70 @@ impl Ec2 {
     /// Network nodes from the top layer down, by instance ID.
     pub async fn topology(&self, ids: &[&str]) -> Result<HashMap<String, Vec<String>>, Failure> {
         let request = self.client.describe_instance_topology().set_instance_ids(Some(owned(ids)));
-        let (mut layers, mut token) = (HashMap::new(), None);
-        for _ in 0..MOST_PAGES {
-            let page = self.call(TOPOLOGY, || request.clone().set_next_token(token.clone()).send()).await?;
+        let (mut layers, mut paging) = (HashMap::new(), Paging::default());
+        loop {
+            let page =
+                self.call(TOPOLOGY, request.clone().set_next_token(paging.token.clone()).send()).await?;
             layers.extend(
                 page.instances.into_iter().flatten().filter_map(|i| i.instance_id.zip(i.network_nodes)),
             );
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
+            if !paging.advance(TOPOLOGY, page.next_token, layers.len())? {
                 return Ok(layers);
             }
         }
-        Err(Failure::endless(TOPOLOGY))
     }
 
-    async fn call<T, E, F>(&self, operation: Operation, send: impl Fn() -> F) -> Result<T, Failure>
+    /// For DescribeInstances alone. The other calls are optional, and their faults must not slow this one.
+    async fn call_with_retries<T, E, F>(&self, send: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let mut tries = 0;
+        let (mut tries, mut has_had_an_error) = (0, false);
         loop {
             self.cooldown.wait().await;
-            let started = Instant::now();
-            let error = match Box::pin(send()).await {
-                Ok(reply) => {
-                    self.metrics.count_success(operation, started.elapsed());
+            let failure = match self.call(INSTANCES, send()).await {
+                Err(failure) => failure,
+                reply => {
                     self.cooldown.recover();
-                    return Ok(reply);
+                    return reply;
                 }
-                Err(error) => error,
             };
-            let status = error.raw_response().map(|response| response.status().as_u16());
-            let is_throttled =
-                status == Some(429) || matches!(error.code(), Some("RequestLimitExceeded" | "Throttling"));
-            self.metrics.count_failure(operation, status, is_throttled);
-            // The label calls are optional, and their faults must not slow the one that matters.
-            let is_transient = operation == INSTANCES
-                && (status >= Some(500)
-                    || matches!(&error, SdkError::DispatchFailure(failure) if failure.is_io()));
-            if is_throttled || is_transient {
-                self.cooldown.slow_down(None);
-                tries += 1;
-                if tries < TRIES {
-                    continue;
+            tries += 1;
+            match failure.kind {
+                Kind::Throttled => self.cooldown.slow_down(None),
+                // One zone can cause this, so it slows no other call.
+                Kind::Transient if !has_had_an_error => {
+                    has_had_an_error = true;
+                    sleep(PAUSE_AFTER_AN_ERROR).await;
                 }
+                _ => return Err(failure),
             }
-            let cause = match (error.code(), status) {
-                (Some(code), _) => {
-                    format!("{code}: {}", without_encoded_part(error.message().unwrap_or_default()))
-                }
-                (None, Some(status)) => format!("HTTP {status}, and not a whole reply from EC2"),
-                (None, None) if lacks_credentials(&error) => {
-                    format!("{}. {HOP_LIMIT_ADVICE}", error_chain(&error))
-                }
-                (None, None) => error_chain(&error),
-            };
-            return Err(Failure {
-                code: error.code().map(str::to_owned),
-                message: format!("{}: {cause}", operation.0),
-            });
+            if tries >= TRIES_WHEN_THROTTLED {
+                return Err(failure);
+            }
+        }
+    }
+
+    async fn call<T, E>(
+        &self,
+        operation: Operation,
+        sending: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    ) -> Result<T, Failure>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        let started = Instant::now();
+        match Box::pin(sending).await {
+            Ok(reply) => {
+                self.metrics.count_success(operation, started.elapsed());
+                Ok(reply)
+            }
+            Err(error) => {
+                let failure = Failure::of(operation, &error);
+                self.metrics.count_failure(operation, status_of(&error), failure.kind == Kind::Throttled);
+                Err(failure)
+            }
         }
     }
 }
@@ -224,16 +235,6 @@ impl Intercept for WholeReply {
     }
 }
 
-fn lacks_credentials(error: &(dyn Error + 'static)) -> bool {
-    let mut causes = std::iter::successors(Some(error), |&cause| cause.source());
-    causes.any(|cause| matches!(cause.downcast_ref(), Some(CredentialsError::CredentialsNotLoaded(_))))
-}
-
 fn owned(values: &[&str]) -> Vec<String> {
     values.iter().map(|&value| value.to_owned()).collect()
-}
-
-/// A denial ends in a long blob that differs each time.
-fn without_encoded_part(message: &str) -> &str {
-    message.split(" Encoded authorization failure message").next().unwrap_or(message)
 }

@@ -20,6 +20,12 @@ pub fn instance_in<'a>(provider_id: &'a str, region: &str) -> Option<&'a str> {
     (!is_elsewhere && !is_other_compute(id) && (has_scheme || is_plainly_instance_id(id))).then_some(id)
 }
 
+/// The zone in a providerID, or an empty text.
+pub fn zone_in(provider_id: &str) -> &str {
+    let path = provider_id.strip_prefix("aws://").unwrap_or_default();
+    path.rsplit('/').filter(|segment| !segment.is_empty()).nth(1).unwrap_or_default()
+}
+
 /// An EC2-compatible cloud may name its zones freely, so only AWS's own form counts, or our
 /// region's name with another number.
 fn is_of_another_region(zone: &str, ours: &str) -> bool {

@@ -3,26 +3,33 @@
 use std::{collections::HashMap, time::Duration};
 
 use ccm_provider::State;
+use parking_lot::Mutex;
 use regex_lite::Regex;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::{Instant, timeout};
 
 use crate::{
-    ec2::{Ec2, Failure, MOST_TOPOLOGY_IDS},
+    ec2::{Ec2, MOST_TOPOLOGY_IDS},
+    failure::Failure,
     machine::Machine,
 };
 
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 const NETWORK_LAYER: &str = "topology.k8s.aws/network-node-layer-";
 
+/// A node does not wait longer for labels that it can do without. A refresh adds them later.
+const DEADLINE: Duration = Duration::from_secs(2);
+const DEADLINE_IF_REQUIRED: Duration = Duration::from_secs(10);
 const AFTER_A_FAULT: Duration = Duration::from_secs(60);
 const AFTER_A_DENIAL: Duration = Duration::from_secs(3600);
 const AFTER_NO_TOPOLOGY: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Labeller {
     topology_required: Option<Regex>,
-    /// Locked across calls, so that concurrent batches learn from the first.
-    zones: Mutex<Zones>,
+    /// Locked across its call, so that concurrent batches learn from the first.
+    zones: tokio::sync::Mutex<Zones>,
     topology: Mutex<Topology>,
+    /// Held across a topology call for the same reason, but only across one that no node requires.
+    topology_turn: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -54,7 +61,12 @@ pub struct Labels {
 
 impl Labeller {
     pub fn new(topology_required: Option<Regex>) -> Self {
-        Self { topology_required, zones: Mutex::default(), topology: Mutex::default() }
+        Self {
+            topology_required,
+            zones: Default::default(),
+            topology: Mutex::default(),
+            topology_turn: Default::default(),
+        }
     }
 
     pub async fn fetch(&self, ec2: &Ec2, machines: &[&Machine]) -> Labels {
@@ -71,7 +83,7 @@ impl Labeller {
         }
         let mut zones = self.zones.lock().await;
         if needed.iter().any(|&zone| !zones.ids.contains_key(zone)) && !zones.pause.holds() {
-            match ec2.zone_ids().await {
+            match within(DEADLINE, ec2.zone_ids()).await {
                 Ok(ids) => (zones.ids, zones.pause.until) = (ids, Some(Instant::now() + AFTER_A_FAULT)),
                 Err(failure) => zones.pause.begin(&failure, ZONE_ID),
             }
@@ -84,51 +96,71 @@ impl Labeller {
         ec2: &Ec2,
         machines: &[&Machine],
     ) -> (HashMap<String, Vec<String>>, HashMap<String, Failure>) {
-        let is_required = |machine: &Machine| {
-            self.topology_required
-                .as_ref()
-                .zip(machine.instance_type.as_ref())
-                .is_some_and(|(r, name)| r.is_match(name))
-        };
         let (mut layers, mut incomplete) = (HashMap::new(), HashMap::new());
         for chunk in machines.chunks(MOST_TOPOLOGY_IDS) {
-            let mut topology = self.topology.lock().await;
-            let is_wanted = |machine: &&&Machine| {
-                if machine.state != Some(State::Running) {
-                    return false;
-                }
-                if topology.pause.holds() {
-                    return is_required(machine) && !topology.pause.is_denied;
-                }
-                let believed_until =
-                    machine.instance_type.as_ref().and_then(|name| topology.lacking.get(name));
-                is_required(machine) || believed_until.is_none_or(|&until| until <= Instant::now())
-            };
-            let wanted: Vec<&Machine> = chunk.iter().filter(is_wanted).copied().collect();
+            if self.wanted(chunk).is_empty() {
+                continue;
+            }
+            let is_required = chunk.iter().any(|machine| self.is_required(machine));
+            let _turn = if is_required { None } else { Some(self.topology_turn.lock().await) };
+            let wanted = self.wanted(chunk);
             if wanted.is_empty() {
                 continue;
             }
-            match ec2.topology(&wanted.iter().map(|machine| machine.id.as_str()).collect::<Vec<_>>()).await {
+            let ids: Vec<_> = wanted.iter().map(|machine| machine.id.as_str()).collect();
+            match within(if is_required { DEADLINE_IF_REQUIRED } else { DEADLINE }, ec2.topology(&ids)).await
+            {
                 Ok(found) => {
-                    let (with, without): (Vec<&Machine>, _) =
-                        wanted.iter().partition(|m| found.contains_key(&m.id));
-                    let lacking =
-                        without.iter().filter(|m| with.iter().all(|w| w.instance_type != m.instance_type));
-                    let until = Instant::now() + AFTER_NO_TOPOLOGY;
-                    topology
-                        .lacking
-                        .extend(lacking.filter_map(|machine| Some((machine.instance_type.clone()?, until))));
+                    self.topology.lock().note_types_without(&wanted, &found);
                     layers.extend(found);
                 }
                 Err(failure) => {
-                    topology.pause.begin(&failure, &format!("{NETWORK_LAYER}*"));
+                    self.topology.lock().pause.begin(&failure, &format!("{NETWORK_LAYER}*"));
                     let blocked =
-                        wanted.iter().filter(|machine| is_required(machine) && !failure.is_lasting());
+                        wanted.iter().filter(|machine| self.is_required(machine) && !failure.is_lasting());
                     incomplete.extend(blocked.map(|machine| (machine.id.clone(), failure.clone())));
                 }
             }
         }
         (layers, incomplete)
+    }
+
+    /// Those whose topology is worth asking for now.
+    fn wanted<'a>(&self, machines: &[&'a Machine]) -> Vec<&'a Machine> {
+        let topology = self.topology.lock();
+        let is_wanted = |machine: &&Machine| {
+            if topology.pause.holds() {
+                return self.is_required(machine) && !topology.pause.is_denied;
+            }
+            let believed_until = machine.instance_type.as_ref().and_then(|name| topology.lacking.get(name));
+            self.is_required(machine) || believed_until.is_none_or(|&until| until <= Instant::now())
+        };
+        machines
+            .iter()
+            .copied()
+            .filter(|machine| machine.state == Some(State::Running))
+            .filter(is_wanted)
+            .collect()
+    }
+
+    fn is_required(&self, machine: &Machine) -> bool {
+        let pattern_and_type = self.topology_required.as_ref().zip(machine.instance_type.as_ref());
+        pattern_and_type.is_some_and(|(pattern, name)| pattern.is_match(name))
+    }
+}
+
+async fn within<T>(deadline: Duration, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    timeout(deadline, call)
+        .await
+        .unwrap_or_else(|_| Err(Failure::new(format!("no answer within {deadline:?}"))))
+}
+
+impl Topology {
+    fn note_types_without(&mut self, asked: &[&Machine], found: &HashMap<String, Vec<String>>) {
+        let (with, without): (Vec<&Machine>, _) = asked.iter().partition(|m| found.contains_key(&m.id));
+        let lacking = without.iter().filter(|m| with.iter().all(|w| w.instance_type != m.instance_type));
+        let until = Instant::now() + AFTER_NO_TOPOLOGY;
+        self.lacking.extend(lacking.filter_map(|machine| Some((machine.instance_type.clone()?, until))));
     }
 }
 

@@ -4,6 +4,7 @@ mod addresses;
 mod ca_bundle;
 mod connect;
 mod ec2;
+mod failure;
 mod identity;
 mod labels;
 mod lookup;
@@ -14,6 +15,7 @@ mod scope;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::sync::Arc;
 

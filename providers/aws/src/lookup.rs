@@ -1,6 +1,6 @@
 //! From queries to answers, in as few calls as EC2 allows.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use aws_credential_types::provider::{
     ProvideCredentials, SharedCredentialsProvider, error::CredentialsError,
@@ -8,12 +8,16 @@ use aws_credential_types::provider::{
 use ccm_provider::{
     Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait, labels::is_dns_name,
 };
+use futures::future::join_all;
 
 use crate::{
     addresses::{Family, addresses},
     connect::HOP_LIMIT_ADVICE,
     ec2::{Ec2, MOST_FILTER_VALUES},
-    identity::{host_of, instance_in, ip_in, is_instance_id, is_other_compute, is_plainly_instance_id},
+    failure::Failure,
+    identity::{
+        host_of, instance_in, ip_in, is_instance_id, is_other_compute, is_plainly_instance_id, zone_in,
+    },
     labels::{Labeller, Labels},
     machine::Machine,
     names::Names,
@@ -41,7 +45,7 @@ enum Target<'a> {
 #[derive(Default)]
 struct Findings {
     machines: HashMap<String, Machine>,
-    failures: HashMap<String, String>,
+    failures: HashMap<String, Failure>,
 }
 
 type Match<'a> = Result<(&'a Machine, Evidence), Answer>;
@@ -54,14 +58,13 @@ impl Provider for Region {
 
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
         let targets: Vec<_> = queries.iter().map(|query| (query, self.target(query))).collect();
-        let ids = targets
-            .iter()
-            .filter_map(|(_, target)| if let Target::Id(id, _) = target { Some(*id) } else { None });
+        let ids = targets.iter().filter_map(|(query, target)| match target {
+            Target::Id(id, _) => Some((*id, zone_in(query.provider_id.as_deref().unwrap_or_default()))),
+            _ => None,
+        });
         let names = targets.iter().filter(|(_, target)| matches!(target, Target::Name));
         let names: Vec<_> = names.map(|(query, _)| query.node_name.as_str()).collect();
-        let mut by_id = Findings::default();
-        let ((), by_name) =
-            tokio::join!(self.search(&mut by_id, "instance-id", ids.collect()), self.search_names(&names));
+        let (by_id, by_name) = tokio::join!(self.search_ids(ids.collect()), self.search_names(&names));
 
         let by_name = match &by_name {
             Ok((findings, scope)) => {
@@ -85,6 +88,10 @@ impl Provider for Region {
             found.map_or_else(|answer| answer, |found| self.describe(query, found, &labels))
         };
         queries.iter().zip(matches).map(answer).collect()
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.ec2.is_throttled()
     }
 
     async fn check(&self) -> Result<(), CheckError> {
@@ -130,10 +137,40 @@ impl Region {
             match self.ec2.instances(filter, chunk).await {
                 Ok(machines) => findings.machines.extend(machines.into_iter().map(|m| (m.id.clone(), m))),
                 Err(failure) => {
-                    findings.failures.extend(chunk.iter().map(|&value| (value.into(), failure.to_string())))
+                    findings.failures.extend(chunk.iter().map(|&value| (value.into(), failure.clone())))
                 }
             }
         }
+    }
+
+    /// Where the search fails, the IDs are asked for zone by zone. That can find an instance, but never
+    /// makes one absent.
+    async fn search_ids(&self, zones_by_id: BTreeMap<&str, &str>) -> Findings {
+        let mut findings = Findings::default();
+        self.search(&mut findings, "instance-id", zones_by_id.keys().copied().collect()).await;
+        let mut by_zone = BTreeMap::<_, Vec<_>>::new();
+        for (id, zone) in zones_by_id {
+            if findings.failures.get(id).is_some_and(Failure::may_be_partial) {
+                by_zone.entry(zone).or_default().push(id);
+            }
+        }
+        let found = join_all(by_zone.into_values().map(|ids| self.fetch(ids))).await;
+        findings.machines.extend(found.into_iter().flatten().map(|machine| (machine.id.clone(), machine)));
+        findings
+    }
+
+    /// One unknown ID fails the whole call, so the call is made again without those that its error names.
+    async fn fetch(&self, mut ids: Vec<&str>) -> Vec<Machine> {
+        let failure = match self.ec2.instances_by_id(&ids).await {
+            Ok(machines) => return machines,
+            Err(failure) => failure,
+        };
+        let asked = ids.len();
+        ids.retain(|id| !failure.is_about(id));
+        if ids.is_empty() || ids.len() == asked {
+            return Vec::new();
+        }
+        self.ec2.instances_by_id(&ids).await.unwrap_or_default()
     }
 
     async fn search_names(&self, names: &[&str]) -> Result<(Findings, Scope), String> {
@@ -181,7 +218,7 @@ impl Findings {
 
     fn with_id(&self, id: &str, region: &str) -> Result<&Machine, Answer> {
         self.machines.get(id).ok_or_else(|| match self.failures.get(id) {
-            Some(cause) => Answer::Failed(cause.clone()),
+            Some(failure) => Answer::Failed(failure.to_string()),
             None => Answer::Absent(format!("ID {id} in {region}")),
         })
     }
@@ -189,7 +226,7 @@ impl Findings {
     fn with_name<'a>(&self, query: &Query, names: &Names<'a>) -> Match<'a> {
         let ip = ip_in(&query.node_name).map(|ip| ip.to_string());
         match self.failures.get(&query.node_name).or_else(|| self.failures.get(ip.as_ref()?)) {
-            Some(cause) => Err(Answer::Failed(cause.clone())),
+            Some(failure) => Err(Answer::Failed(failure.to_string())),
             None => names.find(query),
         }
     }

@@ -6,7 +6,7 @@ use super::*;
 
 #[tokio::test]
 async fn no_fault_passes_for_an_absence() {
-    let faults: [(Fault, &str); 8] = [
+    let faults: [(Fault, &str); 9] = [
         (ec2::error(403, "UnauthorizedOperation").into(), "UnauthorizedOperation"),
         (ec2::error(401, "AuthFailure").into(), "AuthFailure"),
         (ec2::error(500, "InternalError").into(), "InternalError"),
@@ -15,6 +15,7 @@ async fn no_fault_passes_for_an_absence() {
         (Reply::new(200, "").into(), "HTTP 200"),
         (Reply::new(200, "<DescribeInstancesResponse></DescribeInstancesResponse>").into(), "without a list"),
         (Fault::Truncate, "not a whole reply"),
+        (Fault::Endless, "larger than the limit of 16 MiB"),
     ];
     for (fault, cause) in faults {
         let mock = start((1..=4).map(Instance::numbered)).await;
@@ -54,6 +55,7 @@ async fn throttling_in_mid_list_resumes_and_a_list_that_broke_off_proves_nothing
     assert_eq!(outlines(&*provider, &queries).await, ["failed"; 6]);
 
     // The pause that this left behind holds for every caller.
+    assert!(provider.is_throttled());
     mock.take_count();
     assert!(tokio::time::timeout(Duration::from_millis(50), provider.lookup(&queries[..1])).await.is_err());
     assert_eq!(mock.take_count(), 0);
@@ -84,4 +86,47 @@ async fn a_call_that_hangs_ends_as_a_failure() {
     let both = async { tokio::join!(answer(&*provider, by_id(1)), skip_ahead).0 };
     let answer = tokio::time::timeout(Duration::from_secs(50), both).await.unwrap();
     assert!(matches!(&answer, Answer::Failed(cause) if cause.contains("time")), "{answer:?}");
+}
+
+#[tokio::test]
+async fn a_disrupted_zone_fails_only_its_own_instances_and_makes_none_absent() {
+    let in_zone = |number, zone: &str| Instance { zone: zone.into(), ..Instance::numbered(number) };
+    let instances = [
+        in_zone(1, "us-east-1a"),
+        in_zone(2, "us-east-1a"),
+        in_zone(3, "us-east-1b"),
+        in_zone(4, "us-east-1c"),
+    ];
+    let mut queries =
+        Vec::from_iter(instances.iter().map(|i| Query::new("node").with_provider_id(i.provider_id())));
+    queries.push(by_id(5));
+    let mock = start(instances).await;
+    mock.with(|ec2| ec2.disrupted_zone = Some("us-east-1b".into()));
+    let provider = provider(&mock, IN_CLUSTER).await;
+    assert_eq!(outlines(&*provider, &queries).await, ["running", "running", "failed", "running", "failed"]);
+    assert!(!provider.is_throttled());
+}
+
+#[tokio::test]
+async fn a_page_token_that_does_not_advance_fails_at_once() {
+    let mock = start([]).await;
+    let page =
+        "<DescribeInstancesResponse><reservationSet/><nextToken>a</nextToken></DescribeInstancesResponse>";
+    mock.inject("DescribeInstances", usize::MAX, Reply::new(200, page));
+    let answer = answer(&*provider(&mock, IN_CLUSTER).await, by_id(1)).await;
+    assert!(matches!(&answer, Answer::Failed(cause) if cause.contains("same page token")), "{answer:?}");
+    assert_eq!(mock.take_count(), 2);
+}
+
+#[tokio::test]
+async fn an_optional_call_that_is_throttled_or_hangs_is_made_once_and_slows_no_other() {
+    for action in ["DescribeInstanceTopology", "DescribeAvailabilityZones"] {
+        for fault in [ec2::error(503, "RequestLimitExceeded").into(), Fault::Hang] {
+            let mock = start((1..=3).map(Instance::numbered)).await;
+            mock.inject(action, usize::MAX, fault);
+            let provider = provider(&mock, IN_CLUSTER).await;
+            futures::future::join_all((1..=3).map(|number| found(&*provider, by_id(number)))).await;
+            assert_eq!((mock.calls(action).len(), provider.is_throttled()), (1, false), "{action}");
+        }
+    }
 }

@@ -25,7 +25,7 @@ fn factory() -> Aws {
 }
 
 async fn start(instances: impl IntoIterator<Item = Instance>) -> Mock<Ec2> {
-    Mock::start(Ec2 { instances: instances.into_iter().collect(), page_size: None }).await
+    Mock::start(Ec2 { instances: instances.into_iter().collect(), ..Ec2::default() }).await
 }
 
 /// Every endpoint is the mock's, the metadata service's included.

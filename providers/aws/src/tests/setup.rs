@@ -95,7 +95,7 @@ async fn every_mistake_in_the_config_is_named() {
 #[tokio::test]
 async fn the_ca_bundle_is_trusted_and_one_that_cannot_be_used_is_no_reason_to_stop() {
     let pki = mock_clouds::tls::self_signed();
-    let cloud = Ec2 { instances: vec![Instance::numbered(1)], page_size: None };
+    let cloud = Ec2 { instances: vec![Instance::numbered(1)], ..Ec2::default() };
     let mock = Mock::start_with_tls(cloud, Some(pki.acceptor)).await;
     let bundle = tempfile::NamedTempFile::new().unwrap();
     let environment = [("AWS_CA_BUNDLE", bundle.path().to_str().unwrap()), NO_IMDS];
