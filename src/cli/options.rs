@@ -68,6 +68,7 @@ impl Options {
                 selector: selector(given),
                 deletion_delay: given.duration("node-deletion-delay").unwrap_or_default(),
                 unmatched_grace: given.duration("unmatched-node-grace").filter(|grace| !grace.is_zero()),
+                vanished_zone_grace: given.duration("vanished-zone-grace").unwrap_or_default(),
                 adopt: given.switch("adopt-nodes"),
                 out_of_service: given.switch("out-of-service-taint"),
             },

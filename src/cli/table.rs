@@ -56,6 +56,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         flag("node-status-update-frequency", Duration, "5m", Shown("How often addresses and labels are refreshed")),
         flag("node-deletion-delay", Duration, "0", Shown("How long an instance must be gone before its Node goes")),
         flag("unmatched-node-grace", Duration, "", Shown("Delete a silent node that never matched, after this long")),
+        flag("vanished-zone-grace", Duration, "30m", Shown("How long to keep the nodes of a zone that is absent whole")),
         flag("adopt-nodes", Switch, "false", Shown("Also initialize nodes that registered without the taint")),
         flag("out-of-service-taint", Switch, "false", Shown("Free the volumes of silent, powered-off nodes")),
         flag("dry-run", Switch, "false", Shown("Log each change instead of making it, and take no Lease")),

@@ -4,13 +4,16 @@ use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
 use ccm_provider::{Backoff, Factory, Provider, Setup, SetupError};
 use tokio::{
+    runtime::Handle,
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 
-use crate::{logging::ThrottledLog, text::printable};
+use super::guarded::{Guarded, guard};
+use crate::{logging::ThrottledLog, task::off_thread, text::printable};
 
-pub const BUILD_DEADLINE: Duration = Duration::from_secs(60);
+/// A build that waits for the cloud has ended by then, so this one waits for a file.
+const FILES_DEADLINE: Duration = Duration::from_secs(65);
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// Lets an editor finish a file that was caught half-written.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
@@ -47,19 +50,29 @@ impl Cloud {
         self.provider.borrow().clone()
     }
 
+    pub fn put_into_use(&self, provider: Arc<dyn Provider>) {
+        self.provider.send_replace(Some(Arc::new(Guarded(provider))));
+    }
+
     /// Puts a new provider into use. On failure the old one stays.
     pub async fn build(&self) -> Build {
         let mut setup = Setup::new(self.options.config.clone())
             .with_environment(std::env::vars_os())
             .with_user_agents(self.options.user_agents.clone());
-        let built = timeout(BUILD_DEADLINE, self.factory.build(&mut setup)).await;
-        let built = built
-            .unwrap_or_else(|_| Err(SetupError::Unavailable(format!("no answer in {BUILD_DEADLINE:?}"))));
+        let (factory, unread) = (self.factory.clone(), setup.clone());
+        let building = off_thread(move || {
+            let built = Handle::current().block_on(guard(async { factory.build(&mut setup).await }));
+            (setup, built)
+        });
+        let stuck =
+            |_| (unread, Err("a file could not be read in time: look for a pipe or a hung mount".into()));
+        let (setup, built) = timeout(FILES_DEADLINE, building).await.unwrap_or_else(stuck);
+        let built = built.unwrap_or_else(|cause| Err(SetupError::Unavailable(cause)));
         for warning in setup.warnings() {
             tracing::warn!("{}", printable(warning));
         }
         if let Ok(provider) = &built {
-            self.provider.send_replace(Some(provider.clone()));
+            self.put_into_use(provider.clone());
         }
         Build { setup, result: built.map(|_| ()) }
     }
@@ -88,7 +101,8 @@ impl Cloud {
             }
 
             let reason_to_rebuild = async {
-                while retry.is_none_or(|at| Instant::now() < at) && !build.setup.files_changed() {
+                let setup = Arc::new(build.setup);
+                while retry.is_none_or(|at| Instant::now() < at) && !files_changed(setup.clone()).await {
                     sleep(POLL_PERIOD).await;
                 }
                 sleep(SETTLING_TIME).await;
@@ -107,10 +121,10 @@ impl Cloud {
     /// Tells of bad credentials, or the wrong account, before a node depends on them, on standbys too.
     async fn check(&self, is_new: bool) -> Infallible {
         if let Some(provider) = self.current().filter(|_| is_new) {
-            if let Ok(Err(error)) = timeout(BUILD_DEADLINE, provider.check()).await {
+            if let Err(error) = provider.check().await {
                 tracing::warn!("the cloud cannot be used yet: {}", printable(&error.to_string()));
             }
-            if let Ok(Some(scope)) = timeout(BUILD_DEADLINE, provider.scope()).await {
+            if let Some(scope) = provider.scope().await {
                 tracing::info!("looking for instances in {}", printable(&scope.description));
                 if let Some(warning) = &scope.warning {
                     tracing::warn!("{}", printable(warning));
@@ -119,4 +133,9 @@ impl Cloud {
         }
         std::future::pending().await
     }
+}
+
+/// Files that cannot be read in time count as changed, so that the next build reports them.
+async fn files_changed(setup: Arc<Setup>) -> bool {
+    timeout(FILES_DEADLINE, off_thread(move || setup.files_changed())).await.unwrap_or(true)
 }

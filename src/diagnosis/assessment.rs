@@ -8,12 +8,12 @@ use indicatif::ProgressBar;
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
 use prometheus_client::registry::Registry;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::objects;
 use crate::{
     cli::Options,
-    cloud::{BUILD_DEADLINE, Cloud},
+    cloud::Cloud,
     controllers::{
         Shared,
         node::{
@@ -75,16 +75,15 @@ pub async fn reach_cloud(
         }
         (Err(error), _) => Access::Unavailable(error.to_string()),
         (Ok(()), None) => Access::Unavailable("the provider was not built".into()),
-        (Ok(()), Some(provider)) => match timeout(BUILD_DEADLINE, provider.check()).await {
-            Ok(Ok(())) => Access::Working(Assessment::new(
+        (Ok(()), Some(provider)) => match provider.check().await {
+            Ok(()) => Access::Working(Assessment::new(
                 manager::shared(options, client.clone(), cloud),
                 options.policy.clone(),
                 provider,
                 nodes,
             )),
-            Ok(Err(CheckError::NoCredentials(why))) => Access::Unavailable(why),
-            Ok(Err(error)) => Access::Refused(error.to_string()),
-            Err(_) => Access::Refused(format!("no answer within {BUILD_DEADLINE:?}")),
+            Err(CheckError::NoCredentials(why)) => Access::Unavailable(why),
+            Err(error) => Access::Refused(error.to_string()),
         },
     };
     (access, build.setup)
@@ -127,8 +126,8 @@ impl Assessment {
     async fn outcome(&self, node: Arc<Node>, observer: &Observer, progress: &ProgressBar) -> Outcome {
         let (started, mut history) = (Instant::now(), History::default());
         loop {
-            let (observation, _) =
-                observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history).await;
+            let observation =
+                observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history).await.0.observation;
             let holder = observer.holder(&node, &observation.answer, &*self.provider);
             let facts = Facts {
                 node: &node,

@@ -1,21 +1,9 @@
 //! Reading lists from the API server.
 
 use kube::{Client, Resource, core::params::ListParams};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 
-use crate::kubernetes::client::{ApiError, Collection, DEADLINE};
-
-#[derive(Deserialize)]
-struct Page<T> {
-    items: Vec<T>,
-    metadata: PageMetadata,
-}
-
-#[derive(Deserialize)]
-struct PageMetadata {
-    #[serde(default)]
-    r#continue: String,
-}
+use crate::kubernetes::client::{ApiError, Collection, Pages};
 
 /// Every object of a kind, in one namespace or in all.
 pub async fn all<K>(client: &Client, namespace: Option<&str>) -> Result<Vec<K>, ApiError>
@@ -31,13 +19,12 @@ pub async fn list<T: DeserializeOwned>(
     collection: &Collection,
     selectors: ListParams,
 ) -> Result<Vec<T>, ApiError> {
-    let (mut items, mut parameters) = (Vec::new(), selectors.limit(250));
+    let (mut items, mut pages) = (Vec::new(), Pages::new(client, collection, selectors));
     loop {
-        let page: Page<T> = collection.list(&parameters).send(client, DEADLINE * 3).await?;
-        items.extend(page.items);
-        if page.metadata.r#continue.is_empty() {
+        let mut page = pages.next_despite_throttling().await?;
+        items.append(&mut page.items);
+        if page.is_last() {
             return Ok(items);
         }
-        parameters = parameters.continue_token(&page.metadata.r#continue);
     }
 }

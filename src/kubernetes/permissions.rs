@@ -104,7 +104,7 @@ pub async fn report_missing(client: Client, needed: Vec<Permission>) {
             }
             Ok(missing) => failure_log.report("RBAC does not allow", &list(missing)),
             // The node watch reports an API server that is down.
-            Err(_) => {}
+            Err(error) => tokio::time::sleep(error.retry_after()).await,
         }
         tokio::time::sleep(Duration::from_secs(10)).await;
     }

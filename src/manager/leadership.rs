@@ -1,8 +1,9 @@
 //! A replica's terms as leader: it campaigns, runs the controllers, and campaigns again.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::select_all};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::replica::Replica;
@@ -21,6 +22,12 @@ use crate::{
     text::printable,
 };
 
+/// A leader that has not seen nodes for this long gives way to a replica that can.
+const STEP_DOWN_AFTER: Duration = Duration::from_secs(15);
+/// How long queued Events may delay the release of the Lease, and then the end of the term.
+const FLUSH_BEFORE_RELEASE: Duration = Duration::from_millis(250);
+const FLUSH_AFTER_RELEASE: Duration = Duration::from_secs(5);
+
 struct Candidacy<'a> {
     replica: &'a Replica,
     /// `None` without leader election.
@@ -29,11 +36,12 @@ struct Candidacy<'a> {
     /// To be put on the Lease at the start of each term.
     warnings: &'a [Notice],
     stop: &'a CancellationToken,
+    /// Whether the Lease is to be released at the end, if it should name us.
+    may_release: bool,
 }
 
-#[derive(PartialEq)]
 enum Ending {
-    /// The replica was told to stop, and its writes have ended.
+    /// The replica was told to stop or cannot work, and its writes have ended.
     Drained,
     /// The Lease was lost, perhaps with writes under way.
     Lost,
@@ -46,7 +54,7 @@ pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], 
         .election
         .clone()
         .map(|election| Elector::new(replica.client.clone(), election, identity.clone()));
-    let candidacy = Candidacy { replica, elector, identity, warnings, stop };
+    let candidacy = Candidacy { replica, elector, identity, warnings, stop, may_release: true };
     tokio::select! {
         biased;
         () = candidacy.serve_terms() => {}
@@ -56,14 +64,36 @@ pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], 
 
 impl Candidacy<'_> {
     async fn serve_terms(mut self) {
-        let mut last_ending = Ending::Drained;
         let stop = self.stop;
         while let Some(Some((term, lease))) = stop.run_until_cancelled(self.campaign()).await {
-            last_ending = self.lead(term, lease).await;
+            let delivery = deliver_events(self.replica, term.recorder.clone());
+            tokio::select! {
+                biased;
+                () = self.serve_term(term, lease) => {}
+                never = delivery => match never {},
+            }
         }
         tracing::info!("stopping");
+        // A campaign that was cut short may have won.
+        if self.may_release {
+            self.release().await;
+        }
+    }
+
+    async fn serve_term(&mut self, term: Term, lease: Option<Subject>) {
+        let recorder = term.recorder.clone();
         // Writes that were abandoned may still land, so a Lease that was lost must run out by itself.
-        if let Some(elector) = self.elector.filter(|_| last_ending == Ending::Drained) {
+        self.may_release = matches!(self.lead(term, lease).await, Ending::Drained);
+        if self.may_release {
+            let _ = timeout(FLUSH_BEFORE_RELEASE, recorder.flushed()).await;
+            self.release().await;
+            self.may_release = !self.stop.is_cancelled();
+            let _ = timeout(FLUSH_AFTER_RELEASE, recorder.flushed()).await;
+        }
+    }
+
+    async fn release(&mut self) {
+        if let Some(elector) = &mut self.elector {
             elector.release().await;
         }
     }
@@ -76,7 +106,7 @@ impl Candidacy<'_> {
         nodes.synced().await;
         let (fence, lease) = match &mut self.elector {
             Some(elector) => {
-                let (fence, lease) = elector.acquire().await;
+                let (fence, lease) = elector.acquire(|| nodes.synced()).await;
                 (fence, Some(lease))
             }
             None => (Fence::open(), None),
@@ -87,7 +117,7 @@ impl Candidacy<'_> {
 
     async fn lead(&mut self, term: Term, lease: Option<Subject>) -> Ending {
         let Term { fence, recorder, .. } = &term;
-        let Shared { cloud, dry_run, .. } = &*self.replica.shared;
+        let Shared { cloud, nodes, dry_run, .. } = &*self.replica.shared;
         let _leading = (!dry_run).then(|| Counted::new(&self.replica.leading));
         match &lease {
             Some(lease) => {
@@ -98,6 +128,7 @@ impl Candidacy<'_> {
             None => tracing::info!("working without leader election"),
         }
 
+        let can_step_down = self.elector.is_some();
         let hold = async {
             match &mut self.elector {
                 Some(elector) => elector.hold(fence).await,
@@ -105,7 +136,13 @@ impl Candidacy<'_> {
             }
         };
         let drain = async {
-            self.stop.cancelled().await;
+            tokio::select! {
+                biased;
+                () = self.stop.cancelled() => {}
+                () = nodes.unsynced_for(STEP_DOWN_AFTER), if can_step_down => {
+                    tracing::warn!("stepping down, since nodes could not be watched for {STEP_DOWN_AFTER:?}");
+                }
+            }
             // Each write has a deadline, so this ends.
             fence.close().await;
         };
@@ -125,15 +162,13 @@ impl Candidacy<'_> {
 }
 
 async fn run_controllers(replica: &Replica, term: &Term) -> Infallible {
+    select_all(replica.controllers.iter().map(|controller| controller.clone().run(term.clone()))).await.0
+}
+
+async fn deliver_events(replica: &Replica, recorder: Arc<Recorder>) -> Infallible {
     let (controllers, api) = (replica.controllers.clone(), replica.shared.api.clone());
-    let (recorder, fence) = (term.recorder.clone(), term.fence.clone());
-    let deliver_events = async move {
-        recorder.deliver(&api, &fence, || controllers.iter().any(|controller| controller.is_busy())).await
-    };
-    let mut running: Vec<_> =
-        replica.controllers.iter().map(|controller| controller.clone().run(term.clone())).collect();
-    running.push(spawn_scoped(deliver_events).boxed());
-    select_all(running).await.0
+    let is_busy = move || controllers.iter().any(|controller| controller.is_busy());
+    spawn_scoped(async move { recorder.deliver(&api, is_busy).await }).await
 }
 
 /// Problems with the controller itself go on its Lease, where they can be read without its logs.

@@ -15,13 +15,14 @@ use crate::{
     },
     logging,
     serving::Server,
+    task::off_thread,
     text::printable,
 };
 
 /// Fails only at start, and only for what is wrong with the flags and the files that they name.
 /// It then names every such problem.
 pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec<String>> {
-    logging::start(&options.logging);
+    let _log = logging::start(&options.logging);
     let stop = stop_on_signal().map_err(|error| vec![format!("cannot handle signals: {error}")])?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = factory.name(), "starting");
     for note in &options.notes {
@@ -35,9 +36,10 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
         problems.extend_from_slice(in_config);
     }
     let warnings = check_controllers(options, &build.setup, &mut problems);
-    let client = connect(&options.api, false);
-    let server = options.serving.as_ref().map(Server::bind).transpose();
-    let (client, server) = match (client, server) {
+    let (api, serving) = (options.api.clone(), options.serving.clone());
+    let opened = off_thread(move || (connect(&api, false), serving.as_ref().map(Server::bind).transpose()));
+    let Some(opened) = stop.run_until_cancelled(opened).await else { return Ok(()) };
+    let (client, server) = match opened {
         (Ok(client), Ok(server)) if problems.is_empty() => (client, server),
         (client, server) => {
             problems.extend(client.err());

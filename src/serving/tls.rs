@@ -1,6 +1,11 @@
 //! The server's certificate and TLS settings.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use ccm_http::Identity;
 use parking_lot::Mutex;
@@ -11,8 +16,12 @@ use rustls::{
     sign::CertifiedKey,
     version::TLS13,
 };
+use tokio::time::sleep;
 
 use super::ServingOptions;
+use crate::task::off_thread;
+
+const REREAD_PERIOD: Duration = Duration::from_secs(1);
 
 pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
     let mut crypto = aws_lc_rs::default_provider();
@@ -53,32 +62,38 @@ pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
         None => self_signed().map_err(|error| format!("cannot make a certificate: {error}"))?,
     };
     let crypto = Arc::new(crypto);
-    let certificates = Certificates { files, last_good: Mutex::new(first) };
+    let certificate = Arc::new(Certificate(Mutex::new(first)));
+    if let Some(files) = files {
+        tokio::spawn(follow_files(files, Arc::downgrade(&certificate)));
+    }
     // The post-quantum exchange exists only in TLS 1.3.
     let has_tls12_curve =
         crypto.kx_groups.iter().any(|group| group.usable_for_version(ProtocolVersion::TLSv1_2));
     let versions = if options.tls13_only || !has_tls12_curve { &[&TLS13][..] } else { rustls::ALL_VERSIONS };
     let builder = ServerConfig::builder_with_provider(crypto).with_protocol_versions(versions);
-    Ok(builder
-        .map_err(|error| error.to_string())?
-        .with_no_client_auth()
-        .with_cert_resolver(Arc::new(certificates)))
+    Ok(builder.map_err(|error| error.to_string())?.with_no_client_auth().with_cert_resolver(certificate))
 }
 
-/// Reads the files at each handshake, so that a renewed certificate needs no restart.
+/// The last one that could be read.
 #[derive(Debug)]
-struct Certificates {
-    files: Option<(PathBuf, PathBuf)>,
-    last_good: Mutex<Arc<CertifiedKey>>,
+struct Certificate(Mutex<Arc<CertifiedKey>>);
+
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.lock().clone())
+    }
 }
 
-impl ResolvesServerCert for Certificates {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let mut last_good = self.last_good.lock();
-        if let Some(Ok(current)) = self.files.as_ref().map(load) {
-            *last_good = current;
+/// Puts a renewed certificate into use, for as long as the server lives. No handshake waits for a file.
+async fn follow_files(files: (PathBuf, PathBuf), certificate: Weak<Certificate>) {
+    loop {
+        sleep(REREAD_PERIOD).await;
+        let files = files.clone();
+        let loaded = off_thread(move || load(&files)).await;
+        let Some(certificate) = certificate.upgrade() else { return };
+        if let Ok(current) = loaded {
+            *certificate.0.lock() = current;
         }
-        Some(last_good.clone())
     }
 }
 

@@ -7,17 +7,17 @@ use futures::{StreamExt, stream};
 use http::{Method, Request, Response};
 use kube::Client;
 use serde_json::{Value, json};
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Simulation, seconds,
-    world::{NODES, World, lasts},
+    Simulation, lasts,
+    machine::Ailment,
+    seconds,
+    world::{ELECTION_LEASES, NODE_LEASES, NODES, World},
 };
 
-const ELECTION: &str = "/kube-system/leases";
+/// How long a write keeps its seat.
+const WRITE_TIME: Duration = Duration::from_millis(50);
 
 struct Call {
     replica: usize,
@@ -30,6 +30,20 @@ struct Call {
 impl Call {
     fn parameter(&self, name: &str) -> Option<&str> {
         self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    fn number(&self, name: &str) -> Option<usize> {
+        self.parameter(name).map(|text| text.trim_end_matches("ms").parse().unwrap())
+    }
+
+    /// The name of the node that it writes to.
+    fn written_node(&self) -> Option<&str> {
+        let path = self.path.strip_prefix(NODES).filter(|_| self.method != Method::GET)?;
+        path.split('/').nth(1)
+    }
+
+    fn is_struck_by(&self, (replica, until): (usize, Instant)) -> bool {
+        self.replica == replica && lasts(until)
     }
 }
 
@@ -55,31 +69,38 @@ impl Simulation {
     }
 
     async fn serve(self, call: Call) -> io::Result<Response<Body>> {
-        let delay = {
+        let stall = self.world().faults.link_stalled;
+        if call.is_struck_by(stall) {
+            let delivery = async move {
+                sleep_until(stall.1).await;
+                self.world().answer(&call)
+            };
+            return tokio::spawn(delivery).await?;
+        }
+        let (delay, takes_seat) = {
             let mut world = self.world();
-            let (blocked, until) = world.faults.lease_blocked;
-            if lasts(world.faults.api_down)
-                || (call.path.contains(ELECTION) && blocked == call.replica && lasts(until))
-            {
+            let is_blocked =
+                call.path.starts_with(ELECTION_LEASES) && call.is_struck_by(world.faults.lease_blocked);
+            if lasts(world.faults.api_down) || is_blocked {
                 return Err(io::Error::other("connection refused"));
             }
-            let limit = if world.random.u8(..10) == 0 { 9 } else { 1 };
-            if lasts(world.faults.writes_crawl) && call.method == Method::PATCH {
-                seconds(8) + world.up_to(1)
-            } else if lasts(world.faults.api_slow) {
-                world.up_to(limit)
-            } else {
-                Duration::ZERO
+            let is_write = call.method != Method::GET && !call.path.starts_with(ELECTION_LEASES);
+            let seats = world.faults.seats.filter(|_| is_write);
+            if let Some(response) = world.throttle(&call, seats) {
+                return Ok(response);
             }
+            world.seats_taken += usize::from(seats.is_some());
+            (if seats.is_some() { WRITE_TIME } else { world.delay(&call) }, seats.is_some())
         };
         if delay.is_zero() {
             return self.world().answer(&call);
         }
         // A request goes on after its sender has given up, until the deadline that it carries.
-        let deadline = call.parameter("timeout").map(|text| text.trim_end_matches("ms").parse().unwrap());
-        let is_too_late = deadline.is_some_and(|deadline| delay >= Duration::from_millis(deadline));
+        let is_too_late =
+            call.number("timeout").is_some_and(|deadline| delay.as_millis() >= deadline as u128);
         let detached = tokio::spawn(async move {
             sleep(delay).await;
+            self.world().seats_taken -= usize::from(takes_seat);
             if is_too_late { Ok(reply(504, &Value::Null)) } else { self.world().answer(&call) }
         });
         detached.await?
@@ -87,55 +108,89 @@ impl Simulation {
 }
 
 impl World {
+    fn throttle(&mut self, call: &Call, seats: Option<usize>) -> Option<Response<Body>> {
+        let request =
+            format!("{} {} {}?{} {}", call.replica, call.method, call.path, call.query, call.body["reason"]);
+        let request = format!("{request} {}", call.body["involvedObject"]);
+        self.counts.early_retries += usize::from(self.throttled_until.remove(&request).is_some_and(lasts));
+        let is_full = seats.is_some_and(|seats| self.seats_taken >= seats);
+        if !is_full && (!lasts(self.faults.api_throttles) || self.random.u8(..10) >= 3) {
+            return None;
+        }
+        self.counts.throttled_requests += 1;
+        self.throttled_until.insert(request, Instant::now() + seconds(2));
+        let mut response = reply(429, &Value::Null);
+        response.headers_mut().insert("retry-after", 2.into());
+        Some(response)
+    }
+
+    fn ailment(&self, call: &Call) -> Option<Ailment> {
+        self.owner(&self.node(call.written_node()?)?).ailment()
+    }
+
+    fn delay(&mut self, call: &Call) -> Duration {
+        let limit = if self.random.u8(..10) == 0 { 9 } else { 1 };
+        if let Some(Ailment::WritesTake(time)) = self.ailment(call) {
+            seconds(time)
+        } else if lasts(self.faults.writes_crawl) && call.method == Method::PATCH {
+            seconds(8) + self.up_to(1)
+        } else if lasts(self.faults.api_slow) {
+            self.up_to(limit)
+        } else {
+            Duration::ZERO
+        }
+    }
+
     fn answer(&mut self, call: &Call) -> io::Result<Response<Body>> {
         let fault = lasts(self.faults.api_flaky).then(|| self.random.u8(..10));
         if let Some(code) = fault.and_then(|fault| [429, 500].get(usize::from(fault))) {
             return Ok(reply(*code, &Value::Null));
         }
+        self.counts.heartbeat_reads += usize::from(call.path.starts_with(NODE_LEASES));
+        self.counts.node_writes += usize::from(call.written_node().is_some());
         let response = match call.method {
-            Method::GET if call.path == NODES || call.path.ends_with("/leases") => self.list_or_watch(call),
-            Method::GET => self
-                .objects
-                .get(&call.path)
-                .map_or_else(|| reply(404, &Value::Null), |object| reply(200, object)),
-            _ if call.path.contains("/events") => reply(201, &json!({})),
+            Method::GET if call.path == NODES || call.path == ELECTION_LEASES => self.list_or_watch(call),
+            Method::GET => match self.storage.objects.get(&call.path) {
+                Some(object) => reply(200, object),
+                None => reply(404, &Value::Null),
+            },
+            _ if call.path.contains("/events") => {
+                let [name, reason] = [&call.body["involvedObject"]["name"], &call.body["reason"]];
+                self.events.push((name.as_str().unwrap().into(), reason.as_str().unwrap().into()));
+                reply(201, &json!({}))
+            }
             _ => match self.write(call) {
                 Ok(object) => reply(200, &object),
                 Err(code) => reply(code, &Value::Null),
             },
         };
-        if fault == Some(2) { Err(io::Error::other("the reply was lost")) } else { Ok(response) }
+        let is_lost =
+            fault == Some(2) || (call.method == Method::DELETE && self.faults.deletion_replies_lost);
+        if is_lost { Err(io::Error::other("the reply was lost")) } else { Ok(response) }
     }
 
     fn list_or_watch(&mut self, call: &Call) -> Response<Body> {
-        if call.path.contains(ELECTION) && self.faults.lease_watch_forbidden {
-            self.forbidden_requests += 1;
+        if call.path == ELECTION_LEASES && self.faults.lease_watch_forbidden {
+            self.counts.forbidden_requests += 1;
             return reply(403, &Value::Null);
         }
-        if call.parameter("watch").is_none() {
-            let items: Vec<_> = self
-                .objects
-                .iter()
-                .filter(|(path, _)| path.starts_with(&call.path))
-                .map(|(_, o)| o)
-                .collect();
-            return reply(
-                200,
-                &json!({"metadata": {"resourceVersion": self.changes.len().to_string()}, "items": items}),
-            );
+        if call.path == NODES && call.is_struck_by(self.faults.nodes_blocked) {
+            return reply(504, &Value::Null);
         }
-        let since: u64 = call.parameter("resourceVersion").unwrap().parse().unwrap();
-        let (sender, changes) = mpsc::unbounded_channel();
-        let missed =
-            self.changes.iter().filter(|change| change.version > since && change.collection == call.path);
-        missed.for_each(|change| drop(sender.send(change.clone())));
-        self.watches.push((call.path.clone(), sender));
-        let lines = stream::unfold(changes, async |mut changes| {
+        if call.parameter("watch").is_none() {
+            let (limit, token) = (call.number("limit").unwrap(), call.number("continue"));
+            let page = self.storage.list(&call.path, limit, token);
+            self.counts.node_lists += usize::from(limit > 1 && token.is_none());
+            return page.map_or_else(|| reply(410, &Value::Null), |page| reply(200, &page));
+        }
+        let changes = self.storage.watch(&call.path, call.number("resourceVersion").unwrap());
+        let stuck_until = self.faults.watches_stuck;
+        let lines = stream::unfold(changes, move |mut changes| async move {
             let change = changes.recv().await?;
-            sleep_until(change.deliver_at).await;
+            sleep_until(change.deliver_at.max(stuck_until)).await;
             Some((Ok::<_, Infallible>(change.line), changes))
         });
-        let end = Instant::now() + seconds(call.parameter("timeoutSeconds").unwrap().parse().unwrap());
+        let end = Instant::now() + seconds(call.number("timeoutSeconds").unwrap() as u64);
         Response::new(Body::from_stream(lines.take_until(sleep_until(end))))
     }
 
@@ -144,12 +199,16 @@ impl World {
             Method::POST => format!("{}/{}", call.path, call.body["metadata"]["name"].as_str().unwrap()),
             _ => call.path.trim_end_matches("/status").to_owned(),
         };
-        let node_name = path.strip_prefix(NODES).map(|name| &name[1..]);
+        let node_name = call.written_node();
         if let Some(name) = node_name.filter(|_| lasts(self.faults.races) && self.random.u8(..3) == 0) {
             self.race(name);
         }
+        let ailment = self.ailment(call);
+        if ailment == Some(Ailment::WritesRefused) {
+            return Err(403);
+        }
 
-        let before = self.objects.get(&path);
+        let before = self.storage.objects.get(&path);
         let guard = &call.body[if call.method == Method::DELETE { "preconditions" } else { "metadata" }];
         let after = match (&call.method, before) {
             (&Method::POST, Some(_)) => return Err(409),
@@ -166,6 +225,9 @@ impl World {
             (&Method::PATCH, Some(before)) => {
                 let mut after = before.clone();
                 json_patch::merge(&mut after, &call.body);
+                if ailment == Some(Ailment::TaintsRestored) {
+                    after["spec"]["taints"] = before["spec"]["taints"].clone();
+                }
                 Some(after)
             }
             _ => None,

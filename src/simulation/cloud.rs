@@ -10,9 +10,14 @@ use ccm_provider::{
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Simulation,
-    world::{Machine, Power, World, lasts},
+    Simulation, lasts,
+    machine::{Ailment, Machine, Power},
+    seconds,
+    world::World,
 };
+
+/// As many as can be looked up while lists fail.
+const FEW: usize = 8;
 
 #[async_trait]
 impl Factory for Simulation {
@@ -32,61 +37,94 @@ impl Provider for Simulation {
     }
 
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
-        let (answers, delay) = {
+        let (answers, delay, panics) = {
             let mut world = self.world();
-            world
-                .lookups
-                .push((Instant::now(), queries.iter().map(|query| query.node_name.clone()).collect()));
-            let delay =
-                if lasts(world.faults.cloud_slow) { world.up_to(20) } else { Duration::from_millis(100) };
-            (queries.iter().map(|query| world.answer_query(query)).collect(), delay)
+            let names = queries.iter().map(|query| query.node_name.clone()).collect();
+            world.lookups.push((Instant::now(), names));
+            (world.answers(queries), world.lookup_time(queries), lasts(world.faults.provider_panics))
         };
         // The answers age on their way.
         sleep(delay).await;
+        assert!(!panics, "a simulated bug");
         answers
+    }
+
+    fn is_throttled(&self) -> bool {
+        lasts(self.world().faults.cloud_throttles)
     }
 }
 
 impl World {
-    fn answer_query(&self, query: &Query) -> Answer {
-        if lasts(self.faults.cloud_down) {
-            return Answer::Failed("throttled".into());
-        }
-        let is_visible = |machine: &&Machine| {
-            let is_forgotten = matches!(machine.power, Power::Terminated(until) if !lasts(until));
-            let is_hidden = machine.in_other_account || machine.hidden.contains(&Instant::now());
-            !is_forgotten && !is_hidden && !lasts(self.faults.wrong_credentials)
+    fn ailments(&self, queries: &[Query]) -> Vec<Ailment> {
+        let is_asked = |machine: &Machine| {
+            queries.iter().any(|query| match &query.provider_id {
+                Some(id) => *id == machine.provider_id(),
+                None => query.node_name == machine.name,
+            })
         };
-        let mut visible = self.machines.iter().filter(is_visible);
-        let found = match &query.provider_id {
-            Some(id) => {
-                let machine = visible.find(|machine| machine.provider_id() == *id);
-                machine.map(|machine| (machine, Evidence::ProviderId)).ok_or(Answer::Absent("its ID".into()))
-            }
-            None => {
-                let live: Vec<_> = visible
-                    .filter(|machine| !machine.is_terminated())
-                    .map(|m| (m.id.to_string(), m))
-                    .map(Listed)
-                    .collect();
-                Matcher::new(&live).find(query).map(|(Listed((_, machine)), evidence)| (*machine, evidence))
-            }
-        };
-        let (machine, evidence, state) = match found {
-            Err(answer) => return answer,
-            Ok((machine, _)) if lasts(machine.failing_until) => {
-                return Answer::Failed("the list broke off".into());
-            }
-            Ok((machine, _)) if machine.is_terminated() => return Answer::Terminated,
-            Ok((machine, evidence)) => {
-                (machine, evidence, if machine.power == Power::On { State::Running } else { State::Stopped })
-            }
-        };
-        let mut instance = Instance::new(machine.provider_id(), state, evidence);
-        instance.addresses.push(Address::new(AddressKind::InternalIP, machine.ip()));
-        instance.zone = Some("zone".into());
-        instance.into()
+        self.machines.iter().filter_map(|machine| machine.ailment().filter(|_| is_asked(machine))).collect()
     }
+
+    fn lookup_time(&mut self, queries: &[Query]) -> Duration {
+        let mut time = Duration::from_millis(100) + self.faults.cloud_pace * queries.len().div_ceil(8) as u32;
+        if lasts(self.faults.cloud_throttles) {
+            time = seconds(30);
+        } else if lasts(self.faults.cloud_slow) {
+            time = self.up_to(20);
+        }
+        for ailment in self.ailments(queries) {
+            if let Ailment::Slows(count) = ailment {
+                time = time.max(seconds(count));
+            }
+        }
+        time
+    }
+
+    fn answers(&self, queries: &[Query]) -> Vec<Answer> {
+        let needs_list = queries.len() > FEW
+            || queries.iter().any(|query| query.provider_id.is_none() && query.system_uuid.is_none());
+        if lasts(self.faults.cloud_down)
+            || (lasts(self.faults.lists_fail) && needs_list)
+            || self.ailments(queries).contains(&Ailment::Poisons)
+        {
+            return vec![Answer::Failed("HTTP 500".into()); queries.len()];
+        }
+        let live =
+            self.machines.iter().filter(|machine| self.is_visible(machine) && !machine.is_terminated());
+        let live: Vec<_> = live.map(|machine| Listed((machine.id.to_string(), machine))).collect();
+        let matcher = Matcher::new(&live);
+        let answer = |query: &Query| {
+            let found = match &query.provider_id {
+                Some(id) => {
+                    let machine = &self.machines[id.rsplit('/').next().unwrap().parse::<usize>().unwrap()];
+                    self.is_visible(machine)
+                        .then_some((machine, Evidence::ProviderId))
+                        .ok_or(Answer::Absent("its ID".into()))
+                }
+                None => matcher.find(query).map(|(Listed((_, machine)), evidence)| (*machine, evidence)),
+            };
+            found.map_or_else(|answer| answer, |(machine, evidence)| describe(machine, evidence))
+        };
+        queries.iter().map(answer).collect()
+    }
+
+    fn is_visible(&self, machine: &Machine) -> bool {
+        let is_hidden = machine.in_other_account || machine.hidden.contains(&Instant::now());
+        !machine.is_forgotten() && !is_hidden && !lasts(self.faults.wrong_credentials)
+    }
+}
+
+fn describe(machine: &Machine, evidence: Evidence) -> Answer {
+    let state = match machine.power {
+        _ if machine.ailment() == Some(Ailment::Fails) => return Answer::Failed("its cell is down".into()),
+        Power::Terminated(_) => return Answer::Terminated,
+        Power::On => State::Running,
+        Power::Off => State::Stopped,
+    };
+    let mut instance = Instance::new(machine.provider_id(), state, evidence);
+    instance.addresses.push(Address::new(AddressKind::InternalIP, machine.ip()));
+    instance.zone = Some(format!("zone-{}", machine.zone));
+    instance.into()
 }
 
 struct Listed<'a>((String, &'a Machine));

@@ -1,74 +1,146 @@
-//! What must hold after each write, and once the faults have stopped.
+//! What must hold after each write, while a fault is confined to some nodes, and once the faults have stopped.
 
-use super::world::{NODES, Power, World};
+use super::{
+    log,
+    machine::{Machine, Power},
+    world::World,
+};
 use crate::{
-    controllers::node::rules::cloud_labels,
+    controllers::node::rules::{Policy, zone},
     kubernetes::nodes::{Node, Ready, keys},
 };
+
+/// When convergence is checked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Some machines ail, and the longer grace periods have not passed.
+    Confined,
+    Healed,
+}
 
 impl World {
     pub fn check_write(&mut self, replica: usize, before: &Node) {
         let machine = self.owner(before);
-        let mut promises = vec![(self.leader == Some(replica), "only the Lease's holder writes")];
+        let mut promises = vec![
+            (self.leader == Some(replica) || !self.has_election, "only the Lease's holder writes"),
+            (self.is_ours(before), "a node that is not ours is left alone"),
+        ];
         match &self.node(&before.name) {
             None => promises.extend([
                 (machine.is_terminated(), "no node of a live machine is deleted"),
                 (before.ready != Ready::True, "no Ready node is deleted"),
+                (log::take_announcement(&before.name), "every deletion has a record"),
             ]),
-            Some(after) => {
-                let is_complete = after.provider_id.is_some()
-                    && !after.addresses.is_empty()
-                    && cloud_labels(after)[1].is_some();
-                let foreign =
-                    |node: &Node| node.taints.iter().filter(|taint| taint.key.starts_with("foreign")).count();
-                promises.extend([
-                    (
-                        after.provider_id.iter().all(|id| *id == machine.provider_id()),
-                        "no node gets another's providerID",
-                    ),
-                    (
-                        after.addresses.iter().all(|a| a.address == machine.ip()),
-                        "no node gets another's address",
-                    ),
-                    (after.is_uninitialized() || is_complete, "no node is untainted while incomplete"),
-                    (foreign(after) == foreign(before), "other writers' taints survive"),
-                ]);
+            Some(after) => promises.extend(self.promises_of_update(machine, before, after)),
+        }
+        self.counts.deletions += usize::from(self.node(&before.name).is_none());
+        self.note_broken(before, promises);
+    }
+
+    fn promises_of_update(
+        &self,
+        machine: &Machine,
+        before: &Node,
+        after: &Node,
+    ) -> [(bool, &'static str); 6] {
+        let is_complete = after.provider_id.is_some() && !after.addresses.is_empty() && zone(after).is_some();
+        let was_untainted = before.is_uninitialized() && !after.is_uninitialized();
+        let was_adopted = machine.kubelet.omits_taint && before.provider_id != after.provider_id;
+        let went_out_of_service =
+            [before, after].map(|node| node.has_taint(keys::OUT_OF_SERVICE_TAINT)) == [false, true];
+        let foreign =
+            |node: &Node| node.taints.iter().filter(|taint| taint.key.starts_with("foreign")).count();
+        [
+            (
+                after.provider_id.iter().all(|id| *id == machine.provider_id()),
+                "no node gets another's providerID",
+            ),
+            (
+                after.addresses == before.addresses
+                    || after.addresses.iter().all(|a| a.address == machine.ip()),
+                "no node gets a wrong address",
+            ),
+            (!was_untainted || is_complete, "no node is untainted while incomplete"),
+            (!was_adopted || self.policy.adopt, "no node is adopted unasked"),
+            (
+                !went_out_of_service
+                    || (self.policy.out_of_service && machine.has_been_off && before.ready != Ready::True),
+                "only a stopped node goes out of service",
+            ),
+            (foreign(after) == foreign(before), "other writers' taints survive"),
+        ]
+    }
+
+    pub fn check_convergence(&mut self, stage: Stage) {
+        let mut nodes = self.nodes();
+        nodes.retain(|node| self.is_ours(node) && self.owner(node).ailment().is_none());
+        for node in &nodes {
+            let (is_kept, promise) = self.final_promise(node, &nodes, stage);
+            let promise = match stage {
+                Stage::Confined => format!("while others ail, {promise}"),
+                Stage::Healed => promise.into(),
+            };
+            self.note_broken(node, vec![(is_kept, &promise)]);
+        }
+    }
+
+    fn final_promise(&self, node: &Node, all: &[Node], stage: Stage) -> (bool, &'static str) {
+        let machine = self.owner(node);
+        let [is_shut_down, is_out_of_service] =
+            [keys::SHUTDOWN_TAINT, keys::OUT_OF_SERVICE_TAINT].map(|key| node.has_taint(key));
+        let is_left_unbound = machine.kubelet.omits_taint && !self.policy.adopt;
+        match machine.power {
+            Power::On if machine.in_other_account => {
+                (node.alive_while_absent, "a node that lives elsewhere is marked")
+            }
+            Power::On => {
+                let is_untainted = !node.is_uninitialized() && !is_shut_down && !is_out_of_service;
+                let is_bound = node.provider_id.is_some() || is_left_unbound;
+                (is_untainted && is_bound && !node.alive_while_absent, "a running node is ready for pods")
+            }
+            Power::Off => {
+                let is_freed = is_out_of_service || !self.policy.out_of_service || is_left_unbound;
+                (is_shut_down && is_freed, "a stopped node is tainted")
+            }
+            Power::Terminated(_) => {
+                (self.may_outlive_its_machine(node, all, stage), "a dead node is deleted")
             }
         }
-        self.deletions += usize::from(self.node(&before.name).is_none());
-        self.note_broken(&before.name, promises);
     }
 
-    pub fn check_convergence(&mut self) {
-        let names: Vec<_> =
-            self.objects.keys().filter_map(|path| Some(path.strip_prefix(NODES)?[1..].to_owned())).collect();
-        for name in names {
-            let node = self.node(&name).unwrap();
-            let machine = self.owner(&node);
-            let is_shut_down = node.has_taint(keys::SHUTDOWN_TAINT);
-            let promise = match machine.power {
-                Power::On if machine.in_other_account => {
-                    (node.alive_while_absent, "a node that lives elsewhere is marked")
-                }
-                Power::On => (
-                    !node.is_uninitialized() && !is_shut_down && !node.alive_while_absent,
-                    "a running node is ready for pods",
-                ),
-                Power::Off => (is_shut_down, "a stopped node is tainted"),
-                Power::Terminated(_) => {
-                    let has_new_kubelet = node.ready == Ready::True;
-                    (
-                        has_new_kubelet || node.provider_id.is_none() || node.alive_while_absent,
-                        "a dead node is deleted",
-                    )
-                }
-            };
-            self.note_broken(&name, vec![promise]);
+    fn may_outlive_its_machine(&self, node: &Node, all: &[Node], stage: Stage) -> bool {
+        let machine = self.owner(node);
+        let is_witness = |other: &&Node| {
+            let owner = self.owner(other);
+            other.provider_id.is_some() && !owner.is_terminated() && !owner.in_other_account
+        };
+        let witnesses: Vec<_> = all.iter().filter(is_witness).collect();
+        let is_zone_seen = stage == Stage::Healed || witnesses.iter().any(|other| zone(other) == zone(node));
+        if node.provider_id.is_none() {
+            let has_grace =
+                self.policy.unmatched_grace.is_some() && node.is_uninitialized() && stage == Stage::Healed;
+            let has_namesake = node.name.contains('.');
+            return !has_grace || has_namesake || witnesses.is_empty();
         }
+        let has_new_kubelet = node.ready == Ready::True;
+        let is_unproven =
+            machine.is_forgotten() && (node.alive_while_absent || witnesses.is_empty() || !is_zone_seen);
+        has_new_kubelet || is_unproven
     }
 
-    fn note_broken(&mut self, node: &str, promises: Vec<(bool, &str)>) {
-        let broken = promises.into_iter().filter(|(is_kept, _)| !is_kept);
-        self.broken_promises.extend(broken.map(|(_, promise)| format!("broken promise: {promise} ({node})")));
+    pub fn assert_no_promise_broken(&self) {
+        assert!(self.broken_promises.is_empty(), "seed {}: {}", self.seed, self.broken_promises.join("\n"));
+    }
+
+    pub fn is_ours(&self, node: &Node) -> bool {
+        self.policy.selector.matches(&node.labels)
+    }
+
+    fn note_broken(&mut self, node: &Node, promises: Vec<(bool, &str)>) {
+        for (_, promise) in promises.into_iter().filter(|(is_kept, _)| !is_kept) {
+            let Policy { adopt, deletion_delay, .. } = self.policy;
+            let case = format!("{node:?} of {:?}, adopt {adopt}, delay {deletion_delay:?}", self.owner(node));
+            self.broken_promises.push(format!("broken promise: {promise} ({case})"));
+        }
     }
 }

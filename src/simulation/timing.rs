@@ -4,26 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{
-    Replica, Simulation, seconds,
-    world::{NODE_LEASES, Power, World},
-};
+use super::{Simulation, is_initialized, machine::Power, running, seconds, world::NODE_LEASES};
 use crate::kubernetes::nodes::Ready;
-
-fn is_initialized(name: &str) -> impl Fn(&World) -> bool {
-    move |world| world.node(name).is_some_and(|node| !node.is_uninitialized())
-}
-
-/// A leader, and so many Ready nodes named by their numbers.
-async fn running(nodes: usize, flags: &str) -> (Simulation, Replica) {
-    let simulation = Simulation::new(0);
-    for number in 0..nodes {
-        simulation.world().launch(&number.to_string());
-    }
-    let leader = simulation.start_replica(flags);
-    simulation.run_for(seconds(30)).await;
-    (simulation, leader)
-}
 
 #[tokio::test(start_paused = true)]
 async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_before_12() {
@@ -53,7 +35,7 @@ async fn silence_is_measured_against_the_leases_own_duration() {
     simulation.run_for(seconds(60)).await;
     {
         let mut world = simulation.world();
-        let lease = world.objects.get_mut(&format!("{NODE_LEASES}/1")).unwrap();
+        let lease = world.storage.objects.get_mut(&format!("{NODE_LEASES}/1")).unwrap();
         lease["spec"]["leaseDurationSeconds"] = 240.into();
         world.machines[1].power = Power::Terminated(Instant::now());
     }
@@ -78,7 +60,8 @@ async fn an_instance_that_stays_invisible_is_retried_within_10_s_and_its_node_ke
         {
             let mut world = simulation.world();
             let machine = world.launch("late");
-            (machine.presets_provider_id, machine.hidden.end) = (presets, Instant::now() + seconds(600));
+            (machine.kubelet.presets_provider_id, machine.hidden.end) =
+                (presets, Instant::now() + seconds(600));
         }
         assert!(simulation.time_until(is_initialized("late")).await <= seconds(610));
         let world = simulation.world();
@@ -99,7 +82,7 @@ async fn an_api_outage_is_not_taken_for_a_kubelets_silence() {
     {
         let mut world = simulation.world();
         let machine = world.launch("late");
-        (machine.presets_provider_id, machine.hidden.end) = (true, Instant::now() + seconds(90));
+        (machine.kubelet.presets_provider_id, machine.hidden.end) = (true, Instant::now() + seconds(90));
     }
     simulation.run_for(seconds(3)).await;
     simulation.world().faults.api_down = Instant::now() + seconds(45);
@@ -118,7 +101,7 @@ async fn answers_from_the_wrong_account_do_not_second_one_wrong_answer() {
         simulation.world().machines[1].cut_off_until = corrected + seconds(60);
         simulation.world().machines[1].hidden = corrected..corrected + seconds(11);
         simulation.run_for(seconds(200)).await;
-        assert_eq!(simulation.world().deletions, 0);
+        assert_eq!(simulation.world().counts.deletions, 0);
     }
 }
 
@@ -127,15 +110,21 @@ async fn a_standby_is_working_within_1_s_of_sigterm_with_or_without_a_watch() {
     for (forbidden, phase) in
         [false, true].into_iter().flat_map(|forbidden| (0..5).map(move |phase| (forbidden, phase)))
     {
-        let (simulation, leader) = running(1, "").await;
+        let simulation = Simulation::new(0);
         simulation.world().faults.lease_watch_forbidden = forbidden;
+        let leader = simulation.start_replica("");
+        simulation.run_for(seconds(30)).await;
         let _standby = simulation.start_replica("");
         simulation.run_for(seconds(10) + Duration::from_millis(phase * 430)).await;
         leader.stop.cancel();
         simulation.world().launch("next");
         let taken = simulation.time_until(is_initialized("next")).await;
         assert!(taken <= seconds(1), "{taken:?}");
-        assert_eq!(simulation.world().forbidden_requests, usize::from(forbidden), "it asks only once");
+        assert_eq!(
+            simulation.world().counts.forbidden_requests,
+            2 * usize::from(forbidden),
+            "each asks only once"
+        );
     }
 }
 

@@ -1,130 +1,80 @@
-//! Machines, their kubelets, and the objects in the API server.
+//! Machines, their kubelets, and what has been seen of the controllers.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use serde_json::{Value, json};
-use tokio::{sync::mpsc, time::Instant};
+use tokio::time::Instant;
 
-use super::seconds;
-use crate::kubernetes::nodes::{Node, Ready, keys};
+use super::{
+    faults::Faults,
+    lasts,
+    machine::{Machine, Power},
+    seconds,
+    storage::Storage,
+};
+use crate::{
+    controllers::node::rules::Policy,
+    kubernetes::nodes::{Node, Ready},
+};
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const NODE_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Power {
-    On,
-    Off,
-    /// The cloud reports it until then, and afterwards forgets it.
-    Terminated(Instant),
-}
-
-#[derive(Debug)]
-pub struct Machine {
-    pub id: usize,
-    pub name: String,
-    pub power: Power,
-    /// When the cloud wrongly leaves it out: at its start, or once later.
-    pub hidden: std::ops::Range<Instant>,
-    pub has_flickered: bool,
-    pub in_other_account: bool,
-    pub presets_provider_id: bool,
-    /// Until then its kubelet cannot reach the API server.
-    pub cut_off_until: Instant,
-    /// Until then its lookups fail, as on a page that breaks.
-    pub failing_until: Instant,
-    /// Until then its kubelet reports that it is not Ready.
-    pub booting_until: Instant,
-    pub last_heartbeat: Option<Instant>,
-}
-
-/// Until when each lasts.
-pub struct Faults {
-    pub api_down: Instant,
-    pub api_slow: Instant,
-    pub api_flaky: Instant,
-    /// Writes to nodes take almost their whole deadline.
-    pub writes_crawl: Instant,
-    pub races: Instant,
-    pub cloud_down: Instant,
-    pub cloud_slow: Instant,
-    pub wrong_credentials: Instant,
-    /// One replica cannot reach the Lease, though its other calls work.
-    pub lease_blocked: (usize, Instant),
-    pub lease_watch_forbidden: bool,
-}
-
-/// A change, as a watch delivers it.
-#[derive(Clone)]
-pub struct Change {
-    pub version: u64,
-    pub collection: String,
-    pub line: String,
-    pub deliver_at: Instant,
-}
+pub const ELECTION_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 
 pub struct World {
+    pub seed: u64,
     pub random: fastrand::Rng,
     pub machines: Vec<Machine>,
     pub faults: Faults,
-    /// By path.
-    pub objects: BTreeMap<String, Value>,
-    pub changes: Vec<Change>,
-    pub watches: Vec<(String, mpsc::UnboundedSender<Change>)>,
+    pub storage: Storage,
+    /// That of the replicas.
+    pub policy: Policy,
+    pub has_election: bool,
     /// The replica that the Lease names.
     pub leader: Option<usize>,
+    pub seats_taken: usize,
+    /// For each request that was throttled, when it may be sent again.
+    pub throttled_until: HashMap<String, Instant>,
     /// When the cloud was asked, and about which nodes.
     pub lookups: Vec<(Instant, Vec<String>)>,
-    pub deletions: usize,
-    pub forbidden_requests: usize,
+    /// The object and the reason of each Event.
+    pub events: Vec<(String, String)>,
+    pub counts: Counts,
     pub broken_promises: Vec<String>,
     counter: usize,
 }
 
-pub fn lasts(until: Instant) -> bool {
-    Instant::now() < until
-}
-
-impl Machine {
-    pub fn provider_id(&self) -> String {
-        format!("simulated:///{}", self.id)
-    }
-
-    pub fn ip(&self) -> String {
-        format!("10.0.{}.{}", self.id / 256, self.id % 256)
-    }
-
-    pub fn is_terminated(&self) -> bool {
-        matches!(self.power, Power::Terminated(_))
-    }
+#[derive(Debug, Default)]
+pub struct Counts {
+    pub deletions: usize,
+    pub node_writes: usize,
+    pub node_lists: usize,
+    pub heartbeat_reads: usize,
+    pub forbidden_requests: usize,
+    pub throttled_requests: usize,
+    /// Requests that were sent again before their `Retry-After` had passed.
+    pub early_retries: usize,
 }
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let now = Instant::now();
-        let faults = Faults {
-            api_down: now,
-            api_slow: now,
-            api_flaky: now,
-            writes_crawl: now,
-            races: now,
-            cloud_down: now,
-            cloud_slow: now,
-            wrong_credentials: now,
-            lease_blocked: (0, now),
-            lease_watch_forbidden: false,
-        };
+        let mut storage = Storage::default();
+        // No list is at version 0, which has a meaning of its own in a watch.
+        storage.put("/api/v1/namespaces/default", Some(json!({})), Instant::now());
         Self {
+            seed,
             random: fastrand::Rng::with_seed(seed),
             machines: Vec::new(),
-            faults,
-            objects: BTreeMap::new(),
-            changes: Vec::new(),
-            watches: Vec::new(),
+            faults: Faults::none(),
+            storage,
+            policy: Policy::default(),
+            has_election: true,
             leader: None,
+            seats_taken: 0,
+            throttled_until: HashMap::new(),
             lookups: Vec::new(),
-            deletions: 0,
-            forbidden_requests: 0,
+            events: Vec::new(),
+            counts: Counts::default(),
             broken_promises: Vec::new(),
             counter: 0,
         }
@@ -141,26 +91,18 @@ impl World {
 
     /// Its kubelet registers at the next tick, or takes over a Node that has the name already.
     pub fn launch(&mut self, name: &str) -> &mut Machine {
-        let now = Instant::now();
-        self.machines.push_mut(Machine {
-            id: self.machines.len(),
-            name: name.into(),
-            power: Power::On,
-            hidden: now..now,
-            has_flickered: false,
-            in_other_account: false,
-            presets_provider_id: false,
-            cut_off_until: now,
-            failing_until: now,
-            booting_until: now + seconds(20),
-            last_heartbeat: None,
-        })
+        self.machines.push_mut(Machine::new(self.machines.len(), name))
     }
 
     pub fn node(&self, name: &str) -> Option<Node> {
-        self.objects
+        self.storage
+            .objects
             .get(&format!("{NODES}/{name}"))
             .map(|node| serde::Deserialize::deserialize(node).unwrap())
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        self.storage.all(NODES).map(|node| serde::Deserialize::deserialize(node).unwrap()).collect()
     }
 
     /// The machine that registered this Node.
@@ -168,29 +110,30 @@ impl World {
         &self.machines[node.uid.split('-').next().unwrap().parse::<usize>().unwrap()]
     }
 
+    /// The Node that this machine registered.
+    pub fn node_of(&self, machine: &Machine) -> Option<Node> {
+        self.node(&machine.name).filter(|node| self.owner(node).id == machine.id)
+    }
+
+    pub fn count_initialized(&self) -> usize {
+        let is_bound =
+            |node: &&Value| node["spec"]["taints"] == json!([]) && node["spec"]["providerID"].is_string();
+        self.storage.all(NODES).filter(is_bound).count()
+    }
+
+    pub fn count_events(&self, reason: &str) -> usize {
+        self.events.iter().filter(|(_, other)| other == reason).count()
+    }
+
     pub fn store(&mut self, path: &str, object: Option<Value>) -> Value {
-        let version = self.changes.len() as u64 + 1;
-        let kind = if object.is_some() { "MODIFIED" } else { "DELETED" };
-        let mut object = object.or_else(|| self.objects.remove(path)).unwrap();
-        object["metadata"]["resourceVersion"] = version.to_string().into();
-        if kind != "DELETED" {
-            self.objects.insert(path.into(), object.clone());
-        }
         let lag = if lasts(self.faults.api_slow) { self.up_to(5) } else { Duration::ZERO };
-        let (collection, line) = (
-            path.rsplit_once('/').unwrap().0.into(),
-            format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n"),
-        );
-        let change = Change { version, collection, line, deliver_at: Instant::now() + lag };
-        self.watches
-            .retain(|(watched, sender)| *watched != change.collection || sender.send(change.clone()).is_ok());
-        self.changes.push(change);
-        object
+        let is_lost = object.is_none() && self.faults.deletion_replies_lost;
+        self.storage.put(path, object, Instant::now() + if is_lost { seconds(12) } else { lag })
     }
 
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Value)) {
         let path = format!("{NODES}/{name}");
-        if let Some(mut node) = self.objects.get(&path).cloned() {
+        if let Some(mut node) = self.storage.objects.get(&path).cloned() {
             edit(&mut node);
             self.store(&path, Some(node));
         }
@@ -199,6 +142,7 @@ impl World {
     pub fn set_ready(&mut self, name: &str, ready: Ready) {
         let status = format!("{ready:?}");
         if self
+            .storage
             .objects
             .get(&format!("{NODES}/{name}"))
             .is_some_and(|node| node["status"]["conditions"][0]["status"] != status)
@@ -212,7 +156,7 @@ impl World {
     /// Kubelets report every 10 s, and a node that has not for 40 s becomes Unknown.
     pub fn tick(&mut self) {
         if lasts(self.faults.api_down) {
-            return self.watches.clear();
+            return self.storage.end_watches();
         }
         for index in 0..self.machines.len() {
             let machine = &self.machines[index];
@@ -236,17 +180,12 @@ impl World {
         let (name, path) = (machine.name.clone(), format!("{NODES}/{}", machine.name));
         let ready = if lasts(machine.booting_until) { Ready::False } else { Ready::True };
         // A kubelet registers only as it starts.
-        if is_first && !self.objects.contains_key(&path) {
-            let node = json!({
-                "metadata": {"name": name, "uid": format!("{index}-{number}")},
-                "spec": {
-                    "providerID": if machine.presets_provider_id { machine.provider_id() } else { String::new() },
-                    "taints": [{"key": keys::UNINITIALIZED_TAINT, "effect": "NoSchedule"}],
-                },
-            });
+        if is_first && !self.storage.objects.contains_key(&path) {
+            let node = self.machines[index].new_node(number);
             self.store(&path, Some(node));
         }
-        self.objects
+        self.storage
+            .objects
             .insert(format!("{NODE_LEASES}/{name}"), json!({"spec": {"renewTime": number.to_string()}}));
         self.set_ready(&name, ready);
     }

@@ -112,7 +112,7 @@ async fn moto_instances_are_initialized_stopped_started_and_terminated() {
 async fn each_source_of_credentials_works_with_no_config() {
     let cluster = Cluster::start().await;
     let ec2 =
-        Mock::start(Ec2 { instances: (1..=3).map(Instance::numbered).collect(), page_size: None }).await;
+        Mock::start(Ec2 { instances: (1..=3).map(Instance::numbered).collect(), ..Ec2::default() }).await;
     let token = cluster.file("token");
     replace_file(&token, "pod-token");
     let (token, pod_identity) = (token.to_str().unwrap(), format!("{}/pod-identity", ec2.url));
@@ -202,7 +202,7 @@ async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {
     const NODES: u32 = 400;
     let cluster = Cluster::start().await;
     let ec2 =
-        Mock::start(Ec2 { instances: (1..=5000).map(Instance::numbered).collect(), page_size: None }).await;
+        Mock::start(Ec2 { instances: (1..=5000).map(Instance::numbered).collect(), ..Ec2::default() }).await;
     cluster.register((1..=NODES).map(|number| joining(&Instance::numbered(number).dns_name))).await;
     let patches = async || {
         let request = http::Request::get("/metrics").body(Vec::new()).unwrap();

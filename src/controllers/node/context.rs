@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
 use ccm_provider::Provider;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 use super::{
     NodeMetrics, Observer,
     rules::{self, Policy, matching::Claims},
     schedule::Schedule,
+    write_queue::WriteQueue,
     writer::Writer,
 };
 use crate::{
@@ -24,8 +25,7 @@ pub struct Context {
     pub observer: Observer,
     pub claims: Claims,
     pub writer: Writer,
-    /// One for each node that may be written to at once.
-    pub write_permits: Arc<Semaphore>,
+    pub write_queue: Arc<WriteQueue>,
     pub recorder: Arc<Recorder>,
     pub metrics: Arc<NodeMetrics>,
 }

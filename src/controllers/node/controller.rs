@@ -8,11 +8,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use ccm_provider::async_trait;
 use prometheus_client::registry::Registry;
-use tokio::{
-    sync::{Semaphore, watch},
-    task::JoinSet,
-    time::Instant,
-};
+use tokio::{sync::watch, task::JoinSet, time::Instant};
 
 use super::{
     NodeMetrics, Observer, Periods,
@@ -20,6 +16,7 @@ use super::{
     rules::{Policy, exclusion, matching::Claims},
     schedule::Schedule,
     worker,
+    write_queue::WriteQueue,
     writer::Writer,
 };
 use crate::{
@@ -37,21 +34,21 @@ pub struct NodeOptions {
 pub struct NodeController {
     shared: Arc<Shared>,
     options: NodeOptions,
-    write_permits: Arc<Semaphore>,
+    write_queue: Arc<WriteQueue>,
     metrics: Arc<NodeMetrics>,
 }
 
 impl NodeController {
     pub fn new(shared: Arc<Shared>, options: NodeOptions, registry: &mut Registry) -> Self {
-        let write_permits = Arc::new(Semaphore::new(options.concurrency));
-        Self { shared, options, write_permits, metrics: Arc::new(NodeMetrics::new(registry)) }
+        let write_queue = WriteQueue::new(options.concurrency);
+        Self { shared, options, write_queue, metrics: Arc::new(NodeMetrics::new(registry)) }
     }
 }
 
 #[async_trait]
 impl Controller for NodeController {
     async fn run(self: Arc<Self>, term: Term) -> Infallible {
-        let Self { shared, options, write_permits, metrics } = &*self;
+        let Self { shared, options, write_queue, metrics } = &*self;
         let (observer, answer_lookups) =
             Observer::start(shared.clone(), options.policy.clone(), metrics.clone());
         let context = Arc::new(Context {
@@ -62,7 +59,7 @@ impl Controller for NodeController {
             observer,
             claims: Claims::default(),
             writer: Writer { api: shared.api.clone(), fence: term.fence },
-            write_permits: write_permits.clone(),
+            write_queue: write_queue.clone(),
             recorder: term.recorder,
             metrics: metrics.clone(),
         });
@@ -74,7 +71,7 @@ impl Controller for NodeController {
     }
 
     fn is_busy(&self) -> bool {
-        self.write_permits.available_permits() == 0
+        self.write_queue.is_full()
     }
 
     fn update_metrics(&self) {

@@ -28,6 +28,7 @@ pub struct NodeMetrics {
     answers: Family<Label, Counter>,
     held: Family<Label, Gauge>,
     skipped: Gauge,
+    pub retrying: Gauge,
     uninitialized: Gauge,
     oldest_uninitialized: Gauge<f64, AtomicU64>,
 }
@@ -60,6 +61,12 @@ impl NodeMetrics {
                 r,
                 "ccm_skipped_nodes",
                 "Untainted nodes that were never initialized",
+                Gauge::default(),
+            ),
+            retrying: add(
+                r,
+                "ccm_retrying_nodes",
+                "Nodes whose last lookup or write came to nothing",
                 Gauge::default(),
             ),
             uninitialized: add(

@@ -3,7 +3,6 @@
 //! Each node has a `worker`, which gets an observation from the `observer`, has the [`rules`] decide,
 //! and applies the plan through the `writer`.
 
-mod batch;
 mod context;
 mod controller;
 mod lookups;
@@ -12,6 +11,7 @@ mod observer;
 pub mod rules;
 mod schedule;
 mod worker;
+mod write_queue;
 mod writer;
 
 pub use controller::{NodeController, NodeOptions};

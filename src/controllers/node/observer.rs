@@ -1,7 +1,7 @@
 //! Observes one node: the cloud's answer and, where it matters, the kubelet's heartbeat. The
 //! controller, `explain` and `doctor` all go through here.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use ccm_provider::{Answer, Detail, Provider};
 use k8s_openapi::api::coordination::v1;
@@ -13,9 +13,10 @@ use tokio::{
 
 use super::{
     NodeMetrics,
-    batch::Batcher,
-    lookups::{Lane, Lookups},
-    rules::{Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat},
+    lookups::{Inquirer, Lane, Lookups, Question},
+    rules::{
+        Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat, witness::Testimony,
+    },
 };
 use crate::{
     controllers::Shared,
@@ -26,11 +27,21 @@ use crate::{
 };
 
 const LEASE_READS_AT_ONCE: usize = 8;
+/// A deletion that could not be sent within this time of its evidence needs a new lookup.
+const EVIDENCE_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 struct Lease {
     #[serde(default)]
     spec: KubeletLease,
+}
+
+/// An observation, with what bounds its use as evidence for a deletion.
+pub struct Evidence {
+    pub observation: Observation,
+    /// The version of the Node that it was gathered on.
+    pub resource_version: String,
+    pub expiry: Instant,
 }
 
 pub struct Observer {
@@ -47,7 +58,8 @@ impl Observer {
         policy: Policy,
         metrics: Arc<NodeMetrics>,
     ) -> (Self, impl Future<Output = Infallible>) {
-        let (lookups, answer_lookups) = Lookups::start(Batcher::new(shared.clone(), policy.clone(), metrics));
+        let (lookups, answer_lookups) =
+            Lookups::start(Inquirer::new(shared.clone(), policy.clone(), metrics));
         (Self { shared, policy, lookups, lease_permits: Semaphore::new(LEASE_READS_AT_ONCE) }, answer_lookups)
     }
 
@@ -58,27 +70,35 @@ impl Observer {
         lane: Lane,
         detail: Detail,
         history: &mut History,
-    ) -> (Observation, Option<OwnedSemaphorePermit>) {
-        let asked = Instant::now();
-        let mut reply = self.lookups.ask(lane, node.clone(), detail, history.suspects_gone()).await;
+    ) -> (Evidence, Option<OwnedSemaphorePermit>) {
+        let (asked, was_absent) = (Instant::now(), history.is_absent());
+        let question = |wants_witness| Question { node: node.clone(), detail, wants_witness };
+        let mut reply = self.lookups.ask(lane, question(was_absent)).await;
         // Witnesses cost lookups, so they are asked for only once there is an absence to confirm.
-        let is_new_absence = matches!(reply.answer, Answer::Absent(_)) && !history.suspects_gone();
-        if is_new_absence && !reply.has_witness && needs_heartbeat(node, &reply.answer, &self.policy) {
+        let is_new_absence = matches!(reply.finding.answer, Answer::Absent(_)) && !was_absent;
+        let is_witnessed = reply.finding.testimony == Testimony { has_witness: true, is_zone_missing: false };
+        if is_new_absence && !is_witnessed && needs_heartbeat(node, &reply.finding.answer, &self.policy) {
             // The first reply's permit must be free for the second lookup.
             drop(reply);
-            reply = self.lookups.ask(Lane::Monitoring, node.clone(), detail, true).await;
+            reply = self.lookups.ask(Lane::Monitoring, question(true)).await;
         }
-        let answered = Instant::now();
-        let unchanged_for = history.note_answer(&reply.answer, asked, answered);
-        let has_witness = history.note_witness(&reply.answer, reply.has_witness, asked, answered);
-        // The heartbeat is read last, so that a kubelet which came back during the lookup is seen.
-        let heartbeat = if needs_heartbeat(node, &reply.answer, &self.policy) {
+        let (answer, answered) = (reply.finding.answer, Instant::now());
+        let unchanged_for = history.note_answer(&answer, asked, answered);
+        let has_witness = history.note_witness(&answer, reply.finding.testimony.has_witness, asked, answered);
+        let zone_missing_for = history.note_zone(&answer, reply.finding.testimony, asked, answered);
+
+        // The Node and its heartbeat are read last, so that a kubelet which came back during the lookup is seen.
+        let latest = self.shared.nodes.get(&node.name).filter(|latest| latest.ready == node.ready);
+        let resource_version = latest.as_ref().unwrap_or(node).resource_version.clone();
+        let heartbeat = if needs_heartbeat(node, &answer, &self.policy) {
             Box::pin(self.heartbeat(node, history)).await
         } else {
             Heartbeat::NotRead
         };
-        tracing::debug!(node = node.name, answer = ?reply.answer, ?heartbeat, "looked up");
-        (Observation { answer: reply.answer, detail, has_witness, unchanged_for, heartbeat }, reply.permit)
+        tracing::debug!(node = node.name, ?answer, ?heartbeat, "looked up");
+        let observation =
+            Observation { answer, detail, has_witness, zone_missing_for, unchanged_for, heartbeat };
+        (Evidence { observation, resource_version, expiry: Instant::now() + EVIDENCE_LIFE }, reply.permit)
     }
 
     /// The name of another Node that holds the instance which this one matched.
@@ -91,7 +111,7 @@ impl Observer {
         let _permit = self.lease_permits.acquire().await;
         let call = Collection::of::<v1::Lease>(Some(LEASE_NAMESPACE)).get(&node.name);
         let asked = Instant::now();
-        let lease = match self.shared.api.read::<Lease>(&call).await {
+        let lease = match self.shared.api.send::<Lease>(&call).await {
             Ok(lease) => lease.spec,
             Err(error) if error.is_not_found() => KubeletLease::default(),
             Err(error) => return history.note_unreadable_lease(error.to_string()),

@@ -8,6 +8,8 @@ use tokio::time::Instant;
 use super::rules::Recheck;
 
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
+/// Up to this many nodes are looked up at the usual pace for ever.
+const FEW: u32 = 5;
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +18,14 @@ pub struct Periods {
     pub monitor: Duration,
     /// `--node-status-update-frequency`.
     pub refresh: Duration,
+}
+
+/// How many nodes are being retried, where that limits the backoff. Looking up a few costs next to
+/// nothing, and a new instance should be found as soon as it appears.
+#[derive(Clone, Copy)]
+pub enum Crowd {
+    Of(u32),
+    Any,
 }
 
 pub struct Schedule {
@@ -39,6 +49,18 @@ impl Schedule {
             Recheck::Monitor => self.round_up(now, self.periods.monitor),
             Recheck::Minute => self.round_up(now, MINUTE.max(self.periods.monitor)),
         }
+    }
+
+    /// The time of a retry after so many setbacks in a row. The first two come at the usual pace, and
+    /// then the pause doubles up to a minute. `jitter`, from 0 to 1, shortens it by up to a quarter.
+    pub fn time_of_retry(&self, setbacks: u32, crowd: Crowd, jitter: f64, now: Instant) -> Instant {
+        let usual = RETRY_PERIOD.min(self.periods.monitor);
+        let longest = match crowd {
+            Crowd::Of(nodes) => MINUTE.min(usual.saturating_mul(nodes) / FEW),
+            Crowd::Any => MINUTE,
+        };
+        let pause = usual.saturating_mul(2_u32.saturating_pow(setbacks.saturating_sub(2))).min(longest);
+        self.round_up(now + pause.saturating_sub(usual).mul_f64(1.0 - jitter / 4.0), usual)
     }
 
     fn round_up(&self, time: Instant, period: Duration) -> Instant {

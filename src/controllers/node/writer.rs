@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1;
 use kube::core::params::Preconditions;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
+use tokio::time::Instant;
 
 use super::rules::{Edit, Write};
 use crate::kubernetes::{
@@ -19,27 +20,34 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Returns the Node as it now is, unless it was deleted.
-    pub async fn write(&self, node: &Node, write: Write<'_>) -> Result<Option<Node>, ApiError> {
+    /// Returns the Node as it now is, unless it was deleted. Each write carries the Node's UID and version,
+    /// so one that arrives late replaces nothing newer, drops no other writer's taint, and deletes no
+    /// node that has recovered.
+    pub async fn write(
+        &self,
+        node: &Node,
+        write: Write<'_>,
+        expiry: Option<Instant>,
+    ) -> Result<Option<Node>, ApiError> {
         let call = match write {
             Write::Addresses(addresses) => {
-                let patch = json!({"metadata": {"uid": node.uid}, "status": {"addresses": addresses}});
-                nodes().patch_status(&node.name, &patch)
+                let guard = json!({"uid": node.uid, "resourceVersion": node.resource_version});
+                nodes()
+                    .patch_status(&node.name, &json!({"metadata": guard, "status": {"addresses": addresses}}))
             }
             Write::Edit(edit) => nodes().patch(&node.name, &merge_patch(node, edit)),
             Write::Delete => {
-                // The version saves a node that has recovered since it was read.
                 let (uid, resource_version) = (Some(node.uid.clone()), Some(node.resource_version.clone()));
                 let call = nodes().delete(&node.name, Preconditions { uid, resource_version });
-                self.api.write::<IgnoredAny>(&call, &self.fence).await?;
+                self.api.write::<IgnoredAny>(&call, &self.fence, expiry).await?;
                 return Ok(None);
             }
         };
-        self.api.write(&call, &self.fence).await.map(Some)
+        self.api.write(&call, &self.fence, expiry).await.map(Some)
     }
 
     pub async fn read(&self, node: &Node) -> Result<Node, ApiError> {
-        self.api.read(&nodes().get(&node.name)).await
+        self.api.send(&nodes().get(&node.name)).await
     }
 }
 
@@ -58,7 +66,6 @@ fn merge_patch(node: &Node, edit: &Edit) -> Value {
     if let Some(taints) = &edit.taints {
         spec.insert("taints".into(), json!(taints));
     }
-    // The version keeps our list of taints from dropping one that another writer has just added.
     let metadata = json!({"uid": node.uid, "resourceVersion": node.resource_version,
         "labels": edit.labels, "annotations": annotations});
     json!({"metadata": metadata, "spec": spec})

@@ -5,46 +5,28 @@
 
 use std::time::Duration;
 
+use ccm_http::BodyReader;
 use ccm_provider::error_chain;
-use http::header;
-use http_body_util::BodyExt;
+use http::{Response, header};
 use kube::{
     Client, Resource,
+    client::Body,
     core::{
         Request, Status,
-        params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+        params::{
+            DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
+        },
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
+use tokio::time::timeout;
+
+use super::ApiError;
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 
-#[derive(Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("{message} (HTTP {code})")]
-    Refused { code: u16, message: String, retry_after: Option<Duration> },
-    #[error("{0}")]
-    Transport(String),
-    #[error("the API server did not answer within {0:.0?}")]
-    Timeout(Duration),
-    #[error("this replica no longer leads")]
-    NotLeader,
-}
-
-impl ApiError {
-    pub fn is_not_found(&self) -> bool {
-        matches!(self, Self::Refused { code: 404, .. })
-    }
-
-    pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Refused { code: 409, .. })
-    }
-
-    fn transport(error: impl std::error::Error + 'static) -> Self {
-        Self::Transport(error_chain(&error))
-    }
-}
+static REPLIES: BodyReader = BodyReader::new();
 
 /// The objects of one kind, in one namespace or in the whole cluster.
 pub struct Collection(Request);
@@ -60,6 +42,10 @@ impl Collection {
 
     pub fn list(&self, parameters: &ListParams) -> Call {
         Call::new(self.0.list(parameters))
+    }
+
+    pub(super) fn watch(&self, parameters: &WatchParams, version: &str) -> Call {
+        Call::new(self.0.watch(parameters, version))
     }
 
     pub fn create(&self, object: &impl Serialize) -> Call {
@@ -103,7 +89,7 @@ impl Call {
         deadline: Duration,
     ) -> Result<T, ApiError> {
         let exchange = Box::pin(self.exchange(client, deadline));
-        tokio::time::timeout(deadline, exchange).await.unwrap_or(Err(ApiError::Timeout(deadline)))
+        timeout(deadline, exchange).await.unwrap_or(Err(ApiError::Timeout(deadline)))
     }
 
     /// Like [`send`](Self::send), for an object that need not exist.
@@ -118,34 +104,48 @@ impl Call {
         }
     }
 
+    /// Returns as soon as the reply's head has come, and leaves its body to the caller.
+    pub(super) async fn open(&self, client: &Client) -> Result<Body, ApiError> {
+        let opened = timeout(DEADLINE, body_of(client, self.request()?)).await;
+        opened.unwrap_or(Err(ApiError::Timeout(DEADLINE)))
+    }
+
+    fn request(&self) -> Result<http::Request<Vec<u8>>, ApiError> {
+        Ok(*self.0.clone().map_err(ApiError::Transport)?)
+    }
+
     async fn exchange<T: DeserializeOwned>(
         &self,
         client: &Client,
         deadline: Duration,
     ) -> Result<T, ApiError> {
-        let mut request = *self.0.clone().map_err(ApiError::Transport)?;
+        let mut request = self.request()?;
         // The server is told the deadline too, so that a write we gave up on is not applied later.
         let query = request.uri().query().unwrap_or_default().trim_start_matches('&');
         let separator = if query.is_empty() { "" } else { "&" };
         let timeout = deadline.as_millis().max(1);
         let uri = format!("{}?{query}{separator}timeout={timeout}ms", request.uri().path());
         *request.uri_mut() = uri.parse().map_err(ApiError::transport)?;
-        let request = request.map(Into::into);
-        let (head, body) = client.send(request).await.map_err(ApiError::transport)?.into_parts();
-        let body = body.collect().await.map_err(ApiError::transport)?.to_bytes();
-        if head.status.is_success() {
-            return serde_json::from_slice(&body).map_err(ApiError::transport);
-        }
-
-        let code = head.status.as_u16();
-        let message = match serde_json::from_slice::<Status>(&body) {
-            Ok(status) if status.is_failure() => status.message,
-            // A proxy's 404 does not say that the object is missing.
-            _ if code == 404 => return Err(ApiError::Transport("HTTP 404, not from the API server".into())),
-            _ => String::from_utf8_lossy(&body).trim().chars().take(200).collect(),
-        };
-        let seconds =
-            head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Err(ApiError::Refused { code, message, retry_after: seconds.map(Duration::from_secs) })
+        let body = REPLIES.read(body_of(client, request).await?).await?;
+        serde_json::from_slice(&body).map_err(ApiError::transport)
     }
+}
+
+/// The body of a successful reply.
+async fn body_of(client: &Client, request: http::Request<Vec<u8>>) -> Result<Body, ApiError> {
+    let response = client.send(request.map(Into::into)).await.map_err(ApiError::transport)?;
+    if response.status().is_success() { Ok(response.into_body()) } else { Err(refusal(response).await) }
+}
+
+async fn refusal(response: Response<Body>) -> ApiError {
+    let (head, body) = response.into_parts();
+    let (code, body) = (head.status.as_u16(), REPLIES.read(body).await.unwrap_or_default());
+    let message = match serde_json::from_slice::<Status>(&body) {
+        Ok(status) if status.is_failure() => status.message,
+        // A proxy's 404 does not say that the object is missing.
+        _ if code == 404 => return ApiError::Transport("HTTP 404, not from the API server".into()),
+        _ => String::from_utf8_lossy(&body).trim().chars().take(200).collect(),
+    };
+    let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    ApiError::Refused { code, message, retry_after: seconds.map(Duration::from_secs) }
 }

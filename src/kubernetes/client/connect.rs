@@ -9,14 +9,14 @@ use std::{
 
 use http::Uri;
 use kube::{Client, Config};
-use tokio::{task::spawn_blocking, time::sleep};
+use tokio::time::sleep;
 
 use super::{
     failover::{Route, Routes},
     kubeconfig::{self, Access, ProxyChoice},
     transport,
 };
-use crate::logging::ThrottledLog;
+use crate::{logging::ThrottledLog, task::off_thread};
 
 /// Every API server's certificate has this name. kubeadm's does not have the loopback address.
 const SERVICE_NAME: &str = "kubernetes.default.svc";
@@ -101,15 +101,14 @@ async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, routes: Weak
         let (options, old) = (options.clone(), in_use.clone());
         // A credential plugin's certificate expires with no change to any file.
         let must_renew = routes.take_refusal() && old.config.auth_info.exec.is_some();
-        match spawn_blocking(move || renew(&options, &old, must_renew)).await {
-            Ok(Ok(Some((access, renewed)))) => {
+        match off_thread(move || renew(&options, &old, must_renew)).await {
+            Ok(Some((access, renewed))) => {
                 tracing::info!("the kubeconfig's new credentials are in use");
                 routes.replace(renewed);
                 in_use = access;
             }
-            Ok(Ok(None)) => failure_log.end("the kubeconfig is in use again"),
-            Ok(Err(problem)) => failure_log.report("the changed kubeconfig is not in use", &problem),
-            Err(_) => return,
+            Ok(None) => failure_log.end("the kubeconfig is in use again"),
+            Err(problem) => failure_log.report("the changed kubeconfig is not in use", &problem),
         }
     }
 }

@@ -3,40 +3,46 @@
 
 use std::time::Duration;
 
-use ccm_provider::Cooldown;
+use ccm_provider::Backoff;
 use kube::Client;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ApiError, ApiOptions, Call, DEADLINE, Fence};
+use super::{ApiError, ApiOptions, Call, DEADLINE, Fence, concurrency::Concurrency};
 
-const TRIES_WHEN_THROTTLED: usize = 5;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+pub(super) const TRIES_WHEN_THROTTLED: usize = 8;
 
 pub struct Throttled {
     client: Client,
     bucket: Option<TokenBucket>,
-    cooldown: Cooldown,
+    concurrency: Concurrency,
 }
 
 impl Throttled {
     pub fn new(client: Client, options: &ApiOptions) -> Self {
         let bucket = options.qps.map(|qps| TokenBucket::new(qps, options.burst));
-        Self { client, bucket, cooldown: Cooldown::default() }
+        Self { client, bucket, concurrency: Concurrency::default() }
     }
 
     pub fn has_rate_limit(&self) -> bool {
         self.bucket.is_some()
     }
 
-    pub async fn read<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
-        self.paced(|| call.send(&self.client, DEADLINE)).await
+    /// For reads and Events, which need no fence.
+    pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
+        self.paced(None, || call.send(&self.client, DEADLINE)).await
     }
 
-    /// The fence is asked after every wait, just before the request leaves.
-    pub async fn write<T: DeserializeOwned>(&self, call: &Call, fence: &Fence) -> Result<T, ApiError> {
-        self.paced(|| async {
+    /// The fence is asked after every wait, just before the request leaves. A write that was throttled
+    /// is not sent again after `expiry`.
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        fence: &Fence,
+        expiry: Option<Instant>,
+    ) -> Result<T, ApiError> {
+        self.paced(expiry, || async {
             let pass = fence.pass().await.ok_or(ApiError::NotLeader)?;
             call.send(&self.client, DEADLINE.min(pass.time_left)).await
         })
@@ -45,26 +51,31 @@ impl Throttled {
 
     async fn paced<T, F: Future<Output = Result<T, ApiError>>>(
         &self,
+        expiry: Option<Instant>,
         send: impl Fn() -> F,
     ) -> Result<T, ApiError> {
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
         let mut tries = 0;
         loop {
             if let Some(bucket) = &self.bucket {
-                tokio::time::sleep_until(bucket.reserve()).await;
+                sleep_until(bucket.reserve()).await;
             }
-            self.cooldown.wait().await;
-            let result = send().await;
+            let seat = self.concurrency.seat().await;
+            if tries > 0 && expiry.is_some_and(|expiry| Instant::now() >= expiry) {
+                return Err(ApiError::OutOfDate);
+            }
+            let error = match send().await {
+                Err(error) => error,
+                success => return success,
+            };
+            if error.is_throttled() {
+                seat.was_rejected();
+                sleep(backoff.next_delay().max(error.retry_after())).await;
+            }
             tries += 1;
-            match &result {
-                Err(ApiError::Refused { code: 429, retry_after, .. }) => {
-                    self.cooldown.slow_down(retry_after.map(|pause| pause.min(LONGEST_PAUSE)));
-                    if tries < TRIES_WHEN_THROTTLED {
-                        continue;
-                    }
-                }
-                _ => self.cooldown.recover(),
+            if !error.is_throttled() || tries == TRIES_WHEN_THROTTLED {
+                return Err(error);
             }
-            return result;
         }
     }
 }
@@ -112,7 +123,7 @@ mod tests {
         });
         let api = Throttled::new(Client::new(server, "default"), &options);
         for _ in 0..calls {
-            assert_eq!(api.read::<u8>(&Collection::of::<Node>(None).get("a")).await.unwrap(), 1);
+            assert_eq!(api.send::<u8>(&Collection::of::<Node>(None).get("a")).await.unwrap(), 1);
         }
         times.lock().clone()
     }

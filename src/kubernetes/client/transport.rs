@@ -34,6 +34,10 @@ use super::{
 /// Short enough for a fallback to be tried within a Lease request's deadline.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// Connections can all die in silence at once. This is shorter than a Lease request's deadline, so by the
+/// time that one request has timed out, no dead connection is left to be tried.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
 /// Opens the stream on which TLS to the API server then runs.
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
@@ -61,6 +65,7 @@ pub fn route(access: &Access) -> Result<Route, String> {
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let http = legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .build::<_, Body>(connector);
 
     // kube's retry layer is left out. It has no deadline, and would outlast a lost Lease.

@@ -1,17 +1,14 @@
 //! When to try for the Lease, renew it, and give it up.
 
-use std::{future::ready, pin::pin, time::Duration};
+use std::time::Duration;
 
-use futures::{Stream, StreamExt};
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{
-    Api, Client,
-    runtime::watcher::{self, Event, watcher},
-};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use kube::Client;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{
     ElectionOptions,
+    changes::Changes,
     lease::{Attempt, Candidate},
 };
 use crate::{
@@ -28,26 +25,26 @@ const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Elector {
     candidate: Candidate,
+    changes: Changes,
     renewed: Instant,
 }
 
 impl Elector {
     pub fn new(client: Client, options: ElectionOptions, identity: String) -> Self {
-        Self { candidate: Candidate { client, options, identity, observed: None }, renewed: Instant::now() }
+        let changes = Changes::new(client.clone(), &options);
+        let candidate = Candidate { client, options, identity, observed: None };
+        Self { candidate, changes, renewed: Instant::now() }
     }
 
     /// Returns once the Lease is ours, with the fence for this term and the Lease as a subject for Events.
-    pub async fn acquire(&mut self) -> (Fence, Subject) {
+    /// Each attempt first waits until this replica is `able` to work.
+    pub async fn acquire<F: Future<Output = ()>>(&mut self, able: impl Fn() -> F) -> (Fence, Subject) {
         let ElectionOptions { name, namespace, retry_period, .. } = self.candidate.options.clone();
-        let leases = Api::<Lease>::namespaced(self.candidate.client.clone(), &namespace);
-        let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(30);
-        // The upstream OpenStack chart's role may not list Leases. The stream then ends, and we only poll.
-        let changes = watcher(leases, config).take_while(|event| ready(!is_forbidden(event)));
-        let mut changes = pin!(changes.fuse());
         let (mut failure_log, mut leader) = (ThrottledLog::default(), None);
         loop {
+            able().await;
             let retry = Instant::now() + retry_period.min(LONGEST_RETRY).mul_f64(1.0 + fastrand::f64() / 5.0);
-            let next_attempt = match self.candidate.attempt().await {
+            let next_attempt = match self.candidate.acquire().await {
                 Ok(Attempt::Held { since, lease_uid }) => {
                     let fence = Fence::open();
                     self.extend(&fence, since);
@@ -66,11 +63,13 @@ impl Elector {
                 Err(error) if error.is_conflict() => retry,
                 Err(error) => {
                     failure_log.report("cannot campaign for the Lease, and will keep trying", &error);
-                    sleep_until(retry).await;
+                    sleep_until(retry.max(Instant::now() + error.retry_after())).await;
                     continue;
                 }
             };
-            let _ = timeout_at(next_attempt, next_change(&mut changes)).await;
+            let next_poll = (!self.changes.is_watching()).then(|| Instant::now() + POLL_PERIOD);
+            let next_attempt = next_poll.map_or(next_attempt, |poll| poll.min(next_attempt));
+            let _ = timeout_at(next_attempt, self.changes.next_holder()).await;
         }
     }
 
@@ -82,18 +81,23 @@ impl Elector {
         loop {
             let deadline = self.renewed + renew_deadline;
             let attempt = async {
-                sleep_until(next_attempt).await;
-                self.candidate.attempt().await
+                let unseated = async { while self.changes.next_holder().await == self.candidate.identity {} };
+                let _ = timeout_at(next_attempt, unseated).await;
+                self.candidate.renew().await
             };
             match timeout_at(deadline, attempt).await {
                 Ok(Ok(Attempt::Held { since, .. })) => {
                     self.extend(fence, since);
                     next_attempt = since + retry_period;
                 }
+                Ok(Ok(Attempt::Taken { holder, .. })) if holder.is_empty() => {
+                    return "the Lease's holder was cleared".into();
+                }
                 Ok(Ok(Attempt::Taken { holder, .. })) => return format!("{holder} holds the Lease"),
                 Ok(Err(error)) => {
                     cause = error.to_string();
-                    next_attempt = Instant::now() + retry_period.min(LONGEST_RETRY) / 2;
+                    next_attempt =
+                        Instant::now() + error.retry_after().max(retry_period.min(LONGEST_RETRY) / 2);
                 }
                 Err(_) => return format!("the Lease was not renewed within {renew_deadline:?}: {cause}"),
             }
@@ -101,11 +105,12 @@ impl Elector {
     }
 
     /// Lets a standby start at once. Call it only when writes have stopped.
-    pub async fn release(&self) {
+    pub async fn release(&mut self) {
+        let candidate = &self.candidate;
         let release = async {
-            match self.candidate.release().await {
+            match candidate.release().await {
                 // Our own last renewal may have landed in between.
-                Err(error) if error.is_conflict() => self.candidate.release().await,
+                Err(error) if error.is_conflict() => candidate.release().await,
                 other => other,
             }
         };
@@ -121,28 +126,5 @@ impl Elector {
         let options = &self.candidate.options;
         self.renewed = since;
         fence.lease(since + options.renew_deadline, since + options.lease_duration);
-    }
-}
-
-/// Returns when the Lease may have changed. A watch that fails thereby turns into polling.
-async fn next_change(changes: &mut (impl Stream<Item = watcher::Result<Event<Lease>>> + Unpin)) {
-    loop {
-        match changes.next().await {
-            Some(Ok(Event::Init | Event::InitApply(_))) => {}
-            Some(Ok(_)) => return,
-            Some(Err(_)) | None => return sleep(POLL_PERIOD).await,
-        }
-    }
-}
-
-fn is_forbidden(event: &watcher::Result<Event<Lease>>) -> bool {
-    use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-    match event {
-        Err(
-            InitialListFailed(kube::Error::Api(status))
-            | WatchStartFailed(kube::Error::Api(status))
-            | WatchError(status),
-        ) => status.code == 403,
-        _ => false,
     }
 }

@@ -51,15 +51,9 @@ pub enum Attempt {
 }
 
 impl Candidate {
-    /// Takes or renews the Lease, unless another holds it.
-    pub async fn attempt(&mut self) -> Result<Attempt, ApiError> {
-        let existing = self.read().await?;
-        // Deleting the Lease does not stop its holder, so the last record seen stays in force.
-        if let Some(spec) = existing.as_ref().map(|lease| lease.spec.clone().unwrap_or_default())
-            && self.observed.as_ref().is_none_or(|(observed, _)| *observed != spec)
-        {
-            self.observed = Some((spec, Instant::now()));
-        }
+    /// Takes the Lease, unless another holds it.
+    pub async fn acquire(&mut self) -> Result<Attempt, ApiError> {
+        let existing = self.observe().await?;
         if let Some((spec, seen)) = &self.observed
             && let Some(holder) =
                 spec.holder_identity.clone().filter(|h| !h.is_empty() && *h != self.identity)
@@ -70,7 +64,32 @@ impl Candidate {
                 return Ok(Attempt::Taken { holder, expiry });
             }
         }
+        self.write(existing).await
+    }
 
+    /// Renews the Lease, unless it has stopped naming us. Another may have led meanwhile, even if it is free now.
+    pub async fn renew(&mut self) -> Result<Attempt, ApiError> {
+        let existing = self.observe().await?;
+        let holder =
+            self.observed.as_ref().and_then(|(spec, _)| spec.holder_identity.clone()).unwrap_or_default();
+        if holder != self.identity {
+            return Ok(Attempt::Taken { holder, expiry: Instant::now() });
+        }
+        self.write(existing).await
+    }
+
+    async fn observe(&mut self) -> Result<Option<Lease>, ApiError> {
+        let existing = self.read().await?;
+        // Deleting the Lease does not stop its holder, so the last record seen stays in force.
+        if let Some(spec) = existing.as_ref().map(|lease| lease.spec.clone().unwrap_or_default())
+            && self.observed.as_ref().is_none_or(|(observed, _)| *observed != spec)
+        {
+            self.observed = Some((spec, Instant::now()));
+        }
+        Ok(existing)
+    }
+
+    async fn write(&mut self, existing: Option<Lease>) -> Result<Attempt, ApiError> {
         let (since, is_new) = (Instant::now(), existing.is_none());
         let mut lease = existing.unwrap_or_default();
         lease.metadata.name = Some(self.options.name.clone());

@@ -1,5 +1,6 @@
 //! Leader election on a Lease, by the same rules as client-go, so that the two exclude each other.
 
+mod changes;
 mod elector;
 mod lease;
 

@@ -20,13 +20,13 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     time::{Instant, sleep},
 };
 
 use super::{Notice, Subject};
 use crate::{
-    kubernetes::client::{ApiError, Collection, Fence, Throttled},
+    kubernetes::client::{ApiError, Collection, Throttled},
     logging::ThrottledLog,
 };
 
@@ -42,6 +42,8 @@ pub struct Recorder {
     warnings: Mutex<VecDeque<Entry>>,
     others: Mutex<VecDeque<Entry>>,
     filled: Notify,
+    /// Whether nothing is queued or being written.
+    is_idle: watch::Sender<bool>,
     /// By name, for the Events that were repeated.
     counts: Mutex<HashMap<String, u32>>,
     failure_log: Mutex<ThrottledLog>,
@@ -61,6 +63,7 @@ impl Recorder {
             warnings: Mutex::default(),
             others: Mutex::default(),
             filled: Notify::new(),
+            is_idle: watch::Sender::new(true),
             counts: Mutex::default(),
             failure_log: Mutex::default(),
         }
@@ -87,12 +90,19 @@ impl Recorder {
                 queue.pop_front();
             }
             queue.push_back(Entry { subject, notice, time: Timestamp::now() });
+            self.is_idle.send_replace(false);
             self.filled.notify_one();
         }
     }
 
+    /// Returns once every queued Event has been written or given up.
+    pub async fn flushed(&self) {
+        let _ = self.is_idle.subscribe().wait_for(|&is_idle| is_idle).await;
+    }
+
     /// Writes the queued Events, but only one a second while a controller `is_busy` with its own writes.
-    pub async fn deliver(&self, api: &Throttled, fence: &Fence, is_busy: impl Fn() -> bool) -> Infallible {
+    /// They pass no fence, since they only tell what was done, and must be told after a term too.
+    pub async fn deliver(&self, api: &Throttled, is_busy: impl Fn() -> bool) -> Infallible {
         loop {
             let waiting_since = Instant::now();
             while is_busy() && waiting_since.elapsed() < LONGEST_YIELD {
@@ -102,9 +112,10 @@ impl Recorder {
             let must_yield = is_busy() || api.has_rate_limit();
             let entries = self.take(if must_yield { 1 } else { WRITES_AT_ONCE });
             if entries.is_empty() {
+                self.is_idle.send_replace(true);
                 self.filled.notified().await;
             }
-            let writes = entries.iter().map(|entry| self.write_with_retries(api, fence, entry));
+            let writes = entries.iter().map(|entry| self.write_with_retries(api, entry));
             writes.collect::<FuturesUnordered<_>>().collect::<()>().await;
         }
     }
@@ -118,21 +129,21 @@ impl Recorder {
         iter::from_fn(|| others.pop_front()).take(most).collect()
     }
 
-    async fn write_with_retries(&self, api: &Throttled, fence: &Fence, entry: &Entry) {
+    async fn write_with_retries(&self, api: &Throttled, entry: &Entry) {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
         for _ in 0..TRIES {
-            let Err(error) = self.write(api, fence, entry).await else {
+            let Err(error) = self.write(api, entry).await else {
                 return self.failure_log.lock().end("Events are being written again");
             };
             self.failure_log.lock().report("cannot write Events", &error);
             if matches!(error, ApiError::Refused { code: 400 | 422, .. }) {
                 return;
             }
-            sleep(backoff.next_delay()).await;
+            sleep(backoff.next_delay().max(error.retry_after())).await;
         }
     }
 
-    async fn write(&self, api: &Throttled, fence: &Fence, entry: &Entry) -> Result<(), ApiError> {
+    async fn write(&self, api: &Throttled, entry: &Entry) -> Result<(), ApiError> {
         let Entry { subject, notice: Notice { reason, message }, time } = entry;
         let name = self.event_name(entry);
         let events = Collection::of::<Event>(Some(subject.event_namespace()));
@@ -149,7 +160,7 @@ impl Recorder {
             last_timestamp: Some(Time(*time)),
             ..Event::default()
         };
-        match api.write::<IgnoredAny>(&events.create(&event), fence).await {
+        match api.send::<IgnoredAny>(&events.create(&event)).await {
             Ok(_) => return Ok(()),
             // The Event exists, so this is a repeat.
             Err(error) if error.is_conflict() => {}
@@ -157,7 +168,7 @@ impl Recorder {
         }
         let repeat =
             json!({"message": message, "count": self.count_repeat(&name), "lastTimestamp": Time(*time)});
-        api.write::<IgnoredAny>(&events.patch(&name, &repeat), fence).await?;
+        api.send::<IgnoredAny>(&events.patch(&name, &repeat)).await?;
         Ok(())
     }
 
@@ -209,14 +220,14 @@ mod tests {
             kube::Client::new(server, "default"),
             &ApiOptions { qps, burst: 30, ..ApiOptions::default() },
         );
-        let (fence, recorder) = (Fence::open(), Recorder::new("fake", false));
+        let recorder = Recorder::new("fake", false);
         for (number, &reason) in reasons.iter().enumerate() {
             recorder.queue(
                 Subject::new::<Node>(None, "a".into(), "1".into()),
                 Notice::new(reason, number.to_string()),
             );
         }
-        let _ = timeout(Duration::from_secs(10), recorder.deliver(&api, &fence, || is_busy)).await;
+        let _ = timeout(Duration::from_secs(10), recorder.deliver(&api, || is_busy)).await;
         sent.lock().clone()
     }
 

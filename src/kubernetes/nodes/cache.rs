@@ -3,11 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use ccm_provider::Provider;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::timeout,
+};
 
 use super::{
     Node,
@@ -42,7 +46,10 @@ impl NodeCache {
     /// Records a node from the watch, which may lag behind our own writes.
     pub fn put_if_newer(&self, node: Node) {
         let mut inner = self.inner.lock();
-        if inner.get(&node.name).is_none_or(|known| !is_older(&node, &known)) {
+        if inner
+            .get(&node.name)
+            .is_none_or(|known| !is_older(&node.resource_version, &known.resource_version))
+        {
             inner.put(node);
         }
     }
@@ -50,7 +57,9 @@ impl NodeCache {
     /// Records a node from a reply. Only the watch adds and replaces nodes.
     pub fn update(&self, node: Node) {
         let mut inner = self.inner.lock();
-        if inner.get(&node.name).is_some_and(|known| known.uid == node.uid && !is_older(&node, &known)) {
+        if inner.get(&node.name).is_some_and(|known| {
+            known.uid == node.uid && !is_older(&node.resource_version, &known.resource_version)
+        }) {
             inner.put(node);
         }
     }
@@ -69,6 +78,10 @@ impl NodeCache {
 
     pub fn len(&self) -> usize {
         self.inner.lock().slots.len()
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Node>> {
+        self.inner.lock().get(name)
     }
 
     pub fn nodes(&self) -> Vec<Arc<Node>> {
@@ -111,6 +124,16 @@ impl NodeCache {
 
     pub async fn synced(&self) {
         let _ = self.synced.subscribe().wait_for(|&synced| synced).await;
+    }
+
+    /// Returns once the cache has been out of step for this long at a stretch.
+    pub async fn unsynced_for(&self, duration: Duration) {
+        loop {
+            let _ = self.synced.subscribe().wait_for(|&synced| !synced).await;
+            if timeout(duration, self.synced()).await.is_err() {
+                return;
+            }
+        }
     }
 }
 
@@ -163,9 +186,9 @@ impl Inner {
 }
 
 /// Versions that are not numbers count as newer. That costs a conflict at worst.
-fn is_older(node: &Node, known: &Node) -> bool {
-    let version = |node: &Node| node.resource_version.parse::<u128>().ok();
-    version(node).zip(version(known)).is_some_and(|(new, known)| new < known)
+pub(super) fn is_older(version: &str, other: &str) -> bool {
+    let number = |version: &str| version.parse::<u128>().ok();
+    number(version).zip(number(other)).is_some_and(|(version, other)| version < other)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Nodes: the fields that we use, and the cache that holds them.
 
+mod audit;
 mod cache;
 mod labels;
 mod node;

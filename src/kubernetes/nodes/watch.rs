@@ -1,136 +1,178 @@
-//! Keeps the cache in step with the API server.
+//! Keeps the cache in step with the API server: a list, and then a watch that resumes where it ended.
 
-use std::{borrow::Cow, collections::HashSet, convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
-use ccm_provider::{Backoff, error_chain};
-use futures::StreamExt;
+use ccm_provider::Backoff;
+use k8s_openapi::api::core::v1;
 use kube::{
-    Api, Client, Resource,
-    core::{ClusterResourceScope, ObjectMeta},
-    runtime::watcher::{self, Event, watcher},
+    Client,
+    core::params::{ListParams, WatchParams},
 };
-use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Node, NodeCache};
-use crate::logging::ThrottledLog;
+use super::{Node, NodeCache, audit, cache::is_older};
+use crate::{
+    kubernetes::client::{ApiError, Change, Collection, Pages, Watch},
+    logging::ThrottledLog,
+};
 
-/// A page is held three times over while it is decoded, at some 10 KiB a node.
-const PAGE_SIZE: u32 = 100;
-const PAGE_DEADLINE: Duration = Duration::from_secs(60);
-/// Also how long a connection that died without a word can hide changes.
-const WATCH_SECONDS: u32 = 30;
+/// After so many failures in a row, the list starts again. The API server may have been away for long
+/// enough to have its etcd restored, and a watch would then resume without an error and miss changes.
+const MOST_FAILURES: usize = 4;
+/// A watch that is going to be refused says so in its first event, and well within this time.
+const WATCH_PROVEN_AFTER: Duration = Duration::from_secs(1);
+const PAUSE_WHEN_THROTTLED: Duration = Duration::from_secs(1);
+const MOST_NODES: usize = 200_000;
 
 pub async fn follow(client: Client, cache: Arc<NodeCache>) -> Infallible {
-    // kube's own backoff starts over at each attempt to list.
-    let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
-    let mut failure_log = ThrottledLog::default();
+    let follower =
+        Follower { client, cache, nodes: Collection::of::<v1::Node>(None), version: Mutex::default() };
+    let mut retries = Retries::new();
     loop {
-        let started = Instant::now();
-        let ending = list_and_watch(client.clone(), &cache, &mut failure_log).await;
-        cache.set_synced(false);
-        if started.elapsed() > PAGE_DEADLINE {
-            backoff.reset();
+        follower.cache.set_synced(false);
+        if follower.list(&mut retries).await.is_err() {
+            continue;
         }
-        if let Ending::Failed(error) = ending {
-            failure_log.report("cannot watch nodes, and will keep trying", &error);
+        let Follower { client, cache, version, .. } = &follower;
+        tokio::select! {
+            biased;
+            StartAgain = follower.watch(&mut retries) => {}
+            evidence = audit::until_stale(client, cache, version) => {
+                tracing::warn!("listing nodes again, since the watch has missed changes: {evidence}");
+            }
         }
-        sleep(backoff.next_delay()).await;
     }
 }
 
-enum Ending {
-    /// The watch fell too far behind, or its stream ended. A new list is all that it takes.
-    Expired,
-    Failed(String),
+struct Follower {
+    client: Client,
+    cache: Arc<NodeCache>,
+    nodes: Collection,
+    /// The resourceVersion up to which the cache has every change.
+    version: Mutex<String>,
 }
 
-async fn list_and_watch(client: Client, cache: &NodeCache, failure_log: &mut ThrottledLog) -> Ending {
-    let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
-    let mut events = pin!(watcher(Api::<Watched>::all(client), config));
-    let mut listed = HashSet::new();
-    loop {
-        let event = match timeout(PAGE_DEADLINE, events.next()).await {
-            Ok(Some(event)) => event,
-            Ok(None) => return Ending::Expired,
-            Err(_) if cache.is_synced() => {
-                // Dropping `next` loses nothing: the stream keeps its request.
-                continue;
-            }
-            Err(_) => return Ending::Failed(format!("no answer within {PAGE_DEADLINE:?}")),
-        };
-        match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(Watched { node, .. })) => {
+/// Only a new list can help.
+struct StartAgain;
+
+impl Follower {
+    async fn list(&self, retries: &mut Retries) -> Result<(), StartAgain> {
+        let mut pages = Pages::new(&self.client, &self.nodes, ListParams::default());
+        let mut listed = HashSet::new();
+        loop {
+            let mut page = match pages.next::<Node>().await {
+                Ok(page) => page,
+                Err(error) => {
+                    retries.pause(&error).await?;
+                    continue;
+                }
+            };
+            retries.note_progress();
+            for node in page.items.drain(..) {
                 listed.insert(node.name.clone());
-                cache.put(node);
+                self.cache.put(node);
             }
-            Ok(Event::InitDone) => {
-                cache.retain(&std::mem::take(&mut listed));
-                cache.set_synced(true);
-                failure_log.end("nodes are being watched again");
+            if page.is_last() {
+                self.cache.retain(&listed);
+                self.cache.set_synced(true);
+                *self.version.lock() = page.metadata.resource_version;
+                return Ok(());
             }
-            Ok(Event::Apply(Watched { node, .. })) => cache.put_if_newer(node),
-            Ok(Event::Delete(Watched { node, .. })) => cache.remove(&node.name),
-            Err(watcher::Error::WatchError(status)) if status.code == 410 => return Ending::Expired,
-            Err(error) => return Ending::Failed(describe(&error)),
+            if listed.len() > MOST_NODES {
+                self.cache.retain(&HashSet::new());
+                retries.pause(&ApiError::Transport(format!("the list has over {MOST_NODES} nodes"))).await?;
+                return Err(StartAgain);
+            }
         }
+    }
+
+    async fn watch(&self, retries: &mut Retries) -> StartAgain {
+        loop {
+            if let Err(error) = self.watch_once(retries).await {
+                self.cache.set_synced(false);
+                if let Err(start_again) = retries.pause(&error).await {
+                    return start_again;
+                }
+            }
+        }
+    }
+
+    async fn watch_once(&self, retries: &mut Retries) -> Result<(), ApiError> {
+        let version = self.version.lock().clone();
+        let mut watch = Watch::open(&self.client, &self.nodes, WatchParams::default(), &version).await?;
+        let opened = Instant::now();
+        if let Ok(first) = timeout(WATCH_PROVEN_AFTER, watch.next()).await {
+            self.record(first?.ok_or(ApiError::Transport("the watch ended at once".into()))?)?;
+        }
+        self.cache.set_synced(true);
+        retries.note_success();
+        while let Some(change) = watch.next().await? {
+            self.record(change)?;
+        }
+        // A proxy that cuts each watch short must not make us spin.
+        sleep_until(opened + WATCH_PROVEN_AFTER).await;
+        Ok(())
+    }
+
+    fn record(&self, change: Change<Node>) -> Result<(), ApiError> {
+        let reached = match &change {
+            Change::Put(node) | Change::Delete(node) => &node.resource_version,
+            Change::Bookmark(reached) => reached,
+        };
+        let mut version = self.version.lock();
+        if is_older(reached, &version) {
+            return Err(ApiError::Refused {
+                code: 410,
+                message: "it went back in time".into(),
+                retry_after: None,
+            });
+        }
+        version.clone_from(reached);
+        match change {
+            Change::Put(node) => self.cache.put_if_newer(node),
+            Change::Delete(node) => self.cache.remove(&node.name),
+            Change::Bookmark(_) => {}
+        }
+        Ok(())
     }
 }
 
-fn describe(error: &watcher::Error) -> String {
-    use watcher::Error::{InitialListFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status)) => {
-            format!("{} (HTTP {})", status.message, status.code)
-        }
-        InitialListFailed(kube::Error::Service(cause)) | WatchStartFailed(kube::Error::Service(cause)) => {
-            cause.to_string()
-        }
-        other => error_chain(other),
-    }
+struct Retries {
+    backoff: Backoff,
+    /// In a row, and not counting 429s, which show that the API server is there.
+    failures: usize,
+    log: ThrottledLog,
 }
 
-/// A [`Node`] with the metadata that kube's watcher reads.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Node")]
-struct Watched {
-    metadata: ObjectMeta,
-    node: Node,
-}
+impl Retries {
+    fn new() -> Self {
+        let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
+        Self { backoff, failures: 0, log: ThrottledLog::default() }
+    }
 
-impl From<Node> for Watched {
-    fn from(node: Node) -> Self {
-        Self {
-            metadata: ObjectMeta {
-                resource_version: Some(node.resource_version.clone()),
-                ..Default::default()
-            },
-            node,
+    /// Waits before the next try, and says whether the same request is worth one.
+    async fn pause(&mut self, error: &ApiError) -> Result<(), StartAgain> {
+        if !error.is_expired() {
+            self.log.report("cannot watch nodes, and will keep trying", error);
         }
+        if error.is_throttled() {
+            sleep(error.retry_after().max(PAUSE_WHEN_THROTTLED)).await;
+            return Ok(());
+        }
+        self.failures += 1;
+        sleep(self.backoff.next_delay().max(error.retry_after())).await;
+        if error.is_expired() || self.failures >= MOST_FAILURES { Err(StartAgain) } else { Ok(()) }
     }
-}
 
-impl Resource for Watched {
-    type DynamicType = ();
-    type Scope = ClusterResourceScope;
+    /// The pauses stay long, since a list can work while every watch fails.
+    fn note_progress(&mut self) {
+        self.failures = 0;
+    }
 
-    fn kind((): &()) -> Cow<'_, str> {
-        "Node".into()
-    }
-    fn group((): &()) -> Cow<'_, str> {
-        "".into()
-    }
-    fn version((): &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-    fn plural((): &()) -> Cow<'_, str> {
-        "nodes".into()
-    }
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+    fn note_success(&mut self) {
+        self.failures = 0;
+        self.backoff.reset();
+        self.log.end("nodes are being watched again");
     }
 }

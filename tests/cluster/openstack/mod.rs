@@ -222,7 +222,7 @@ async fn two_clouds_share_a_cluster_with_a_lease_each() {
     use mock_clouds::ec2::{Ec2, Instance};
 
     let cluster = Cluster::start().await;
-    let ec2 = Mock::start(Ec2 { instances: vec![Instance::numbered(1)], page_size: None }).await;
+    let ec2 = Mock::start(Ec2 { instances: vec![Instance::numbered(1)], ..Ec2::default() }).await;
     let nova = Mock::start(OpenStack { servers: vec![Server::numbered(1)], ..OpenStack::default() }).await;
     let config =
         format!("[Global]\nauth-url={}\nuser-id=u\npassword=hunter2\nKubernetesClusterID=test", nova.url);

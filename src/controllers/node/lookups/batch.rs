@@ -1,128 +1,169 @@
-//! One call to the provider, for many nodes.
+//! The requests that were gathered together. Each gets its reply as soon as any call answers it.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use ccm_provider::{Answer, Detail, Provider, Query};
+use ccm_provider::Provider;
 use parking_lot::Mutex;
 use tokio::{
-    sync::{OwnedSemaphorePermit, oneshot},
-    time::timeout,
+    sync::{OwnedSemaphorePermit, oneshot, watch},
+    time::{Instant, timeout},
 };
 
-use super::{
-    NodeMetrics,
-    rules::{Policy, matching, staleness::query, witness},
-};
-use crate::{controllers::Shared, kubernetes::nodes::Node, logging::ThrottledLog};
-
-const DEADLINE: Duration = Duration::from_secs(60);
+use super::inquiry::{Finding, Inquirer, Question};
+use crate::kubernetes::nodes::Node;
 
 pub struct Request {
-    pub node: Arc<Node>,
-    pub detail: Detail,
-    /// Whether to add other nodes to the batch, as witnesses.
-    pub wants_witness: bool,
+    pub question: Question,
     pub reply: oneshot::Sender<Reply>,
 }
 
 pub struct Reply {
-    pub answer: Answer,
-    /// Whether the same call to the provider found a witness.
-    pub has_witness: bool,
+    pub finding: Finding,
     /// Further lookups wait for it, so keep it until the answer has been acted on.
     pub permit: Option<OwnedSemaphorePermit>,
 }
 
-pub struct Batcher {
-    shared: Arc<Shared>,
-    policy: Policy,
-    metrics: Arc<NodeMetrics>,
-    /// The UIDs of nodes whose instances were not found when last asked about. They make poor witnesses.
-    missing: Mutex<HashSet<String>>,
-    failure_log: Mutex<ThrottledLog>,
+pub struct Batch {
+    pub inquirer: Arc<Inquirer>,
+    pub provider: Arc<dyn Provider>,
+    pub members: Vec<Member>,
+    /// One for each member that has no reply yet.
+    permits: Mutex<Option<OwnedSemaphorePermit>>,
+    /// Whether the cloud has answered anything. It is also sent after each reply.
+    has_answered: watch::Sender<bool>,
+    /// When each answer was handed out.
+    answer_times: Mutex<Vec<Instant>>,
 }
 
-impl Batcher {
-    pub fn new(shared: Arc<Shared>, policy: Policy, metrics: Arc<NodeMetrics>) -> Self {
-        Self { shared, policy, metrics, missing: Mutex::default(), failure_log: Mutex::default() }
+pub struct Member {
+    pub question: Question,
+    /// `None` once it has its reply.
+    reply: Mutex<Option<oneshot::Sender<Reply>>>,
+    last_failure: Mutex<Option<Finding>>,
+}
+
+impl Member {
+    pub fn is_waiting(&self) -> bool {
+        self.reply.lock().is_some()
     }
+}
 
-    /// `permits` holds one for each request.
-    pub async fn answer(self: Arc<Self>, requests: Vec<Request>, mut permits: Option<OwnedSemaphorePermit>) {
-        let Some(provider) = self.shared.cloud.current() else { return };
-        let witnesses = self.witnesses(&*provider, &requests);
-        let mut queries: Vec<_> =
-            requests.iter().map(|request| query(&request.node, request.detail)).collect();
-        queries.extend(witnesses.iter().map(|node| query(node, Detail::State)));
-
-        let mut answers = look_up(&*provider, &queries).await;
-        self.report(&answers);
-        matching::refuse_contested(&queries, &mut answers);
-        let has_witness =
-            queries.iter().zip(&answers).any(|(query, answer)| witness::is_witness(query, answer));
-
-        let (of_requests, of_witnesses) = answers.split_at(requests.len());
-        // A failure says nothing about a node, except that it was of no use as a witness.
-        let answered =
-            requests.iter().zip(of_requests).filter(|(_, answer)| !matches!(answer, Answer::Failed(_)));
-        let answered = answered.map(|(request, answer)| (&request.node, answer));
-        self.remember_missing(answered.chain(witnesses.iter().zip(of_witnesses)));
-
-        for (request, answer) in requests.into_iter().zip(answers) {
-            let permit = permits.as_mut().and_then(|permits| permits.split(1));
-            // The worker may have stopped waiting.
-            let _ = request.reply.send(Reply { answer, has_witness, permit });
+impl Batch {
+    pub fn new(
+        inquirer: Arc<Inquirer>,
+        provider: Arc<dyn Provider>,
+        requests: Vec<Request>,
+        permits: Option<OwnedSemaphorePermit>,
+    ) -> Self {
+        let member = |Request { question, reply }| Member {
+            question,
+            reply: Mutex::new(Some(reply)),
+            last_failure: Mutex::default(),
+        };
+        let members = requests.into_iter().map(member).collect();
+        Self {
+            inquirer,
+            provider,
+            members,
+            permits: Mutex::new(permits),
+            has_answered: watch::Sender::new(false),
+            answer_times: Mutex::default(),
         }
     }
 
-    fn witnesses(&self, provider: &dyn Provider, requests: &[Request]) -> Vec<Arc<Node>> {
-        if !requests.iter().any(|request| request.wants_witness) {
-            return Vec::new();
-        }
-        let asked: HashSet<_> = requests.iter().map(|request| &request.node.name).collect();
-        let mut others = self.shared.nodes.nodes();
-        others.retain(|node| !asked.contains(&node.name));
-        let missing = self.missing.lock();
-        witness::candidates(others, |node| missing.contains(&node.uid), &self.policy, provider)
+    /// Looks these members up together, and replies to those that get an answer.
+    pub async fn ask(&self, part: &[&Member], patience: Duration) {
+        let witnesses = self.inquirer.first_witnesses(&*self.provider, &questions(part));
+        self.ask_with(part, &witnesses, patience).await;
     }
 
-    fn remember_missing<'a>(&self, answers: impl Iterator<Item = (&'a Arc<Node>, &'a Answer)>) {
-        let mut missing = self.missing.lock();
-        for (node, answer) in answers {
-            if matches!(answer, Answer::Found(_)) {
-                missing.remove(&node.uid);
+    pub async fn ask_with(&self, part: &[&Member], witnesses: &[Arc<Node>], patience: Duration) {
+        let questions = questions(part);
+        let mut asking = pin!(self.inquirer.ask(&*self.provider, &questions, witnesses));
+        let (findings, was_slow) = match timeout(patience, &mut asking).await {
+            Ok(findings) => (findings, false),
+            Err(_) => {
+                self.inquirer.distrust(witnesses);
+                (asking.await, true)
+            }
+        };
+        let mut unwitnessed = Vec::new();
+        for (&member, finding) in part.iter().zip(findings) {
+            if finding.has_failed() {
+                *member.last_failure.lock() = Some(finding);
+            } else if finding.needs_more_witnesses(&member.question) {
+                unwitnessed.push((member, finding));
             } else {
-                missing.insert(node.uid.clone());
+                self.reply(member, finding, was_slow);
             }
         }
-        // Most of these nodes are deleted soon after, so the set would grow for ever.
-        if missing.len() > 2 * self.shared.nodes.len() {
-            let existing: HashSet<_> =
-                self.shared.nodes.nodes().iter().map(|node| node.uid.clone()).collect();
-            missing.retain(|uid| existing.contains(uid));
+        let mut second_findings = self.ask_with_other_witnesses(&unwitnessed, patience).await.into_iter();
+        for (member, first) in unwitnessed {
+            let second = second_findings.next().filter(|second| second.is_better_than(&first));
+            self.reply(member, second.unwrap_or(first), was_slow);
         }
     }
 
-    fn report(&self, answers: &[Answer]) {
-        for answer in answers {
-            self.metrics.count_answer(answer);
+    /// Gives nothing if there are no others, or if they make the call slow.
+    async fn ask_with_other_witnesses(
+        &self,
+        part: &[(&Member, Finding)],
+        patience: Duration,
+    ) -> Vec<Finding> {
+        let Some((_, first)) = part.first() else { return Vec::new() };
+        let questions: Vec<_> = part.iter().map(|(member, _)| &member.question).collect();
+        let witnesses =
+            self.inquirer.second_witnesses(&*self.provider, &questions, first.testimony.has_witness);
+        if witnesses.is_empty() {
+            return Vec::new();
         }
-        let failures: Vec<_> = answers.iter().filter(|answer| matches!(answer, Answer::Failed(_))).collect();
-        let mut log = self.failure_log.lock();
-        match failures.first() {
-            Some(first) => log.report(&format!("no answer for {} nodes", failures.len()), first),
-            None => log.end_if_quiet("cloud lookups work again"),
+        let findings = timeout(patience, self.inquirer.ask(&*self.provider, &questions, &witnesses)).await;
+        findings.inspect_err(|_| self.inquirer.distrust(&witnesses)).unwrap_or_default()
+    }
+
+    /// Finds out whether the cloud answers about nodes outside this batch.
+    pub async fn ask_about_others(&self) {
+        let members: Vec<_> = self.members.iter().collect();
+        if self.inquirer.answers_about_others(&*self.provider, &questions(&members)).await {
+            self.has_answered.send_replace(true);
         }
+    }
+
+    /// Replies with its last failure, unless it has a reply already.
+    pub fn give_up(&self, member: &Member) {
+        let failure = member.last_failure.lock().take();
+        self.reply(member, failure.unwrap_or_else(|| Finding::failed("the provider gave no answer")), true);
+    }
+
+    pub fn has_cloud_answered(&self) -> bool {
+        *self.has_answered.borrow()
+    }
+
+    pub fn half_answered_at(&self) -> Option<Instant> {
+        self.answer_times.lock().get(self.members.len() / 2).copied()
+    }
+
+    pub async fn cloud_answers(&self) {
+        let _ = self.has_answered.subscribe().wait_for(|&has_answered| has_answered).await;
+    }
+
+    pub async fn all_have_replies(&self, part: &[&Member]) {
+        let _ =
+            self.has_answered.subscribe().wait_for(|_| !part.iter().any(|member| member.is_waiting())).await;
+    }
+
+    fn reply(&self, member: &Member, finding: Finding, was_troubled: bool) {
+        let Some(reply) = member.reply.lock().take() else { return };
+        self.inquirer.sightings.note_lookup(&member.question.node, was_troubled);
+        self.inquirer.report(&finding.answer);
+        self.answer_times.lock().extend((!finding.has_failed()).then(Instant::now));
+        self.has_answered.send_modify(|has_answered| *has_answered |= !finding.has_failed());
+        let permit = self.permits.lock().as_mut().and_then(|permits| permits.split(1));
+        // The worker may have stopped waiting.
+        let _ = reply.send(Reply { finding, permit });
     }
 }
 
-/// Gives exactly one answer for each query, whatever the provider does.
-async fn look_up(provider: &dyn Provider, queries: &[Query]) -> Vec<Answer> {
-    tracing::debug!(nodes = queries.len(), "asking the cloud");
-    let cause = match timeout(DEADLINE, provider.lookup(queries)).await {
-        Ok(answers) if answers.len() == queries.len() => return answers,
-        Ok(answers) => format!("the provider gave {} answers to {} queries", answers.len(), queries.len()),
-        Err(_) => format!("no answer within {DEADLINE:?}"),
-    };
-    vec![Answer::Failed(cause); queries.len()]
+fn questions<'a>(part: &[&'a Member]) -> Vec<&'a Question> {
+    part.iter().map(|member| &member.question).collect()
 }

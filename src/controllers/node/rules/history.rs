@@ -7,7 +7,10 @@ use ccm_provider::{Answer, State};
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::{Heartbeat, witness::Streak};
+use super::{
+    Heartbeat,
+    witness::{Streak, Testimony},
+};
 use crate::kubernetes::nodes::{Node, Ready};
 
 /// A kubelet renews its Lease four times in each duration, so usually every 10 s.
@@ -36,6 +39,9 @@ pub struct History {
     since: Option<(InstanceCondition, Instant)>,
     lease: Option<LeaseReads>,
     witnesses: Streak,
+    zone_witnesses: Streak,
+    zone_missing_since: Option<Instant>,
+    is_absent: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,8 +65,9 @@ impl History {
         self.since.is_none()
     }
 
-    pub fn suspects_gone(&self) -> bool {
-        matches!(self.since, Some((InstanceCondition::Gone, _)))
+    /// Whether the last answer, failures aside, was an absence.
+    pub fn is_absent(&self) -> bool {
+        self.is_absent
     }
 
     /// Notes the cloud's answer, and returns [`Observation::unchanged_for`](super::Observation).
@@ -75,6 +82,7 @@ impl History {
         if self.since.map(|(known, _)| known) != condition {
             *self = Self { since: condition.map(|condition| (condition, answered)), ..Self::default() };
         }
+        self.is_absent = matches!(answer, Answer::Absent(_));
         self.since.map_or(Duration::ZERO, |(_, since)| asked.saturating_duration_since(since))
     }
 
@@ -87,6 +95,25 @@ impl History {
         answered: Instant,
     ) -> bool {
         self.witnesses.note(answer, has_witness, asked, answered)
+    }
+
+    /// Notes what an answer showed of the node's zone, and returns [`Observation::zone_missing_for`](super::Observation).
+    pub fn note_zone(
+        &mut self,
+        answer: &Answer,
+        testimony: Testimony,
+        asked: Instant,
+        answered: Instant,
+    ) -> Option<Duration> {
+        if self.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered) {
+            self.zone_missing_since = None;
+            return None;
+        }
+        // Time with the wrong credentials does not count, since every zone is missing then.
+        if testimony.has_witness && testimony.is_zone_missing && matches!(answer, Answer::Absent(_)) {
+            self.zone_missing_since.get_or_insert(answered);
+        }
+        Some(self.zone_missing_since.map_or(Duration::ZERO, |since| asked.saturating_duration_since(since)))
     }
 
     /// Starts the count of silence again. If we could not reach the API server, the kubelet may not have either.

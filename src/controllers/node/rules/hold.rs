@@ -7,6 +7,8 @@ pub enum Hold {
     AliveWhileAbsent,
     /// The credentials see no other instance either.
     NoWitness,
+    /// The cloud shows nothing of its zone, and `--vanished-zone-grace` has not passed.
+    ZoneVanished,
     /// Nothing shows whether its kubelet is silent.
     LeaseUnreadable,
     /// It never had a providerID, and `--unmatched-node-grace` is off.
@@ -18,10 +20,11 @@ pub enum Hold {
 }
 
 impl Hold {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::KubeletAlive,
         Self::AliveWhileAbsent,
         Self::NoWitness,
+        Self::ZoneVanished,
         Self::LeaseUnreadable,
         Self::Unmatched,
         Self::Exempt,
@@ -34,6 +37,7 @@ impl Hold {
             Self::KubeletAlive => "kubelet_alive",
             Self::AliveWhileAbsent => "alive_while_absent",
             Self::NoWitness => "no_witness",
+            Self::ZoneVanished => "zone_vanished",
             Self::LeaseUnreadable => "lease_unreadable",
             Self::Unmatched => "unmatched",
             Self::Exempt => "exempt",

@@ -18,6 +18,10 @@ pub fn cloud_labels(node: &Node) -> [Option<&str>; 3] {
     [INSTANCE_TYPE, ZONE, REGION].map(|keys| keys.iter().find_map(|key| node.labels.get(key)))
 }
 
+pub fn zone(node: &Node) -> Option<&str> {
+    ZONE.iter().find_map(|key| node.labels.get(key))
+}
+
 pub(super) fn offers_any(instance: &Instance) -> bool {
     facts(instance).iter().any(|(_, value)| value.is_some_and(is_valid_value))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ccm_provider::{Answer, Instance, State};
 
-use super::{Heartbeat, Hold, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY};
+use super::{Heartbeat, Hold, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY, zone};
 use crate::kubernetes::{
     events::Reason,
     nodes::{Node, Ready, Taint, keys},
@@ -33,7 +33,8 @@ enum Verdict {
 pub fn needs_heartbeat(node: &Node, answer: &Answer, policy: &Policy) -> bool {
     policy.lifecycle
         && match answer {
-            Answer::Terminated | Answer::Absent(_) => node.provider_id.is_some() || node.is_uninitialized(),
+            Answer::Terminated | Answer::Absent(_) if node.provider_id.is_some() => true,
+            Answer::Terminated | Answer::Absent(_) => node.is_uninitialized() && node.ready != Ready::True,
             Answer::Found(instance) => may_go_out_of_service(node, instance, policy),
             _ => false,
         }
@@ -162,13 +163,7 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
             plan.recheck(Recheck::Confirmation(wait));
         }
         Verdict::Hold(hold) => {
-            let is_settled = observation.unchanged_for >= SETTLED_AFTER || lives_elsewhere;
-            let may_end_soon = match hold {
-                Hold::Delay => delay(node, policy) < observation.unchanged_for + SETTLED_AFTER,
-                Hold::KubeletAlive => node.ready != Ready::True,
-                _ => false,
-            };
-            plan.recheck(if is_settled && !may_end_soon { Recheck::Minute } else { Recheck::Monitor });
+            plan.recheck(next_look(hold, node, observation, policy, lives_elsewhere));
             // A joining node has an InitializationFailed Warning already, and needs no second one.
             if hold != Hold::KubeletAlive || !node.is_uninitialized() {
                 plan.hold = Some(hold);
@@ -189,6 +184,7 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
 
 fn verdict(node: &Node, observation: &Observation, policy: &Policy, lives_elsewhere: bool) -> Verdict {
     let is_proven = node.provider_id.is_some() && observation.answer == Answer::Terminated;
+    let is_zone_in_doubt = observation.zone_missing_for.is_some_and(|time| time < policy.vanished_zone_grace);
     match kubelet(node, observation) {
         Kubelet::Alive => return Verdict::Hold(Hold::KubeletAlive),
         Kubelet::Silent => {}
@@ -204,10 +200,38 @@ fn verdict(node: &Node, observation: &Observation, policy: &Policy, lives_elsewh
         Verdict::Hold(Hold::Unmatched)
     } else if !is_proven && !observation.has_witness {
         Verdict::Hold(Hold::NoWitness)
+    } else if !is_proven && is_zone_in_doubt {
+        Verdict::Hold(Hold::ZoneVanished)
     } else if observation.unchanged_for < delay(node, policy) {
         Verdict::Hold(Hold::Delay)
     } else {
         Verdict::Delete
+    }
+}
+
+fn next_look(
+    hold: Hold,
+    node: &Node,
+    observation: &Observation,
+    policy: &Policy,
+    lives_elsewhere: bool,
+) -> Recheck {
+    let ends_soon = |period: Duration, passed: Duration| period < passed + SETTLED_AFTER;
+    let is_settled = observation.unchanged_for >= SETTLED_AFTER || lives_elsewhere;
+    match hold {
+        Hold::Delay if ends_soon(delay(node, policy), observation.unchanged_for) => Recheck::Monitor,
+        Hold::ZoneVanished
+            if ends_soon(policy.vanished_zone_grace, observation.zone_missing_for.unwrap_or_default()) =>
+        {
+            Recheck::Monitor
+        }
+        // Nothing is left to see that cannot wait for the next try at its initialization.
+        Hold::KubeletAlive if node.is_uninitialized() && (lives_elsewhere || node.provider_id.is_none()) => {
+            Recheck::Retry
+        }
+        Hold::KubeletAlive if node.ready != Ready::True => Recheck::Monitor,
+        _ if is_settled => Recheck::Minute,
+        _ => Recheck::Monitor,
     }
 }
 
@@ -252,6 +276,11 @@ fn advice(hold: Hold, node: &Node, observation: &Observation) -> String {
         (Hold::NoWitness, _) => format!(
             "the credentials see no other instance of this cluster either. Check their account, project and \
              region. If the machine is gone, run `{by_hand}`"
+        ),
+        (Hold::ZoneVanished, _) => format!(
+            "none of the nodes in zone {} is found, so the cloud may have lost sight of that \
+             zone. It will be deleted when --vanished-zone-grace has passed. If the machine is gone, run `{by_hand}`",
+            zone(node).unwrap_or_default()
         ),
         (Hold::LeaseUnreadable, Heartbeat::Unreadable(cause)) => format!("its Lease cannot be read: {cause}"),
         (Hold::LeaseUnreadable, _) => "its Lease cannot be read".into(),

@@ -23,7 +23,7 @@ pub use decide::decide;
 pub use history::{History, KubeletLease};
 pub use hold::Hold;
 pub use initialization::{is_skipped, skipped_warning};
-pub use labels::cloud_labels;
+pub use labels::{cloud_labels, zone};
 pub use lifecycle::needs_heartbeat;
 pub use observation::{Facts, Heartbeat, Observation};
 pub use plan::{Binding, Edit, Plan, Recheck, Skip, Write};

@@ -30,6 +30,8 @@ pub struct Observation {
     pub detail: Detail,
     /// Whether every answer in the last [`CONFIRMATION_DELAY`] or more had a witness.
     pub has_witness: bool,
+    /// Set if any answer in that time came while the node's whole zone was missing: for how long it has been.
+    pub zone_missing_for: Option<Duration>,
     /// How long the cloud has been saying that the instance is gone, or that it is off.
     pub unchanged_for: Duration,
     pub heartbeat: Heartbeat,

@@ -6,7 +6,7 @@ use super::Hold;
 use crate::{
     kubernetes::{
         events::{Notice, Reason},
-        nodes::{Node, Taint},
+        nodes::{Node, Taint, keys},
     },
     text::{list, printable},
 };
@@ -54,7 +54,7 @@ pub enum Skip {
 pub enum Recheck {
     /// The decision is open until a second lookup, this long from now.
     Confirmation(Duration),
-    /// Within seconds, whatever `--node-monitor-period` says.
+    /// Within seconds at first, whatever `--node-monitor-period` says, and then with backoff.
     Retry,
     /// After `--node-monitor-period`.
     Monitor,
@@ -83,6 +83,38 @@ pub enum Write<'a> {
 impl Edit {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+}
+
+impl Write<'_> {
+    /// Whether it deletes the Node or its pods, and so must rest on evidence that is fresh.
+    pub fn is_destructive(self, node: &Node) -> bool {
+        let is_out_of_service = |taint: &Taint| taint.key == keys::OUT_OF_SERVICE_TAINT;
+        match self {
+            Self::Delete => true,
+            Self::Edit(edit) => {
+                edit.taints.iter().flatten().any(is_out_of_service)
+                    && !node.taints.iter().any(is_out_of_service)
+            }
+            Self::Addresses(_) => false,
+        }
+    }
+
+    /// Whether the API server's reply shows this write. A mutating webhook may have undone it.
+    pub fn was_kept(self, before: &Node, reply: &Node) -> bool {
+        let has = |taints: &[Taint], taint: &Taint| taints.iter().any(|other| other.key == taint.key);
+        match self {
+            Self::Delete => true,
+            Self::Addresses(addresses) => reply.addresses == addresses,
+            Self::Edit(Edit { provider_id, labels, taints, .. }) => {
+                let wanted = taints.as_ref().unwrap_or(&before.taints);
+                let mut changed =
+                    before.taints.iter().chain(wanted).filter(|t| has(wanted, t) != has(&before.taints, t));
+                (provider_id.is_none() || *provider_id == reply.provider_id)
+                    && labels.iter().all(|(key, value)| reply.labels.get(key) == Some(value))
+                    && changed.all(|taint| has(wanted, taint) == has(&reply.taints, taint))
+            }
+        }
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Policy {
     pub deletion_delay: Duration,
     /// `--unmatched-node-grace`. Without it, a node that never matched is never deleted.
     pub unmatched_grace: Option<Duration>,
+    /// `--vanished-zone-grace`.
+    pub vanished_zone_grace: Duration,
     /// `--adopt-nodes`.
     pub adopt: bool,
     /// `--out-of-service-taint`.

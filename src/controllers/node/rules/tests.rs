@@ -83,6 +83,7 @@ prop_compose! {
             1 => select(vec![Answer::NotOurs, Answer::Ambiguous("two".into()), Answer::Failed("403".into())]),
         ],
         has_witness: bool,
+        zone_missing_for in prop::option::weighted(0.3, seconds()),
         unchanged_for in seconds(),
         heartbeat in prop_oneof![
             1 => select(vec![Heartbeat::NotRead, Heartbeat::Unreadable("403".into())]),
@@ -93,7 +94,7 @@ prop_compose! {
             ),
         ],
     ) -> Observation {
-        Observation { answer, detail: Detail::Full, has_witness, unchanged_for, heartbeat }
+        Observation { answer, detail: Detail::Full, has_witness, zone_missing_for, unchanged_for, heartbeat }
     }
 }
 
@@ -104,6 +105,7 @@ prop_compose! {
             lifecycle: true,
             deletion_delay: Duration::from_secs(if delayed { 60 } else { 0 }),
             unmatched_grace: grace.then_some(Duration::from_secs(600)),
+            vanished_zone_grace: Duration::from_secs(240),
             adopt,
             out_of_service,
             ..Policy::default()
@@ -155,15 +157,15 @@ fn table_deletes(node: &Node, observation: &Observation, policy: &Policy) -> boo
         }
         _ => (false, false, false),
     };
+    let may_believe = observation.has_witness
+        && observation.zone_missing_for.is_none_or(|time| time >= policy.vanished_zone_grace);
     let by_row = match (&observation.answer, node.provider_id.is_some()) {
         (Answer::Terminated, true) => silent || (node.ready == Ready::Unknown && !beating),
-        (Answer::Absent(_), true) => {
-            silent && observation.has_witness && !seen_alive && !node.alive_while_absent
-        }
+        (Answer::Absent(_), true) => silent && may_believe && !seen_alive && !node.alive_while_absent,
         (Answer::Terminated | Answer::Absent(_), false) => {
             let grace_is_over =
                 policy.unmatched_grace.is_some_and(|grace| observation.unchanged_for >= grace);
-            silent && observation.has_witness && node.is_uninitialized() && grace_is_over
+            silent && may_believe && node.is_uninitialized() && grace_is_over
         }
         _ => false,
     };

@@ -1,36 +1,124 @@
 //! What counts as a witness.
 //!
-//! Credentials for the wrong account call every instance absent. So an absence is believed only if
-//! the same lookup finds another node's instance. That node is the witness.
+//! Credentials for the wrong account call every instance absent, and a cloud can leave a whole zone out.
+//! So an absence is believed only if the same lookup finds another node's instance. That node is the witness.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::RangeInclusive,
+    sync::Arc,
+};
 
-use ccm_provider::{Answer, Provider, Query};
+use ccm_provider::Answer;
 use tokio::time::Instant;
 
-use super::{Policy, exclusion, observation::CONFIRMATION_DELAY};
+use super::{observation::CONFIRMATION_DELAY, zone};
 use crate::kubernetes::nodes::{Node, Ready};
 
-/// How many nodes are added to a lookup that needs a witness.
-const CANDIDATES_ASKED: usize = 3;
+/// How many nodes are added to a lookup that needs a witness: from anywhere, and from each of its zones.
+const FIRST_CHOICE: usize = 3;
+const SECOND_CHOICE: usize = 40;
 
 /// A match by name does not count, since another account may have an instance of that name.
-pub fn is_witness(query: &Query, answer: &Answer) -> bool {
-    query.provider_id.is_some() && matches!(answer, Answer::Found(_))
+pub fn is_witness(node: &Node, answer: &Answer) -> bool {
+    node.provider_id.is_some() && matches!(answer, Answer::Found(_))
 }
 
-/// Of these nodes, the few that are likeliest to be found. The cloud is never asked about a node
-/// that is not ours.
-pub fn candidates(
-    mut nodes: Vec<Arc<Node>>,
-    was_missing: impl Fn(&Node) -> bool,
-    policy: &Policy,
-    provider: &dyn Provider,
-) -> Vec<Arc<Node>> {
-    nodes.sort_by_cached_key(|node| Reverse((!was_missing(node), node.ready == Ready::True)));
-    let is_eligible =
-        |node: &Arc<Node>| node.provider_id.is_some() && exclusion(node, policy, provider).is_none();
-    nodes.into_iter().filter(is_eligible).take(CANDIDATES_ASKED).collect()
+/// What the other answers of a lookup say about one node's absence.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Testimony {
+    pub has_witness: bool,
+    /// Another node of its zone is absent too or gets no answer, and there is no witness in that zone.
+    pub is_zone_missing: bool,
+}
+
+impl Testimony {
+    /// `zones_seen` are the witnesses' zones. The count of nodes that are absent or get no answer includes this one.
+    pub fn about(
+        node: &Node,
+        zones_seen: &HashSet<Option<&str>>,
+        unseen_by_zone: &HashMap<String, usize>,
+    ) -> Self {
+        let unseen = zone(node).and_then(|zone| unseen_by_zone.get(zone)).copied().unwrap_or_default();
+        Self {
+            has_witness: !zones_seen.is_empty(),
+            is_zone_missing: unseen > 1 && !zones_seen.contains(&zone(node)),
+        }
+    }
+}
+
+/// What the cloud last said about a node. The order is that of their worth as witnesses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sighting {
+    /// Found when it was asked as a witness.
+    Witnessed,
+    /// Also a node that has not been asked about.
+    #[default]
+    Found,
+    Absent,
+    /// Or it was in a call that failed or was slow.
+    Failed,
+    Useless,
+}
+
+impl Sighting {
+    pub fn of(answer: &Answer) -> Self {
+        match answer {
+            Answer::Found(_) => Self::Found,
+            Answer::Absent(_) => Self::Absent,
+            Answer::Failed(_) => Self::Failed,
+            _ => Self::Useless,
+        }
+    }
+}
+
+/// A zone, or `None` for anywhere.
+pub type Place<'a> = Option<&'a str>;
+
+/// The nodes that could be witnesses, with those likeliest to be found first.
+pub struct Candidates(Vec<(Sighting, Arc<Node>)>);
+
+impl Candidates {
+    pub fn new(nodes: Vec<Arc<Node>>, sighting: impl Fn(&Node) -> Sighting) -> Self {
+        let mut ranked: Vec<_> = nodes.into_iter().map(|node| (sighting(&node), node)).collect();
+        ranked.sort_by_key(|(sighting, node)| (*sighting, node.ready != Ready::True));
+        Self(ranked)
+    }
+
+    /// A few from each place. Any node could fail the whole call, so those that have served are asked
+    /// again, and those that have failed are left out.
+    pub fn first_choice(&self, places: &HashSet<Place>) -> Vec<Arc<Node>> {
+        self.choose_in(places, |best| match best {
+            Sighting::Witnessed => (best..=best, FIRST_CHOICE),
+            _ => (Sighting::Found..=Sighting::Absent, FIRST_CHOICE),
+        })
+    }
+
+    /// Many that may still be found, or else one that has failed.
+    pub fn second_choice(&self, places: &HashSet<Place>) -> Vec<Arc<Node>> {
+        self.choose_in(places, |best| match best {
+            Sighting::Witnessed | Sighting::Found => (best..=best, SECOND_CHOICE),
+            _ => (Sighting::Failed..=Sighting::Failed, 1),
+        })
+    }
+
+    /// `choice` gets a place's best sighting, and says which to take and how many.
+    fn choose_in(
+        &self,
+        places: &HashSet<Place>,
+        choice: fn(Sighting) -> (RangeInclusive<Sighting>, usize),
+    ) -> Vec<Arc<Node>> {
+        let mut chosen = BTreeMap::new();
+        for &place in places {
+            let mut ranked =
+                self.0.iter().filter(|(_, node)| place.is_none() || zone(node) == place).peekable();
+            let Some((best, _)) = ranked.peek() else { continue };
+            let (wanted, count) = choice(*best);
+            let fitting = ranked.filter(|(sighting, _)| wanted.contains(sighting)).take(count);
+            chosen.extend(fitting.map(|(_, node)| (&node.name, node)));
+        }
+        chosen.into_values().cloned().collect()
+    }
 }
 
 /// Since when every answer about one node has had a witness.
@@ -57,8 +145,6 @@ impl Streak {
 mod tests {
     use std::time::Duration;
 
-    use ccm_provider::{Factory, Setup};
-
     use super::*;
 
     #[test]
@@ -79,22 +165,32 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn candidates_are_ours_and_those_that_were_found_and_are_ready_come_first() {
-        let provider = ccm_fake::Fake::default().build(&mut Setup::default()).await.unwrap();
+    #[test]
+    fn each_zone_gets_its_best_candidates_and_a_failing_node_is_the_last_resort() {
         let nodes = [
-            ("missing", Some("fake:///1"), Ready::True),
-            ("unmatched", None, Ready::True),
-            ("foreign", Some("other:///2"), Ready::True),
-            ("down", Some("fake:///3"), Ready::Unknown),
-            ("missing-and-down", Some("fake:///4"), Ready::Unknown),
-            ("ready", Some("fake:///5"), Ready::True),
+            ("a-absent", Ready::True),
+            ("a-down", Ready::Unknown),
+            ("a-failed", Ready::True),
+            ("a-ready", Ready::True),
+            ("a-steady", Ready::True),
+            ("b-absent", Ready::Unknown),
+            ("b-failed", Ready::True),
+            ("b-failed-too", Ready::True),
+            ("b-useless", Ready::True),
         ];
-        let nodes = nodes.map(|(name, id, ready)| {
-            Arc::new(Node { name: name.into(), provider_id: id.map(Into::into), ready, ..Node::default() })
+        let nodes = nodes.map(|(name, ready)| {
+            let labels = [("topology.kubernetes.io/zone", &name[..1])].into_iter().collect();
+            Arc::new(Node { name: name.into(), labels, ready, ..Node::default() })
         });
-        let chosen =
-            candidates(nodes.into(), |node| node.name.starts_with("missing"), &Policy::default(), &*provider);
-        assert_eq!(Vec::from_iter(chosen.iter().map(|node| &node.name)), ["ready", "down", "missing"]);
+        let candidates = Candidates::new(nodes.into(), |node| match node.name.split('-').nth(1) {
+            Some("absent") => Sighting::Absent,
+            Some("failed") => Sighting::Failed,
+            Some("useless") => Sighting::Useless,
+            _ => Sighting::Found,
+        });
+        let names = |nodes: Vec<Arc<Node>>| Vec::from_iter(nodes.iter().map(|node| node.name.clone()));
+        let zones = HashSet::from([Some("b"), None]);
+        assert_eq!(names(candidates.first_choice(&zones)), ["a-down", "a-ready", "a-steady", "b-absent"]);
+        assert_eq!(names(candidates.second_choice(&zones)), ["a-down", "a-ready", "a-steady", "b-failed"]);
     }
 }

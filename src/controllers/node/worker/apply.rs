@@ -1,21 +1,27 @@
-//! From an observation to writes, Events and metrics.
+//! From an observation to a plan, and from that to writes, Warnings and gauges.
 
 use ccm_provider::{Answer, Detail};
+use tokio::time::{Instant, timeout_at};
 
-use super::{state::Outcome, warnings::Warnings};
+use super::{
+    state::Outcome,
+    warnings::Warnings,
+    write::{Scribe, Written},
+};
 use crate::{
     controllers::node::{
         context::Context,
+        observer::Evidence,
         rules::{
-            self, Binding, Facts, Observation, Plan, Write, is_skipped,
+            self, Facts, Observation, Plan, is_skipped,
             matching::{self, Claim},
             staleness,
         },
+        write_queue::Priority,
     },
     kubernetes::{
-        client::ApiError,
         events::{Notice, Reason},
-        nodes::{Node, NodeWatch},
+        nodes::{Node, NodeWatch, Ready},
     },
     metrics::Counted,
 };
@@ -30,6 +36,7 @@ pub struct Applier {
     was_initialized: bool,
     /// Held from the decision to tie the node to an instance until the cache shows that write.
     claim: Option<Claim>,
+    scribe: Scribe,
     warnings: Warnings,
     /// This node's share of `ccm_held_deletions`.
     held: Option<Counted>,
@@ -47,20 +54,25 @@ impl Applier {
         context: &Context,
         watch: &NodeWatch,
         asked: &Node,
-        observation: Option<&Observation>,
+        evidence: Option<&Evidence>,
+        priority: Priority,
     ) -> Outcome {
-        let mut permit = None;
-        let mut refusal = None;
-        for _ in 0..=MOST_WRITES {
+        let observation = evidence.map(|evidence| &evidence.observation);
+        let (mut turn, mut failure, mut writes) = (None, None, 0);
+        loop {
             let Some(node) = watch.node().filter(|node| context.exclusion(node).is_none()) else {
                 return Outcome::Gone;
             };
+            if let Some(Written::Failed { warning, is_lasting: false }) = &failure {
+                self.warn(context, &node, warning);
+                return Outcome::Abandoned;
+            }
             if observation.is_some_and(|observation| staleness::is_stale(&observation.answer, asked, &node)) {
                 return Outcome::Stale;
             }
             let plan = self.decide(context, &node, observation);
-            if let Some(refusal) = &refusal {
-                self.warn(context, &node, refusal);
+            if let Some(Written::Failed { warning, .. }) = &failure {
+                self.warn(context, &node, warning);
                 self.report(context, &node, observation, &plan);
                 return Outcome::Refused(node, plan.rechecks);
             }
@@ -68,26 +80,44 @@ impl Applier {
                 self.report(context, &node, observation, &plan);
                 return Outcome::Settled(node, plan.rechecks);
             };
-            if permit.is_none() {
+            let relied_on = evidence.filter(|_| write.is_destructive(&node));
+            if relied_on.is_some_and(|evidence| evidence.resource_version != node.resource_version) {
+                return Outcome::Expired;
+            }
+            let expiry = relied_on.map(|evidence| evidence.expiry);
+            if turn.is_none() {
                 // The wait may be long, so the plan is made again after it, and takes no memory meanwhile.
                 drop(plan);
-                permit = Some(context.write_permits.acquire().await);
+                turn = match expiry {
+                    Some(expiry) => timeout_at(expiry, context.write_queue.turn(priority)).await.ok(),
+                    None => Some(context.write_queue.turn(priority).await),
+                };
+                if turn.is_none() {
+                    return Outcome::Expired;
+                }
                 continue;
             }
-            match Box::pin(write_and_announce(context, &node, &plan, write)).await {
-                Ok(()) if plan.delete => return Outcome::Gone,
-                Ok(()) => {}
-                Err(ApiError::NotLeader) => return Outcome::Abandoned,
-                Err(error) if error.is_not_found() => return Outcome::Abandoned,
-                // Whatever changed may be a recovery, so a deletion starts again from a new lookup.
-                Err(error) if error.is_conflict() && plan.delete => return Outcome::Abandoned,
-                Err(error) => refusal = Some(refusal_notice(&node, write, &error)),
+            if expiry.is_some_and(|expiry| expiry <= Instant::now()) {
+                return Outcome::Expired;
+            }
+            writes += 1;
+            match Box::pin(self.scribe.write(context, &node, &plan, write, expiry)).await {
+                Written::Deleted => return Outcome::Gone,
+                Written::Expired => return Outcome::Expired,
+                Written::Abandoned => return Outcome::Abandoned,
+                Written::Updated if writes < MOST_WRITES => {}
+                Written::Updated => {
+                    let warning =
+                        Notice::new(Reason::NodeUpdateFailed, "Another writer keeps changing this Node");
+                    failure = Some(Written::Failed { warning, is_lasting: true });
+                }
+                failed @ Written::Failed { .. } => failure = Some(failed),
             }
         }
-        let message =
-            "Another writer keeps changing this Node or undoing our changes. Look for a mutating webhook";
-        self.warn(context, asked, &Notice::new(Reason::NodeUpdateFailed, message));
-        Outcome::Abandoned
+    }
+
+    pub fn note_node_deleted(&mut self, context: &Context) {
+        self.scribe.confirm_deletion(context);
     }
 
     pub fn clear_gauges(&mut self) {
@@ -104,6 +134,11 @@ impl Applier {
         // A write whose reply was lost may have been made, so a failed lookup does not end a claim.
         if plan.binding.is_none() && matches!(answer, Some(Answer::Found(_))) {
             self.claim = None;
+        }
+        if node.deleting {
+            self.scribe.confirm_deletion(context);
+        } else if node.ready == Ready::True || matches!(answer, Some(Answer::Found(_))) {
+            self.scribe.forget_deletion();
         }
         plan
     }
@@ -157,56 +192,4 @@ impl Applier {
             context.recorder.record(node.as_subject(), notice.clone());
         }
     }
-}
-
-/// A conflict is no failure here, unless the write was a deletion: the cache gets the latest Node.
-async fn write_and_announce(
-    context: &Context,
-    node: &Node,
-    plan: &Plan,
-    write: Write<'_>,
-) -> Result<(), ApiError> {
-    let Context { shared, writer, recorder, metrics, .. } = context;
-    match writer.write(node, write).await {
-        Ok(Some(written)) => shared.nodes.update(written),
-        Ok(None) => {
-            metrics.deletions.inc();
-        }
-        Err(error) if error.is_conflict() && !plan.delete => {
-            shared.nodes.update(writer.read(node).await?);
-            return Ok(());
-        }
-        Err(error) => return Err(error),
-    }
-
-    let is_addresses = matches!(write, Write::Addresses(_));
-    if !is_addresses {
-        if plan.binding == Some(Binding::Initialize) {
-            metrics.count_initialization(node);
-        }
-        for notice in plan.notices.iter().filter(|notice| !notice.reason.is_warning()) {
-            recorder.record(node.as_subject(), notice.clone());
-        }
-    }
-    // A binding or a deletion has been logged with its Event.
-    if plan.binding.is_none() && !plan.delete {
-        let mut changes = plan.changes(node);
-        if is_addresses {
-            changes.truncate(1);
-        }
-        tracing::info!(node = node.name, "updated: {}", changes.join("; "));
-    }
-    Ok(())
-}
-
-fn refusal_notice(node: &Node, write: Write, error: &ApiError) -> Notice {
-    let (reason, action) = match write {
-        Write::Delete => (Reason::DeletingNodeFailed, "delete"),
-        _ if node.is_uninitialized() => (Reason::InitializationFailed, "initialize"),
-        _ => (Reason::NodeUpdateFailed, "update"),
-    };
-    Notice::new(
-        reason,
-        format!("Cannot {action} this node: {error}. Check the controller's RBAC and any admission policy"),
-    )
 }

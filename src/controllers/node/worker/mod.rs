@@ -8,5 +8,6 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod warnings;
+mod write;
 
 pub use run::run;

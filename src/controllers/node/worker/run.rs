@@ -11,8 +11,9 @@ use super::{
     state::{Action, Event, Inputs, Outcome, State, is_back},
 };
 use crate::{
-    controllers::node::{Lane, context::Context, rules::History},
+    controllers::node::{Lane, context::Context, observer::Evidence, rules::History},
     kubernetes::nodes::{Node, NodeWatch, Ready},
+    metrics::Counted,
 };
 
 struct Worker {
@@ -21,14 +22,22 @@ struct Worker {
     state: State,
     history: History,
     applier: Applier,
+    /// This node's share of `ccm_retrying_nodes`.
+    retrying: Option<Counted>,
 }
 
 /// Runs until the Node is deleted.
 pub async fn run(context: Arc<Context>, watch: NodeWatch) {
     let mut provider = context.provider.subscribe();
     let state = State::new(Instant::now());
-    let mut worker =
-        Worker { context, watch, state, history: History::default(), applier: Applier::default() };
+    let mut worker = Worker {
+        context,
+        watch,
+        state,
+        history: History::default(),
+        applier: Applier::default(),
+        retrying: None,
+    };
     let mut is_new_provider = false;
     while let Some(node) = worker.watch.node() {
         let span = tracing::debug_span!("node", name = node.name);
@@ -41,6 +50,7 @@ pub async fn run(context: Arc<Context>, watch: NodeWatch) {
             () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => false,
         };
     }
+    worker.applier.note_node_deleted(&worker.context);
 }
 
 impl Worker {
@@ -59,18 +69,19 @@ impl Worker {
                     self.release(&node);
                     return None;
                 }
-                Action::Recover => {
-                    Event::Recovered(Box::pin(self.applier.apply(&context, &self.watch, &node, None)).await)
-                }
+                Action::Recover => Event::Recovered(self.apply(&node, None).await),
                 Action::Observe(lane, detail) => self.observe(&node, lane, detail).await,
             };
         }
     }
 
     fn step(&mut self, event: Event, node: &Node) -> Action {
-        let Context { policy, schedule, .. } = &*self.context;
+        let Context { policy, schedule, metrics, .. } = &*self.context;
         let state = std::mem::replace(&mut self.state, State::Excluded);
-        let (state, action) = state.step(event, Inputs { node, policy, schedule, now: Instant::now() });
+        let (retrying, jitter) = (metrics.retrying.get().try_into().unwrap_or_default(), fastrand::f64());
+        let inputs = Inputs { node, policy, schedule, now: Instant::now(), retrying, jitter };
+        let (state, action) = state.step(event, inputs);
+        self.retrying = state.has_setbacks().then(|| Counted::new(&metrics.retrying));
         self.state = state;
         action
     }
@@ -84,18 +95,22 @@ impl Worker {
     }
 
     async fn observe(&mut self, node: &Arc<Node>, lane: Lane, detail: Detail) -> Event {
-        let (observation, _permit) = tokio::select! {
+        let (evidence, _permit) = tokio::select! {
             biased;
             observed = self.context.observer.observe(node, lane, detail, &mut self.history) => observed,
             // A cloud that hangs must not keep the shutdown taint on a node that is back.
             () = comes_back(self.watch.clone()), if node.ready != Ready::True => return Event::Interrupted,
         };
-        let outcome =
-            Box::pin(self.applier.apply(&self.context, &self.watch, node, Some(&observation))).await;
+        let outcome = self.apply(node, Some(&evidence)).await;
         if matches!(outcome, Outcome::Stale) {
             self.history = History::default();
         }
-        Event::Applied { outcome, has_cloud_failed: matches!(observation.answer, Answer::Failed(_)) }
+        Event::Applied { outcome, has_cloud_failed: matches!(evidence.observation.answer, Answer::Failed(_)) }
+    }
+
+    async fn apply(&mut self, asked: &Node, evidence: Option<&Evidence>) -> Outcome {
+        let priority = self.state.write_priority();
+        Box::pin(self.applier.apply(&self.context, &self.watch, asked, evidence, priority)).await
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a worker remembers between lookups, and the pure step from one state to the next.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use ccm_provider::Detail;
 use tokio::time::Instant;
@@ -9,9 +9,10 @@ use crate::{
     controllers::node::{
         Lane,
         rules::{Policy, Recheck, is_skipped, staleness::LookupInputs},
-        schedule::Schedule,
+        schedule::{Crowd, Schedule},
+        write_queue::Priority,
     },
-    kubernetes::nodes::{Node, Ready, keys},
+    kubernetes::nodes::{Labels, Node, Ready, keys},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +34,10 @@ pub struct Timers {
     lookup_at: Instant,
     /// From this time on, a lookup also asks for addresses and labels.
     refresh_at: Instant,
+    /// How many tries in a row have come to nothing.
+    setbacks: u32,
+    /// The Node's labels when a write was last refused. Webhooks and policies select by label.
+    refused_with: Option<Labels>,
 }
 
 /// What the worker is to do next.
@@ -72,13 +77,16 @@ pub enum Event {
 pub enum Outcome {
     /// Nothing is left to write. Carries the Node as it now is, and the last plan's rechecks.
     Settled(Arc<Node>, Vec<Recheck>),
-    /// As `Settled`, except that the API server refused a write.
+    /// As `Settled`, except that a write was refused, was undone or timed out.
     Refused(Arc<Node>, Vec<Recheck>),
     /// The Node is deleted, or no longer ours.
     Gone,
     /// The Node changed, so that the answer no longer applies.
     Stale,
-    /// The writes were given up, after a conflict or the loss of the Lease.
+    /// The evidence for a deletion grew old before its turn came.
+    Expired,
+    /// The writes were given up, for a reason that is not this node's: a conflict, the loss of the Lease,
+    /// or an API server that is down or throttles us.
     Abandoned,
 }
 
@@ -90,11 +98,35 @@ pub struct Inputs<'a> {
     pub policy: &'a Policy,
     pub schedule: &'a Schedule,
     pub now: Instant,
+    /// How many nodes have setbacks.
+    pub retrying: u32,
+    /// At random, from 0 to 1.
+    pub jitter: f64,
 }
 
 impl State {
     pub fn new(now: Instant) -> Self {
         Self::Waiting(Timers::all_due(now))
+    }
+
+    pub fn has_setbacks(&self) -> bool {
+        self.timers().is_some_and(|timers| timers.setbacks > 0)
+    }
+
+    pub fn write_priority(&self) -> Priority {
+        match self.timers() {
+            Some(Timers { refused_with: Some(_), .. }) => Priority::Retry,
+            _ => Priority::Normal,
+        }
+    }
+
+    fn timers(&self) -> Option<&Timers> {
+        match self {
+            Self::Excluded => None,
+            Self::Waiting(timers) | Self::Recovering { timers, .. } | Self::Observing { timers, .. } => {
+                Some(timers)
+            }
+        }
     }
 
     pub fn step(self, event: Event, inputs: Inputs) -> (Self, Action) {
@@ -105,7 +137,7 @@ impl State {
                 wake(timers, is_new_provider, was_gone_or_off, inputs)
             }
             (Self::Recovering { mut timers, is_lookup_due }, Event::Recovered(outcome)) => {
-                if !outcome.is_complete() {
+                if !outcome.is_complete() && timers.refused_with.is_none() {
                     timers.recheck(Recheck::Retry, inputs);
                 }
                 if is_lookup_due { observe(timers, inputs) } else { wait(timers) }
@@ -122,11 +154,16 @@ impl State {
 
 impl Timers {
     fn all_due(now: Instant) -> Self {
-        Self { last: None, lookup_at: now, refresh_at: now }
+        Self { last: None, lookup_at: now, refresh_at: now, setbacks: 0, refused_with: None }
     }
 
     fn recheck(&mut self, recheck: Recheck, inputs: Inputs) {
         self.lookup_at = self.lookup_at.min(inputs.schedule.time_of(recheck, inputs.now));
+    }
+
+    fn time_of_retry(&self, Inputs { schedule, now, retrying, jitter, .. }: Inputs) -> Instant {
+        let crowd = if self.refused_with.is_some() { Crowd::Any } else { Crowd::Of(retrying) };
+        schedule.time_of_retry(self.setbacks, crowd, jitter, now)
     }
 }
 
@@ -144,7 +181,10 @@ pub fn is_back(node: &Node) -> bool {
 fn wake(mut timers: Timers, is_new_provider: bool, was_gone_or_off: bool, inputs: Inputs) -> (State, Action) {
     let Inputs { node, now, .. } = inputs;
     if is_new_provider {
-        (timers.lookup_at, timers.refresh_at) = (now, now);
+        (timers.lookup_at, timers.refresh_at, timers.setbacks) = (now, now, 0);
+    }
+    if timers.refused_with.take_if(|labels| *labels != node.labels).is_some() {
+        timers.lookup_at = now;
     }
     let has_changed = timers.last.as_ref().is_none_or(|last| last.needs_lookup(node, was_gone_or_off));
     let has_other_ip = timers.last.as_ref().is_some_and(|last| last.has_other_provided_ip(node));
@@ -154,7 +194,8 @@ fn wake(mut timers: Timers, is_new_provider: bool, was_gone_or_off: bool, inputs
     }
 
     let is_lookup_due = has_changed || timers.lookup_at <= now;
-    if node.ready == Ready::True {
+    let may_write = is_lookup_due || timers.refused_with.is_none();
+    if node.ready == Ready::True && may_write {
         (State::Recovering { timers, is_lookup_due }, Action::Recover)
     } else if is_lookup_due {
         observe(timers, inputs)
@@ -169,7 +210,7 @@ fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, 
     let detail = if policy.initialize && (is_waiting || is_refresh) { Detail::Full } else { Detail::State };
     let lane = if is_waiting && timers.last.is_none() {
         Lane::Joining
-    } else if node.ready == Ready::True && !is_waiting {
+    } else if (node.ready == Ready::True && !is_waiting) || timers.setbacks > 2 {
         Lane::Refreshing
     } else {
         Lane::Monitoring
@@ -186,19 +227,35 @@ fn after_lookup(
 ) -> Timers {
     let Inputs { node: asked, schedule, now, .. } = inputs;
     timers.lookup_at = schedule.next_refresh(now);
-    timers.last = match &outcome {
-        Outcome::Settled(current, rechecks) | Outcome::Refused(current, rechecks) => {
-            for &recheck in rechecks {
-                timers.recheck(recheck, inputs);
-            }
-            Some(LookupInputs::after_writes(asked, current))
+    let (current, rechecks) = match &outcome {
+        Outcome::Settled(current, rechecks) | Outcome::Refused(current, rechecks) => (current, rechecks),
+        Outcome::Gone => return Timers { last: Some(LookupInputs::of(asked)), ..timers },
+        Outcome::Stale | Outcome::Expired | Outcome::Abandoned => {
+            timers.last = (!matches!(outcome, Outcome::Stale)).then(|| LookupInputs::of(asked));
+            let is_expired = matches!(outcome, Outcome::Expired);
+            timers.recheck(
+                if is_expired { Recheck::Confirmation(Duration::ZERO) } else { Recheck::Retry },
+                inputs,
+            );
+            return timers;
         }
-        Outcome::Gone | Outcome::Abandoned => Some(LookupInputs::of(asked)),
-        Outcome::Stale => None,
     };
-    if !outcome.is_complete() {
-        timers.recheck(Recheck::Retry, inputs);
+    let is_refused = !outcome.is_complete();
+    let is_setback = is_refused || has_cloud_failed || rechecks.contains(&Recheck::Retry);
+    timers.last = Some(LookupInputs::after_writes(asked, current));
+    timers.setbacks = if is_setback { timers.setbacks.saturating_add(1) } else { 0 };
+    timers.refused_with = is_refused.then(|| current.labels.clone());
+    let retry_at = timers.time_of_retry(inputs);
+    if is_refused {
+        timers.lookup_at = retry_at;
         return timers;
+    }
+
+    for &recheck in rechecks {
+        match recheck {
+            Recheck::Retry => timers.lookup_at = timers.lookup_at.min(retry_at),
+            _ => timers.recheck(recheck, inputs),
+        }
     }
     if is_refresh {
         timers.refresh_at = schedule.next_refresh(now);
@@ -209,6 +266,9 @@ fn after_lookup(
         }
     }
     timers.lookup_at = timers.lookup_at.min(timers.refresh_at);
+    if has_cloud_failed {
+        timers.lookup_at = timers.lookup_at.max(retry_at);
+    }
     timers
 }
 

@@ -38,7 +38,14 @@ impl Machine {
         let policy = Policy { initialize: true, lifecycle: true, ..Policy::default() };
         let periods = Periods { monitor: Duration::from_secs(5), refresh: Duration::from_secs(300) };
         let schedule = Schedule::new(periods, self.start);
-        let inputs = Inputs { node, policy: &policy, schedule: &schedule, now: self.at(second) };
+        let inputs = Inputs {
+            node,
+            policy: &policy,
+            schedule: &schedule,
+            now: self.at(second),
+            retrying: 100,
+            jitter: 0.0,
+        };
         let (state, action) = self.state.clone().step(event, inputs);
         self.state = state;
         action

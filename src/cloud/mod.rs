@@ -1,0 +1,6 @@
+//! The provider in use.
+
+mod guarded;
+mod reload;
+
+pub use reload::{Cloud, CloudOptions};

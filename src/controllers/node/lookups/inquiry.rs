@@ -1,0 +1,190 @@
+//! One call to the provider, for some nodes and their witnesses.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use ccm_provider::{Answer, Detail, Provider};
+use parking_lot::Mutex;
+
+use super::sightings::Sightings;
+use crate::{
+    controllers::{
+        Shared,
+        node::{
+            NodeMetrics,
+            rules::{
+                Policy, exclusion, matching,
+                staleness::query,
+                witness::{self, Candidates, Sighting, Testimony},
+                zone,
+            },
+        },
+    },
+    kubernetes::nodes::{Node, Ready},
+    logging::ThrottledLog,
+};
+
+pub struct Question {
+    pub node: Arc<Node>,
+    pub detail: Detail,
+    /// Whether to ask about other nodes too, as witnesses.
+    pub wants_witness: bool,
+}
+
+pub struct Finding {
+    pub answer: Answer,
+    pub testimony: Testimony,
+}
+
+pub struct Inquirer {
+    pub(super) shared: Arc<Shared>,
+    pub(super) sightings: Sightings,
+    policy: Policy,
+    metrics: Arc<NodeMetrics>,
+    failure_log: Mutex<ThrottledLog>,
+}
+
+impl Finding {
+    pub fn failed(cause: &str) -> Self {
+        Self { answer: Answer::Failed(cause.into()), testimony: Testimony::default() }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.answer, Answer::Failed(_))
+    }
+
+    /// Whether this finding of a second call should replace that of the first.
+    pub fn is_better_than(&self, first: &Self) -> bool {
+        match self.answer {
+            Answer::Failed(_) => false,
+            Answer::Absent(_) => self.testimony.has_witness || !first.testimony.has_witness,
+            _ => true,
+        }
+    }
+
+    /// Whether only a lack of witnesses stands between this absence and a deletion.
+    pub fn needs_more_witnesses(&self, question: &Question) -> bool {
+        question.wants_witness
+            && question.node.ready != Ready::True
+            && matches!(self.answer, Answer::Absent(_))
+            && (!self.testimony.has_witness || self.testimony.is_zone_missing)
+    }
+}
+
+impl Inquirer {
+    pub fn new(shared: Arc<Shared>, policy: Policy, metrics: Arc<NodeMetrics>) -> Self {
+        Self { shared, sightings: Sightings::default(), policy, metrics, failure_log: Mutex::default() }
+    }
+
+    pub(super) fn first_witnesses(&self, provider: &dyn Provider, questions: &[&Question]) -> Vec<Arc<Node>> {
+        let wanting = questions.iter().filter(|question| question.wants_witness);
+        let places: HashSet<_> = wanting.flat_map(|question| [None, zone(&question.node)]).collect();
+        if places.is_empty() {
+            Vec::new()
+        } else {
+            self.candidates(provider, questions).first_choice(&places)
+        }
+    }
+
+    /// For where the first were of no use: they may have died with these nodes.
+    pub(super) fn second_witnesses(
+        &self,
+        provider: &dyn Provider,
+        questions: &[&Question],
+        has_any: bool,
+    ) -> Vec<Arc<Node>> {
+        let mut places: HashSet<_> = questions.iter().map(|question| zone(&question.node)).collect();
+        places.extend((!has_any).then_some(None));
+        self.candidates(provider, questions).second_choice(&places)
+    }
+
+    /// Whether the cloud answers about a few nodes other than these.
+    pub(super) async fn answers_about_others(
+        &self,
+        provider: &dyn Provider,
+        questions: &[&Question],
+    ) -> bool {
+        let others = self.candidates(provider, questions).first_choice(&HashSet::from([None]));
+        if others.is_empty() {
+            return false;
+        }
+        let queries: Vec<_> = others.iter().map(|node| query(node, Detail::State)).collect();
+        provider.lookup(&queries).await.iter().any(|answer| !matches!(answer, Answer::Failed(_)))
+    }
+
+    /// Keeps these witnesses of a slow call out of the next ones.
+    pub(super) fn distrust(&self, witnesses: &[Arc<Node>]) {
+        for witness in witnesses {
+            self.sightings.note(witness, Sighting::Failed);
+        }
+    }
+
+    pub(super) async fn ask(
+        &self,
+        provider: &dyn Provider,
+        questions: &[&Question],
+        witnesses: &[Arc<Node>],
+    ) -> Vec<Finding> {
+        let mut queries: Vec<_> = questions.iter().map(|asked| query(&asked.node, asked.detail)).collect();
+        queries.extend(witnesses.iter().map(|node| query(node, Detail::State)));
+        tracing::debug!(nodes = queries.len(), "asking the cloud");
+        let mut answers = provider.lookup(&queries).await;
+        matching::refuse_contested(&queries, &mut answers);
+
+        let nodes = questions.iter().map(|question| &question.node).chain(witnesses);
+        let mut zones_seen = HashSet::new();
+        for (index, (node, answer)) in nodes.zip(&answers).enumerate() {
+            let is_witness = witness::is_witness(node, answer);
+            let has_served = is_witness && index >= questions.len();
+            self.sightings.note(node, if has_served { Sighting::Witnessed } else { Sighting::of(answer) });
+            zones_seen.extend(is_witness.then(|| zone(node)));
+        }
+        self.sightings.forget_deleted(&self.shared.nodes);
+
+        let has_absence = answers.iter().any(|answer| matches!(answer, Answer::Absent(_)));
+        let unseen_by_zone = if has_absence { self.unseen_by_zone(provider) } else { HashMap::new() };
+        let finding = |(question, answer): (&&Question, _)| Finding {
+            answer,
+            testimony: Testimony::about(&question.node, &zones_seen, &unseen_by_zone),
+        };
+        questions.iter().zip(answers).map(finding).collect()
+    }
+
+    /// Counts the answers that are handed out.
+    pub(super) fn report(&self, answer: &Answer) {
+        self.metrics.count_answer(answer);
+        match answer {
+            Answer::Failed(_) => self.failure_log.lock().report("no answer for some nodes", answer),
+            _ => self.failure_log.lock().end_if_quiet("cloud lookups work again"),
+        }
+    }
+
+    fn candidates(&self, provider: &dyn Provider, questions: &[&Question]) -> Candidates {
+        let asked: HashSet<_> = questions.iter().map(|question| &question.node.name).collect();
+        let mut others = self.ours(provider);
+        others.retain(|node| !asked.contains(&node.name));
+        fastrand::shuffle(&mut others);
+        Candidates::new(others, |node| self.sightings.of(node))
+    }
+
+    /// The nodes that can be looked up by ID. The cloud is never asked about a node that is not ours.
+    fn ours(&self, provider: &dyn Provider) -> Vec<Arc<Node>> {
+        let mut nodes = self.shared.nodes.nodes();
+        nodes.retain(|node| node.provider_id.is_some() && exclusion(node, &self.policy, provider).is_none());
+        nodes
+    }
+
+    fn unseen_by_zone(&self, provider: &dyn Provider) -> HashMap<String, usize> {
+        let mut unseen = self.ours(provider);
+        unseen.retain(|node| {
+            !node.deleting && matches!(self.sightings.of(node), Sighting::Absent | Sighting::Failed)
+        });
+        let mut counts = HashMap::new();
+        for zone in unseen.iter().filter_map(|node| zone(node)) {
+            *counts.entry(zone.to_owned()).or_default() += 1;
+        }
+        counts
+    }
+}

@@ -1,0 +1,65 @@
+//! What the last lookup of each node showed.
+
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+
+use crate::{
+    controllers::node::rules::witness::Sighting,
+    kubernetes::nodes::{Node, NodeCache},
+};
+
+/// By UID. A node that was found in good time, and was never a witness, has no entry.
+#[derive(Default)]
+pub struct Sightings(Mutex<HashMap<String, Entry>>);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Entry {
+    sighting: Sighting,
+    troubles: u32,
+}
+
+impl Sightings {
+    pub fn of(&self, node: &Node) -> Sighting {
+        self.entry(node).sighting
+    }
+
+    /// How many of the node's own lookups in a row have failed or been slow.
+    pub fn troubles(&self, node: &Node) -> u32 {
+        self.entry(node).troubles
+    }
+
+    pub fn note(&self, node: &Node, sighting: Sighting) {
+        let entry = self.entry(node);
+        if (entry.sighting, sighting) != (Sighting::Witnessed, Sighting::Found) {
+            self.set(node, Entry { sighting, ..entry });
+        }
+    }
+
+    pub fn note_lookup(&self, node: &Node, was_troubled: bool) {
+        let entry = self.entry(node);
+        let troubles = if was_troubled { entry.troubles.saturating_add(1) } else { 0 };
+        self.set(node, Entry { troubles, ..entry });
+    }
+
+    /// Most nodes with an entry are deleted soon after, so the entries would grow for ever.
+    pub fn forget_deleted(&self, nodes: &NodeCache) {
+        let mut entries = self.0.lock();
+        if entries.len() > 2 * nodes.len() {
+            let existing: HashSet<_> = nodes.nodes().iter().map(|node| node.uid.clone()).collect();
+            entries.retain(|uid, _| existing.contains(uid));
+        }
+    }
+
+    fn entry(&self, node: &Node) -> Entry {
+        self.0.lock().get(&node.uid).copied().unwrap_or_default()
+    }
+
+    fn set(&self, node: &Node, entry: Entry) {
+        if entry == Entry::default() {
+            self.0.lock().remove(&node.uid);
+        } else {
+            self.0.lock().insert(node.uid.clone(), entry);
+        }
+    }
+}

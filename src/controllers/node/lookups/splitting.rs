@@ -1,0 +1,129 @@
+//! Which calls a batch takes. Usually it takes one. What that call fails to answer, or is slow to, is
+//! asked again in ever smaller parts, down to single nodes, which a cloud looks up by ID.
+//!
+//! A slow call is not given up for its parts, since the whole cloud may merely be slow.
+
+use std::{collections::BTreeMap, pin::pin, time::Duration};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join, join_all, maybe_done},
+};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::batch::{Batch, Member};
+use crate::controllers::node::rules::zone;
+
+/// How many nodes are asked about singly, to tell a fault from an outage before the rest are split.
+const PROBES: usize = 8;
+const PARTS: usize = 4;
+/// Not counting those that are slow.
+const CALLS_AT_ONCE: usize = PROBES;
+
+struct Splitter<'a> {
+    batch: &'a Batch,
+    patience: Duration,
+    calls: Semaphore,
+}
+
+/// Gives every member its reply. A call counts as slow after `patience`.
+pub async fn answer(batch: &Batch, patience: Duration) {
+    let splitter = Splitter { batch, patience, calls: Semaphore::new(CALLS_AT_ONCE) };
+    splitter.settle(batch.members.iter().collect(), 1).await;
+    for member in &batch.members {
+        batch.give_up(member);
+    }
+}
+
+impl<'a> Splitter<'a> {
+    fn settle(&'a self, part: Vec<&'a Member>, depth: u32) -> BoxFuture<'a, ()> {
+        async move {
+            tokio::select! {
+                biased;
+                () = self.batch.all_have_replies(&part) => {}
+                () = self.ask_whole_and_in_parts(&part, depth) => {}
+            }
+        }
+        .boxed()
+    }
+
+    async fn ask_whole_and_in_parts(&'a self, part: &[&'a Member], depth: u32) {
+        let turn = self.calls.acquire().await;
+        let part = waiting(part);
+        // The patience grows, so that a cloud which is slow for all is not asked about each node singly.
+        let patience = self.patience * depth;
+        let mut whole = pin!(maybe_done(self.batch.ask(&part, patience)));
+        let _ = timeout(patience, &mut whole).await;
+        drop(turn);
+        if let [alone] = part[..] {
+            // One of its witnesses may be what fails or hangs.
+            let without_witnesses = async {
+                if alone.is_waiting() && alone.question.wants_witness && !self.batch.provider.is_throttled() {
+                    self.batch.ask_with(&part, &[], patience).await;
+                }
+            };
+            join(whole, without_witnesses).await;
+            self.batch.give_up(alone);
+        } else {
+            join(whole, self.ask_in_parts(waiting(&part), depth + 1)).await;
+        }
+    }
+
+    async fn ask_in_parts(&'a self, mut members: Vec<&'a Member>, depth: u32) {
+        if members.is_empty() || self.batch.provider.is_throttled() {
+            return;
+        }
+        let troubles = |member: &Member| self.batch.inquirer.sightings.troubles(&member.question.node);
+        fastrand::shuffle(&mut members);
+        members.sort_by_cached_key(|member| troubles(member));
+        if self.batch.has_cloud_answered() {
+            return self.settle_each(parts_of(members), depth).await;
+        }
+
+        // Nodes that have all failed before are split only if one of them now gets an answer.
+        let has_newcomer = members.iter().any(|member| troubles(member) == 0);
+        let rest = members.split_off(PROBES.min(members.len()));
+        let ask_about_others = async {
+            if has_newcomer && !rest.is_empty() {
+                self.batch.ask_about_others().await;
+            }
+        };
+        let mut probes = pin!(maybe_done(join(self.settle_each(singly(members), depth), ask_about_others)));
+        tokio::select! {
+            biased;
+            () = &mut probes => {}
+            () = self.batch.cloud_answers() => {}
+        }
+        if self.batch.has_cloud_answered() {
+            join(probes, self.settle_each(parts_of(waiting(&rest)), depth)).await;
+        }
+    }
+
+    async fn settle_each(&'a self, parts: Vec<Vec<&'a Member>>, depth: u32) {
+        let settling: Vec<_> = parts.into_iter().map(|part| self.settle(part, depth)).collect();
+        join_all(settling).await;
+    }
+}
+
+fn waiting<'a>(members: &[&'a Member]) -> Vec<&'a Member> {
+    members.iter().copied().filter(|member| member.is_waiting()).collect()
+}
+
+fn singly(members: Vec<&Member>) -> Vec<Vec<&Member>> {
+    members.into_iter().map(|member| vec![member]).collect()
+}
+
+/// Zones fail whole, so they are kept apart first.
+fn parts_of(members: Vec<&Member>) -> Vec<Vec<&Member>> {
+    let mut by_zone = BTreeMap::<_, Vec<_>>::new();
+    for &member in &members {
+        by_zone.entry(zone(&member.question.node)).or_default().push(member);
+    }
+    if by_zone.len() > 1 {
+        by_zone.into_values().collect()
+    } else if members.len() <= PROBES {
+        singly(members)
+    } else {
+        members.chunks(members.len().div_ceil(PARTS)).map(<[_]>::to_vec).collect()
+    }
+}

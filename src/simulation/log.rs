@@ -1,0 +1,37 @@
+//! Reads the controllers' log for the deletions that they announce.
+
+use std::{cell::RefCell, fmt::Debug, sync::Once};
+
+use tracing::{Event, Subscriber, field::Field};
+use tracing_subscriber::{Layer, filter::filter_fn, layer::Context, prelude::*};
+
+thread_local! {
+    /// Each simulation runs on one thread.
+    static ANNOUNCED: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Announcements;
+
+pub fn start() {
+    static INSTALLED: Once = Once::new();
+    let has_why = filter_fn(|metadata| metadata.fields().field("why").is_some());
+    INSTALLED.call_once(|| tracing_subscriber::registry().with(Announcements.with_filter(has_why)).init());
+    ANNOUNCED.take();
+}
+
+/// Whether the log has announced this node's deletion since this was last asked.
+pub fn take_announcement(node: &str) -> bool {
+    ANNOUNCED.with_borrow_mut(|lines| {
+        lines.extract_if(.., |line| line.contains(&format!("node={node:?}"))).count() > 0
+    })
+}
+
+impl<S: Subscriber> Layer<S> for Announcements {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut line = String::new();
+        event.record(&mut |field: &Field, value: &dyn Debug| line += &format!("{field}={value:?} "));
+        if line.contains("sending a deletion") {
+            ANNOUNCED.with_borrow_mut(|lines| lines.push(line));
+        }
+    }
+}
