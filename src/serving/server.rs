@@ -34,14 +34,15 @@ const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
 pub struct Server {
     listener: TcpListener,
     acceptor: TlsAcceptor,
+    certificate: Arc<tls::Certificate>,
     access: Access,
 }
 
 impl Server {
     pub fn bind(options: &ServingOptions) -> Result<Self, Vec<String>> {
         match (listen(options), tls::config(options), Access::from_options(options)) {
-            (Ok(listener), Ok(tls), Ok(access)) => {
-                Ok(Self { listener, acceptor: Arc::new(tls).into(), access })
+            (Ok(listener), Ok((tls, certificate)), Ok(access)) => {
+                Ok(Self { listener, acceptor: Arc::new(tls).into(), certificate, access })
             }
             (listener, tls, access) => {
                 Err([listener.err(), tls.err(), access.err()].into_iter().flatten().collect())
@@ -69,13 +70,20 @@ impl Server {
             {
                 oldest.abort();
             }
-            let connection = serve_connection(self.acceptor.clone(), stream, site.clone());
+            let connection =
+                serve_connection(self.acceptor.clone(), self.certificate.clone(), stream, site.clone());
             by_age.push_back(connections.spawn(timeout(CONNECTION_DEADLINE, connection)));
         }
     }
 }
 
-async fn serve_connection(acceptor: TlsAcceptor, stream: TcpStream, site: Arc<Site>) {
+async fn serve_connection(
+    acceptor: TlsAcceptor,
+    certificate: Arc<tls::Certificate>,
+    stream: TcpStream,
+    site: Arc<Site>,
+) {
+    certificate.reread().await;
     let Ok(Ok(stream)) = timeout(READ_DEADLINE, acceptor.accept(stream)).await else { return };
     let respond = service_fn(|request: http::Request<_>| {
         let site = site.clone();

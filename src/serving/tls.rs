@@ -1,11 +1,6 @@
 //! The server's certificate and TLS settings.
 
-use std::{
-    fs,
-    path::PathBuf,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use ccm_http::Identity;
 use parking_lot::Mutex;
@@ -16,14 +11,14 @@ use rustls::{
     sign::CertifiedKey,
     version::TLS13,
 };
-use tokio::time::sleep;
+use tokio::time::timeout;
 
 use super::ServingOptions;
 use crate::task::off_thread;
 
-const REREAD_PERIOD: Duration = Duration::from_secs(1);
+const REREAD_DEADLINE: Duration = Duration::from_millis(500);
 
-pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
+pub fn config(options: &ServingOptions) -> Result<(ServerConfig, Arc<Certificate>), String> {
     let mut crypto = aws_lc_rs::default_provider();
     if !options.cipher_suites.is_empty() {
         // As in Go, the list does not apply to TLS 1.3.
@@ -62,38 +57,41 @@ pub fn config(options: &ServingOptions) -> Result<ServerConfig, String> {
         None => self_signed().map_err(|error| format!("cannot make a certificate: {error}"))?,
     };
     let crypto = Arc::new(crypto);
-    let certificate = Arc::new(Certificate(Mutex::new(first)));
-    if let Some(files) = files {
-        tokio::spawn(follow_files(files, Arc::downgrade(&certificate)));
-    }
+    let certificate = Arc::new(Certificate { files, last_good: Mutex::new(first), reading: Arc::default() });
     // The post-quantum exchange exists only in TLS 1.3.
     let has_tls12_curve =
         crypto.kx_groups.iter().any(|group| group.usable_for_version(ProtocolVersion::TLSv1_2));
     let versions = if options.tls13_only || !has_tls12_curve { &[&TLS13][..] } else { rustls::ALL_VERSIONS };
     let builder = ServerConfig::builder_with_provider(crypto).with_protocol_versions(versions);
-    Ok(builder.map_err(|error| error.to_string())?.with_no_client_auth().with_cert_resolver(certificate))
+    let builder = builder.map_err(|error| error.to_string())?.with_no_client_auth();
+    Ok((builder.with_cert_resolver(certificate.clone()), certificate))
 }
 
-/// The last one that could be read.
 #[derive(Debug)]
-struct Certificate(Mutex<Arc<CertifiedKey>>);
+pub struct Certificate {
+    files: Option<(PathBuf, PathBuf)>,
+    last_good: Mutex<Arc<CertifiedKey>>,
+    /// Held by the thread that reads the files, so that a hung mount costs one thread.
+    reading: Arc<tokio::sync::Mutex<()>>,
+}
 
-impl ResolvesServerCert for Certificate {
-    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.0.lock().clone())
+impl Certificate {
+    /// Call this before each handshake, so that a renewed certificate needs no restart.
+    pub async fn reread(&self) {
+        let Some(files) = self.files.clone() else { return };
+        let read = async {
+            let turn = self.reading.clone().lock_owned().await;
+            off_thread(move || (load(&files), turn)).await.0
+        };
+        if let Ok(Ok(current)) = timeout(REREAD_DEADLINE, read).await {
+            *self.last_good.lock() = current;
+        }
     }
 }
 
-/// Puts a renewed certificate into use, for as long as the server lives. No handshake waits for a file.
-async fn follow_files(files: (PathBuf, PathBuf), certificate: Weak<Certificate>) {
-    loop {
-        sleep(REREAD_PERIOD).await;
-        let files = files.clone();
-        let loaded = off_thread(move || load(&files)).await;
-        let Some(certificate) = certificate.upgrade() else { return };
-        if let Ok(current) = loaded {
-            *certificate.0.lock() = current;
-        }
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.last_good.lock().clone())
     }
 }
 

@@ -110,9 +110,12 @@ async fn a_given_certificate_is_renewed_and_slow_or_oversized_requests_are_cut_o
     assert_eq!(served().await, second);
 
     // The limit is 32 KiB, which hyper may overshoot by one read. Its own default is 400 KiB.
-    for (size, status) in [(30_000, 200), (100_000, 431)] {
-        let response = site.request("/livez").header("X-Padding", "x".repeat(size)).send().await.unwrap();
-        assert_eq!(response.status(), status, "{size}");
+    let padded = |size| site.request("/livez").header("X-Padding", "x".repeat(size)).send();
+    assert_eq!(padded(30_000).await.unwrap().status(), 200);
+    match padded(100_000).await {
+        Ok(response) => assert_eq!(response.status(), 431),
+        // The server may hang up while the rest of the head is still being sent.
+        Err(error) => assert!(error.is_request() && !error.is_connect() && !error.is_timeout(), "{error:?}"),
     }
 
     let mut idle = Vec::new();
