@@ -3,6 +3,7 @@
 #
 #   control-plane.sh FOLDER up [PORT]   takes PORT and the two after it
 #   control-plane.sh FOLDER stop-apiserver | start-apiserver | down
+#   control-plane.sh FOLDER back-up | restore   of etcd, with a restart of both
 #
 # FOLDER gets a USER.kubeconfig for admin, who may do anything, and for controller and visitor,
 # who may do nothing yet. ADDRESS sets where the API server listens (127.0.0.1).
@@ -87,7 +88,14 @@ case ${2:-} in
     PORT=$(cat port)
     start_apiserver
     ;;
+  back-up | restore)
+    PORT=$(cat port)
+    finish apiserver etcd
+    if [ "$2" = back-up ]; then cp -a etcd etcd.backup; else rm -r etcd && mv etcd.backup etcd; fi
+    start_etcd
+    start_apiserver
+    ;;
   stop-apiserver) finish apiserver ;;
   down) finish controller scheduler controller-manager apiserver etcd ;;
-  *) echo "usage: $0 FOLDER up [PORT] | stop-apiserver | start-apiserver | down" >&2 && exit 2 ;;
+  *) echo "usage: $0 FOLDER up [PORT] | stop-apiserver | start-apiserver | back-up | restore | down" >&2 && exit 2 ;;
 esac

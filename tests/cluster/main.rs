@@ -3,8 +3,10 @@
 
 #![allow(clippy::indexing_slicing, clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
 
+mod api_faults;
 #[cfg(feature = "aws")]
 mod aws;
+mod blocking;
 mod chart;
 mod diagnosis;
 mod election;

@@ -127,3 +127,55 @@ fn dialer(proxy: Option<&Proxy>, tls: &ClientConfig) -> Dialer {
 fn explain(error: kube::Error) -> String {
     error_chain(&error)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use futures::future::join_all;
+    use k8s_openapi::api::core::v1::Node;
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+        sync::Barrier,
+    };
+
+    use super::*;
+    use crate::kubernetes::client::{ApiError, Collection};
+
+    const POOLED: usize = 8;
+
+    /// Its first connections answer once, together, and then swallow what they are sent.
+    async fn serve(listener: TcpListener) {
+        let (together, has_died) = (Arc::new(Barrier::new(POOLED)), Arc::new(AtomicBool::new(false)));
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let (together, has_died) = (together.clone(), has_died.clone());
+            tokio::spawn(async move {
+                let _ = stream.read(&mut [0; 1000]).await;
+                if !has_died.load(Ordering::Relaxed) {
+                    together.wait().await;
+                    has_died.store(true, Ordering::Relaxed);
+                }
+                stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\n1").await.unwrap();
+                let _ = stream.read_to_end(&mut Vec::new()).await;
+            });
+        }
+    }
+
+    #[tokio::test]
+    async fn connections_that_died_in_silence_cost_one_request() {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut config =
+            kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        config.accept_invalid_certs = true;
+        tokio::spawn(serve(listener));
+        let client = route(&Access::direct(config)).unwrap().client;
+        let call = Collection::of::<Node>(None).get("a");
+        let get = |seconds| call.send::<u8>(&client, Duration::from_secs(seconds));
+
+        assert!(join_all([60; POOLED].map(get)).await.iter().all(Result::is_ok));
+        assert!(matches!(get(5).await, Err(ApiError::Timeout(_))));
+        assert_eq!(get(60).await.unwrap(), 1);
+    }
+}

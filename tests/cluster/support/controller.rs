@@ -1,6 +1,9 @@
 //! A running process, and its log.
 
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{
+    fs::File,
+    process::{Child, Command, ExitStatus, Stdio},
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
@@ -46,6 +49,12 @@ impl Controller {
         }
     }
 
+    /// One whose log goes to this file, and cannot be read here.
+    pub fn spawn_logging_to(command: &mut Command, log: File) -> Self {
+        command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        Self { child: command.spawn().unwrap(), log: NamedTempFile::new().unwrap(), metrics_port: None }
+    }
+
     pub fn spawn_with_metrics(command: &mut Command) -> Self {
         let port = free_ports();
         command.args(["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics"]);
@@ -88,6 +97,17 @@ impl Controller {
             self.answers(kind).await >= wanted
         })
         .await;
+    }
+
+    /// The peak, without the pages of the unoptimized binary.
+    #[cfg(all(feature = "openstack", target_os = "linux"))]
+    pub fn peak_memory_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kib = |field: &str| {
+            let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+            line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        };
+        (kib("VmHWM:") - kib("RssFile:")) / 1024
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -25,6 +25,11 @@ pub fn joining(name: &str) -> NewNode {
     .ready("True")
 }
 
+/// So many joining nodes that the fake provider can initialize, named by their numbers.
+pub fn many_joining(count: usize) -> impl Iterator<Item = NewNode> {
+    (0..count).map(|number| joining(&format!("n{number}")).node_ip("10.0.0.1"))
+}
+
 /// A Ready node that the fake provider initialized earlier.
 pub fn member(name: &str) -> NewNode {
     joining(name).untainted().provider_id(&format!("fake:///{name}")).label(INSTANCE_TYPE, "fake.medium")
@@ -101,6 +106,17 @@ impl Cluster {
 
     pub async fn initialized(&self, name: &str) -> Value {
         self.node_once(name, "is initialized", |node| !has_taint(node, UNINITIALIZED)).await
+    }
+
+    /// Waits until exactly so many nodes have the uninitialized taint.
+    pub async fn uninitialized_count_is(&self, count: usize) {
+        until(&format!("{count} nodes are uninitialized"), async || {
+            tokio::time::sleep(Duration::from_millis(400)).await;
+            let nodes = self.get("/api/v1/nodes").await.unwrap();
+            nodes["items"].as_array().unwrap().iter().filter(|node| has_taint(node, UNINITIALIZED)).count()
+                == count
+        })
+        .await;
     }
 
     pub async fn shut_down(&self, name: &str) -> Value {
