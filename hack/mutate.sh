@@ -1,37 +1,40 @@
 #!/usr/bin/env bash
 # Switches off each guard in turn, in a copy of the source, and expects the simulation to catch it.
-# With --check, only makes sure that each guard can still be found.
+#
+#   hack/mutate.sh [TEXT]   only the guards whose names hold this text
+#   hack/mutate.sh --check  only makes sure that each guard can still be found
 set -euo pipefail
 # shellcheck source=hack/lib/tools.sh
 . "$(dirname "$0")/lib/tools.sh"
 
-CHECK_ONLY=${1:-}
+CHOICE=${1:-}
 COPY=$CACHE/mutant
 survivors=0
 
 # Another profile gives a mutant other file names, so that cargo never takes it for the real source.
 simulate() {
-  (cd "$COPY" && CARGO_TARGET_DIR=$TARGET SIMULATION_SEEDS=0..200 cargo test --locked --workspace --lib \
-    --config profile.test.package.ccm-rs.debug=0 no_history_breaks_a_promise 2>&1)
+  (cd "$COPY" && CARGO_TARGET_DIR=$TARGET SIMULATION_SEEDS=0..${SEEDS:-500} RUST_BACKTRACE=0 \
+    cargo test --locked --no-default-features --lib --config profile.test.package.ccm-rs.debug=0 "$1" 2>&1)
 }
 
-if [ -z "$CHECK_ONLY" ]; then
+if [ "$CHOICE" != --check ]; then
   rm -rf "$COPY" && mkdir "$COPY"
   (cd "$ROOT" && git ls-files -z | xargs -0 cp --parents -t "$COPY")
-  simulate >/dev/null || die "the simulation fails with every guard in place"
+  SEEDS=20 simulate simulation:: >/dev/null || die "the simulation fails with every guard in place"
 fi
 
-# mutate GUARD FILE OLD NEW
+# mutate GUARD TEST FILE OLD NEW
 mutate() {
   local source output
-  source=$(<"$ROOT/$2")
-  [[ $source == *"$3"* ]] || die "$2 no longer holds the guard '$1'"
-  [ -z "$CHECK_ONLY" ] || return 0
-  printf '%s\n' "${source/"$3"/"$4"}" >"$COPY/$2"
-  output=$(simulate) || true
-  cp "$ROOT/$2" "$COPY/$2"
+  source=$(<"$ROOT/$3")
+  [[ $source == *"$4"* ]] || die "$3 no longer holds the guard '$1'"
+  grep -qr "fn .*$2" "$ROOT/src/simulation" || die "the simulation has no test '$2'"
+  [[ $CHOICE != --check && $1 == *"$CHOICE"* ]] || return 0
+  printf '%s\n' "${source/"$4"/"$5"}" >"$COPY/$3"
+  output=$(simulate "$2") || true
+  cp "$ROOT/$3" "$COPY/$3"
   [[ $output != *"could not compile"* ]] || die "without '$1' the source does not compile: $output"
-  if [[ $output =~ broken\ promise:\ ([^\(]*) ]]; then
+  if [[ $output =~ broken\ promise:\ ([^\(]*) ]] || [[ $output =~ test\ simulation::([a-z_:0-9]*)\ \.\.\.\ FAILED ]]; then
     printf 'caught    %-42s %s\n' "$1" "${BASH_REMATCH[1]}"
   else
     printf 'SURVIVED  %s\n' "$1"
@@ -39,25 +42,69 @@ mutate() {
   fi
 }
 
-lifecycle=src/controllers/node/rules/lifecycle.rs
-writer=src/controllers/node/writer.rs
-mutate "the witness" $lifecycle '!is_proven && !observation.has_witness' false
-mutate "the second look" $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'needed'
-mutate "the kubelet's heartbeat" $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'observation.unchanged_for'
-mutate "seen alive while absent" $lifecycle 'else if lives_elsewhere {' 'else if false {'
-mutate "a failure is no absence" src/controllers/node/batch.rs 'self.report(&answers);' \
-  'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } }'
-mutate "a deletion's preconditions" $writer 'Preconditions { uid, resource_version }' 'Preconditions::default()'
-mutate "a deletion's version" $writer 'Preconditions { uid, resource_version }' 'Preconditions { uid, resource_version: None }'
-mutate "the version on an edit" $writer '"resourceVersion": node.resource_version,' ''
-mutate "the UID on addresses" $writer '"metadata": {"uid": node.uid}' '"metadata": {}'
-mutate "addresses first" src/controllers/node/rules/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
+random=no_history_breaks_a_promise
+node=src/controllers/node
+lifecycle=$node/rules/lifecycle.rs
+apply=$node/worker/apply.rs
+splitting=$node/lookups/splitting.rs
+lease=src/kubernetes/election/lease.rs
+leadership=src/manager/leadership.rs
+
+# Deletions
+mutate "deleting at all" $random $lifecycle 'plan.delete = true;' ''
+mutate "the witness" $random $lifecycle '!is_proven && !observation.has_witness' false
+mutate "a witness for both answers" do_not_second_one_wrong_answer $node/rules/witness.rs \
+  'asked >= *self.0.get_or_insert(answered) + CONFIRMATION_DELAY' true
+mutate "a witness is found by ID" is_no_witness $node/rules/witness.rs 'node.provider_id.is_some() &&' ''
+mutate "a second choice of witnesses" witnesses_that_died_too $node/lookups/batch.rs \
+  'finding.needs_more_witnesses(&member.question)' false
+mutate "asking without the witnesses" a_witness_that_fails $splitting 'alone.is_waiting() &&' 'false &&'
+mutate "the second look" $random $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'needed'
+mutate "the kubelet's heartbeat" $random $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'observation.unchanged_for'
+mutate "seen alive while absent" $random $lifecycle 'else if lives_elsewhere {' 'else if false {'
+mutate "a failure is no absence" $random $node/lookups/inquiry.rs 'matching::refuse_contested(' \
+  'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } } matching::refuse_contested('
+mutate "a zone that vanishes" $random $lifecycle '!is_proven && is_zone_in_doubt' false
+mutate "a zone is seen in both answers" the_cloud_leaves_out $node/rules/history.rs \
+  'self.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered)' '!testimony.is_zone_missing'
+mutate "a lone node is not held" a_zone_that_was_emptied $node/rules/witness.rs 'unseen > 1' 'unseen > 0'
+mutate "a deletion's preconditions" $random $node/writer.rs 'Preconditions { uid, resource_version }' 'Preconditions::default()'
+mutate "a deletion's version" $random $node/writer.rs \
+  'Preconditions { uid, resource_version }' 'Preconditions { uid, resource_version: None }'
+mutate "the version of the evidence" while_their_deletions_queue $apply 'evidence.resource_version != node.resource_version' false
+mutate "evidence expires" while_their_deletions_queue $node/observer.rs \
+  'Instant::now() + EVIDENCE_LIFE' 'Instant::now() + EVIDENCE_LIFE * 100'
+mutate "the log before a deletion" $random $node/worker/write.rs '"sending a deletion"' '""'
+mutate "a deletion without a reply" whose_reply_is_lost $node/worker/run.rs 'worker.applier.note_node_deleted(&worker.context);' ''
+mutate "Events on SIGTERM" queued_events_are_sent $leadership 'timeout(FLUSH_AFTER_RELEASE,' 'timeout(Duration::ZERO,'
+
+# Matching and writing
+mutate "an instance has one node" $random $node/rules/matching.rs 'other.name != node.name &&' 'false &&'
+mutate "the contest in a batch" in_one_batch $node/lookups/inquiry.rs 'matching::refuse_contested(&queries, &mut answers);' ''
+mutate "the claim on an instance" is_reserved $apply 'context.claims.claim(&mut self.claim, instance_id, &node.name)' 'Ok(())'
+mutate "a stale answer" an_answer_is_dropped $node/rules/staleness.rs 'asked.uid != current.uid || then != now' false
+mutate "the version on an edit" $random $node/writer.rs '"resourceVersion": node.resource_version,' ''
+mutate "the version on addresses" arrives_late $node/writer.rs ', "resourceVersion": node.resource_version})' '})'
+mutate "addresses first" $random $node/rules/plan.rs 'Some(addresses) => Some(Write::Addresses(addresses)),' \
   'Some(addresses) => Some(if self.edit.is_empty() { Write::Addresses(addresses) } else { Write::Edit(&self.edit) }),'
-mutate "an instance has one node" src/controllers/node/rules/matching.rs 'other.name != node.name &&' 'false &&'
-mutate "compare-and-swap on the Lease" src/kubernetes/election/lease.rs 'lease.metadata.name =' \
-  'lease.metadata.resource_version = None; lease.metadata.name ='
-mutate "waiting for the Lease to expire" src/kubernetes/election/lease.rs 'if Instant::now() < expiry' 'if false'
-mutate "no write outlasts the Lease" src/kubernetes/client/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
-mutate "writes end before a release" src/manager/leadership.rs 'fence.close().await;' 'fence.close().now_or_never();'
-mutate "deleting at all" $lifecycle 'plan.delete = true;' ''
+mutate "success is read from the reply" refused_or_undone $node/worker/write.rs 'write.was_kept(node, &reply)' true
+
+# Confining a fault
+mutate "splitting a batch" $random $splitting 'members.is_empty() ||' 'true ||'
+mutate "no splitting while throttled" an_outage_costs $splitting 'members.is_empty() || self.batch.provider.is_throttled()' 'members.is_empty()'
+mutate "a lane for troubled nodes" holds_up_no_other $node/lookups/lanes.rs 'troubles(&question.node) > 0' 'troubles(&question.node) > 999'
+mutate "backoff" in_the_wrong_project $node/schedule.rs 'setbacks.saturating_sub(2)' 0
+mutate "the newest write has a turn" a_webhook_that_hangs $node/write_queue.rs '= !self.is_newest_next' '= false'
+mutate "retries leave room" a_webhook_that_hangs $node/write_queue.rs 'self.retrying >= most_retrying' false
+mutate "adapting to 429s" concurrency_adapts src/kubernetes/client/throttle.rs 'seat.was_rejected();' 'drop(seat);'
+mutate "the audit of the cache" a_restored_etcd src/kubernetes/nodes/audit.rs 'sleep(pause).await;' 'sleep(pause * 100).await;'
+
+# The Lease
+mutate "compare-and-swap on the Lease" $random $lease 'lease.metadata.name =' 'lease.metadata.resource_version = None; lease.metadata.name ='
+mutate "waiting for the Lease to expire" $random $lease 'if Instant::now() < expiry' 'if false'
+mutate "a cleared Lease ends the term" whose_lease_is_cleared $lease 'if holder != self.identity {' 'if !holder.is_empty() && holder != self.identity {'
+mutate "no write outlasts the Lease" $random src/kubernetes/client/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
+mutate "writes end before a release" $random $leadership 'fence.close().await;' 'fence.close().now_or_never();'
+mutate "stepping down" gives_way $leadership ', if can_step_down' ', if false'
+mutate "a standby must see nodes" a_standby_that_stops $leadership 'acquire(|| nodes.synced())' 'acquire(|| async {})'
 [ "$survivors" = 0 ]

@@ -158,3 +158,17 @@ async fn queued_events_are_sent_on_sigterm() {
     simulation.time_until(|_| leader.task.is_finished()).await;
     assert_eq!(simulation.world().count_events("DeletingNode"), 100);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_only_its_name_finds_is_no_witness() {
+    let (simulation, _leader) = running(1, "").await;
+    // This node has no providerID and is about to fall silent, so the two share their lookups.
+    simulation.launch(1, |machine| machine.kubelet.omits_taint = true);
+    simulation.change(0..1, |machine| {
+        (machine.hidden, machine.cut_off_until) = (Instant::now()..for_ever(), for_ever())
+    });
+    simulation.run_for(seconds(2)).await;
+    simulation.change(1..2, |machine| machine.cut_off_until = for_ever());
+    simulation.run_for(seconds(120)).await;
+    assert!(simulation.world().events.contains(&("0".into(), "DeletionHeld".into())));
+}

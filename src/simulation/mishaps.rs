@@ -230,6 +230,6 @@ impl World {
         let lookalike = self.machines.iter().find(|other| other.name == format!("{}.example", machine.name));
         !machine.in_other_account
             && !lasts(machine.hidden.end + seconds(20))
-            && lookalike.is_none_or(|other| is_matched(other))
+            && lookalike.is_none_or(is_matched)
     }
 }

@@ -1,5 +1,7 @@
 //! What must hold after each write, while a fault is confined to some nodes, and once the faults have stopped.
 
+use tokio::time::Instant;
+
 use super::{
     log,
     machine::{Machine, Power},
@@ -13,8 +15,8 @@ use crate::{
 /// When convergence is checked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
-    /// Some machines ail, and the longer grace periods have not passed.
-    Confined,
+    /// Some machines have ailed since then, and the longer grace periods have not passed.
+    Confined(Instant),
     Healed,
 }
 
@@ -77,7 +79,7 @@ impl World {
         for node in &nodes {
             let (is_kept, promise) = self.final_promise(node, &nodes, stage);
             let promise = match stage {
-                Stage::Confined => format!("while others ail, {promise}"),
+                Stage::Confined(_) => format!("while others ail, {promise}"),
                 Stage::Healed => promise.into(),
             };
             self.note_broken(node, vec![(is_kept, &promise)]);
@@ -125,7 +127,10 @@ impl World {
         let has_new_kubelet = node.ready == Ready::True;
         let is_unproven =
             machine.is_forgotten() && (node.alive_while_absent || witnesses.is_empty() || !is_zone_seen);
-        has_new_kubelet || is_unproven
+        // One that has long been waiting for a witness is looked at only once a minute.
+        let is_settled =
+            matches!((stage, machine.power), (Stage::Confined(start), Power::Terminated(at)) if at < start);
+        has_new_kubelet || is_unproven || is_settled
     }
 
     pub fn assert_no_promise_broken(&self) {

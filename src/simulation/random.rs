@@ -1,6 +1,11 @@
 //! Random histories, each with a random policy.
 
-use std::{ops::Range, thread};
+use std::{
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
 
 use tokio::time::Instant;
 
@@ -72,9 +77,10 @@ async fn live_through(seed: u64) -> usize {
     simulation.run_for(seconds(HEALING_TIME)).await;
     simulation.world().check_convergence(Stage::Healed);
 
-    simulation.world().start_a_confined_fault(Instant::now() + seconds(CONFINED_BOUND + 1));
+    let start = Instant::now();
+    simulation.world().start_a_confined_fault(start + seconds(CONFINED_BOUND + 1));
     simulation.run_for(seconds(CONFINED_BOUND)).await;
-    simulation.world().check_convergence(Stage::Confined);
+    simulation.world().check_convergence(Stage::Confined(start));
     simulation.run_for(seconds(HEALING_TIME - 150)).await;
     simulation.world().check_convergence(Stage::Healed);
 
@@ -97,21 +103,22 @@ fn seeds() -> Range<u64> {
 #[test]
 fn no_history_breaks_a_promise() {
     let threads = thread::available_parallelism().map_or(1, usize::from);
+    let has_failed = AtomicBool::new(false);
+    let run = |seed| {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(live_through(seed))));
+        outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)).unwrap_or_default()
+    };
     let run_share = |share: usize| {
-        let run = |seed| {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_time()
-                .start_paused(true)
-                .build()
-                .unwrap();
-            runtime.block_on(live_through(seed))
-        };
-        seeds().skip(share).step_by(threads).map(run).sum::<usize>()
+        let seeds = seeds().skip(share).step_by(threads).take_while(|_| !has_failed.load(Ordering::Relaxed));
+        seeds.map(run).sum::<usize>()
     };
     let deletions: usize = thread::scope(|scope| {
         let shares: Vec<_> = (0..threads).map(|share| scope.spawn(move || run_share(share))).collect();
         shares.into_iter().map(|share| share.join().unwrap()).sum()
     });
+    assert!(!has_failed.load(Ordering::Relaxed), "a history failed, as told above");
     println!("{} histories, with {deletions} deletions", seeds().count());
     assert!(deletions >= seeds().count() / 10, "the histories are too tame to show anything");
 }
