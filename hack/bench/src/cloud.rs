@@ -20,7 +20,7 @@ impl Cloud {
         if provider == "aws" {
             let mock = Mock::start(Ec2 {
                 instances: (1..=machines).map(Instance::numbered).collect(),
-                page_size: None,
+                ..Ec2::default()
             })
             .await;
             mock.set_latency(LATENCY);

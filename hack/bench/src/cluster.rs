@@ -61,6 +61,12 @@ impl Cluster {
         serde_json::from_str(&send(self.client(), "GET", path, Value::Null).await.unwrap()).unwrap()
     }
 
+    pub async fn count_nodes(&self) -> u32 {
+        let page = self.get("/api/v1/nodes?limit=1").await;
+        (page["items"].as_array().unwrap().len() as u64
+            + page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0)) as u32
+    }
+
     pub async fn register(&self, cloud: &Cloud, numbers: RangeInclusive<u32>) {
         let create = async |number| {
             drop(

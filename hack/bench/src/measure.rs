@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     Options,
@@ -14,6 +14,7 @@ use crate::{
 
 const LONE_JOINS: u32 = 11;
 const STOPPED: u32 = 100;
+const TERMINATED: u32 = 1000;
 
 pub async fn run(options: &Options) {
     println!("{}: {} nodes, {} unrelated instances", options.provider, options.nodes, options.unrelated);
@@ -105,6 +106,22 @@ async fn steady_state(
     standby.settle().await;
     leader.terminate();
     report("one node joining at SIGTERM, ms", &mut [join(options.nodes + LONE_JOINS + 1).await]);
+
+    // The machines end together, and Kubernetes calls their nodes Unknown one after another.
+    let terminated = TERMINATED.min(options.nodes);
+    cloud.take_call_count();
+    (1..=terminated).for_each(|number| cloud.terminate(number));
+    for number in stopped + 1..=terminated {
+        cluster.lose(&cloud.node_name(number)).await;
+    }
+    let remaining = options.nodes + LONE_JOINS + 1 - terminated;
+    let all_deleted = async {
+        while cluster.count_nodes().await > remaining {
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    timeout(Duration::from_secs(120), all_deleted).await.unwrap_or_else(|_| standby.fail("nodes remain"));
+    report(&format!("calls to delete {terminated}"), &mut [cloud.take_call_count() as f64]);
 }
 
 fn report(name: &str, samples: &mut [f64]) {
