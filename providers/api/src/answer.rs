@@ -28,6 +28,8 @@ pub struct Instance {
     pub provider_id: String,
     /// Whether it runs.
     pub state: State,
+    /// The cloud's own word for that state, where the usual one would mislead. It is only shown.
+    pub state_name: Option<String>,
     /// Why this instance is taken to be the node's.
     pub matched_by: Evidence,
     /// In the order to publish.
@@ -78,6 +80,7 @@ impl Instance {
         Self {
             provider_id: provider_id.into(),
             state,
+            state_name: None,
             matched_by,
             addresses: Vec::new(),
             address_problem: None,
@@ -105,7 +108,10 @@ impl From<Instance> for Answer {
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Found(instance) => write!(f, "{} is {}", instance.provider_id, instance.state),
+            Self::Found(instance) => match &instance.state_name {
+                Some(name) => write!(f, "{} is {name}", instance.provider_id),
+                None => write!(f, "{} is {}", instance.provider_id, instance.state),
+            },
             Self::Terminated => f.write_str("the instance is terminated"),
             Self::Absent(tried) => write!(f, "the cloud lists no such instance (tried {tried})"),
             Self::NotOurs => f.write_str("the node is not this provider's"),

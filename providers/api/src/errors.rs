@@ -26,7 +26,10 @@ pub enum CheckError {
     /// There are none here. `doctor` skips the cloud, since it may be running on a laptop.
     #[error("{0}")]
     NoCredentials(String),
-    /// The cloud refused them, or did not answer.
+    /// The cloud answered, and refused them. A replica with these is not ready.
+    #[error("{0}")]
+    Refused(String),
+    /// The cloud did not answer, or it is not known whether it refused them.
     #[error("{0}")]
     Failed(String),
 }

@@ -43,7 +43,8 @@ pub trait Provider: Send + Sync {
         false
     }
 
-    /// Tries the credentials, and says what is wrong with them. Runs beside the first lookups.
+    /// Tries the credentials, and says what is wrong with them. A changed config is used only once
+    /// this has passed. It also runs at start, and when lookups fail.
     async fn check(&self) -> Result<(), CheckError> {
         Ok(())
     }
@@ -63,6 +64,11 @@ pub trait Factory: Send + Sync {
 
     /// Reads the configuration. Leave logging in to the first call, so that an outage is waited out.
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError>;
+
+    /// The crates whose lines are logged. The default is the one that defines this factory.
+    fn logged_crates(&self) -> Vec<&'static str> {
+        std::any::type_name::<Self>().split("::").take(1).collect()
+    }
 
     /// The cloud's own metrics, as OpenMetrics text without the final `# EOF`.
     fn metrics(&self) -> String {

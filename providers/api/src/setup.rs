@@ -24,6 +24,8 @@ pub struct Setup {
     files: BTreeMap<PathBuf, Option<String>>,
     warnings: Vec<String>,
     has_no_routes: bool,
+    needs_no_check: bool,
+    essentials: BTreeMap<String, String>,
 }
 
 impl Setup {
@@ -101,6 +103,34 @@ impl Setup {
     /// Whether [`declare_no_routes`](Self::declare_no_routes) was called.
     pub fn has_no_routes(&self) -> bool {
         self.has_no_routes
+    }
+
+    /// Notes that the files describe the cloud itself, so that a change is used without being checked.
+    pub fn declare_needs_no_check(&mut self) {
+        self.needs_no_check = true;
+    }
+
+    /// Whether [`declare_needs_no_check`](Self::declare_needs_no_check) was called.
+    pub fn needs_no_check(&self) -> bool {
+        self.needs_no_check
+    }
+
+    /// Notes a setting that has a default which the cloud would accept, but which would be wrong. A file
+    /// that loses it while the process runs is taken to be half written. The value must be no secret.
+    pub fn declare_essential(&mut self, name: &str, value: Option<&str>) {
+        self.essentials.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+    }
+
+    /// The names of an earlier setup's essential settings that this one lacks, or has cut short.
+    pub fn lost_since<'a>(&self, earlier: &'a Self) -> Vec<&'a str> {
+        let may_be_cut =
+            |new: &String| self.files.values().flatten().any(|text| text.ends_with(new.as_str()));
+        let is_lost = |(name, old): &(&String, &String)| {
+            self.essentials
+                .get(*name)
+                .is_none_or(|new| new != *old && old.starts_with(new) && may_be_cut(new))
+        };
+        earlier.essentials.iter().filter(is_lost).map(|(name, _)| name.as_str()).collect()
     }
 
     /// Whether any file that was asked for now reads differently. Contents are compared, since a

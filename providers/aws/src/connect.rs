@@ -1,6 +1,9 @@
 //! The region, the credentials and the endpoints.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use aws_config::{
     BehaviorVersion, Region, SdkConfig, default_provider::credentials::DefaultCredentialsChain, imds,
@@ -16,14 +19,12 @@ use ccm_provider::{Setup, SetupError, error_chain};
 
 use crate::{
     ca_bundle,
+    failure::HOP_LIMIT_ADVICE,
+    logins::Counted,
+    metrics::Metrics,
     settings::{Override, Role, Settings},
     transport,
 };
-
-/// The Go SDK hides this fault by falling back to IMDSv1, so a migration is where it shows.
-pub const HOP_LIMIT_ADVICE: &str = "With a metadata hop limit of 1, a pod off the host's network gets no answer from \
-    IMDSv2, and IMDSv1 is never used. Set hostNetwork: true, or raise the limit with `aws ec2 \
-    modify-instance-metadata-options --http-put-response-hop-limit 2`";
 
 /// The SDK sets none of its own.
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
@@ -41,6 +42,7 @@ pub async fn connect(
     settings: &Settings,
     setup: &mut Setup,
     credentials: Option<SharedCredentialsProvider>,
+    metrics: Arc<Metrics>,
 ) -> Result<Connection, SetupError> {
     let imds = metadata_service(settings, setup)?;
     let region = region(settings, setup, imds.as_ref()).await?;
@@ -73,9 +75,12 @@ pub async fn connect(
             .use_dual_stack(false)
             .region(Region::new(signing_region.clone().unwrap_or(region.clone())));
     }
-    if let Some(role) = &settings.role {
-        ec2 = ec2.credentials_provider(AssumedRole::new(&shared, role, override_for("sts")));
-    }
+    ec2 = match &settings.role {
+        Some(role) => {
+            ec2.credentials_provider(Counted(AssumedRole::new(&shared, role, override_for("sts")), metrics))
+        }
+        None => ec2.credentials_provider(Counted(credentials.clone(), metrics)),
+    };
     Ok(Connection { client: aws_sdk_ec2::Client::from_conf(ec2.build()), region, credentials, imds })
 }
 

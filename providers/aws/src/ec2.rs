@@ -26,7 +26,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     failure::{Failure, Kind, status_of},
     machine::Machine,
-    metrics::{Metrics, Operation},
+    metrics::{INSTANCES, Metrics, Operation, TOPOLOGY, ZONES},
 };
 
 pub const MOST_FILTER_VALUES: usize = 200;
@@ -35,10 +35,6 @@ const MOST_PAGES: usize = 100;
 const MOST_INSTANCES: usize = 10_000;
 const TRIES_WHEN_THROTTLED: usize = 4;
 const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(250);
-
-const INSTANCES: Operation = Operation("DescribeInstances", "describe_instance");
-const ZONES: Operation = Operation("DescribeAvailabilityZones", "describe_availability_zones");
-const TOPOLOGY: Operation = Operation("DescribeInstanceTopology", "describe_instance_topology");
 
 /// The tokens of one list, which must end.
 #[derive(Default)]

@@ -9,7 +9,24 @@ use aws_sdk_ec2::{
 };
 use ccm_provider::error_chain;
 
-use crate::{connect::HOP_LIMIT_ADVICE, metrics::Operation};
+use crate::metrics::Operation;
+
+/// The Go SDK hides this fault by falling back to IMDSv1, so a migration is where it shows.
+pub const HOP_LIMIT_ADVICE: &str = "With a metadata hop limit of 1, a pod off the host's network gets no answer from \
+    IMDSv2, and IMDSv1 is never used. Set hostNetwork: true, or raise the limit with `aws ec2 \
+    modify-instance-metadata-options --http-put-response-hop-limit 2`";
+
+/// The codes with which EC2 and STS turn credentials down.
+const REFUSALS: [&str; 8] = [
+    "AccessDenied",
+    "AuthFailure",
+    "ExpiredToken",
+    "InvalidClientTokenId",
+    "InvalidIdentityToken",
+    "OptInRequired",
+    "SignatureDoesNotMatch",
+    "UnauthorizedOperation",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -85,6 +102,11 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
+}
+
+/// STS's errors reach us through the SDK's credential providers, which keep their codes only as text.
+pub fn is_refusal(message: &str) -> bool {
+    REFUSALS.iter().any(|code| message.contains(code))
 }
 
 pub fn status_of<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {

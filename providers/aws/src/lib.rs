@@ -7,6 +7,7 @@ mod ec2;
 mod failure;
 mod identity;
 mod labels;
+mod logins;
 mod lookup;
 mod machine;
 mod metrics;
@@ -38,7 +39,8 @@ impl Factory for Aws {
 
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
         let settings = settings::Settings::read(setup)?;
-        let connection = connect::connect(&settings, setup, self.credentials.clone()).await?;
+        let connection =
+            connect::connect(&settings, setup, self.credentials.clone(), self.metrics.clone()).await?;
         Ok(Arc::new(lookup::Region {
             name: connection.region,
             credentials: connection.credentials,

@@ -12,9 +12,8 @@ use futures::future::join_all;
 
 use crate::{
     addresses::{Family, addresses},
-    connect::HOP_LIMIT_ADVICE,
     ec2::{Ec2, MOST_FILTER_VALUES},
-    failure::Failure,
+    failure::{Failure, HOP_LIMIT_ADVICE, is_refusal},
     identity::{
         host_of, instance_in, ip_in, is_instance_id, is_other_compute, is_plainly_instance_id, zone_in,
     },
@@ -103,7 +102,11 @@ impl Provider for Region {
             )));
         }
         let probe = self.ec2.instances("instance-id", &["i-00000000000000000"]).await;
-        probe.map(drop).map_err(|failure| CheckError::Failed(failure.to_string()))
+        match probe.map_err(|failure| failure.to_string()) {
+            Ok(_) => Ok(()),
+            Err(cause) if is_refusal(&cause) => Err(CheckError::Refused(cause)),
+            Err(cause) => Err(CheckError::Failed(cause)),
+        }
     }
 
     async fn scope(&self) -> Option<ccm_provider::Scope> {

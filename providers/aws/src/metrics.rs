@@ -12,6 +12,10 @@ use prometheus_client::{
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operation(pub &'static str, pub &'static str);
 
+pub const INSTANCES: Operation = Operation("DescribeInstances", "describe_instance");
+pub const ZONES: Operation = Operation("DescribeAvailabilityZones", "describe_availability_zones");
+pub const TOPOLOGY: Operation = Operation("DescribeInstanceTopology", "describe_instance_topology");
+
 type Label = [(&'static str, &'static str); 1];
 
 #[derive(Debug)]
@@ -21,6 +25,7 @@ pub struct Metrics {
     /// A gauge that only rises: upstream's name lacks the `_total` that a counter would be given.
     errors: Family<Label, Gauge>,
     throttled: Family<Label, Counter>,
+    logins: Family<Label, Counter>,
     statuses: Family<[(&'static str, String); 3], Counter>,
 }
 
@@ -34,12 +39,23 @@ impl Default for Metrics {
             Family::default(),
             Family::default(),
         );
-        let mut registry = Registry::with_prefix("cloudprovider_aws_api");
+        let (mut all, logins) = (Registry::default(), Family::default());
+        all.register("ccm_cloud_logins", "Fetches of credentials, by result", logins.clone());
+        let registry = all.sub_registry_with_prefix("cloudprovider_aws_api");
         registry.register("request_duration_seconds", "Latency of calls that succeeded", durations.clone());
         registry.register("request_errors", "Calls that failed", errors.clone());
         registry.register("throttled_requests", "Calls that were throttled", throttled.clone());
         registry.register("response_status", "Replies with an error status", statuses.clone());
-        Self { registry, durations, errors, throttled, statuses }
+        let metrics = Self { registry: all, durations, errors, throttled, logins, statuses };
+        // An alert can see the first failure only if the series was there before it.
+        for Operation(name, request) in [INSTANCES, ZONES, TOPOLOGY] {
+            metrics.errors.get_or_create(&[("request", request)]).set(0);
+            metrics.throttled.get_or_create(&[("operation_name", name)]).inc_by(0);
+        }
+        for result in ["accepted", "refused", "failed"] {
+            metrics.logins.get_or_create(&[("result", result)]).inc_by(0);
+        }
+        metrics
     }
 }
 
@@ -63,6 +79,10 @@ impl Metrics {
                 [("service", "EC2".into()), ("operation", name.into()), ("status_code", status.to_string())];
             self.statuses.get_or_create(&labels).inc();
         }
+    }
+
+    pub fn count_login(&self, result: &'static str) {
+        self.logins.get_or_create(&[("result", result)]).inc();
     }
 
     pub fn render(&self) -> String {

@@ -25,6 +25,7 @@ impl Factory for Fake {
     }
 
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
+        setup.declare_needs_no_check();
         Ok(Arc::new(match setup.cloud_config() {
             Some(path) => Inventory::parse(&setup.read(&path)?, &path)?,
             None => Inventory::default(),

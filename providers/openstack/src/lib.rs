@@ -36,6 +36,7 @@ impl Factory for OpenStack {
 
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
         let config::Settings { http, account, networking } = config::read(setup)?;
+        setup.declare_essential("region", account.region.as_deref());
         Ok(Arc::new(lookup::Project {
             region: account.region.clone(),
             writes_region: setup.env("OS_CCM_REGIONAL").is_some_and(|value| value == "true"),

@@ -82,7 +82,11 @@ impl Provider for Project {
 
     async fn check(&self) -> Result<(), CheckError> {
         let probe = self.api.list::<Server>(&servers().with("limit", 1), |_| true).await;
-        probe.map(drop).map_err(|failure| CheckError::Failed(failure.to_string()))
+        match probe {
+            Ok(_) => Ok(()),
+            Err(failure) if failure.is_refusal() => Err(CheckError::Refused(failure.to_string())),
+            Err(failure) => Err(CheckError::Failed(failure.to_string())),
+        }
     }
 }
 
@@ -106,6 +110,7 @@ impl Project {
         let region = self.region.as_deref().filter(|_| self.writes_region).unwrap_or_default();
         let state = server.state().ok_or(Answer::Terminated)?;
         let mut instance = Instance::new(format!("openstack://{region}/{}", server.id), state, evidence);
+        instance.state_name = server.unusual_status();
         if query.detail == Detail::Full {
             let (attachments, flavors) = details;
             let none = Attachments::default();

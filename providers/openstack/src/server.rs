@@ -79,6 +79,12 @@ impl Server {
         })
     }
 
+    /// The statuses that count as stopped or suspended, and that take another command to undo.
+    pub fn unusual_status(&self) -> Option<String> {
+        matches!(self.status.as_str(), "SHELVED" | "SHELVED_OFFLOADED" | "PAUSED")
+            .then(|| self.status.clone())
+    }
+
     /// Whether a kubelet could be running on it, now or after a start.
     pub fn is_live(&self) -> bool {
         !matches!(self.status.as_str(), "DELETED" | "SOFT_DELETED")

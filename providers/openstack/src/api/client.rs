@@ -49,7 +49,7 @@ struct Link {
 
 impl Api {
     pub fn new(http: reqwest::Client, account: Account, metrics: Arc<Metrics>) -> Self {
-        let keystone = Keystone::new(http.clone(), account);
+        let keystone = Keystone::new(http.clone(), account, metrics.clone());
         Self { http, keystone, nova: Cooldown::default(), neutron: Cooldown::default(), metrics }
     }
 

@@ -5,17 +5,21 @@ use std::{sync::Arc, time::Duration};
 use ccm_provider::{Backoff, Scope};
 use jiff::Timestamp;
 use openstack::session::Session;
-use reqwest::header;
+use reqwest::{StatusCode, header};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
+    Failure,
     catalog::{self, CatalogEntry},
     response::{read, retry_after},
     token::ScopedToken,
 };
-use crate::config::{Account, explain};
+use crate::{
+    config::{Account, explain},
+    metrics::Metrics,
+};
 
 const LOGIN_DEADLINE: Duration = Duration::from_secs(15);
 const LONGEST_USE: Duration = Duration::from_secs(3600);
@@ -27,12 +31,13 @@ pub struct Keystone {
     http: reqwest::Client,
     account: Account,
     state: Mutex<State>,
+    metrics: Arc<Metrics>,
 }
 
 struct State {
     login: Option<Arc<Login>>,
     /// The last failure, and until when it is given without a new try.
-    failure: Option<(String, Instant)>,
+    failure: Option<(Failure, Instant)>,
     backoff: Backoff,
 }
 
@@ -41,6 +46,13 @@ pub struct Login {
     scope: Scope,
     renew_at: Instant,
     expires_at: Instant,
+}
+
+/// What the head of Keystone's reply said, if one came.
+#[derive(Default)]
+struct Head {
+    status: Option<StatusCode>,
+    pause: Duration,
 }
 
 #[derive(Deserialize)]
@@ -64,33 +76,38 @@ struct Project {
 }
 
 impl Keystone {
-    pub fn new(http: reqwest::Client, account: Account) -> Self {
+    pub fn new(http: reqwest::Client, account: Account, metrics: Arc<Metrics>) -> Self {
         let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(15));
-        Self { http, account, state: Mutex::new(State { login: None, failure: None, backoff }) }
+        Self { http, account, state: Mutex::new(State { login: None, failure: None, backoff }), metrics }
     }
 
-    pub async fn login(&self) -> Result<Arc<Login>, String> {
+    pub async fn login(&self) -> Result<Arc<Login>, Failure> {
         let mut state = self.state.lock().await;
         let is_due = state.login.as_ref().is_none_or(|login| login.renew_at <= Instant::now());
         if is_due && state.failure.as_ref().is_none_or(|&(_, until)| until <= Instant::now()) {
-            let mut pause = Duration::ZERO;
-            let attempt = tokio::time::timeout(LOGIN_DEADLINE, self.log_in(&mut pause)).await;
+            let mut head = Head::default();
+            let attempt = tokio::time::timeout(LOGIN_DEADLINE, self.log_in(&mut head)).await;
             match attempt.unwrap_or_else(|_| Err(format!("no answer within {LOGIN_DEADLINE:?}"))) {
                 Ok(login) => {
+                    self.metrics.count_login("accepted");
                     state.failure = None;
                     state.backoff.reset();
                     return Ok(state.login.insert(Arc::new(login)).clone());
                 }
                 Err(cause) => {
-                    let until = Instant::now() + state.backoff.next_delay().max(pause.min(LONGEST_PAUSE));
-                    state.failure =
-                        Some((format!("cannot log in at {}: {cause}", self.account.tokens_url), until));
+                    let until =
+                        Instant::now() + state.backoff.next_delay().max(head.pause.min(LONGEST_PAUSE));
+                    let message = format!("cannot log in at {}: {cause}", self.account.tokens_url);
+                    let failure = Failure::of_login(message, head.status);
+                    self.metrics.count_login(if failure.is_refusal() { "refused" } else { "failed" });
+                    state.failure = Some((failure, until));
                 }
             }
         }
         // A renewal that failed leaves the old token in use until it expires.
         let usable = state.login.clone().filter(|login| Instant::now() < login.expires_at);
-        usable.ok_or_else(|| state.failure.clone().map(|(cause, _)| cause).unwrap_or_default())
+        usable
+            .ok_or_else(|| state.failure.clone().map_or_else(|| String::new().into(), |(failure, _)| failure))
     }
 
     /// From the latest login, or else from the configuration. Makes no call.
@@ -108,16 +125,16 @@ impl Keystone {
         self.state.lock().await.login.take_if(|login| Arc::ptr_eq(login, refused));
     }
 
-    async fn log_in(&self, pause: &mut Duration) -> Result<Login, String> {
+    async fn log_in(&self, head: &mut Head) -> Result<Login, String> {
         let started = Instant::now();
         let request =
             self.http.post(self.account.tokens_url.clone()).header(header::CONTENT_TYPE, "application/json");
         let response = request.body(self.account.login.expose_secret().to_owned()).send().await;
         let response = response.map_err(explain)?;
-        *pause = retry_after(&response).unwrap_or_default();
+        *head = Head { status: Some(response.status()), pause: retry_after(&response).unwrap_or_default() };
         let secret = response.headers().get("X-Subject-Token").cloned();
         // A 400 quotes the part of the request that was wrong, which may be the password.
-        if response.status() == reqwest::StatusCode::BAD_REQUEST {
+        if response.status() == StatusCode::BAD_REQUEST {
             return Err(
                 "Keystone answered 400 Bad Request; check the user, project and domain settings".into()
             );

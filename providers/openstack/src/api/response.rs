@@ -23,6 +23,17 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Whether the cloud turned the credentials down, as opposed to failing.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.status, Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    }
+
+    /// A failed login. Keystone has several statuses for a refusal, and none says anything of a server.
+    pub fn of_login(message: String, status: Option<StatusCode>) -> Self {
+        let is_refusal = status.is_some_and(|status| matches!(status.as_u16(), 400 | 401 | 403 | 404));
+        Self { status: is_refusal.then_some(StatusCode::UNAUTHORIZED), ..message.into() }
+    }
+
     /// For a request that got no whole response.
     pub fn of_transport(who: &str, error: reqwest::Error) -> Self {
         Self {
