@@ -106,5 +106,6 @@ mutate "a cleared Lease ends the term" whose_lease_is_cleared $lease 'if holder 
 mutate "no write outlasts the Lease" $random src/kubernetes/client/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
 mutate "writes end before a release" $random $leadership 'fence.close().await;' 'fence.close().now_or_never();'
 mutate "stepping down" gives_way $leadership ', if can_step_down' ', if false'
-mutate "a standby must see nodes" a_standby_that_stops $leadership 'acquire(|| nodes.synced())' 'acquire(|| async {})'
+mutate "a standby must see nodes" a_standby_that_stops src/manager/fitness.rs 'shared.nodes.synced().await;' ''
+mutate "refused credentials go last" with_refused_credentials src/manager/fitness.rs '{ HEAD_START }' '{ Duration::ZERO }'
 [ "$survivors" = 0 ]

@@ -45,7 +45,8 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
     let chosen: Option<Arc<dyn Factory>> = chosen.map(Arc::from);
     let outcome = match (&options.command, chosen) {
         (Command::Run, Some(factory)) => manager::run(&options, factory).await.map(|()| ExitCode::SUCCESS),
-        (Command::Run, None) => Err(vec![cli::provider_required(&names)]),
+        (Command::Plan(format), Some(factory)) => diagnosis::plan(&options, factory, *format).await,
+        (Command::Run | Command::Plan(_), None) => Err(vec![cli::provider_required(&names)]),
         (Command::Doctor(format), factory) => diagnosis::doctor(&options, factory, *format).await,
         (Command::Explain(node, format), factory) => {
             diagnosis::explain(&options, factory, node, *format).await

@@ -6,15 +6,24 @@ const LONGEST: usize = 2000;
 
 /// One line of bounded length, with nothing that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    let is_reordering = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut chars = text.chars().map(|c| match c {
-        '\n' | '\r' | '\t' => ' ',
-        c if c.is_control() || is_reordering(c) => '\u{fffd}',
-        c => c,
-    });
+    let mut chars = text.chars().map(harmless);
     let mut line: String = chars.by_ref().take(LONGEST).collect();
     line.extend(chars.next().map(|_| '…'));
     line
+}
+
+/// For a command, which must not be cut short.
+pub fn printable_whole(text: &str) -> String {
+    text.chars().map(harmless).collect()
+}
+
+fn harmless(c: char) -> char {
+    let is_reordering = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    match c {
+        '\n' | '\r' | '\t' => ' ',
+        _ if c.is_control() || is_reordering => '\u{fffd}',
+        _ => c,
+    }
 }
 
 /// The items with commas between them, or `none`.

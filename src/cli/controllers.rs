@@ -11,6 +11,7 @@ const TAGGING: [&str; 2] = ["tagging-controller", "tagging"];
 pub struct Controllers {
     pub node: bool,
     pub lifecycle: bool,
+    pub service: bool,
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
 }
@@ -84,7 +85,7 @@ pub fn read(given: &mut Given) -> Controllers {
         (!node && !lifecycle)
             .then(|| "--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
     };
-    Controllers { node, lifecycle, warning, routes }
+    Controllers { node, lifecycle, service: is_enabled(SERVICE), warning, routes }
 }
 
 fn name_in(entry: &str) -> &str {

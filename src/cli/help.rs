@@ -7,25 +7,97 @@ Initializes Kubernetes nodes from their cloud instances, and follows their shutd
 
 Usage:
   cloud-controller-manager [flags]               Run the controller
+  cloud-controller-manager plan [flags]          Show what the controller would change, and end
   cloud-controller-manager doctor [flags]        Find out why nodes are stuck, changing nothing
   cloud-controller-manager explain NODE [flags]  Show a node, its instance, and what would be done
+
+Each command has its own --help.
 ";
 
-const CLOSING: &str = "\nThe Go controllers' other flags are accepted too: see docs/flags.md.";
+const PLAN: &str = "\
+Looks every node up once, prints what the controller would change, and ends. It writes nothing.
 
-pub fn text(providers: &[&str]) -> String {
-    let mut text = INTRODUCTION.to_owned();
+Usage:
+  cloud-controller-manager plan --cloud-provider=NAME [the controller's other flags]
+
+Exit status:
+  0  Nothing would change
+  3  Something would change
+  1  Some node got no answer, or none is this controller's
+  2  The flags or the config cannot be used
+";
+
+const DOCTOR: &str = "\
+Checks the controller's installation, its standing Warnings and the nodes, and names a fix for each
+finding. It writes nothing. With the controller's cloud flags it also asks the cloud.
+
+Usage:
+  cloud-controller-manager doctor [flags]
+
+Exit status:
+  0  At most warnings were found
+  1  A problem was found
+  2  It could not run
+";
+
+const EXPLAIN: &str = "\
+Shows one node and the Warnings that stand against it. It writes nothing. With the controller's cloud
+flags it also shows the node's instance, and what the controller would do.
+
+Usage:
+  cloud-controller-manager explain NODE [flags]
+  cloud-controller-manager explain node/NODE [flags]
+";
+
+/// Those that matter to a command which only reads.
+const READING_FLAGS: [&str; 13] = [
+    "adopt-nodes",
+    "cloud-config",
+    "cloud-provider",
+    "context",
+    "controllers",
+    "help",
+    "kubeconfig",
+    "leader-elect-resource-name",
+    "master",
+    "node-deletion-delay",
+    "node-selector",
+    "out-of-service-taint",
+    "output",
+];
+
+const CLOSING: &str = "\nThe Go controllers' other flags are accepted too: --help=all lists them.";
+
+/// `words` are the arguments that are not flags.
+pub fn text(words: &[String], providers: &[&str]) -> String {
+    let of_command = words.iter().find_map(|word| match word.as_str() {
+        "plan" => Some(PLAN),
+        "doctor" => Some(DOCTOR),
+        "explain" => Some(EXPLAIN),
+        _ => None,
+    });
+    let is_wanted = |flag: &Flag| {
+        matches!(flag.role, Role::Shown(_)) && (of_command.is_none() || READING_FLAGS.contains(&flag.name))
+    };
+    of_command.unwrap_or(INTRODUCTION).to_owned() + &flags(is_wanted, providers) + CLOSING
+}
+
+pub fn all_flags(providers: &[&str]) -> String {
+    INTRODUCTION.to_owned() + &flags(|_| true, providers) + "\ndocs/flags.md describes each flag."
+}
+
+fn flags(is_wanted: impl Fn(&Flag) -> bool, providers: &[&str]) -> String {
+    let mut text = String::new();
     for (group, flags) in GROUPS {
-        let lines: String = flags.iter().filter_map(line).collect();
+        let lines: String = flags.iter().filter(|flag| is_wanted(flag)).map(line).collect();
         if !lines.is_empty() {
             text += &format!("\n{group}:\n{lines}");
         }
     }
-    text.replace("{providers}", &providers.join(", ")) + CLOSING
+    text.replace("{providers}", &providers.join(", "))
 }
 
-fn line(flag: &Flag) -> Option<String> {
-    let Role::Shown(help) = flag.role else { return None };
+fn line(flag: &Flag) -> String {
     let value = match (flag.kind, flag.default) {
         (Kind::Switch, "" | "false") => String::new(),
         (Kind::Duration, "") => "=DURATION".into(),
@@ -34,6 +106,11 @@ fn line(flag: &Flag) -> Option<String> {
         (_, default) => format!("={default}"),
     };
     let usage = format!("--{}{value}", flag.name);
+    let help = match flag.role {
+        Role::Shown(help) => help,
+        Role::Unsupported => "Refused, unless --secure-port=0",
+        Role::Hidden | Role::NoEffect => return format!("  {usage}\n"),
+    };
     let gap = if usage.chars().count() > 34 { format!("\n{:36}", "") } else { String::new() };
-    Some(format!("  {usage:34}{gap} {help}\n"))
+    format!("  {usage:34}{gap} {help}\n")
 }

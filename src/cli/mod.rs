@@ -11,7 +11,7 @@ mod table;
 mod tests;
 mod values;
 
-pub use controllers::RouteRequest;
+pub use controllers::{Controllers, RouteRequest};
 pub use options::{Command, Format, Options, provider_required};
 
 #[derive(Debug)]
@@ -26,8 +26,11 @@ pub fn parse(
     providers: &[&str],
 ) -> Result<Request, Vec<String>> {
     let mut given = syntax::split(arguments);
+    if given.text("help").as_deref() == Some("all") {
+        return Ok(Request::Print(help::all_flags(providers)));
+    }
     if given.switch("help") {
-        return Ok(Request::Print(help::text(providers)));
+        return Ok(Request::Print(help::text(&given.words, providers)));
     }
     if given.is_set("version") && given.text("version").as_deref() != Some("false") {
         return Ok(Request::Print(format!("ccm-rs {}", env!("CARGO_PKG_VERSION"))));
@@ -37,6 +40,6 @@ pub fn parse(
 }
 
 /// What another process's command line asks for, whatever else is wrong with it.
-pub fn route_request(arguments: impl IntoIterator<Item = String>) -> Option<RouteRequest> {
-    controllers::read(&mut syntax::split(arguments)).routes
+pub fn controllers_of(arguments: impl IntoIterator<Item = String>) -> Controllers {
+    controllers::read(&mut syntax::split(arguments))
 }

@@ -28,7 +28,7 @@ pub struct Options {
     pub dry_run: bool,
     /// `None` with `--leader-elect=false` or `--dry-run`.
     pub election: Option<ElectionOptions>,
-    /// `None` with `--secure-port=0`, and for `doctor` and `explain`.
+    /// `None` with `--secure-port=0`, and for `plan`, `doctor` and `explain`.
     pub serving: Option<ServingOptions>,
     pub logging: LogOptions,
     /// Lines to log at start.
@@ -41,6 +41,7 @@ pub struct Options {
 #[derive(Debug, PartialEq)]
 pub enum Command {
     Run,
+    Plan(Format),
     Doctor(Format),
     Explain(String, Format),
 }
@@ -101,13 +102,17 @@ fn command(given: &mut Given) -> Command {
     }
     let problem = match words.as_slice() {
         [] => return Command::Run,
+        ["plan"] => return Command::Plan(format),
         ["doctor"] => return Command::Doctor(format),
-        ["explain", node] => return Command::Explain((*node).into(), format),
+        ["explain", node] | ["explain", "node" | "nodes" | "no", node] => {
+            let name = ["node/", "nodes/", "no/"].iter().find_map(|kind| node.strip_prefix(kind));
+            return Command::Explain(name.unwrap_or(node).into(), format);
+        }
         ["explain", ..] => "explain takes the name of one node".into(),
         [.., word @ ("true" | "false")] => {
             format!("unexpected argument {word:?}; a switch is written --flag={word}")
         }
-        ["doctor", word, ..] | [word, ..] => format!("unexpected argument {word:?}; see --help"),
+        ["doctor" | "plan", word, ..] | [word, ..] => format!("unexpected argument {word:?}; see --help"),
     };
     given.problems.push(problem);
     Command::Run
@@ -119,7 +124,7 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
         Some("external") => given.problems.push(format!(
             "--cloud-provider=external belongs on the kubelet. Here, name the cloud: one of {choices}"
         )),
-        None if !matches!(command, Command::Doctor(_)) => {
+        None if !matches!(command, Command::Doctor(_) | Command::Explain(..)) => {
             given.problems.push(provider_required(providers));
         }
         _ => {
@@ -167,6 +172,7 @@ fn api(given: &mut Given) -> ApiOptions {
     let concurrency = given.parsed::<NonZeroU16>("concurrent-node-syncs", "a whole number from 1 to 65535");
     ApiOptions {
         kubeconfig: given.text("kubeconfig").map(PathBuf::from),
+        context: given.text("context"),
         master,
         fallbacks,
         // client-go reads a negative rate as no limit.

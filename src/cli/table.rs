@@ -67,6 +67,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ]),
     ("API server", &[
         flag("kubeconfig", Text, "", Shown("Credentials to use instead of the pod's service account")),
+        flag("context", Text, "", Shown("The kubeconfig's context to use instead of its current one")),
         flag("master", Text, "", Shown("The API server's URL")),
         flag("api-server-fallbacks", List, "", Shown("URLs to try when the usual address does not answer")),
         flag("kube-api-qps", Number, "", Shown("Limit node and Event requests to this many a second")),
@@ -101,9 +102,9 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ("Output", &[
         flag("v", Number, "0", Shown("Verbosity: 4 adds each lookup")),
         flag("logging-format", Text, "text", Shown("text or json")),
-        flag("output", Text, "text", Shown("text or json, for doctor and explain; also -o")),
+        flag("output", Text, "text", Shown("text or json, for plan, doctor and explain; also -o")),
         flag("version", Switch, "", Shown("Print the version")),
-        flag("help", Switch, "", Shown("Print this text")),
+        flag("help", Switch, "", Shown("Print this text; --help=all lists every flag")),
     ]),
     ("Accepted for compatibility", &[
         inert("allow-untagged-cloud", Switch),

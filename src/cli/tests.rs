@@ -140,3 +140,31 @@ fn help_is_short_and_the_manual_has_every_flag() {
         assert!(manual.contains(&format!("`--{}`", flag.name)), "docs/flags.md lacks --{}", flag.name);
     }
 }
+
+#[test]
+fn each_command_has_its_own_help_and_every_flag_can_be_listed() {
+    let help = |line| match try_parse(line) {
+        Ok(Request::Print(help)) => help,
+        other => panic!("{other:?}"),
+    };
+    for (line, usage) in
+        [("plan -h", "plan --cloud"), ("doctor --help", "doctor [flags]"), ("--help explain", "node/NODE")]
+    {
+        assert!(
+            help(line).contains(usage)
+                && help(line).contains("--context")
+                && !help(line).contains("--secure-port")
+        );
+    }
+    let all = help("--help=all");
+    assert!(table::all().all(|flag| all.contains(&format!("  --{}", flag.name))));
+}
+
+#[test]
+fn explain_names_a_node_as_kubectl_does_and_needs_no_provider() {
+    for line in ["explain a", "explain node/a", "explain nodes/a", "explain node a"] {
+        let Ok(Request::Work(options)) = try_parse(line) else { panic!("{line}") };
+        assert_eq!(options.command, Command::Explain("a".into(), Format::Text));
+    }
+    assert!(try_parse("plan").is_err());
+}

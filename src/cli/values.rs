@@ -18,7 +18,9 @@ pub struct Given {
 impl Given {
     pub fn set(&mut self, flag: &'static Flag, value: String) {
         let expected = match flag.kind {
-            Kind::Switch if flag.name != "version" && switch(&value).is_none() => "true or false",
+            Kind::Switch if !["version", "help"].contains(&flag.name) && switch(&value).is_none() => {
+                "true or false"
+            }
             Kind::Number if !value.parse::<f64>().is_ok_and(f64::is_finite) => "a number",
             Kind::Duration if duration(&value).is_none() => {
                 "a duration such as 90s or 1m30s, of at most a year"

@@ -11,38 +11,45 @@ use ccm_provider::{Answer, CheckError, Provider, Query, Scope, async_trait};
 use futures::FutureExt;
 use tokio::time::timeout;
 
+use super::health::Health;
+
 const DEADLINE: Duration = Duration::from_secs(60);
 
-pub struct Guarded(pub Arc<dyn Provider>);
+pub struct Guarded {
+    pub provider: Arc<dyn Provider>,
+    pub health: Arc<Health>,
+}
 
 #[async_trait]
 impl Provider for Guarded {
     /// A node whose providerID the provider cannot read is left alone.
     fn instance_id(&self, provider_id: &str) -> Option<String> {
-        catch_unwind(AssertUnwindSafe(|| self.0.instance_id(provider_id))).ok().flatten()
+        catch_unwind(AssertUnwindSafe(|| self.provider.instance_id(provider_id))).ok().flatten()
     }
 
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
-        let cause = match guard(async { self.0.lookup(queries).await }).await {
-            Ok(answers) if answers.len() == queries.len() => return answers,
+        let fail_all = |cause| vec![Answer::Failed(cause); queries.len()];
+        let answers = match guard(async { self.provider.lookup(queries).await }).await {
+            Ok(answers) if answers.len() == queries.len() => answers,
             Ok(answers) => {
-                format!("the provider gave {} answers to {} queries", answers.len(), queries.len())
+                fail_all(format!("the provider gave {} answers to {} queries", answers.len(), queries.len()))
             }
-            Err(cause) => cause,
+            Err(cause) => fail_all(cause),
         };
-        vec![Answer::Failed(cause); queries.len()]
+        self.health.note_answers(&answers);
+        answers
     }
 
     fn is_throttled(&self) -> bool {
-        catch_unwind(AssertUnwindSafe(|| self.0.is_throttled())).unwrap_or_default()
+        catch_unwind(AssertUnwindSafe(|| self.provider.is_throttled())).unwrap_or_default()
     }
 
     async fn check(&self) -> Result<(), CheckError> {
-        guard(async { self.0.check().await }).await.map_err(CheckError::Failed)?
+        guard(async { self.provider.check().await }).await.map_err(CheckError::Failed)?
     }
 
     async fn scope(&self) -> Option<Scope> {
-        guard(async { self.0.scope().await }).await.ok().flatten()
+        guard(async { self.provider.scope().await }).await.ok().flatten()
     }
 }
 

@@ -1,141 +1,168 @@
-//! Builds the provider, and builds it again when its files change.
+//! Builds the provider again when its files change. New settings replace working ones only after the
+//! cloud has accepted them.
 
-use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use ccm_provider::{Backoff, Factory, Provider, Setup, SetupError};
-use tokio::{
-    runtime::Handle,
-    sync::watch,
-    time::{Instant, sleep, timeout},
+use ccm_provider::{Backoff, CheckError, Provider, Setup, SetupError};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    Build, Cloud, Credentials,
+    guarded::guard,
+    in_use::{FILES_DEADLINE, log_warnings},
 };
-
-use super::guarded::{Guarded, guard};
 use crate::{logging::ThrottledLog, task::off_thread, text::printable};
 
-/// A build that waits for the cloud has ended by then, so this one waits for a file.
-const FILES_DEADLINE: Duration = Duration::from_secs(65);
 const POLL_PERIOD: Duration = Duration::from_secs(1);
 /// Lets an editor finish a file that was caught half-written.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Debug, Default)]
-pub struct CloudOptions {
-    pub provider: Option<String>,
-    pub config: Option<PathBuf>,
-    pub user_agents: Vec<String>,
+/// Why the files are not in use.
+enum Rejection {
+    /// Only another change to them can help.
+    Invalid(String),
+    /// The cloud refused them, or answers only to the old ones. It may yet be told of a new secret.
+    NotAccepted(String),
+    /// Something outside is down, which is not held against them.
+    Unavailable(String),
 }
 
-pub struct Cloud {
-    pub factory: Arc<dyn Factory>,
-    options: CloudOptions,
-    /// `None` until the first build succeeds.
-    pub provider: watch::Sender<Option<Arc<dyn Provider>>>,
-    /// Why the files on disk are not the ones in use.
-    pub problem: watch::Sender<Option<String>>,
-}
-
-/// One attempt to build the provider.
-pub struct Build {
-    /// The files that it read, and its warnings.
-    pub setup: Setup,
-    pub result: Result<(), SetupError>,
-}
-
-impl Cloud {
-    pub fn new(factory: Arc<dyn Factory>, options: CloudOptions) -> Self {
-        Self { factory, options, provider: watch::Sender::new(None), problem: watch::Sender::new(None) }
-    }
-
-    pub fn current(&self) -> Option<Arc<dyn Provider>> {
-        self.provider.borrow().clone()
-    }
-
-    pub fn put_into_use(&self, provider: Arc<dyn Provider>) {
-        self.provider.send_replace(Some(Arc::new(Guarded(provider))));
-    }
-
-    /// Puts a new provider into use. On failure the old one stays.
-    pub async fn build(&self) -> Build {
-        let mut setup = Setup::new(self.options.config.clone())
-            .with_environment(std::env::vars_os())
-            .with_user_agents(self.options.user_agents.clone());
-        let (factory, unread) = (self.factory.clone(), setup.clone());
-        let building = off_thread(move || {
-            let built = Handle::current().block_on(guard(async { factory.build(&mut setup).await }));
-            (setup, built)
-        });
-        let stuck =
-            |_| (unread, Err("a file could not be read in time: look for a pipe or a hung mount".into()));
-        let (setup, built) = timeout(FILES_DEADLINE, building).await.unwrap_or_else(stuck);
-        let built = built.unwrap_or_else(|cause| Err(SetupError::Unavailable(cause)));
-        for warning in setup.warnings() {
-            tracing::warn!("{}", printable(warning));
+pub async fn follow_files(cloud: &Cloud, first: Build) -> Infallible {
+    let mut outcome = first.result.map(drop).map_err(Rejection::from);
+    let mut in_use = if outcome.is_ok() { first.setup.clone() } else { Setup::default() };
+    let mut latest = Arc::new(first.setup);
+    let mut pauses = Pauses::new();
+    loop {
+        let pause = pauses.after(cloud, &outcome);
+        tokio::select! {
+            biased;
+            () = files_change(&latest) => pauses.start_over(),
+            () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            () = credentials_lapse(cloud), if pause.is_some() && cloud.health.are_proven() => {}
         }
-        if let Ok(provider) = &built {
-            self.put_into_use(provider.clone());
+        (latest, outcome) = replace(cloud, &in_use).await;
+        if outcome.is_ok() {
+            in_use = Setup::clone(&latest);
         }
-        Build { setup, result: built.map(|_| ()) }
     }
+}
 
-    /// Builds again whenever a file changes, or while a build is waiting for something outside.
-    pub async fn maintain(&self, mut build: Build) -> Infallible {
-        let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
-        let mut failure_log = ThrottledLog::default();
-        loop {
-            let mut retry = None;
-            match &build.result {
-                Ok(()) => {
-                    backoff.reset();
-                    failure_log.end("the cloud provider is set up");
-                    self.problem.send_replace(None);
-                }
-                Err(SetupError::Invalid(problems)) => {
-                    let problem = format!("The changed cloud config is not in use: {}", problems.join("; "));
-                    tracing::warn!("{}", printable(&problem));
-                    self.problem.send_replace(Some(problem));
-                }
-                Err(error) => {
-                    failure_log.report("cannot set up the cloud provider, and will keep trying", error);
-                    retry = Some(Instant::now() + backoff.next_delay());
-                }
-            }
-
-            let reason_to_rebuild = async {
-                let setup = Arc::new(build.setup);
-                while retry.is_none_or(|at| Instant::now() < at) && !files_changed(setup.clone()).await {
-                    sleep(POLL_PERIOD).await;
-                }
-                sleep(SETTLING_TIME).await;
-            };
-            tokio::select! {
-                () = reason_to_rebuild => {}
-                never = self.check(build.result.is_ok()) => match never {},
-            }
-            build = self.build().await;
-            if build.result.is_ok() && retry.is_none() {
+/// Puts the files into use if they should be, and returns what was read.
+async fn replace(cloud: &Cloud, in_use: &Setup) -> (Arc<Setup>, Result<(), Rejection>) {
+    loop {
+        let Build { setup, result } = cloud.build().await;
+        let setup = Arc::new(setup);
+        let provider = match result {
+            Ok(provider) => provider,
+            Err(error) => return (setup, Err(error.into())),
+        };
+        let vetted = tokio::select! {
+            biased;
+            vetted = vet(cloud, &*provider, &setup, in_use) => vetted,
+            () = files_change(&setup) => continue,
+        };
+        let outcome = vetted.map(|credentials| {
+            let is_first = cloud.current().is_none();
+            cloud.put_into_use(provider, credentials);
+            log_warnings(&setup);
+            if !is_first {
                 tracing::info!("the changed cloud config is in use");
             }
+        });
+        return (setup, outcome);
+    }
+}
+
+async fn vet(
+    cloud: &Cloud,
+    new: &dyn Provider,
+    setup: &Setup,
+    in_use: &Setup,
+) -> Result<Credentials, Rejection> {
+    let lost = setup.lost_since(in_use);
+    if !lost.is_empty() {
+        return Err(Rejection::Invalid(format!(
+            "it no longer sets {}, so it may be half written. If that is meant, restart the controller",
+            lost.join(", ")
+        )));
+    }
+    let Some(old) = cloud.current().filter(|_| cloud.health.are_proven() && !setup.needs_no_check()) else {
+        return Ok(Credentials::Unchecked);
+    };
+    let checked = guard(async { new.check().await }).await.map_err(CheckError::Failed).flatten();
+    match Credentials::from(checked) {
+        Credentials::Refused(cause) => Err(Rejection::NotAccepted(format!("the cloud refuses it: {cause}"))),
+        Credentials::Unreachable(cause) if old.check().await.is_ok() => {
+            Err(Rejection::NotAccepted(format!("the cloud answers only with the old settings: {cause}")))
+        }
+        Credentials::Unreachable(cause) => Err(Rejection::Unavailable(cause)),
+        accepted => Ok(accepted),
+    }
+}
+
+struct Pauses {
+    in_an_outage: Backoff,
+    /// These are longer, since Keystone can lock an account after too many wrong passwords.
+    after_a_refusal: Backoff,
+    failure_log: ThrottledLog,
+}
+
+impl Pauses {
+    fn new() -> Self {
+        Self {
+            in_an_outage: Backoff::new(Duration::from_secs(1), Duration::from_secs(10)),
+            after_a_refusal: Backoff::new(Duration::from_secs(10), Duration::from_secs(300)),
+            failure_log: ThrottledLog::default(),
         }
     }
 
-    /// Tells of bad credentials, or the wrong account, before a node depends on them, on standbys too.
-    async fn check(&self, is_new: bool) -> Infallible {
-        if let Some(provider) = self.current().filter(|_| is_new) {
-            if let Err(error) = provider.check().await {
-                tracing::warn!("the cloud cannot be used yet: {}", printable(&error.to_string()));
+    fn start_over(&mut self) {
+        self.in_an_outage.reset();
+        self.after_a_refusal.reset();
+    }
+
+    /// Reports an outcome, and says when to try the same files again.
+    fn after(&mut self, cloud: &Cloud, outcome: &Result<(), Rejection>) -> Option<Duration> {
+        let (cause, pause) = match outcome {
+            Ok(()) => {
+                self.failure_log.end("the cloud provider is set up");
+                cloud.problem.send_replace(None);
+                return None;
             }
-            if let Some(scope) = provider.scope().await {
-                tracing::info!("looking for instances in {}", printable(&scope.description));
-                if let Some(warning) = &scope.warning {
-                    tracing::warn!("{}", printable(warning));
-                }
+            Err(Rejection::Unavailable(cause)) => {
+                self.failure_log.report("cannot set up the cloud provider, and will keep trying", cause);
+                return Some(self.in_an_outage.next_delay());
             }
+            Err(Rejection::Invalid(cause)) => (cause, None),
+            Err(Rejection::NotAccepted(cause)) => (cause, Some(self.after_a_refusal.next_delay())),
+        };
+        let problem = format!("The changed cloud config is not in use: {cause}");
+        tracing::warn!("{}", printable(&problem));
+        cloud.problem.send_replace(Some(problem));
+        pause
+    }
+}
+
+impl From<SetupError> for Rejection {
+    fn from(error: SetupError) -> Self {
+        match error {
+            SetupError::Invalid(problems) => Self::Invalid(problems.join("; ")),
+            other => Self::Unavailable(other.to_string()),
         }
-        std::future::pending().await
     }
 }
 
 /// Files that cannot be read in time count as changed, so that the next build reports them.
-async fn files_changed(setup: Arc<Setup>) -> bool {
-    timeout(FILES_DEADLINE, off_thread(move || setup.files_changed())).await.unwrap_or(true)
+async fn files_change(setup: &Arc<Setup>) {
+    loop {
+        let setup = setup.clone();
+        if timeout(FILES_DEADLINE, off_thread(move || setup.files_changed())).await.unwrap_or(true) {
+            return sleep(SETTLING_TIME).await;
+        }
+        sleep(POLL_PERIOD).await;
+    }
+}
+
+async fn credentials_lapse(cloud: &Cloud) {
+    let _ = cloud.health.credentials.subscribe().wait_for(Credentials::are_refused).await;
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ccm_provider::{CheckError, Detail, Factory, Provider, Setup, SetupError};
 use futures::future::join_all;
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, ProgressStyle};
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
 use prometheus_client::registry::Registry;
@@ -19,6 +19,7 @@ use crate::{
         node::{
             Lane, NodeMetrics, Observer,
             rules::{Facts, History, Observation, Plan, Policy, decide, exclusion},
+            why_none_is_managed,
         },
     },
     kubernetes::{self, client::Collection, nodes::Node},
@@ -39,7 +40,8 @@ pub enum Access {
     /// There are no credentials here. That is no fault, since this may be a laptop.
     Unavailable(String),
     BadConfig(Vec<String>),
-    Refused(String),
+    /// The cloud refuses the credentials or does not answer. The assessment can still tell which nodes are ours.
+    Refused(String, Assessment),
 }
 
 pub struct Outcome {
@@ -48,11 +50,14 @@ pub struct Outcome {
     pub plan: Plan,
 }
 
-pub async fn connect(options: &Options, progress: &ProgressBar) -> Result<(Client, Vec<Node>), Vec<String>> {
+pub fn connect(options: &Options) -> Result<Client, Vec<String>> {
+    kubernetes::client::connect(&options.api, true).map_err(|problem| vec![problem])
+}
+
+pub async fn list_nodes(client: &Client, progress: &ProgressBar) -> Result<Vec<Node>, Vec<String>> {
     progress.set_message("reading nodes");
-    let client = kubernetes::client::connect(&options.api, true).map_err(|problem| vec![problem])?;
-    let nodes = objects::list(&client, &Collection::of::<v1::Node>(None), ListParams::default()).await;
-    Ok((client, nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])?))
+    let nodes = objects::list(client, &Collection::of::<v1::Node>(None), ListParams::default()).await;
+    nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])
 }
 
 /// Also returns what the provider noted about its config.
@@ -68,23 +73,23 @@ pub async fn reach_cloud(
     };
     progress.set_message("logging in to the cloud");
     let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
-    let build = cloud.build().await;
+    let build = cloud.start().await;
     let access = match (build.result, cloud.current()) {
         (Err(SetupError::Invalid(problems)), _) if options.cloud.config.is_some() => {
             Access::BadConfig(problems)
         }
         (Err(error), _) => Access::Unavailable(error.to_string()),
-        (Ok(()), None) => Access::Unavailable("the provider was not built".into()),
-        (Ok(()), Some(provider)) => match provider.check().await {
-            Ok(()) => Access::Working(Assessment::new(
-                manager::shared(options, client.clone(), cloud),
-                options.policy.clone(),
-                provider,
-                nodes,
-            )),
-            Err(CheckError::NoCredentials(why)) => Access::Unavailable(why),
-            Err(error) => Access::Refused(error.to_string()),
-        },
+        (Ok(_), None) => Access::Unavailable("the provider was not built".into()),
+        (Ok(_), Some(provider)) => {
+            let checked = provider.check().await;
+            let shared = manager::shared(options, client.clone(), cloud);
+            let assessment = Assessment::new(shared, options.policy.clone(), provider, nodes);
+            match checked {
+                Ok(()) => Access::Working(assessment),
+                Err(CheckError::NoCredentials(why)) => Access::Unavailable(why),
+                Err(error) => Access::Refused(error.to_string(), assessment),
+            }
+        }
     };
     (access, build.setup)
 }
@@ -102,6 +107,11 @@ impl Assessment {
         exclusion(node, &self.policy, &*self.provider)
     }
 
+    /// Says so if there are nodes and none is ours.
+    pub async fn none_managed(&self) -> Option<String> {
+        why_none_is_managed(&self.shared.nodes.nodes(), &self.policy, &*self.provider).await
+    }
+
     /// The plan for each wanted node of ours, after any second lookup that it calls for.
     pub async fn outcomes(&self, is_wanted: impl Fn(&Node) -> bool, progress: &ProgressBar) -> Vec<Outcome> {
         let metrics = Arc::new(NodeMetrics::new(&mut Registry::default()));
@@ -113,7 +123,15 @@ impl Assessment {
         others.retain(|node| has_unmatched && node.provider_id.is_none());
 
         progress.set_message("looking nodes up in the cloud");
-        let outcomes = join_all(wanted.into_iter().map(|node| self.outcome(node, &observer, progress)));
+        progress.set_length(wanted.len() as u64);
+        if let Ok(counting) = ProgressStyle::with_template("{spinner} {pos}/{len} {msg}") {
+            progress.set_style(counting);
+        }
+        let outcomes = join_all(wanted.into_iter().map(async |node| {
+            let outcome = self.outcome(node, &observer, progress).await;
+            progress.inc(1);
+            outcome
+        }));
         let contestants = join_all(others.iter().map(async |node| {
             observer.observe(node, Lane::Monitoring, Detail::State, &mut History::default()).await;
         }));

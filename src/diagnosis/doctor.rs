@@ -7,7 +7,9 @@ use ccm_provider::Factory;
 use super::{
     assessment, checks,
     report::{Report, Severity},
+    shell::Shell,
     terminal::{print, spinner},
+    warnings::Warnings,
 };
 use crate::cli::{Format, Options};
 
@@ -17,32 +19,39 @@ pub async fn doctor(
     format: Format,
 ) -> Result<ExitCode, Vec<String>> {
     let progress = spinner();
-    let (client, nodes) = assessment::connect(options, &progress).await?;
-    let mut report = Report::default();
+    let client = assessment::connect(options)?;
+    let nodes = assessment::list_nodes(&client, &progress).await?;
+    let mut report = Report::new(Shell::new(options));
 
     progress.set_message("checking the controller's installation");
-    let workloads = checks::installation::find(&mut report, &client, options).await;
-    checks::scheduling::check(&mut report, &nodes, workloads.as_deref().unwrap_or_default());
-    checks::rbac::check(&mut report, &client, options, workloads.as_deref()).await;
+    let installed = checks::installation::check(&mut report, &client, options).await;
+    let workloads = installed.as_ref().map(|installed| installed.ours.as_slice());
+    checks::scheduling::check(&mut report, &nodes, workloads.unwrap_or_default());
+    checks::rbac::check(&mut report, &client, options, workloads).await;
     checks::control_plane::check(&mut report, &client, &nodes).await;
-    checks::services::check(&mut report, &client).await;
+    checks::services::check(&mut report, &client, options, installed.as_ref()).await;
 
     progress.set_message("waiting for the Lease to be renewed");
     let has_leader = checks::lease::check(&mut report, &client, options).await;
-    if workloads.as_ref().is_some_and(|workloads| workloads.is_empty()) && has_leader == Some(false) {
-        checks::installation::report_missing(&mut report, &nodes);
-    }
-
-    let (access, setup) = assessment::reach_cloud(options, factory, &client, &nodes, &progress).await;
-    checks::routes::check(&mut report, options, &setup, workloads.as_deref().unwrap_or_default());
-    match checks::cloud::check_access(&mut report, access, setup.warnings()) {
-        Some(assessment) => {
-            checks::cloud::check_scope(&mut report, assessment.provider.scope().await);
-            let outcomes = assessment.outcomes(|_| true, &progress).await;
-            checks::cloud::check_visibility(&mut report, &outcomes);
-            checks::nodes::from_plans(&mut report, &nodes, &assessment, &outcomes, has_leader);
+    if let Some(installed) = &installed {
+        checks::rivals::check(&mut report, options, installed, has_leader);
+        if installed.ours.is_empty() && has_leader == Some(false) {
+            checks::installation::report_missing(&mut report, options, &nodes);
         }
-        None => checks::nodes::from_events(&mut report, &client, &nodes, &options.policy, has_leader).await,
+    }
+    let warnings = Warnings::read(&client, options).await;
+    let warnings = report.or_skip("the controller's Warnings", warnings).unwrap_or_default();
+    checks::lease::report_warnings(&mut report, &warnings.on_lease);
+
+    // What the cloud shows only ever adds to the above.
+    let (access, setup) = assessment::reach_cloud(options, factory, &client, &nodes, &progress).await;
+    checks::routes::check(&mut report, options, &setup, workloads.unwrap_or_default());
+    checks::nodes::from_events(&mut report, &nodes, &warnings, &options.policy, has_leader);
+    if let Some(assessment) = checks::cloud::check_access(&mut report, access, setup.warnings()) {
+        checks::cloud::check_scope(&mut report, &assessment).await;
+        let outcomes = assessment.outcomes(|_| true, &progress).await;
+        checks::cloud::check_visibility(&mut report, &outcomes);
+        checks::nodes::from_plans(&mut report, &nodes, &warnings, &assessment, &outcomes);
     }
 
     progress.finish_and_clear();

@@ -1,4 +1,4 @@
-//! One node, beside the cloud's view of it and the controller's plan for it.
+//! One node, with its standing Warnings, the cloud's view of it and the controller's plan for it.
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -8,12 +8,13 @@ use serde::Serialize;
 
 use super::{
     assessment::{self, Access, Outcome},
-    terminal::{print, spinner},
+    terminal::{paragraph, print, spinner},
+    warnings::Warnings,
 };
 use crate::{
     cli::{Format, Options},
-    controllers::node::rules::cloud_labels,
-    kubernetes::nodes::Node,
+    controllers::node::rules::{cloud_labels, predictions},
+    kubernetes::{events::Notice, nodes::Node},
     text::{list, printable},
 };
 
@@ -30,6 +31,11 @@ struct Explanation {
     matched_by: Option<String>,
     changes: Vec<String>,
     reasons: Vec<String>,
+    /// Those that the running controller has standing, on this node and on itself.
+    warnings: Vec<Notice>,
+    controller_warnings: Vec<Notice>,
+    /// What could not be looked at, and why.
+    skipped: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -50,30 +56,43 @@ pub async fn explain(
     format: Format,
 ) -> Result<ExitCode, Vec<String>> {
     let progress = spinner();
-    let (client, nodes) = assessment::connect(options, &progress).await?;
+    let client = assessment::connect(options)?;
+    let nodes = assessment::list_nodes(&client, &progress).await?;
     let node = nodes
         .iter()
         .find(|node| node.name == name)
         .ok_or_else(|| vec![format!("there is no node {name:?}")])?;
-    let assessment = match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
-        Access::Working(assessment) => assessment,
-        Access::BadConfig(problems) => return Err(problems),
-        Access::Unavailable(why) | Access::Refused(why) => {
-            return Err(vec![format!("cannot ask the cloud: {why}")]);
-        }
-    };
-
     let mut explanation = Explanation::of(node);
-    explanation.reasons.extend(assessment.exclusion(node).map(|why| format!("the node is not ours: {why}")));
-    for outcome in assessment.outcomes(|node| node.name == name, &progress).await {
-        explanation.add(&outcome);
+    match Warnings::read(&client, options).await {
+        Ok(warnings) => {
+            (explanation.warnings, explanation.controller_warnings) =
+                (warnings.on_node(node), warnings.on_lease)
+        }
+        Err(error) => explanation.skipped.push(printable(&format!("the controller's Warnings: {error}"))),
+    }
+    let mut status = ExitCode::SUCCESS;
+    match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
+        Access::Working(assessment) => {
+            explanation
+                .reasons
+                .extend(assessment.exclusion(node).map(|why| format!("the node is not ours: {why}")));
+            for outcome in assessment.outcomes(|node| node.name == name, &progress).await {
+                explanation.add(&outcome);
+            }
+        }
+        Access::BadConfig(problems) => return Err(problems),
+        Access::Unavailable(why) => explanation.skipped.push(printable(&format!("the cloud: {why}"))),
+        Access::Refused(cause, _) => {
+            explanation.skipped.push(printable(&format!("cannot ask the cloud: {cause}")));
+            status = 2.into();
+        }
     }
     progress.finish_and_clear();
     print(&match format {
         Format::Text => explanation.text(),
         Format::Json => serde_json::to_string_pretty(&explanation).unwrap_or_default(),
     });
-    Ok(ExitCode::SUCCESS)
+    Ok(status)
 }
 
 impl Explanation {
@@ -104,7 +123,9 @@ impl Explanation {
         }
         self.answer = Some(printable(&observation.answer.to_string()));
         self.changes = plan.changes(node);
-        let notices = plan.notices.iter().map(|notice| format!("{:?}: {}", notice.reason, notice.message));
+        let notices = predictions(plan, Some(&observation.answer))
+            .into_iter()
+            .map(|(reason, text)| format!("{reason:?}: {text}"));
         self.reasons = notices.chain(plan.reasons.iter().cloned()).collect();
     }
 
@@ -116,7 +137,7 @@ impl Explanation {
             format!("{bold}{}{bold:#}", self.name),
             format!("{:<12}{}", "Ready", self.ready),
             format!("{:<12}{}", "Taints", list(&self.taints)),
-            format!("{:<12}{}", "Cloud", self.answer.as_deref().unwrap_or("not asked")),
+            paragraph("Cloud       ", self.answer.as_deref().unwrap_or("not asked"), 12),
         ];
         lines.extend(self.matched_by.iter().map(|evidence| format!("{:<12}{evidence}", "Matched by")));
         lines.push(format!("\n{bold}{:<12}{:<width$}  Cloud{bold:#}", "", "Node"));
@@ -125,12 +146,24 @@ impl Explanation {
             let [ours, theirs] = [&ours, &theirs].map(|column| column.get(row).copied().unwrap_or_default());
             lines.push(format!("{heading:<12}{ours:<width$}  {theirs}").trim_end().into());
         }
-        for (heading, items) in [("The controller would", &self.changes), ("Why", &self.reasons)] {
-            lines.push(format!("\n{bold}{heading}{bold:#}"));
-            lines.extend(items.iter().map(|item| format!("  - {item}")));
-            if items.is_empty() {
-                lines.push("  - change nothing".into());
-            }
+        let said = |notices: &[Notice]| {
+            Vec::from_iter(notices.iter().map(|n| format!("{:?}: {}", n.reason, n.message)))
+        };
+        let is_predicted = self.answer.is_some() || !self.reasons.is_empty();
+        let changes = if is_predicted && self.changes.is_empty() {
+            &vec!["change nothing".into()]
+        } else {
+            &self.changes
+        };
+        for (heading, items) in [
+            ("Warnings that stand on this node", &said(&self.warnings)),
+            ("Warnings that stand on the controller", &said(&self.controller_warnings)),
+            ("The controller would", changes),
+            ("Why", &self.reasons),
+            ("Not checked", &self.skipped),
+        ] {
+            lines.extend((!items.is_empty()).then(|| format!("\n{bold}{heading}{bold:#}")));
+            lines.extend(items.iter().map(|item| paragraph("  - ", item, 4)));
         }
         lines.join("\n")
     }

@@ -5,7 +5,11 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::{cli::Format, text::printable};
+use super::{shell::Shell, terminal::paragraph};
+use crate::{
+    cli::Format,
+    text::{printable, printable_whole},
+};
 
 const SUBJECTS_SHOWN: usize = 3;
 
@@ -18,8 +22,10 @@ pub enum Severity {
 }
 
 /// The JSON form is a promise to scripts: add to it, and change nothing.
-#[derive(Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
+    #[serde(skip)]
+    pub shell: Shell,
     findings: Vec<Finding>,
     skipped: Vec<Note>,
     facts: Vec<Note>,
@@ -30,11 +36,38 @@ pub struct Finding {
     kind: &'static str,
     severity: Severity,
     cause: String,
+    /// The advice and the command together.
     fix: String,
+    /// A command that ends the finding when it is run as it is, once the advice has been followed.
+    command: Option<String>,
+    #[serde(skip)]
+    advice: String,
     subjects: Vec<Note>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Default)]
+pub struct Fix {
+    pub advice: String,
+    pub command: Option<String>,
+}
+
+impl Fix {
+    pub fn run(command: String) -> Self {
+        Self::after("", command)
+    }
+
+    pub fn after(advice: impl Display, command: String) -> Self {
+        Self { advice: advice.to_string(), command: Some(command) }
+    }
+}
+
+impl<T: Display> From<T> for Fix {
+    fn from(advice: T) -> Self {
+        Self { advice: advice.to_string(), command: None }
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
 struct Note {
     name: String,
     detail: String,
@@ -47,26 +80,44 @@ impl Note {
 }
 
 impl Finding {
+    fn new(kind: &'static str, severity: Severity, cause: String, fix: Fix) -> Self {
+        let (advice, command) = (printable(&fix.advice), fix.command.as_deref().map(printable_whole));
+        let fix = match &command {
+            Some(command) if advice.is_empty() => command.clone(),
+            Some(command) => format!("{advice}: {command}"),
+            None => advice.clone(),
+        };
+        Self { kind, severity, cause, fix, command, advice, subjects: Vec::new() }
+    }
+
     pub fn about(&mut self, name: impl Display, detail: impl Display) {
-        self.subjects.push(Note::new(name, detail));
+        let note = Note::new(name, detail);
+        // The controller's Events and the cloud may both say the same.
+        if self.subjects.last() != Some(&note) {
+            self.subjects.push(note);
+        }
     }
 }
 
 impl Report {
+    pub fn new(shell: Shell) -> Self {
+        Self { shell, ..Self::default() }
+    }
+
     /// The finding of this kind and cause, made if it is new. Its fix is that of its first subject.
     pub fn finding(
         &mut self,
         severity: Severity,
         kind: &'static str,
         cause: impl Display,
-        fix: impl Display,
+        fix: impl Into<Fix>,
     ) -> &mut Finding {
         let cause = printable(&cause.to_string());
         let known =
             self.findings.iter().position(|f| (f.kind, f.severity, &f.cause) == (kind, severity, &cause));
         let finding = match known {
             Some(position) => self.findings.remove(position),
-            None => Finding { kind, severity, cause, fix: printable(&fix.to_string()), subjects: Vec::new() },
+            None => Finding::new(kind, severity, cause, fix.into()),
         };
         self.findings.insert_mut(known.unwrap_or(self.findings.len()), finding)
     }
@@ -100,35 +151,41 @@ impl Report {
             return serde_json::to_string_pretty(self).unwrap_or_default();
         }
         let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
-        let mut lines: Vec<_> = self
-            .facts
-            .iter()
-            .map(|Note { name, detail }| format!("{dim}{name:<11}{dim:#} {detail}"))
-            .collect();
+        let row = |name: &str, text: &str| paragraph(&format!("{dim}{name:<11}{dim:#} "), text, 12);
+        let mut lines: Vec<_> = self.facts.iter().map(|Note { name, detail }| row(name, detail)).collect();
         lines.extend(
-            self.skipped
-                .iter()
-                .map(|Note { name, detail }| format!("{dim}{:<11}{dim:#} {name}: {detail}", "Skipped")),
+            self.skipped.iter().map(|Note { name, detail }| row("Skipped", &format!("{name}: {detail}"))),
         );
-        for Finding { severity, cause, fix, subjects, .. } in &self.findings {
+        for Finding { severity, cause, advice, command, subjects, .. } in &self.findings {
             let (label, colour) = match severity {
                 Severity::Problem => ("PROBLEM", bold.fg_color(Some(AnsiColor::Red.into()))),
                 Severity::Warning => ("WARNING", bold.fg_color(Some(AnsiColor::Yellow.into()))),
             };
-            lines.push(format!("\n{colour}{label}{colour:#} {bold}{cause}{bold:#}"));
+            lines.push(format!(
+                "\n{}{bold:#}",
+                paragraph(&format!("{colour}{label}{colour:#} {bold}"), cause, 8)
+            ));
             lines.extend(subjects.iter().take(SUBJECTS_SHOWN).map(|Note { name, detail }| {
                 match detail.as_str() {
-                    "" => format!("  - {name}"),
-                    detail => format!("  - {name}: {detail}"),
+                    "" => paragraph("  - ", name, 4),
+                    detail => paragraph("  - ", &format!("{name}: {detail}"), 4),
                 }
             }));
             if let hidden @ 1.. = subjects.len().saturating_sub(SUBJECTS_SHOWN) {
                 lines.push(format!("  - and {hidden} more; -o json lists them all"));
             }
-            lines.push(format!("  {bold}Fix:{bold:#} {fix}"));
+            let lead = format!("  {bold}Fix:{bold:#} ");
+            lines.push(match command {
+                Some(command) if advice.is_empty() => format!("{lead}{command}"),
+                Some(command) => format!("{}:\n       {command}", paragraph(&lead, advice, 7)),
+                None => paragraph(&lead, advice, 7),
+            });
         }
         lines.push(match (self.count(Severity::Problem), self.count(Severity::Warning)) {
-            (0, 0) => "\nNothing wrong was found.".into(),
+            (0, 0) if self.skipped.is_empty() => "\nNothing wrong was found.".into(),
+            (0, 0) => {
+                "\nNothing wrong was found in what was checked. What was skipped is listed above.".into()
+            }
             (problems, warnings) => format!("\nProblems: {problems}. Warnings: {warnings}."),
         });
         lines.join("\n")

@@ -6,11 +6,10 @@ use futures::{FutureExt, future::select_all};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::replica::Replica;
+use super::{fitness, replica::Replica, warnings};
 use crate::{
     cli::Options,
-    cloud::Cloud,
-    controllers::{Shared, Term},
+    controllers::{Shared, Term, node::rules::Policy},
     kubernetes::{
         client::Fence,
         election::Elector,
@@ -22,8 +21,6 @@ use crate::{
     text::printable,
 };
 
-/// A leader that has not seen nodes for this long gives way to a replica that can.
-const STEP_DOWN_AFTER: Duration = Duration::from_secs(15);
 /// How long queued Events may delay the release of the Lease, and then the end of the term.
 const FLUSH_BEFORE_RELEASE: Duration = Duration::from_millis(250);
 const FLUSH_AFTER_RELEASE: Duration = Duration::from_secs(5);
@@ -33,7 +30,8 @@ struct Candidacy<'a> {
     /// `None` without leader election.
     elector: Option<Elector>,
     identity: String,
-    /// To be put on the Lease at the start of each term.
+    policy: &'a Policy,
+    /// About the flags. They stand on the Lease throughout each term.
     warnings: &'a [Notice],
     stop: &'a CancellationToken,
     /// Whether the Lease is to be released at the end, if it should name us.
@@ -54,7 +52,8 @@ pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], 
         .election
         .clone()
         .map(|election| Elector::new(replica.client.clone(), election, identity.clone()));
-    let candidacy = Candidacy { replica, elector, identity, warnings, stop, may_release: true };
+    let candidacy =
+        Candidacy { replica, elector, identity, policy: &options.policy, warnings, stop, may_release: true };
     tokio::select! {
         biased;
         () = candidacy.serve_terms() => {}
@@ -100,13 +99,14 @@ impl Candidacy<'_> {
 
     /// Returns the term, and the Lease if there is one.
     async fn campaign(&mut self) -> Option<(Term, Option<Subject>)> {
-        let Shared { cloud, nodes, dry_run, .. } = &*self.replica.shared;
-        // A replica that cannot work must not keep the Lease from one that can.
+        let shared = &*self.replica.shared;
+        let Shared { cloud, nodes, dry_run, .. } = shared;
         let provider = cloud.provider.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
         nodes.synced().await;
         let (fence, lease) = match &mut self.elector {
             Some(elector) => {
-                let (fence, lease) = elector.acquire(|| nodes.synced()).await;
+                fitness::first_check(shared).await;
+                let (fence, lease) = elector.acquire(|| fitness::able(shared)).await;
                 (fence, Some(lease))
             }
             None => (Fence::open(), None),
@@ -117,7 +117,8 @@ impl Candidacy<'_> {
 
     async fn lead(&mut self, term: Term, lease: Option<Subject>) -> Ending {
         let Term { fence, recorder, .. } = &term;
-        let Shared { cloud, nodes, dry_run, .. } = &*self.replica.shared;
+        let shared = &*self.replica.shared;
+        let dry_run = &shared.dry_run;
         let _leading = (!dry_run).then(|| Counted::new(&self.replica.leading));
         match &lease {
             Some(lease) => {
@@ -139,9 +140,7 @@ impl Candidacy<'_> {
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => {}
-                () = nodes.unsynced_for(STEP_DOWN_AFTER), if can_step_down => {
-                    tracing::warn!("stepping down, since nodes could not be watched for {STEP_DOWN_AFTER:?}");
-                }
+                why = fitness::lapse(shared), if can_step_down => tracing::warn!("stepping down, since {why}"),
             }
             // Each write has a deadline, so this ends.
             fence.close().await;
@@ -156,7 +155,7 @@ impl Candidacy<'_> {
             }
             () = drain => Ending::Drained,
             never = run_controllers(self.replica, &term) => match never {},
-            never = warn_on_lease(self.warnings, cloud, recorder, lease) => match never {},
+            never = warnings::keep_up(shared, self.policy, self.warnings, recorder, lease) => match never {},
         }
     }
 }
@@ -169,26 +168,4 @@ async fn deliver_events(replica: &Replica, recorder: Arc<Recorder>) -> Infallibl
     let (controllers, api) = (replica.controllers.clone(), replica.shared.api.clone());
     let is_busy = move || controllers.iter().any(|controller| controller.is_busy());
     spawn_scoped(async move { recorder.deliver(&api, is_busy).await }).await
-}
-
-/// Problems with the controller itself go on its Lease, where they can be read without its logs.
-async fn warn_on_lease(
-    warnings: &[Notice],
-    cloud: &Cloud,
-    recorder: &Recorder,
-    lease: Option<Subject>,
-) -> Infallible {
-    if let Some(lease) = lease {
-        for warning in warnings {
-            recorder.queue(lease.clone(), warning.clone());
-        }
-        let mut problem = cloud.problem.subscribe();
-        problem.mark_changed();
-        while problem.changed().await.is_ok() {
-            if let Some(problem) = &*problem.borrow() {
-                recorder.queue(lease.clone(), Notice::new(Reason::CloudConfigInvalid, problem));
-            }
-        }
-    }
-    std::future::pending().await
 }

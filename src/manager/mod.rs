@@ -1,10 +1,12 @@
 //! One replica, from start to stop.
 
+mod fitness;
 mod leadership;
 mod rbac;
 mod replica;
 mod signals;
 mod startup;
+mod warnings;
 
 #[cfg(test)]
 pub use leadership::operate;

@@ -11,13 +11,13 @@ use prometheus_client::{
 
 use crate::{
     cli::Options,
-    cloud::Cloud,
+    cloud::{Cloud, Credentials},
     controllers::{
         Controller, Shared,
         node::{NodeController, NodeOptions},
     },
     kubernetes::client::Throttled,
-    metrics::add,
+    metrics::{add, to_text_format},
     serving::{Status, Watchdog},
 };
 
@@ -29,6 +29,7 @@ pub struct Replica {
     pub controllers: Vec<Arc<dyn Controller>>,
     pub leading: Gauge,
     config_valid: Gauge,
+    credentials_refused: Gauge,
     registry: Registry,
 }
 
@@ -77,7 +78,25 @@ impl Replica {
             "0 while a changed config is refused",
             Gauge::default(),
         );
-        Self { client, shared, controllers, leading, config_valid, registry }
+        let credentials_refused = add(
+            &mut registry,
+            "ccm_cloud_credentials_refused",
+            "1 while the cloud refuses the credentials in use",
+            Gauge::default(),
+        );
+        registry.register(
+            "ccm_cloud_last_answer_timestamp_seconds",
+            "When the cloud last gave a good answer, or 0",
+            shared.cloud.health.last_answer.clone(),
+        );
+        registry.register(
+            "ccm_kubernetes_write_failures",
+            "Writes to Nodes and Events that failed, by verb",
+            shared.api.write_failures.clone(),
+        );
+        #[cfg(target_os = "linux")]
+        registry.register_collector(Box::new(crate::metrics::process::ProcessMetrics));
+        Self { client, shared, controllers, leading, config_valid, credentials_refused, registry }
     }
 }
 
@@ -92,7 +111,13 @@ impl Status for Replica {
         } else if self.shared.cloud.current().is_none() {
             Some("the cloud provider is not set up")
         } else {
-            None
+            match *self.shared.cloud.health.credentials.borrow() {
+                Credentials::Unchecked => {
+                    Some("the cloud has not said yet whether it accepts the credentials")
+                }
+                Credentials::Refused(_) => Some("the cloud refuses the credentials"),
+                Credentials::Accepted | Credentials::Unreachable(_) => None,
+            }
         }
     }
 
@@ -101,10 +126,11 @@ impl Status for Replica {
             controller.update_metrics();
         }
         self.config_valid.set(self.shared.cloud.problem.borrow().is_none().into());
+        self.credentials_refused.set(self.shared.cloud.health.are_refused().into());
         let mut text = self.shared.cloud.factory.metrics();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &self.registry);
-        text
+        to_text_format(&text)
     }
 }
 

@@ -7,7 +7,7 @@ use ccm_provider::{Factory, Setup, SetupError};
 use super::{leadership, rbac::needed_permissions, replica::Replica, signals::stop_on_signal};
 use crate::{
     cli::{Options, RouteRequest},
-    cloud::Cloud,
+    cloud::{self, Cloud},
     kubernetes::{
         client::connect,
         events::{Notice, Reason},
@@ -22,7 +22,7 @@ use crate::{
 /// Fails only at start, and only for what is wrong with the flags and the files that they name.
 /// It then names every such problem.
 pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec<String>> {
-    let _log = logging::start(&options.logging);
+    let _log = logging::start(&options.logging, factory.logged_crates());
     let stop = stop_on_signal().map_err(|error| vec![format!("cannot handle signals: {error}")])?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), provider = factory.name(), "starting");
     for note in &options.notes {
@@ -30,7 +30,7 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
     }
 
     let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
-    let Some(build) = stop.run_until_cancelled(cloud.build()).await else { return Ok(()) };
+    let Some(build) = stop.run_until_cancelled(cloud.start()).await else { return Ok(()) };
     let mut problems = Vec::new();
     if let Err(SetupError::Invalid(in_config)) = &build.result {
         problems.extend_from_slice(in_config);
@@ -61,7 +61,7 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
     };
     tokio::select! {
         () = leadership::operate(&replica, options, &warnings, &stop) => Ok(()),
-        never = cloud.maintain(build) => match never {},
+        never = cloud::maintain(&cloud, build) => match never {},
         never = serve => match never {},
         never = report_rbac => match never {},
     }

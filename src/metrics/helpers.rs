@@ -1,4 +1,4 @@
-//! Helpers for Prometheus metrics. Dashboards depend on the names, and every label set is closed.
+//! Registering and holding metrics.
 
 use prometheus_client::{
     metrics::gauge::Gauge,

@@ -8,7 +8,7 @@ use kube::Client;
 use super::access::Access;
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// What a replica tells its probes and scrapers.
 pub trait Status: Send + Sync {
@@ -16,7 +16,7 @@ pub trait Status: Send + Sync {
     fn liveness_fault(&self) -> Option<&'static str>;
     /// Why it could not work as leader, if it could not.
     fn readiness_fault(&self) -> Option<&'static str>;
-    /// OpenMetrics text.
+    /// In Prometheus's text format.
     fn metrics(&self) -> String;
 }
 
@@ -41,7 +41,7 @@ impl Site {
         }
 
         let fault = match path {
-            "/metrics" => return response(StatusCode::OK, OPEN_METRICS, self.status.metrics()),
+            "/metrics" => return response(StatusCode::OK, METRICS, self.status.metrics()),
             "/readyz" => self.status.liveness_fault().or(self.status.readiness_fault()),
             _ => self.status.liveness_fault(),
         };

@@ -154,6 +154,7 @@ impl World {
                 Some(object) => reply(200, object),
                 None => reply(404, &Value::Null),
             },
+            Method::PATCH if call.path.contains("/events") => reply(200, &json!({})),
             _ if call.path.contains("/events") => {
                 let [name, reason] = [&call.body["involvedObject"]["name"], &call.body["reason"]];
                 self.events.push((name.as_str().unwrap().into(), reason.as_str().unwrap().into()));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{for_ever, is_initialized, machine::Ailment, running, seconds, world::World};
-use crate::kubernetes::nodes::keys;
+use crate::{cloud::Credentials, kubernetes::nodes::keys};
 
 fn count_shut_down(world: &World) -> usize {
     world.nodes().iter().filter(|node| node.has_taint(keys::SHUTDOWN_TAINT)).count()
@@ -119,7 +119,7 @@ async fn many_nodes_in_the_wrong_project_back_off_and_a_new_config_is_tried_at_o
         assert!(simulation.world().counts.heartbeat_reads <= 200 * 5 * 3 / 2);
 
         simulation.world().faults.wrong_credentials = Instant::now();
-        leader.cloud.put_into_use(std::sync::Arc::new(simulation.clone()));
+        leader.cloud.put_into_use(std::sync::Arc::new(simulation.clone()), Credentials::Accepted);
         assert!(simulation.time_until(|world| world.count_initialized() == 200).await <= seconds(1));
     }
 }
@@ -132,4 +132,30 @@ async fn a_provider_that_panics_gives_a_counted_failure() {
     simulation.time_until(is_initialized("0")).await;
     assert_eq!(simulation.world().count_events("InitializationFailed"), 1);
     assert!(leader.metrics().contains("ccm_cloud_answers_total{answer=\"failed\"} 1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_with_refused_credentials_leads_only_if_no_other_will() {
+    let (simulation, leader) = running(0, "").await;
+    let refused = simulation.start_replica("");
+    refused.cloud.put_into_use(std::sync::Arc::new(simulation.clone()), Credentials::Refused("401".into()));
+    simulation.run_for(seconds(5)).await;
+    assert!(refused.status.readiness_fault().is_some() && refused.status.liveness_fault().is_none());
+
+    leader.stop.cancel();
+    let taken = simulation.time_until(|world| world.leader == Some(refused.number)).await;
+    assert!((seconds(10)..seconds(11)).contains(&taken), "{taken:?}");
+    simulation.time_until(|world| world.count_events("CloudCredentialsRefused") == 1).await;
+
+    let working = simulation.start_replica("");
+    assert!(simulation.time_until(|world| world.leader == Some(working.number)).await <= seconds(61));
+    simulation.run_for(seconds(300)).await;
+    assert_eq!(simulation.world().leader, Some(working.number));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_warning_on_the_lease_is_renewed_before_its_event_expires() {
+    let (simulation, _leader) = running(1, "--node-selector=no=such").await;
+    simulation.run_for(seconds(61 * 60)).await;
+    assert_eq!(simulation.world().count_events("NoNodesManaged"), 3);
 }

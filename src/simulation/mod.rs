@@ -32,7 +32,7 @@ use world::World;
 
 use crate::{
     cli::{self, Request},
-    cloud::{Cloud, CloudOptions},
+    cloud::{Cloud, CloudOptions, Credentials},
     manager,
     serving::Status,
 };
@@ -106,7 +106,7 @@ impl Simulation {
         self.world().has_election = options.election.is_some();
         let (client, stop) = (self.client(number), CancellationToken::new());
         let cloud = Arc::new(Cloud::new(Arc::new(self.clone()), CloudOptions::default()));
-        cloud.put_into_use(Arc::new(self.clone()));
+        cloud.put_into_use(Arc::new(self.clone()), Credentials::Accepted);
         let replica = Arc::new(manager::Replica::new(&options, client, cloud.clone()));
         let (status, stopped) = (replica.clone(), stop.clone());
         let task = tokio::spawn(async move { manager::operate(&replica, &options, &[], &stopped).await });

@@ -5,6 +5,7 @@ use tokio::sync::watch;
 
 use super::{
     NodeMetrics, Observer,
+    first_pass::FirstPass,
     rules::{self, Policy, matching::Claims},
     schedule::Schedule,
     write_queue::WriteQueue,
@@ -28,6 +29,7 @@ pub struct Context {
     pub write_queue: Arc<WriteQueue>,
     pub recorder: Arc<Recorder>,
     pub metrics: Arc<NodeMetrics>,
+    pub first_pass: FirstPass,
 }
 
 impl Context {

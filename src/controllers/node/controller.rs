@@ -13,6 +13,7 @@ use tokio::{sync::watch, task::JoinSet, time::Instant};
 use super::{
     NodeMetrics, Observer, Periods,
     context::Context,
+    first_pass::FirstPass,
     rules::{Policy, exclusion, matching::Claims},
     schedule::Schedule,
     worker,
@@ -62,6 +63,11 @@ impl Controller for NodeController {
             write_queue: write_queue.clone(),
             recorder: term.recorder,
             metrics: metrics.clone(),
+            first_pass: if shared.dry_run {
+                FirstPass::over(&shared.nodes.nodes())
+            } else {
+                FirstPass::default()
+            },
         });
         tokio::select! {
             biased;
@@ -75,13 +81,14 @@ impl Controller for NodeController {
     }
 
     fn update_metrics(&self) {
-        let provider = self.shared.cloud.current();
-        let mut waiting = self.shared.nodes.nodes();
-        waiting.retain(|node| node.is_uninitialized());
-        if let Some(provider) = provider {
-            waiting.retain(|node| exclusion(node, &self.options.policy, &*provider).is_none());
+        let mut ours = self.shared.nodes.nodes();
+        let count = ours.len();
+        if let Some(provider) = self.shared.cloud.current() {
+            ours.retain(|node| exclusion(node, &self.options.policy, &*provider).is_none());
         }
-        self.metrics.set_uninitialized(&waiting);
+        self.metrics.set_counts(ours.len(), count - ours.len());
+        ours.retain(|node| node.is_uninitialized());
+        self.metrics.set_uninitialized(&ours);
     }
 }
 

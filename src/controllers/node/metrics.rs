@@ -27,6 +27,8 @@ pub struct NodeMetrics {
     initial_sync_delay: Histogram,
     answers: Family<Label, Counter>,
     held: Family<Label, Gauge>,
+    managed: Gauge,
+    ignored: Gauge,
     skipped: Gauge,
     pub retrying: Gauge,
     uninitialized: Gauge,
@@ -57,6 +59,13 @@ impl NodeMetrics {
                 "Nodes kept although their instance seems gone",
                 Family::default(),
             ),
+            managed: add(r, "ccm_managed_nodes", "Nodes that are ours", Gauge::default()),
+            ignored: add(
+                r,
+                "ccm_ignored_nodes",
+                "Nodes of another cloud or region, or outside the selector",
+                Gauge::default(),
+            ),
             skipped: add(
                 r,
                 "ccm_skipped_nodes",
@@ -86,7 +95,15 @@ impl NodeMetrics {
         for hold in Hold::ALL {
             metrics.held.get_or_create(&[("reason", hold.name())]).set(0);
         }
+        for answer in ["found", "terminated", "absent", "not_ours", "ambiguous", "failed"] {
+            metrics.answers.get_or_create(&[("answer", answer)]).inc_by(0);
+        }
         metrics
+    }
+
+    pub fn set_counts(&self, managed: usize, ignored: usize) {
+        self.managed.set(managed as i64);
+        self.ignored.set(ignored as i64);
     }
 
     pub fn held(&self, hold: Hold) -> Counted {

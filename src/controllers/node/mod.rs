@@ -5,9 +5,11 @@
 
 mod context;
 mod controller;
+mod first_pass;
 mod lookups;
 mod metrics;
 mod observer;
+mod ownership;
 pub mod rules;
 mod schedule;
 mod worker;
@@ -18,4 +20,5 @@ pub use controller::{NodeController, NodeOptions};
 pub use lookups::Lane;
 pub use metrics::NodeMetrics;
 pub use observer::Observer;
+pub use ownership::why_none_is_managed;
 pub use schedule::Periods;

@@ -2,9 +2,13 @@
 
 use ccm_provider::{Answer, Scope};
 
-use crate::diagnosis::{
-    assessment::{Access, Assessment, Outcome},
-    report::{Report, Severity::*},
+use super::lease::report_warnings;
+use crate::{
+    diagnosis::{
+        assessment::{Access, Assessment, Outcome},
+        report::{Report, Severity::*},
+    },
+    kubernetes::events::{Notice, Reason},
 };
 
 const EDIT_CONFIG: &str = "correct the file; a running controller picks the change up by itself";
@@ -25,7 +29,7 @@ pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) ->
                 finding.about(problem, "");
             }
         }
-        Access::Refused(cause) => {
+        Access::Refused(cause, _) => {
             let fix = "check the credentials, their permissions, and the way to the cloud's API";
             report
                 .finding(
@@ -40,8 +44,11 @@ pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) ->
     None
 }
 
-pub fn check_scope(report: &mut Report, scope: Option<Scope>) {
-    let Some(Scope { description, warning, .. }) = scope else { return };
+pub async fn check_scope(report: &mut Report, assessment: &Assessment) {
+    if let Some(why) = assessment.none_managed().await {
+        report_warnings(report, &[Notice::new(Reason::NoNodesManaged, why)]);
+    }
+    let Some(Scope { description, warning, .. }) = assessment.provider.scope().await else { return };
     report.fact("Scope", description);
     if let Some(warning) = warning {
         report

@@ -8,7 +8,7 @@ use super::command_line::flag_values;
 use crate::{
     diagnosis::{
         objects,
-        report::{Report, Severity, Severity::*},
+        report::{Fix, Report, Severity, Severity::*},
     },
     kubernetes::{client::DEADLINE, nodes::Node},
 };
@@ -21,11 +21,11 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
     for (node, id) in nodes.iter().filter_map(|node| Some((node, node.provider_id.as_ref()?))) {
         if id.starts_with("k3s://") || id.starts_with("rke2://") {
             let cause = "The controller built into k3s or RKE2 initialized these nodes, and a providerID cannot be changed";
-            let fix = format!(
+            let fix = String::from(
                 "put `disable-cloud-controller: true` and `kubelet-arg: [cloud-provider=external]` in the cluster's \
-                 config.yaml; then, node by node, drain it, `kubectl delete node {}` and restart its service",
-                node.name
+                 config.yaml; then, node by node, drain it, delete it and restart its service. To delete this one",
             );
+            let fix = Fix::after(fix, report.shell.kubectl(&format!("delete node {}", node.name)));
             report.finding(Problem, "built-in-controller", cause, fix).about(&node.name, id);
         }
     }

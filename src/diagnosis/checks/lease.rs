@@ -1,4 +1,4 @@
-//! Whether anyone leads.
+//! Whether anyone leads, and what the leader says of itself.
 
 use std::time::Duration;
 
@@ -7,11 +7,12 @@ use kube::Client;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    cli::Options,
+    cli::{Options, RouteRequest},
     diagnosis::report::{Report, Severity::Problem},
     kubernetes::{
         client::{ApiError, DEADLINE},
         election::ElectionOptions,
+        events::{Notice, Reason},
     },
 };
 
@@ -33,11 +34,42 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options) -> O
         (Some(holder), false) => format!("{holder} holds it, but has stopped renewing it"),
         (None, _) => "nobody holds it".into(),
     };
-    let fix = "get the controller's pods running, starting with any other findings: kubectl get pods -A -o wide | grep -E 'ccm|cloud-controller'";
+    let fix = "get the controller's pods running, starting with any other findings";
     report
         .finding(Problem, "no-leader", "No controller is working on nodes", fix)
         .about(format!("Lease {name}"), detail);
     Some(false)
+}
+
+pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
+    for Notice { reason, message } in warnings {
+        let (kind, cause, fix) = match reason {
+            Reason::CloudConfigInvalid => (
+                "config-not-in-use",
+                "The controller is keeping its old cloud config, and a pod that restarts would lose it",
+                "correct the cloud config; the controller picks the change up by itself",
+            ),
+            Reason::CloudCredentialsRefused => (
+                "credentials-refused",
+                "The cloud refuses the controller's credentials",
+                "correct them, or their permissions; the controller picks a changed config up by itself",
+            ),
+            Reason::NoNodesManaged => (
+                "no-nodes-managed",
+                "The controller has nothing to do",
+                "point it at the cloud and the region that the nodes run in, and check --node-selector",
+            ),
+            Reason::RoutesNotCreated => {
+                ("routes-not-created", RouteRequest::ClusterCidr.consequence(), RouteRequest::REMEDY)
+            }
+            // This one stands wherever --controllers has its default, and matters only if a Service goes unserved.
+            _ => {
+                report.fact("Note", format!("{reason:?}: {message}"));
+                continue;
+            }
+        };
+        report.finding(Problem, kind, cause, fix).about(format!("{reason:?}"), message);
+    }
 }
 
 /// The holder, and whether it renews. That is seen by waiting, since this machine's clock may be wrong.

@@ -2,65 +2,94 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::Client;
 use serde_json::{Value, json};
 
 use super::workload::Workload;
 use crate::{
     cli::Options,
-    diagnosis::report::{Report, Severity::Problem},
-    kubernetes::permissions::{self, Permission},
+    diagnosis::{
+        report::{Fix, Report, Severity::Problem},
+        shell::{Shell, quote},
+    },
+    kubernetes::{
+        client::{Collection, DEADLINE},
+        permissions::{self, Permission},
+    },
     manager,
     text::list,
 };
+
+const GROUP: &str = "rbac.authorization.k8s.io";
 
 pub async fn check(report: &mut Report, client: &Client, options: &Options, workloads: Option<&[Workload]>) {
     let Some(workloads) = workloads else {
         return report.skip("RBAC", "the controller's service account is unknown");
     };
     let needed = manager::needed_permissions(options);
-    let account = |w: &'_ Workload| {
-        (w.namespace.clone(), w.pod.service_account_name.clone().unwrap_or("default".into()))
-    };
-    // With nothing installed, the controller runs outside the cluster, presumably as we do.
-    let accounts: Vec<_> =
-        if workloads.is_empty() { vec![None] } else { workloads.iter().map(|w| Some(account(w))).collect() };
-    for account in &accounts {
-        let account = account.as_ref().map(|(namespace, name)| (namespace.as_str(), name.as_str()));
-        match permissions::missing(client, &needed, account).await {
-            Ok(missing) if missing.is_empty() => {}
-            Ok(missing) => {
-                let (who, subject) = match account {
-                    Some((namespace, name)) => (
-                        format!("service account {namespace}/{name}"),
-                        json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}),
-                    ),
-                    None => ("this kubeconfig's user".into(), json!({"kind": "User", "name": "USER"})),
-                };
-
-                let cause = format!("RBAC does not allow {who} what the controller needs");
-                report
-                    .finding(Problem, "rbac", cause, grant(&missing, subject))
-                    .about("missing", list(&missing));
-            }
-            Err(error) => report.skip("RBAC", error),
+    for workload in workloads {
+        let (namespace, name) =
+            (workload.namespace.as_str(), workload.pod.service_account_name.as_deref().unwrap_or("default"));
+        let missing = permissions::missing(client, &needed, Some((namespace, name))).await;
+        if let Some(missing) = report.or_skip("RBAC", missing).filter(|missing| !missing.is_empty()) {
+            let subject = json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
+            let fix = Fix::run(grant(&report.shell, &missing, &format!("{namespace}-{name}"), &subject));
+            add(report, &format!("service account {namespace}/{name}"), &missing, fix);
         }
+    }
+
+    // With nothing installed, the controller runs outside the cluster, presumably as we do.
+    if !workloads.is_empty() {
+        return;
+    }
+    let missing = permissions::missing(client, &needed, None).await;
+    if let Some(missing) = report.or_skip("RBAC", missing).filter(|missing| !missing.is_empty()) {
+        let fix = match own_name(client).await {
+            Some(name) => {
+                let role_name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+                let subject = json!({"apiGroup": GROUP, "kind": "User", "name": name});
+                Fix::after("as an administrator", grant(&Shell::default(), &missing, &role_name, &subject))
+            }
+            None => "have an administrator grant these".into(),
+        };
+        add(report, "this kubeconfig's user", &missing, fix);
     }
 }
 
-/// `auth reconcile` only adds, so the command can be run again for other verbs.
-fn grant(missing: &[Permission], subject: Value) -> String {
-    let mut verbs = BTreeMap::<_, BTreeSet<_>>::new();
-    for Permission { group, resource, verb, .. } in missing {
-        verbs.entry((group, resource)).or_default().insert(verb);
+fn add(report: &mut Report, who: &str, missing: &[Permission], fix: Fix) {
+    let cause = format!("RBAC does not allow {who} what the controller needs");
+    report.finding(Problem, "rbac", cause, fix).about("missing", list(missing));
+}
+
+async fn own_name(client: &Client) -> Option<String> {
+    let call = Collection::of::<SelfSubjectReview>(None).create(&SelfSubjectReview::default());
+    call.send::<SelfSubjectReview>(client, DEADLINE).await.ok()?.status?.user_info?.username
+}
+
+/// Grants exactly these, each in its own namespace and for its own object. `auth reconcile` only adds, so
+/// the command can be run again for other verbs.
+fn grant(shell: &Shell, missing: &[Permission], grantee: &str, subject: &Value) -> String {
+    let mut by_namespace = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
+    for Permission { verb, group, resource, namespace, name } in missing {
+        by_namespace.entry(namespace).or_default().entry((group, resource, name)).or_default().insert(verb);
     }
-    let rule =
-        |((group, resource), verbs)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs});
-    let (version, name) = ("rbac.authorization.k8s.io/v1", "cloud-controller-manager-missing");
-    let rules: Vec<_> = verbs.into_iter().map(rule).collect();
-    let role =
-        json!({"apiVersion": version, "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules});
-    let binding = json!({"apiVersion": version, "kind": "ClusterRoleBinding", "metadata": {"name": name},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}, "subjects": [subject]});
-    format!("echo '{role}{binding}' | kubectl auth reconcile -f -")
+    let (version, name) = (format!("{GROUP}/v1"), format!("ccm-rs-for-{grantee}"));
+    let mut objects = String::new();
+    for (namespace, verbs) in by_namespace {
+        let mut rules = Vec::new();
+        for ((group, resource, name), verbs) in verbs {
+            let names = Vec::from_iter(name);
+            rules.push(json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": verbs}));
+        }
+        let (kind, metadata) = match namespace {
+            Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+            None => ("ClusterRole", json!({"name": name})),
+        };
+        let role = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules});
+        let binding = json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata,
+            "roleRef": {"apiGroup": GROUP, "kind": kind, "name": name}, "subjects": [subject]});
+        objects += &format!("{role}{binding}");
+    }
+    format!("echo {} | {}", quote(&objects), shell.kubectl("auth reconcile -f -"))
 }

@@ -2,12 +2,9 @@
 
 use ccm_provider::Setup;
 
-use super::{
-    command_line::{flag_values, words},
-    workload::Workload,
-};
+use super::workload::Workload;
 use crate::{
-    cli::{self, Options, RouteRequest},
+    cli::{Options, RouteRequest},
     diagnosis::report::{Report, Severity::Problem},
 };
 
@@ -27,15 +24,14 @@ pub fn check(report: &mut Report, options: &Options, setup: &Setup, workloads: &
         }
     };
     report_on("the flags given to doctor", options.routes);
-    for Workload { name, container, .. } in workloads {
+    for workload @ Workload { name, container, .. } in workloads {
         let is_go =
             container.image.as_ref().is_some_and(|image| GO_IMAGES.iter().any(|part| image.contains(part)));
         // On OpenStack it depends on a router-id, which only the cloud config shows.
         let is_unknown = options.cloud.config.is_none()
-            && flag_values(container, "--cloud-provider").last().is_some_and(|name| name == "openstack");
+            && workload.flag("--cloud-provider").as_deref() == Some("openstack");
         if !is_go && !is_unknown {
-            let arguments = words(container).map(|word| word.replace(['"', '\''], ""));
-            report_on(name, cli::route_request(arguments));
+            report_on(name, workload.controllers().routes);
         }
     }
 }

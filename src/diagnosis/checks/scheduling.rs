@@ -29,9 +29,8 @@ pub fn check(report: &mut Report, nodes: &[Node], workloads: &[Workload]) {
         let selected: Vec<_> = nodes.iter().filter(|node| mismatch(workload, node).is_none()).collect();
         if selected.is_empty() && control_planes.is_empty() {
             let cause = "The control plane has no Node objects, so the controller has nowhere to run";
-            let patch = workload.patch(json!({"nodeSelector": null, "affinity": null}));
-            let fix =
-                format!("let it run on workers: install the chart with --set kind=Deployment, or {patch}");
+            let values = "--set kind=Deployment,nodeSelector=null,affinity=null";
+            let fix = workload.change(&report.shell, json!({"nodeSelector": null, "affinity": null}), values);
             let detail = nodes.first().and_then(|node| mismatch(workload, node)).unwrap_or_default();
             report.finding(Problem, "no-control-plane-nodes", cause, fix).about(&workload.name, detail);
         } else if selected.is_empty() || workload.is_daemon_set {
@@ -45,17 +44,25 @@ fn check_selection(report: &mut Report, workload: &Workload, control_planes: &[&
     let terms =
         CONTROL_PLANE_LABELS.map(|key| json!({"matchExpressions": [{"key": key, "operator": "Exists"}]}));
     let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}});
-    let fix = workload.patch(json!({"nodeSelector": null, "affinity": affinity}));
+    let fix = workload.change(
+        &report.shell,
+        json!({"nodeSelector": null, "affinity": affinity}),
+        "--set nodeSelector=null,affinity=null",
+    );
     let cause = format!("{} does not select these control-plane nodes", workload.name);
     for (node, why) in control_planes.iter().filter_map(|node| Some((node, mismatch(workload, node)?))) {
         report
-            .finding(if selects_none { Problem } else { Warning }, "not-selected", &cause, &fix)
+            .finding(if selects_none { Problem } else { Warning }, "not-selected", &cause, fix.clone())
             .about(&node.name, why);
     }
 }
 
 fn check_tolerations(report: &mut Report, workload: &Workload, selected: &[&Node]) {
-    let fix = workload.patch(json!({"tolerations": [{"operator": "Exists"}]}));
+    let fix = workload.change(
+        &report.shell,
+        json!({"tolerations": [{"operator": "Exists"}]}),
+        r#"--set-json 'tolerations=[{"operator":"Exists"}]'"#,
+    );
     let blockers = |taints: &[Taint]| -> Vec<String> {
         let blocking = taints.iter().filter(|taint| !is_tolerated(workload, taint));
         blocking.map(|taint| format!("{}:{}", taint.key, taint.effect)).collect()
@@ -70,7 +77,7 @@ fn check_tolerations(report: &mut Report, workload: &Workload, selected: &[&Node
     {
         let cause = format!("{} does not tolerate the taints of these nodes", workload.name);
         report
-            .finding(if runs_nowhere { Problem } else { Warning }, "not-tolerated", cause, &fix)
+            .finding(if runs_nowhere { Problem } else { Warning }, "not-tolerated", cause, fix.clone())
             .about(&node.name, list(taints));
     }
 
@@ -81,7 +88,7 @@ fn check_tolerations(report: &mut Report, workload: &Workload, selected: &[&Node
     if blocked.is_empty() && !latent.is_empty() {
         let cause =
             "The controller could not start on a new cluster, since it does not tolerate a new node's taints";
-        report.finding(Warning, "not-tolerated", cause, &fix).about(&workload.name, list(latent));
+        report.finding(Warning, "not-tolerated", cause, fix.clone()).about(&workload.name, list(latent));
     }
 }
 

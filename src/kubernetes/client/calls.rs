@@ -110,6 +110,16 @@ impl Call {
         opened.unwrap_or(Err(ApiError::Timeout(DEADLINE)))
     }
 
+    /// As RBAC names it, if this is a write.
+    pub(super) fn write_verb(&self) -> Option<&'static str> {
+        match self.0.as_ref().ok()?.method().as_str() {
+            "POST" => Some("create"),
+            "PATCH" => Some("patch"),
+            "DELETE" => Some("delete"),
+            _ => None,
+        }
+    }
+
     fn request(&self) -> Result<http::Request<Vec<u8>>, ApiError> {
         Ok(*self.0.clone().map_err(ApiError::Transport)?)
     }

@@ -26,6 +26,7 @@ const REREAD_PERIOD: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, Default)]
 pub struct ApiOptions {
     pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
     pub master: Option<Uri>,
     pub fallbacks: Vec<Uri>,
     pub qps: Option<f64>,
@@ -47,10 +48,14 @@ pub fn connect(options: &ApiOptions, like_kubectl: bool) -> Result<Client, Strin
 }
 
 fn load(options: &ApiOptions, like_kubectl: bool) -> Result<Access, String> {
+    let context = options.context.as_deref();
     let mut access = match &options.kubeconfig {
-        Some(path) => kubeconfig::read(path)?,
-        None => match like_kubectl.then(kubeconfig::read_default).flatten() {
+        Some(path) => kubeconfig::read(path, context)?,
+        None => match like_kubectl.then(|| kubeconfig::read_default(context)).flatten() {
             Some(Ok(access)) => access,
+            // The pod's own cluster must not stand in for the one that was named.
+            Some(Err(problem)) if context.is_some() => return Err(problem),
+            None if context.is_some() => return Err("--context needs a kubeconfig".into()),
             // The fault in kubectl's file says more than that this is no pod.
             Some(Err(problem)) => without_kubeconfig(options).map_err(|_| problem)?,
             None => without_kubeconfig(options)?,

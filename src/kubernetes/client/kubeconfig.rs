@@ -45,13 +45,13 @@ impl Access {
     }
 }
 
-pub fn read(path: &Path) -> Result<Access, String> {
-    let access = Kubeconfig::read_from(path).map_err(first_line).and_then(from_current_context);
+pub fn read(path: &Path, context: Option<&str>) -> Result<Access, String> {
+    let access = Kubeconfig::read_from(path).map_err(first_line).and_then(|file| from_context(file, context));
     access.map_err(|problem| format!("kubeconfig {}: {problem}", path.display()))
 }
 
 /// From `$KUBECONFIG` or the home folder. Gives `None` if there is no such file.
-pub fn read_default() -> Option<Result<Access, String>> {
+pub fn read_default(context: Option<&str>) -> Option<Result<Access, String>> {
     let file = match Kubeconfig::read() {
         Err(KubeconfigError::FindPath) => return None,
         Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == std::io::ErrorKind::NotFound => {
@@ -59,21 +59,25 @@ pub fn read_default() -> Option<Result<Access, String>> {
         }
         file => file.map_err(first_line),
     };
-    Some(file.and_then(from_current_context).map_err(|problem| format!("kubectl's kubeconfig: {problem}")))
+    Some(
+        file.and_then(|file| from_context(file, context))
+            .map_err(|problem| format!("kubectl's kubeconfig: {problem}")),
+    )
 }
 
-fn from_current_context(file: Kubeconfig) -> Result<Access, String> {
+fn from_context(file: Kubeconfig, chosen: Option<&str>) -> Result<Access, String> {
     let choose = || {
         let names = list(file.contexts.iter().map(|named| &named.name));
-        format!("choose one of [{names}] with `kubectl config use-context`")
+        format!("choose one of [{names}] with --context or `kubectl config use-context`")
     };
-    let Some(name) = file.current_context.as_ref().filter(|name| !name.is_empty()) else {
+    let Some(name) = chosen.or(file.current_context.as_deref()).filter(|name| !name.is_empty()) else {
         return Err(format!("no current context is set; {}", choose()));
     };
+    let which = if chosen.is_some() { "" } else { "current " };
     let context =
-        file.contexts.iter().find(|named| named.name == *name).and_then(|named| named.context.as_ref());
+        file.contexts.iter().find(|named| named.name == name).and_then(|named| named.context.as_ref());
     let context =
-        context.ok_or_else(|| format!("the current context {name:?} does not exist; {}", choose()))?;
+        context.ok_or_else(|| format!("the {which}context {name:?} does not exist; {}", choose()))?;
     let cluster = file.clusters.iter().find(|named| named.name == context.cluster);
     let cluster = cluster.and_then(|named| named.cluster.as_ref());
     let cluster =

@@ -6,6 +6,7 @@ use std::time::Duration;
 use ccm_provider::Backoff;
 use kube::Client;
 use parking_lot::Mutex;
+use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -17,12 +18,18 @@ pub struct Throttled {
     client: Client,
     bucket: Option<TokenBucket>,
     concurrency: Concurrency,
+    /// By verb. A conflict, or an object that is gone, is no failure.
+    pub write_failures: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
 impl Throttled {
     pub fn new(client: Client, options: &ApiOptions) -> Self {
         let bucket = options.qps.map(|qps| TokenBucket::new(qps, options.burst));
-        Self { client, bucket, concurrency: Concurrency::default() }
+        let write_failures = Family::<_, Counter>::default();
+        for verb in ["create", "patch", "delete"] {
+            write_failures.get_or_create(&[("verb", verb)]).inc_by(0);
+        }
+        Self { client, bucket, concurrency: Concurrency::default(), write_failures }
     }
 
     pub fn has_rate_limit(&self) -> bool {
@@ -31,7 +38,9 @@ impl Throttled {
 
     /// For reads and Events, which need no fence.
     pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
-        self.paced(None, || call.send(&self.client, DEADLINE)).await
+        self.paced(None, || call.send(&self.client, DEADLINE))
+            .await
+            .inspect_err(|error| self.count(call, error))
     }
 
     /// The fence is asked after every wait, just before the request leaves. A write that was throttled
@@ -47,6 +56,16 @@ impl Throttled {
             call.send(&self.client, DEADLINE.min(pass.time_left)).await
         })
         .await
+        .inspect_err(|error| self.count(call, error))
+    }
+
+    fn count(&self, call: &Call, error: &ApiError) {
+        let is_routine = error.is_conflict()
+            || error.is_not_found()
+            || matches!(error, ApiError::NotLeader | ApiError::OutOfDate);
+        if let Some(verb) = call.write_verb().filter(|_| !is_routine) {
+            self.write_failures.get_or_create(&[("verb", verb)]).inc();
+        }
     }
 
     async fn paced<T, F: Future<Output = Result<T, ApiError>>>(

@@ -32,19 +32,20 @@ pub struct Elector {
 impl Elector {
     pub fn new(client: Client, options: ElectionOptions, identity: String) -> Self {
         let changes = Changes::new(client.clone(), &options);
-        let candidate = Candidate { client, options, identity, observed: None };
+        let candidate = Candidate { client, options, identity, observed: None, free_since: None };
         Self { candidate, changes, renewed: Instant::now() }
     }
 
     /// Returns once the Lease is ours, with the fence for this term and the Lease as a subject for Events.
-    /// Each attempt first waits until this replica is `able` to work.
-    pub async fn acquire<F: Future<Output = ()>>(&mut self, able: impl Fn() -> F) -> (Fence, Subject) {
+    /// Each attempt first waits until this replica is `able` to work, which gives the head start that it
+    /// leaves to the others.
+    pub async fn acquire<F: Future<Output = Duration>>(&mut self, able: impl Fn() -> F) -> (Fence, Subject) {
         let ElectionOptions { name, namespace, retry_period, .. } = self.candidate.options.clone();
         let (mut failure_log, mut leader) = (ThrottledLog::default(), None);
         loop {
-            able().await;
+            let head_start = able().await;
             let retry = Instant::now() + retry_period.min(LONGEST_RETRY).mul_f64(1.0 + fastrand::f64() / 5.0);
-            let next_attempt = match self.candidate.acquire().await {
+            let next_attempt = match self.candidate.acquire(head_start).await {
                 Ok(Attempt::Held { since, lease_uid }) => {
                     let fence = Fence::open();
                     self.extend(&fence, since);
@@ -52,7 +53,7 @@ impl Elector {
                 }
                 Ok(Attempt::Taken { holder, expiry }) => {
                     failure_log.end("the Lease can be read again");
-                    if leader.replace(holder.clone()).as_ref() != Some(&holder) {
+                    if !holder.is_empty() && leader.replace(holder.clone()).as_ref() != Some(&holder) {
                         tracing::info!(
                             "standing by: {} holds the Lease {namespace}/{name}",
                             printable(&holder)

@@ -36,6 +36,8 @@ pub struct Candidate {
     /// The record, and when it was first seen as it is. Expiry counts from then, on our own
     /// monotonic clock, because the holder's clock may be anywhere.
     pub observed: Option<(LeaseSpec, Instant)>,
+    /// Since when the Lease could have been taken.
+    pub free_since: Option<Instant>,
 }
 
 pub enum Attempt {
@@ -51,8 +53,8 @@ pub enum Attempt {
 }
 
 impl Candidate {
-    /// Takes the Lease, unless another holds it.
-    pub async fn acquire(&mut self) -> Result<Attempt, ApiError> {
+    /// Takes the Lease, unless another holds it or it has been free for less than `head_start`.
+    pub async fn acquire(&mut self, head_start: Duration) -> Result<Attempt, ApiError> {
         let existing = self.observe().await?;
         if let Some((spec, seen)) = &self.observed
             && let Some(holder) =
@@ -61,9 +63,15 @@ impl Candidate {
             let seconds = spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0);
             let expiry = *seen + Duration::from_secs(seconds);
             if Instant::now() < expiry {
+                self.free_since = None;
                 return Ok(Attempt::Taken { holder, expiry });
             }
         }
+        let our_turn = *self.free_since.get_or_insert_with(Instant::now) + head_start;
+        if Instant::now() < our_turn {
+            return Ok(Attempt::Taken { holder: String::new(), expiry: our_turn });
+        }
+        self.free_since = None;
         self.write(existing).await
     }
 

@@ -2,8 +2,10 @@
 
 mod notice;
 mod recorder;
+mod standing;
 mod subject;
 
 pub use notice::{Notice, Reason};
-pub use recorder::Recorder;
+pub use recorder::{RESOLVED, Recorder};
+pub use standing::StandingWarnings;
 pub use subject::Subject;

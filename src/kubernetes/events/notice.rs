@@ -1,7 +1,7 @@
 use crate::text::printable;
 
 /// An Event's reason. Alerts match on these names, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
 pub enum Reason {
     Synced,
     NodeAdopted,
@@ -22,6 +22,8 @@ pub enum Reason {
     ControllersNotRun,
     RoutesNotCreated,
     CloudConfigInvalid,
+    CloudCredentialsRefused,
+    NoNodesManaged,
 }
 
 impl Reason {
@@ -48,14 +50,17 @@ impl Reason {
             | NodeUpdateFailed | InvalidCloudLabel | ZoneChanged => "cloud-node-controller",
             NodeShutdown | NodeOutOfService | NodeRecovered | DeletingNode | InstanceGone | DeletionHeld
             | DeletingNodeFailed => "cloud-node-lifecycle-controller",
-            LeaderElection | ControllersNotRun | RoutesNotCreated | CloudConfigInvalid => {
-                "cloud-controller-manager"
-            }
+            LeaderElection
+            | ControllersNotRun
+            | RoutesNotCreated
+            | CloudConfigInvalid
+            | CloudCredentialsRefused
+            | NoNodesManaged => "cloud-controller-manager",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Notice {
     pub reason: Reason,
     pub message: String,

@@ -36,6 +36,9 @@ const WRITES_AT_ONCE: usize = 16;
 const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const TRIES: usize = 8;
 
+/// The annotation on a Warning whose cause has ended. The upstream roles may not delete Events.
+pub const RESOLVED: &str = "ccm-rs/resolved";
+
 pub struct Recorder {
     provider: &'static str,
     dry_run: bool,
@@ -53,6 +56,7 @@ struct Entry {
     subject: Subject,
     notice: Notice,
     time: Timestamp,
+    is_resolved: bool,
 }
 
 impl Recorder {
@@ -83,13 +87,22 @@ impl Recorder {
 
     /// For a notice that has been logged already.
     pub fn queue(&self, subject: Subject, notice: Notice) {
+        self.push(subject, notice, false);
+    }
+
+    /// Marks the Event of a Warning as one whose cause has ended.
+    pub fn resolve(&self, subject: Subject, notice: Notice) {
+        self.push(subject, notice, true);
+    }
+
+    fn push(&self, subject: Subject, notice: Notice, is_resolved: bool) {
         if !self.dry_run {
             let mut queue =
                 if notice.reason.is_warning() { self.warnings.lock() } else { self.others.lock() };
             if queue.len() == QUEUE_LENGTH {
                 queue.pop_front();
             }
-            queue.push_back(Entry { subject, notice, time: Timestamp::now() });
+            queue.push_back(Entry { subject, notice, time: Timestamp::now(), is_resolved });
             self.is_idle.send_replace(false);
             self.filled.notify_one();
         }
@@ -144,9 +157,16 @@ impl Recorder {
     }
 
     async fn write(&self, api: &Throttled, entry: &Entry) -> Result<(), ApiError> {
-        let Entry { subject, notice: Notice { reason, message }, time } = entry;
+        let Entry { subject, notice: Notice { reason, message }, time, is_resolved } = entry;
         let name = self.event_name(entry);
         let events = Collection::of::<Event>(Some(subject.event_namespace()));
+        if *is_resolved {
+            let mark = json!({"metadata": {"annotations": {RESOLVED: "true"}}});
+            return match api.send::<IgnoredAny>(&events.patch(&name, &mark)).await {
+                Err(error) if !error.is_not_found() => Err(error),
+                _ => Ok(()),
+            };
+        }
         let event = Event {
             metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
             involved_object: subject.reference(),
@@ -166,8 +186,7 @@ impl Recorder {
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error),
         }
-        let repeat =
-            json!({"message": message, "count": self.count_repeat(&name), "lastTimestamp": Time(*time)});
+        let repeat = json!({"metadata": {"annotations": {RESOLVED: null}}, "message": message, "count": self.count_repeat(&name), "lastTimestamp": Time(*time)});
         api.send::<IgnoredAny>(&events.patch(&name, &repeat)).await?;
         Ok(())
     }

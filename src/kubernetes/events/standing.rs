@@ -1,10 +1,10 @@
-//! Keeps a lasting problem from being reported after every lookup.
+//! The Warnings that stand against one object. Each is renewed for as long as its cause lasts, and no more often.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::kubernetes::events::Notice;
+use super::{Notice, Reason};
 
 /// Events expire after an hour, and a stuck node must not outlast its explanation.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
@@ -12,9 +12,9 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 const REWORD_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct Warnings(Vec<(Notice, Instant)>);
+pub struct StandingWarnings(Vec<(Notice, Instant)>);
 
-impl Warnings {
+impl StandingWarnings {
     /// Whether to raise this warning now. If so, it counts as raised.
     pub fn is_due(&mut self, notice: &Notice) -> bool {
         let is_recent = |(raised, at): &(Notice, Instant)| {
@@ -27,5 +27,10 @@ impl Warnings {
             self.0.push((notice.clone(), Instant::now()));
         }
         is_due
+    }
+
+    /// Takes out those whose cause has ended.
+    pub fn take_ended(&mut self, has_ended: impl Fn(Reason) -> bool) -> Vec<Notice> {
+        self.0.extract_if(.., |(raised, _)| has_ended(raised.reason)).map(|(raised, _)| raised).collect()
     }
 }

@@ -15,7 +15,7 @@ pub fn is_skipped(node: &Node) -> bool {
     !node.is_uninitialized() && (node.provider_id.is_none() || labels::cloud_labels(node) == [None; 3])
 }
 
-pub fn skipped_warning(node: &Node) -> Notice {
+fn skipped_warning(node: &Node) -> Notice {
     let (name, taint) = (&node.name, keys::UNINITIALIZED_TAINT);
     Notice::new(
         Reason::NodeSkipped,

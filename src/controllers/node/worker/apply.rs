@@ -5,7 +5,6 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     state::Outcome,
-    warnings::Warnings,
     write::{Scribe, Written},
 };
 use crate::{
@@ -13,14 +12,14 @@ use crate::{
         context::Context,
         observer::Evidence,
         rules::{
-            self, Facts, Observation, Plan, is_skipped,
+            self, Facts, Observation, Outlook, Plan, is_skipped,
             matching::{self, Claim},
             staleness,
         },
         write_queue::Priority,
     },
     kubernetes::{
-        events::{Notice, Reason},
+        events::{Notice, Reason, StandingWarnings},
         nodes::{Node, NodeWatch, Ready},
     },
     metrics::Counted,
@@ -37,7 +36,9 @@ pub struct Applier {
     /// Held from the decision to tie the node to an instance until the cache shows that write.
     claim: Option<Claim>,
     scribe: Scribe,
-    warnings: Warnings,
+    warnings: StandingWarnings,
+    /// Whether the standing `NodeUpdateFailed` is about a write, and not about the cloud's addresses.
+    has_write_failed: bool,
     /// This node's share of `ccm_held_deletions`.
     held: Option<Counted>,
     /// Its share of `ccm_skipped_nodes`.
@@ -78,6 +79,9 @@ impl Applier {
             }
             let Some(write) = plan.next_write().filter(|_| !context.shared.dry_run) else {
                 self.report(context, &node, observation, &plan);
+                if let Some(observation) = observation {
+                    self.resolve_warnings(context, &node, observation, &plan);
+                }
                 return Outcome::Settled(node, plan.rechecks);
             };
             let relied_on = evidence.filter(|_| write.is_destructive(&node));
@@ -113,6 +117,7 @@ impl Applier {
                 }
                 failed @ Written::Failed { .. } => failure = Some(failed),
             }
+            self.has_write_failed |= failure.is_some();
         }
     }
 
@@ -120,8 +125,39 @@ impl Applier {
         self.scribe.confirm_deletion(context);
     }
 
-    pub fn clear_gauges(&mut self) {
+    /// For a node that is no longer ours.
+    pub fn release(&mut self, context: &Context, node: &Node) {
         (self.held, self.skipped) = (None, None);
+        for ended in self.warnings.take_ended(|_| true) {
+            context.recorder.resolve(node.as_subject(), ended);
+        }
+        context.first_pass.note(&node.uid, Some(Outlook::NotOurs));
+    }
+
+    /// Call this when nothing is left to write. A Warning has ended if this plan could have raised it, and did not.
+    fn resolve_warnings(&mut self, context: &Context, node: &Node, observation: &Observation, plan: &Plan) {
+        if matches!(observation.answer, Answer::Failed(_)) {
+            return;
+        }
+        let has_write_failed = std::mem::take(&mut self.has_write_failed);
+        let could_raise = |reason| match reason {
+            Reason::InstanceGone | Reason::DeletionHeld | Reason::DeletingNodeFailed => {
+                plan.confirmation_delay().is_none()
+            }
+            Reason::NodeUpdateFailed if has_write_failed => true,
+            _ => observation.detail == Detail::Full,
+        };
+        let has_ended =
+            |reason| could_raise(reason) && plan.notices.iter().all(|notice| notice.reason != reason);
+        // The Node itself shows that it is initialized, which saves a write for each of a burst.
+        for ended in self
+            .warnings
+            .take_ended(has_ended)
+            .into_iter()
+            .filter(|ended| ended.reason != Reason::InitializationFailed)
+        {
+            context.recorder.resolve(node.as_subject(), ended);
+        }
     }
 
     fn decide(&mut self, context: &Context, node: &Node, observation: Option<&Observation>) -> Plan {
@@ -159,9 +195,12 @@ impl Applier {
     fn report(&mut self, context: &Context, node: &Node, observation: Option<&Observation>, plan: &Plan) {
         let has_full_detail = observation.is_some_and(|observation| observation.detail == Detail::Full);
         if context.shared.dry_run && (has_full_detail || plan.next_write().is_some()) {
-            self.log_dry_run(node, plan);
+            self.log_dry_run(node, plan, observation.map(|observation| &observation.answer));
         }
         let Some(observation) = observation else { return };
+        if context.shared.dry_run && plan.confirmation_delay().is_none() {
+            context.first_pass.note(&node.uid, Some(Outlook::of(&observation.answer, plan)));
+        }
         for warning in plan.notices.iter().filter(|notice| notice.reason.is_warning()) {
             self.warn(context, node, warning);
         }
@@ -173,15 +212,12 @@ impl Applier {
         }
     }
 
-    fn log_dry_run(&mut self, node: &Node, plan: &Plan) {
+    fn log_dry_run(&mut self, node: &Node, plan: &Plan, answer: Option<&Answer>) {
         let changes = plan.changes(node);
         if !changes.is_empty() && changes != self.last_dry_run {
-            let why = plan
-                .notices
-                .iter()
-                .filter(|notice| !notice.reason.is_warning())
-                .map(|notice| &notice.message);
-            let why = why.chain(&plan.reasons).next().map_or("", String::as_str);
+            let predicted =
+                rules::predictions(plan, answer).into_iter().find(|(reason, _)| !reason.is_warning());
+            let why = predicted.map(|(_, text)| text).or(plan.reasons.first().cloned()).unwrap_or_default();
             tracing::info!(node = node.name, why, "dry run: would {}", changes.join("; "));
         }
         self.last_dry_run = changes;

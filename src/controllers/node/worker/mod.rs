@@ -7,7 +7,6 @@ mod run;
 mod state;
 #[cfg(test)]
 mod tests;
-mod warnings;
 mod write;
 
 pub use run::run;

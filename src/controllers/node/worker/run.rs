@@ -38,8 +38,11 @@ pub async fn run(context: Arc<Context>, watch: NodeWatch) {
         applier: Applier::default(),
         retrying: None,
     };
-    let mut is_new_provider = false;
+    let (mut is_new_provider, mut last_seen) = (false, None);
     while let Some(node) = worker.watch.node() {
+        if worker.context.shared.dry_run {
+            last_seen = Some(node.clone());
+        }
         let span = tracing::debug_span!("node", name = node.name);
         // This is boxed because most workers are idle, and should be small while they are.
         let until = Box::pin(worker.work(node, is_new_provider).instrument(span)).await;
@@ -51,6 +54,9 @@ pub async fn run(context: Arc<Context>, watch: NodeWatch) {
         };
     }
     worker.applier.note_node_deleted(&worker.context);
+    if let Some(node) = last_seen {
+        worker.context.first_pass.note(&node.uid, None);
+    }
 }
 
 impl Worker {
@@ -91,7 +97,7 @@ impl Worker {
             tracing::info!(node = node.name, "leaving this uninitialized node to another controller: {why}");
         }
         self.history = History::default();
-        self.applier.clear_gauges();
+        self.applier.release(&self.context, node);
     }
 
     async fn observe(&mut self, node: &Arc<Node>, lane: Lane, detail: Detail) -> Event {

@@ -38,6 +38,8 @@ pub struct Timers {
     setbacks: u32,
     /// The Node's labels when a write was last refused. Webhooks and policies select by label.
     refused_with: Option<Labels>,
+    /// Ready as it was last seen. A node that has not been Ready yet counts as booting, and has `None`.
+    was_ready: Option<bool>,
 }
 
 /// What the worker is to do next.
@@ -154,7 +156,7 @@ impl State {
 
 impl Timers {
     fn all_due(now: Instant) -> Self {
-        Self { last: None, lookup_at: now, refresh_at: now, setbacks: 0, refused_with: None }
+        Self { last: None, lookup_at: now, refresh_at: now, setbacks: 0, refused_with: None, was_ready: None }
     }
 
     fn recheck(&mut self, recheck: Recheck, inputs: Inputs) {
@@ -188,12 +190,16 @@ fn wake(mut timers: Timers, is_new_provider: bool, was_gone_or_off: bool, inputs
     }
     let has_changed = timers.last.as_ref().is_none_or(|last| last.needs_lookup(node, was_gone_or_off));
     let has_other_ip = timers.last.as_ref().is_some_and(|last| last.has_other_provided_ip(node));
-    // A machine that was stopped may be back with another address or size.
-    if has_changed && (is_back(node) || has_other_ip) {
+    let has_recovered = node.ready == Ready::True && timers.was_ready == Some(false);
+    if node.ready != Ready::False || timers.was_ready.is_some() {
+        timers.was_ready = Some(node.ready == Ready::True);
+    }
+    // A machine that was down may be back with another address or size.
+    if has_recovered || (has_changed && (is_back(node) || has_other_ip)) {
         timers.refresh_at = now;
     }
 
-    let is_lookup_due = has_changed || timers.lookup_at <= now;
+    let is_lookup_due = has_changed || has_recovered || timers.lookup_at <= now;
     let may_write = is_lookup_due || timers.refused_with.is_none();
     if node.ready == Ready::True && may_write {
         (State::Recovering { timers, is_lookup_due }, Action::Recover)

@@ -105,12 +105,14 @@ fn the_first_lookup_is_in_full_and_only_a_waiting_node_joins() {
 #[test]
 fn only_a_change_that_matters_causes_a_lookup() {
     let (up, down) = (member(Ready::True), member(Ready::Unknown));
+    let booting = member(Ready::False);
     let after_absence = Event::Woken { is_new_provider: false, was_gone_or_off: true };
     let new_provider = Event::Woken { is_new_provider: true, was_gone_or_off: false };
     for (before, after, event, expected) in [
         (&up, Node { labels: [("a", "b")].into_iter().collect(), ..up.clone() }, woken(), None),
-        (&down, up.clone(), woken(), None),
-        (&down, up.clone(), after_absence, Some((Refreshing, StateOnly))),
+        (&booting, up.clone(), woken(), None),
+        (&booting, up.clone(), after_absence, Some((Refreshing, StateOnly))),
+        (&down, up.clone(), woken(), Some((Refreshing, Full))),
         (&down, tainted(keys::SHUTDOWN_TAINT, up.clone()), woken(), Some((Refreshing, Full))),
         (&up, down.clone(), woken(), Some((Monitoring, StateOnly))),
         (&down, Node { keep: true, ..down.clone() }, woken(), Some((Monitoring, StateOnly))),
@@ -184,4 +186,13 @@ fn an_excluded_node_is_released_once_and_starts_afresh_when_it_is_ours_again() {
     assert_eq!(machine.step(1, &node, Event::Excluded), Action::Release);
     assert_eq!(machine.step(2, &node, Event::Excluded), Action::Wait(None));
     assert_eq!(machine.wake(3, &node, woken()), Action::Observe(Monitoring, Full));
+}
+
+#[test]
+fn a_node_that_reports_its_own_restart_is_refreshed_when_it_is_back() {
+    let (up, restarting) = (member(Ready::True), member(Ready::False));
+    let mut machine = Machine::settled(&up);
+    machine.wake(10, &restarting, woken());
+    machine.step(10, &restarting, applied(settled(&restarting, &[])));
+    assert_eq!(machine.wake(11, &up, woken()), Action::Observe(Refreshing, Full));
 }

@@ -1,0 +1,27 @@
+//! A controller in the wrong region, or with the wrong selector, has nothing to do and would look healthy.
+
+use std::sync::Arc;
+
+use ccm_provider::Provider;
+
+use super::rules::{Policy, exclusion};
+use crate::kubernetes::nodes::Node;
+
+/// Says so if there are nodes and none is ours, with an example and the place that the provider looks in.
+pub async fn why_none_is_managed(
+    nodes: &[Arc<Node>],
+    policy: &Policy,
+    provider: &dyn Provider,
+) -> Option<String> {
+    let example =
+        nodes.first().filter(|_| nodes.iter().all(|node| exclusion(node, policy, provider).is_some()))?;
+    let scope =
+        provider.scope().await.map(|scope| format!(". The controller looks in {}", scope.description));
+    Some(format!(
+        "No node is this controller's. Node {}, with the providerID {}, is not, since {}{}",
+        example.name,
+        example.provider_id.as_deref().unwrap_or("unset"),
+        exclusion(example, policy, provider)?,
+        scope.unwrap_or_default()
+    ))
+}

@@ -1,0 +1,139 @@
+//! A plan that is shown instead of carried out, by `plan`, `explain` and `--dry-run`.
+
+use std::fmt;
+
+use ccm_provider::Answer;
+use serde::Serialize;
+
+use super::{Edit, Hold, Plan};
+use crate::{
+    kubernetes::{
+        events::Reason,
+        nodes::{Node, Taint},
+    },
+    text::{list, printable},
+};
+
+/// What a swap would mean for one node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outlook {
+    Unchanged,
+    WouldChange,
+    /// Nothing can be said of it: its lookup failed, or did not show which instance it has or that this is gone.
+    NoAnswer,
+    NotOurs,
+}
+
+/// The JSON form is a promise to scripts: add to it, and change nothing.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub checked: usize,
+    pub unchanged: usize,
+    pub would_change: usize,
+    pub no_answer: usize,
+    pub not_ours: usize,
+}
+
+/// One field of a Node. `None` is a field that is not set.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub kind: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Outlook {
+    pub fn of(answer: &Answer, plan: &Plan) -> Self {
+        let is_known_gone = plan.delete || matches!(plan.hold, Some(Hold::Exempt | Hold::Delay));
+        match answer {
+            Answer::NotOurs => Self::NotOurs,
+            Answer::Absent(_) if !is_known_gone => Self::NoAnswer,
+            Answer::Ambiguous(_) | Answer::Failed(_) => Self::NoAnswer,
+            _ if plan.next_write().is_some() => Self::WouldChange,
+            _ => Self::Unchanged,
+        }
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, outlook: Outlook) {
+        self.checked += 1;
+        match outlook {
+            Outlook::Unchanged => self.unchanged += 1,
+            Outlook::WouldChange => self.would_change += 1,
+            Outlook::NoAnswer => self.no_answer += 1,
+            Outlook::NotOurs => self.not_ours += 1,
+        }
+    }
+
+    /// Whether the pass shows nothing about some node, or about any.
+    pub fn is_inconclusive(&self) -> bool {
+        self.no_answer > 0 || self.not_ours == self.checked
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { checked, unchanged, would_change, no_answer, not_ours } = self;
+        write!(
+            f,
+            "{checked} checked, {unchanged} unchanged, {would_change} would change, {no_answer} no answer, {not_ours} not ours"
+        )
+    }
+}
+
+pub fn differences(plan: &Plan, node: &Node) -> Vec<Difference> {
+    let mut all = Vec::new();
+    let mut add = |kind: String, before: Option<&str>, after: Option<&str>| {
+        all.push(Difference {
+            kind: printable(&kind),
+            before: before.map(printable),
+            after: after.map(printable),
+        });
+    };
+    if plan.delete {
+        add("Node".into(), Some("exists"), Some("deleted"));
+        return all;
+    }
+    let Edit { provider_id, labels, annotations, taints } = &plan.edit;
+    if let Some(addresses) = &plan.addresses {
+        add("addresses".into(), Some(&list(&node.addresses)), Some(&list(addresses)));
+    }
+    if let Some(provider_id) = provider_id {
+        add("providerID".into(), node.provider_id.as_deref(), Some(provider_id));
+    }
+    for (key, value) in labels {
+        add(format!("label {key}"), node.labels.get(key), Some(value));
+    }
+    for (key, &is_set) in annotations {
+        add(format!("annotation {key}"), (!is_set).then_some("true"), is_set.then_some("true"));
+    }
+    let taints = taints.as_ref().unwrap_or(&node.taints);
+    for Taint { key, effect, .. } in node.taints.iter().filter(|taint| !taints.contains(taint)) {
+        add(format!("taint {key}"), Some(effect), None);
+    }
+    for Taint { key, effect, .. } in taints.iter().filter(|taint| !node.taints.contains(taint)) {
+        add(format!("taint {key}"), None, Some(effect));
+    }
+    all
+}
+
+/// The plan's notices, each with its reason. Those that tell of a write are worded as what would happen.
+pub fn predictions(plan: &Plan, answer: Option<&Answer>) -> Vec<(Reason, String)> {
+    let since = answer.map(|answer| format!(", since {answer}")).unwrap_or_default();
+    let word = |reason: Reason, message: &str| match reason {
+        Reason::Synced => format!("the node would be initialized{since}"),
+        Reason::NodeAdopted => format!("the node would be adopted{since}"),
+        Reason::NodeShutdown => format!("the node would be tainted as shut down{since}"),
+        Reason::NodeOutOfService => format!("the node is silent and would be put out of service{since}"),
+        Reason::NodeRecovered => "the node is back, so its shutdown taints would be lifted".into(),
+        Reason::InstanceTypeChanged => "the instance has another type, which the label would follow".into(),
+        Reason::DeletingNode => format!("the node is silent and would be deleted{since}"),
+        _ => message.into(),
+    };
+    plan.notices
+        .iter()
+        .map(|notice| (notice.reason, printable(&word(notice.reason, &notice.message))))
+        .collect()
+}

@@ -1,0 +1,106 @@
+//! The Warnings that the running controller has standing, read from its Events.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::Event;
+use kube::{Client, ResourceExt, core::params::ListParams};
+use serde::{Deserialize, de::IntoDeserializer};
+
+use super::objects;
+use crate::{
+    cli::Options,
+    controllers::node::rules::is_skipped,
+    kubernetes::{
+        client::{ApiError, Collection},
+        events::{Notice, RESOLVED, Reason},
+        nodes::{Node, Ready},
+    },
+};
+
+#[derive(Default)]
+pub struct Warnings {
+    /// About the controller itself.
+    pub on_lease: Vec<Notice>,
+    by_node_uid: HashMap<String, Vec<Notice>>,
+}
+
+impl Warnings {
+    pub async fn read(client: &Client, options: &Options) -> Result<Self, ApiError> {
+        let list = async |namespace: &str, fields: &str| {
+            let events = Collection::of::<Event>(Some(namespace));
+            objects::list::<Event>(client, &events, ListParams::default().fields(fields)).await
+        };
+        let on_lease = match &options.election {
+            Some(lease) => {
+                list(
+                    &lease.namespace,
+                    &format!("involvedObject.kind=Lease,involvedObject.name={}", lease.name),
+                )
+                .await?
+            }
+            None => Vec::new(),
+        };
+        Ok(Self::of(&on_lease, &list("default", "involvedObject.kind=Node,type=Warning").await?))
+    }
+
+    fn of(on_lease: &[Event], on_nodes: &[Event]) -> Self {
+        // Each leader raises all that stand again, and knows nothing of those that ended before its term.
+        let elections = on_lease.iter().filter(|event| reason_of(event) == Some(Reason::LeaderElection));
+        let term_start = elections.filter_map(|event| event.last_timestamp.as_ref()).max();
+        let standing = |event: &Event| {
+            let is_of_this_term = event.last_timestamp.as_ref().is_none_or(|time| Some(time) >= term_start);
+            let reason = reason_of(event).filter(|reason| reason.is_warning())?;
+            (is_of_this_term && !event.annotations().contains_key(RESOLVED))
+                .then(|| Notice::new(reason, event.message.as_deref().unwrap_or_default()))
+        };
+        let mut by_node_uid = HashMap::<_, Vec<_>>::new();
+        for event in on_nodes {
+            by_node_uid
+                .entry(event.involved_object.uid.clone().unwrap_or_default())
+                .or_default()
+                .extend(standing(event));
+        }
+        Self { on_lease: on_lease.iter().filter_map(standing).collect(), by_node_uid }
+    }
+
+    /// Without those that the Node itself shows to have ended.
+    pub fn on_node(&self, node: &Node) -> Vec<Notice> {
+        let may_stand = |notice: &&Notice| match notice.reason {
+            Reason::InitializationFailed => node.is_uninitialized(),
+            Reason::NodeSkipped => is_skipped(node),
+            Reason::DeletionHeld | Reason::DeletingNodeFailed => node.ready != Ready::True,
+            _ => true,
+        };
+        self.by_node_uid.get(&node.uid).into_iter().flatten().filter(may_stand).cloned().collect()
+    }
+}
+
+fn reason_of(event: &Event) -> Option<Reason> {
+    let parsed: Result<_, serde::de::value::Error> =
+        Reason::deserialize(event.reason.as_deref()?.into_deserializer());
+    parsed.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_warning_stands_unless_it_is_resolved_or_from_an_earlier_term() {
+        let event = |reason: &str, minute: u32, annotations| {
+            let time = format!("2026-01-01T00:{minute:02}:00Z");
+            let event = json!({"metadata": {"annotations": annotations}, "involvedObject": {}, "reason": reason, "lastTimestamp": time});
+            serde_json::from_value(event).unwrap()
+        };
+        let on_lease = [
+            event("LeaderElection", 10, json!({})),
+            event("RoutesNotCreated", 9, json!({})),
+            event("CloudConfigInvalid", 10, json!({})),
+            event("NoNodesManaged", 11, json!({RESOLVED: "true"})),
+            event("SomebodyElses", 11, json!({})),
+        ];
+        assert_eq!(Warnings::of(&on_lease, &[]).on_lease, [Notice::new(Reason::CloudConfigInvalid, "")]);
+    }
+}

@@ -1,0 +1,65 @@
+//! Problems with the controller itself. They go on its Lease, where they can be read without its logs.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::sleep;
+
+use crate::{
+    cloud::Credentials,
+    controllers::{
+        Shared,
+        node::{rules::Policy, why_none_is_managed},
+    },
+    kubernetes::events::{Notice, Reason, Recorder, StandingWarnings, Subject},
+};
+
+const PERIOD: Duration = Duration::from_secs(5);
+
+/// `from_flags` stand for as long as the process runs.
+pub async fn keep_up(
+    shared: &Shared,
+    policy: &Policy,
+    from_flags: &[Notice],
+    recorder: &Recorder,
+    lease: Option<Subject>,
+) -> Infallible {
+    let mut standing = StandingWarnings::default();
+    let (mut problem, mut credentials) =
+        (shared.cloud.problem.subscribe(), shared.cloud.health.credentials.subscribe());
+    loop {
+        let mut current = from_flags.to_vec();
+        current.extend(
+            problem.borrow_and_update().as_ref().map(|text| Notice::new(Reason::CloudConfigInvalid, text)),
+        );
+        if let Credentials::Refused(cause) = &*credentials.borrow_and_update() {
+            let message = format!("The cloud cannot be used with these credentials: {cause}");
+            current.push(Notice::new(Reason::CloudCredentialsRefused, message));
+        }
+        if let Some(provider) = shared.cloud.current()
+            && let Some(why) = why_none_is_managed(&shared.nodes.nodes(), policy, &*provider).await
+        {
+            current.push(Notice::new(Reason::NoNodesManaged, why));
+        }
+
+        for warning in current.iter().filter(|warning| standing.is_due(warning)) {
+            // The others were logged where they arose.
+            if warning.reason == Reason::NoNodesManaged {
+                tracing::warn!(reason = ?warning.reason, "{}", warning.message);
+            }
+            if let Some(lease) = &lease {
+                recorder.queue(lease.clone(), warning.clone());
+            }
+        }
+        for ended in standing.take_ended(|reason| current.iter().all(|warning| warning.reason != reason)) {
+            if let Some(lease) = &lease {
+                recorder.resolve(lease.clone(), ended);
+            }
+        }
+        tokio::select! {
+            biased;
+            Ok(()) = problem.changed() => {}
+            Ok(()) = credentials.changed() => {}
+            () = sleep(PERIOD) => {}
+        }
+    }
+}
