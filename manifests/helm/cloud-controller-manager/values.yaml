@@ -96,3 +96,30 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The label matchers that select this controller's series. If empty, the job of the PodMonitor above.
+  selector: ""
+  # Where docs/troubleshooting.md can be read. Each alert links to a section of it.
+  runbookUrl: docs/troubleshooting.md
+  # How long a node may keep the uninitialized taint.
+  uninitializedSeconds: 300
+  # How long each alert's condition must hold.
+  for:
+    CloudControllerHasNoLeader: 5m
+    CloudControllerManagesNoNodes: 10m
+    CloudCredentialsRefused: 5m
+    CloudConfigInvalid: 5m
+    CloudLookupsFailing: 15m
+    KubernetesWritesFailing: 10m
+    NodeStuckUninitialized: 1m
+    NodeSkipped: 15m
+    NodeDeletionHeld: 10m
+# A Grafana dashboard, as a ConfigMap with the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Lets the controller's account read workloads, pods, Services, Events and Leases, so that `doctor` and
+# `explain` see everything when they are run in its pod with `kubectl exec`. Secrets stay unreadable.
+diagnosis:
+  enabled: false

@@ -24,6 +24,13 @@ rules:
   # To check who is asking for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- if (.Values.diagnosis).enabled }}
+  # For doctor and explain.
+  - {apiGroups: [""], resources: [events, pods, services], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
