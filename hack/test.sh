@@ -29,7 +29,9 @@ require curl openssl etcd kube-apiserver kubectl
 
 provide kube-scheduler || skip "client-go exclusion" client_go "kube-scheduler is missing"
 
-provide helm kube-controller-manager kube-scheduler || skip "Helm chart" chart:: "helm or a control-plane program is missing"
+provide helm kube-controller-manager kube-scheduler || skip "Helm chart" helm_ "helm or a control-plane program is missing"
+
+provide helm prometheus promtool || skip "Prometheus" monitoring:: "put helm, prometheus and promtool on PATH"
 
 if [ "$(id -u)" != 0 ] || [ ! -d /sys/fs/cgroup/memory ]; then
   skip "real kubelets" kubelets:: "they need root, on Linux with cgroup v1"

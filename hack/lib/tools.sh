@@ -84,26 +84,38 @@ install_from_envtest() {
 
 # Unpacks the distribution's package into the cache, with the libraries that this system lacks.
 install_from_apt() {
-  [ "$1" = mariadbd ] && has apt-get || return 1
-  local package=mariadb-server-core prefix=$CACHE/mariadb libraries missing archive
+  has apt-get || return 1
+  local program=$1 package prefix launch libraries missing=() archive
+  case $program in
+    mariadbd) package=mariadb-server-core prefix=$CACHE/mariadb ;;
+    prometheus | promtool) package=$program prefix=$CACHE/$program ;;
+    *) return 1 ;;
+  esac
   echo "Unpacking $package into $prefix" >&2
   rm -rf "$prefix"
   mkdir -p "$prefix/lists/partial"
   # With package lists of its own, apt needs no root.
   local apt=(apt-get -qq -o "Dir::State::Lists=$prefix/lists" -o "Dir::Cache=$prefix/lists" -o "APT::Sandbox::User=$(id -un)")
   "${apt[@]}" update >&2 || return 1
-  mapfile -t missing < <("${apt[@]}" install --simulate --no-install-recommends "$package" | awk '$1 == "Inst" {print $2}')
+  if [ "$program" = mariadbd ]; then
+    mapfile -t missing < <("${apt[@]}" install --simulate --no-install-recommends "$package" | awk '$1 == "Inst" {print $2}')
+  elif ! "${apt[@]}" download --print-uris "$package" >/dev/null 2>&1; then
+    # Before Debian 13, promtool had no package of its own.
+    package=prometheus
+  fi
   (cd "$prefix" && "${apt[@]}" download "$package" "${missing[@]}" >&2) || return 1
   for archive in "$prefix"/*.deb; do
     dpkg-deb --extract "$archive" "$prefix" || return 1
   done
   rm -r "$prefix"/*.deb "$prefix/lists"
   libraries=lib/$(uname -m)-linux-gnu
-  cat >"$CACHE/bin/mariadbd" <<END
+  launch="\"$prefix/usr/bin/$program\" \"\$@\""
+  [ "$program" != mariadbd ] || launch="\"$prefix/usr/sbin/mariadbd\" \"\$@\" --basedir=\"$prefix/usr\""
+  cat >"$CACHE/bin/$program" <<END
 #!/bin/sh
-LD_LIBRARY_PATH="$prefix/usr/$libraries:$prefix/$libraries" exec "$prefix/usr/sbin/mariadbd" "\$@" --basedir="$prefix/usr"
+LD_LIBRARY_PATH="$prefix/usr/$libraries:$prefix/$libraries" exec $launch
 END
-  chmod +x "$CACHE/bin/mariadbd"
+  chmod +x "$CACHE/bin/$program"
 }
 
 # unpack_verified ARCHIVE SHA512: puts the archive's programs into the cache's bin folder.

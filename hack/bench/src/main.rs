@@ -25,7 +25,8 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --unrelated N             Other instances in the account (0)
   --by-name                 No system UUID is an instance's ID, as on bare metal
   --runs N                  Runs of the floor and of the controller, in turn (3)
-  --burst-only              Leave out lone joins, stopped nodes and the change of leader
+  --burst-only              Leave out lone joins, stopped nodes, the change of leader and deletions
+  --plan                    Also time the plan command
   --binary PATH             Another controller, such as a Go one
   --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
 
@@ -36,6 +37,7 @@ struct Options {
     by_name: bool,
     runs: usize,
     burst_only: bool,
+    plan: bool,
     binary: PathBuf,
     soak_minutes: Option<u64>,
     controller_flags: Vec<String>,
@@ -49,6 +51,7 @@ fn parse() -> Option<Options> {
         by_name: false,
         runs: 3,
         burst_only: false,
+        plan: false,
         binary: "cloud-controller-manager".into(),
         soak_minutes: None,
         controller_flags: Vec::new(),
@@ -64,6 +67,7 @@ fn parse() -> Option<Options> {
             "--by-name" => options.by_name = true,
             "--runs" => options.runs = arguments.next()?.parse().ok().filter(|&runs| runs > 0)?,
             "--burst-only" => options.burst_only = true,
+            "--plan" => options.plan = true,
             "--binary" => options.binary = arguments.next()?.into(),
             "--soak" => options.soak_minutes = Some(arguments.next()?.parse().ok()?),
             "--" => options.controller_flags.extend(arguments.by_ref()),

@@ -9,7 +9,7 @@ use crate::{
     cloud::Cloud,
     cluster::{Cluster, Progress},
     floor,
-    process::Controller,
+    process::{self, Controller},
 };
 
 const LONE_JOINS: u32 = 11;
@@ -54,6 +54,9 @@ pub async fn run(options: &Options) {
             for (row, (name, _)) in runs[0].iter().enumerate() {
                 report(name, &mut runs.iter().map(|figures| figures[row].1).collect::<Vec<_>>());
             }
+            if options.plan {
+                plan(options, &cluster, &cloud).await;
+            }
             if !options.burst_only {
                 steady_state(options, &cluster, &cloud, &controller, &mut progress).await;
             }
@@ -68,6 +71,18 @@ async fn prepare(options: &Options, cloud: &Cloud) -> (Cluster, Progress) {
     // The API server is still collecting garbage from the registration.
     sleep(Duration::from_secs(3)).await;
     (cluster, progress)
+}
+
+async fn plan(options: &Options, cluster: &Cluster, cloud: &Cloud) {
+    let mut times = Vec::new();
+    for _ in 0..3 {
+        let mut command = tokio::process::Command::from(process::command(options, cluster, cloud));
+        let start = Instant::now();
+        let output = command.arg("plan").output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+        times.push(start.elapsed().as_secs_f64());
+    }
+    report("plan, s", &mut times);
 }
 
 async fn steady_state(

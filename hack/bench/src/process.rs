@@ -23,26 +23,35 @@ pub struct Controller {
     log: std::path::PathBuf,
 }
 
+/// With default flags.
+pub fn command(options: &Options, cluster: &Cluster, cloud: &Cloud) -> Command {
+    let config = cluster.file("cloud.conf");
+    if !config.exists() {
+        fs::write(&config, cloud.config()).unwrap();
+    }
+    let mut command = Command::new(&options.binary);
+    command
+        .env_clear()
+        .envs([
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_ACCESS_KEY_ID", "bench"),
+            ("AWS_SECRET_ACCESS_KEY", "bench"),
+        ])
+        .arg(format!("--cloud-provider={}", options.provider))
+        .arg(format!("--cloud-config={}", config.display()))
+        .arg(format!("--kubeconfig={}", cluster.file("admin.kubeconfig").display()))
+        .arg("--controllers=cloud-node,cloud-node-lifecycle")
+        .args(&options.controller_flags);
+    command
+}
+
 impl Controller {
-    /// With default flags, but for the port that lets several share a host.
+    /// Each replica has a port of its own, so that several can share a host.
     pub fn start(options: &Options, cluster: &Cluster, cloud: &Cloud, replica: usize) -> Self {
-        let (config, log) = (cluster.file("cloud.conf"), cluster.file(&format!("replica-{replica}.log")));
-        if !config.exists() {
-            fs::write(&config, cloud.config()).unwrap();
-        }
-        let child = Command::new(&options.binary)
-            .env_clear()
-            .envs([
-                ("AWS_EC2_METADATA_DISABLED", "true"),
-                ("AWS_ACCESS_KEY_ID", "bench"),
-                ("AWS_SECRET_ACCESS_KEY", "bench"),
-            ])
-            .arg(format!("--cloud-provider={}", options.provider))
-            .arg(format!("--cloud-config={}", config.display()))
-            .arg(format!("--kubeconfig={}", cluster.file("admin.kubeconfig").display()))
+        let log = cluster.file(&format!("replica-{replica}.log"));
+        let mut command = command(options, cluster, cloud);
+        let child = command
             .arg(format!("--secure-port={}", 9000 + replica))
-            .arg("--controllers=cloud-node,cloud-node-lifecycle")
-            .args(&options.controller_flags)
             .stderr(File::create(&log).unwrap())
             .spawn();
         Self { child: child.unwrap_or_else(|error| panic!("{}: {error}", options.binary.display())), log }
