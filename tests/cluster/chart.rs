@@ -4,21 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn helm(arguments: &[&str]) -> Command {
-    let mut command = Command::new("helm");
-    command.args(arguments).args(["ccm-rs", "--namespace=kube-system"]).arg(in_repository(CHART));
-    command
-}
-
-fn render(arguments: &[&str]) -> Vec<Value> {
-    let mut command = helm(&["template", "--kube-version=1.34.0"]);
-    serde_saphyr::from_multiple(&output_of(command.args(arguments))).unwrap()
-}
-
-fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
-    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
-}
-
 #[test]
 #[ignore = "needs helm"]
 fn helm_refuses_mistakes_and_the_plain_manifests_match_it() {

@@ -5,47 +5,6 @@ use crate::support::*;
 const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets";
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
-impl Cluster {
-    /// Runs as a user at a laptop does, and returns the exit status and the output.
-    fn diagnose(&self, arguments: &[&str]) -> (i32, String) {
-        let output =
-            binary().env("KUBECONFIG", self.file("admin.kubeconfig")).args(arguments).output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-    }
-
-    fn diagnose_with_cloud(&self, arguments: &[&str]) -> (i32, String) {
-        self.diagnose(
-            &[arguments, &["--cloud-provider=fake", &self.flag("cloud-config", "inventory.yaml")]].concat(),
-        )
-    }
-
-    async fn versions(&self) -> Vec<Value> {
-        let mut versions = Vec::new();
-        for path in
-            ["/api/v1/nodes", "/api/v1/events", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"]
-        {
-            let items = self.get(path).await.unwrap()["items"].as_array().unwrap().clone();
-            let ours = items
-                .into_iter()
-                .filter(|item| !item["metadata"]["name"].as_str().unwrap().starts_with("apiserver"));
-            versions.extend(ours.map(|item| item["metadata"]["resourceVersion"].clone()));
-        }
-        versions
-    }
-}
-
-fn finding<'a>(report: &'a Value, kind: &str) -> &'a Value {
-    let found = report["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == kind);
-    found.unwrap_or_else(|| panic!("no {kind} in {report:#}"))
-}
-
-fn kinds(report: &Value) -> Vec<&str> {
-    let mut kinds: Vec<_> =
-        report["findings"].as_array().unwrap().iter().map(|f| f["kind"].as_str().unwrap()).collect();
-    kinds.sort_unstable();
-    kinds
-}
-
 fn static_pod(component: &str, flags: &[&str]) -> Value {
     let container =
         json!({"name": component, "image": format!("example/{component}:v1.32.1"), "command": flags});
@@ -56,10 +15,7 @@ fn static_pod(component: &str, flags: &[&str]) -> Value {
 #[ignore = "needs a control plane"]
 async fn doctor_names_why_a_controller_never_starts_and_its_fixes_work() {
     let cluster = Cluster::start().await;
-    let report = |extra: &[&str]| {
-        serde_json::from_str::<Value>(&cluster.diagnose(&[&["doctor", "-o", "json"], extra].concat()).1)
-            .unwrap()
-    };
+    let report = |flags: &[&str]| cluster.report(flags);
     cluster.register([member("worker")]).await;
     assert!(finding(&report(&[]), "not-installed")["fix"].as_str().unwrap().ends_with("kind=Deployment"));
 
@@ -90,14 +46,20 @@ async fn doctor_names_why_a_controller_never_starts_and_its_fixes_work() {
         ("pod-network", "hostNetwork"),
         ("rbac", "patch nodes/status, delete nodes"),
     ] {
-        let report = report(&[]);
-        let finding = finding(&report, kind);
+        let finding = cluster.fix(kind, &[]);
         assert!(finding["subjects"][0]["detail"].as_str().unwrap().contains(detail), "{finding}");
-        let mut shell = std::process::Command::new("sh");
-        shell.env("KUBECONFIG", cluster.file("admin.kubeconfig")).env("KUBECACHEDIR", cluster.file("cache"));
-        output_of(shell.arg("-c").arg(finding["fix"].as_str().unwrap()));
+        assert_eq!(finding["fix"], finding["command"]);
     }
     assert_eq!(kinds(&report(&[])), ["no-leader"]);
+    for (access, answer) in [
+        ("update leases/cloud-controller-manager -n kube-system", "yes"),
+        ("update leases/kube-scheduler -n kube-system", "no"),
+        ("get leases -n default", "no"),
+    ] {
+        let ask =
+            format!("kubectl auth can-i {access} --as=system:serviceaccount:kube-system:default || true");
+        assert_eq!(cluster.paste(&ask).trim(), answer, "{access}");
+    }
 
     let controller = cluster.run(&[]);
     controller.logs("became leader").await;
@@ -106,6 +68,8 @@ async fn doctor_names_why_a_controller_never_starts_and_its_fixes_work() {
         status == 0 && text.contains("Nothing wrong was found") && text.contains("instances of 2 of the 2"),
         "{text}"
     );
+
+    assert_eq!(kinds(&report(&[])), [""; 0], "nor is there a finding without credentials");
 
     cluster
         .create("/api/v1/namespaces/kube-system/serviceaccounts", json!({"metadata": {"name": "default"}}))
@@ -191,6 +155,9 @@ async fn doctor_explain_and_a_dry_run_say_what_the_controller_then_does_and_writ
     let planned: Vec<String> = serde_json::from_value(changes("good")).unwrap();
     assert!(planned.contains(&"set providerID to fake:///Good".into()), "{planned:?}");
     dry_run.gets_answers("found", 2).await;
+    dry_run
+        .logs("the first pass is inconclusive: 204 checked, 1 unchanged, 2 would change, 201 no answer")
+        .await;
     assert_eq!(
         [dry_run.count(&format!("would {}", planned.join("; "))), dry_run.count("would delete the Node")],
         [1, 1]

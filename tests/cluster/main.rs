@@ -8,14 +8,21 @@ mod api_faults;
 mod aws;
 mod blocking;
 mod chart;
+#[cfg(all(feature = "aws", feature = "openstack"))]
+mod credentials;
 mod diagnosis;
 mod election;
+mod fixes;
 mod initialization;
 mod kubeconfig;
 mod kubelets;
 mod lifecycle;
 #[cfg(feature = "openstack")]
+mod monitoring;
+#[cfg(feature = "openstack")]
 mod openstack;
+mod plan;
 mod serving;
+mod standing;
 mod startup;
 mod support;

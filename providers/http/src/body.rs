@@ -52,6 +52,8 @@ impl BodyReader {
             }
             if length > LARGE_BODY && turn.is_none() {
                 turn = Some(self.0.acquire().await);
+                // Growing by doubling would leave copies behind. Pages that are never written cost nothing.
+                bytes.reserve_exact(LARGEST_BODY - bytes.len());
             }
             bytes.extend_from_slice(&data);
         }

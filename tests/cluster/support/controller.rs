@@ -57,7 +57,7 @@ impl Controller {
 
     pub fn spawn_with_metrics(command: &mut Command) -> Self {
         let port = free_ports();
-        command.args(["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics"]);
+        command.args(["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics,/readyz"]);
         let mut controller = Self::spawn(command.arg(format!("--secure-port={port}")));
         controller.metrics_port = Some(port);
         controller
@@ -79,15 +79,27 @@ impl Controller {
         until(&format!("the log has {text:?} {times} times"), async || self.count(text) >= times).await;
     }
 
-    /// How many answers of this kind the cloud has given, by the controller's metrics. It must have
-    /// been started with [`spawn_with_metrics`](Self::spawn_with_metrics).
-    pub async fn answers(&self, kind: &str) -> u32 {
-        let url = format!("https://127.0.0.1:{}/metrics", self.metrics_port.unwrap());
+    /// It must have been started with [`spawn_with_metrics`](Self::spawn_with_metrics).
+    pub fn url(&self, path: &str) -> String {
+        format!("https://127.0.0.1:{}{path}", self.metrics_port.unwrap())
+    }
+
+    pub async fn metrics(&self) -> String {
+        let url = self.url("/metrics");
         let scrape =
             async || http_client().get(&url).send().await.ok()?.error_for_status().ok()?.text().await.ok();
-        let metrics = until_some("metrics are served", scrape).await;
-        let series = format!("ccm_cloud_answers_total{{answer={kind:?}}} ");
-        metrics.lines().find_map(|line| line.strip_prefix(&series)).map_or(0, |count| count.parse().unwrap())
+        until_some("metrics are served", scrape).await
+    }
+
+    pub async fn metric(&self, series: &str) -> u32 {
+        let metrics = self.metrics().await;
+        let value = metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in {metrics}")).parse().unwrap()
+    }
+
+    /// How many answers of this kind the cloud has given.
+    pub async fn answers(&self, kind: &str) -> u32 {
+        self.metric(&format!("ccm_cloud_answers_total{{answer={kind:?}}}")).await
     }
 
     /// Waits for so many more answers of this kind.

@@ -1,6 +1,10 @@
 mod cluster;
 mod controller;
+mod diagnosis;
+mod helm;
 mod nodes;
+#[cfg(feature = "openstack")]
+mod nova;
 
 use std::{
     net::TcpListener,
@@ -12,7 +16,11 @@ use std::{
 
 pub use cluster::Cluster;
 pub use controller::*;
+pub use diagnosis::*;
+pub use helm::*;
 pub use nodes::*;
+#[cfg(feature = "openstack")]
+pub use nova::*;
 use tokio::time::{Instant, sleep};
 
 pub const CHART: &str = "manifests/helm/cloud-controller-manager";

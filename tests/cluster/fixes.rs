@@ -1,0 +1,126 @@
+//! What `doctor` says of an installation. Each command that it prints is run as printed, and ends its finding.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
+
+fn upgrade(cluster: &Cluster, values: &str) {
+    cluster.paste(&format!("helm upgrade ccm-rs {CHART} -n kube-system --reuse-values {values}"));
+}
+
+fn go_controller(name: &str, arguments: &[&str]) -> Value {
+    let container = json!({"name": "go", "image": "example/aws-cloud-controller-manager", "args": arguments});
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
+    json!({"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": template}})
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and helm"]
+async fn helm_installations_are_fixed_through_their_values_and_still_upgrade() {
+    let cluster = Cluster::start_without_rbac().await;
+    cluster.register([member("worker")]).await;
+    let flags = [&*cluster.flag("kubeconfig", "admin.kubeconfig"), "--context=lab"];
+    cluster.fix("not-installed", &flags);
+    upgrade(&cluster, "--set kind=DaemonSet");
+    cluster.fix("no-control-plane-nodes", &flags);
+
+    cluster.register([member("cp").label(CONTROL_PLANE, "").taint("etcd", "", "NoExecute")]).await;
+    upgrade(
+        &cluster,
+        "--set kind=DaemonSet,nodeSelector.pool=x,tolerations[0].key=x,dnsPolicy=ClusterFirstWithHostNet",
+    );
+    cluster.paste("kubectl label namespace kube-system pod-security.kubernetes.io/enforce=baseline");
+    for kind in ["not-selected", "not-tolerated", "cluster-dns", "pod-security"] {
+        let fixed = cluster.fix(kind, &flags);
+        assert_eq!(fixed["command"].as_str().unwrap().starts_with("helm"), kind != "pod-security");
+    }
+    assert_eq!(kinds(&cluster.report(&[])), ["no-leader"]);
+
+    upgrade(&cluster, "--set secret.create=false,secret.name=absent");
+    assert_eq!(finding(&cluster.report(&[]), "missing-secret")["subjects"][0]["name"], "kube-system/absent");
+    let refusal = json!({"metadata": {"name": "refusal"}, "type": "Warning", "reason": "FailedCreate", "message": "exceeded quota",
+        "involvedObject": {"kind": "DaemonSet", "namespace": "kube-system", "name": "ccm-rs"}});
+    cluster.create("/api/v1/namespaces/kube-system/events", refusal).await;
+    assert_eq!(finding(&cluster.report(&[]), "pod-refused")["subjects"][0]["detail"], "exceeded quota");
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and helm"]
+async fn helm_can_let_the_pods_own_account_run_doctor() {
+    let cluster = Cluster::start_without_rbac().await;
+    cluster.register([member("cp").label(CONTROL_PLANE, "")]).await;
+    cluster.paste(&format!("helm install ccm-rs {CHART} -n kube-system --set provider=fake"));
+    let token = cluster.paste("kubectl -n kube-system create token ccm-rs");
+    let [kubeconfig, visitor] = ["visitor.kubeconfig", "visitor.token"]
+        .map(|name| std::fs::read_to_string(cluster.file(name)).unwrap());
+    replace_file(&cluster.file("pod.kubeconfig"), &kubeconfig.replace(visitor.trim(), token.trim()));
+    let is_forbidden = || {
+        cluster.report(&[&cluster.flag("kubeconfig", "pod.kubeconfig")])["skipped"]
+            .to_string()
+            .contains("forbidden")
+    };
+    assert!(is_forbidden());
+    upgrade(&cluster, "--set diagnosis.enabled=true");
+    until("doctor may read all that it needs", async || !is_forbidden()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn commands_for_nodes_and_for_a_users_rights_run_as_printed() {
+    let cluster = Cluster::start_without_rbac().await;
+    cluster
+        .register([joining("skipped").untainted(), member("built-in").provider_id("k3s://built-in")])
+        .await;
+    cluster.fix("skipped-nodes", &[]);
+    cluster.fix("built-in-controller", &[]);
+
+    cluster.grant("visitor", "", "nodes", &["list"]).await;
+    cluster.grant("visitor", "apps", "daemonsets", &["list"]).await;
+    cluster.grant("visitor", "apps", "deployments", &["list"]).await;
+    let as_visitor = cluster.flag("kubeconfig", "visitor.kubeconfig");
+    until("the visitor may list", async || {
+        cluster.diagnose(&["doctor", &as_visitor]).1.contains("RBAC does not allow")
+    })
+    .await;
+    cluster.fix("rbac", &[&as_visitor]);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn a_go_controller_in_the_wrong_place_and_a_service_without_one_are_named() {
+    let cluster = Cluster::start().await;
+    cluster.register([member("worker")]).await;
+    let controller = cluster.run(&[]);
+    controller.logs("became leader").await;
+    let other_lease = "--leader-elect-resource-name=go";
+    for (arguments, expected) in [
+        (&["--cloud-provider=fake", "--controllers=service"][..], &["lease-shared"][..]),
+        (&["--cloud-provider=fake", other_lease], &["second-controller"]),
+        (&["--cloud-provider=another", other_lease], &[]),
+        (&["--cloud-provider=fake", other_lease, "--controllers=service"], &[]),
+    ] {
+        cluster.create(DEPLOYMENTS, go_controller("go", arguments)).await;
+        assert_eq!(kinds(&cluster.report(&["--cloud-provider=fake"])), expected, "{arguments:?}");
+        cluster.delete(&format!("{DEPLOYMENTS}/go")).await;
+    }
+
+    let (services, finalizer) =
+        ("/api/v1/namespaces/default/services", "service.kubernetes.io/load-balancer-cleanup");
+    let service = json!({"metadata": {"name": "web", "finalizers": [finalizer]}, "spec": {"type": "LoadBalancer", "ports": [{"port": 80}]}});
+    cluster.create(services, service).await;
+    cluster
+        .merge(
+            &format!("{services}/web/status"),
+            json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}),
+        )
+        .await;
+    let cause = || finding(&cluster.report(&[]), "abandoned-load-balancers")["cause"].to_string();
+    assert!(cause().contains("is gone"));
+    cluster.delete(&format!("{services}/web")).await;
+    assert!(cause().contains("hangs"));
+    cluster.create(DEPLOYMENTS, go_controller("go", &[other_lease, "--controllers=service"])).await;
+    assert_eq!(kinds(&cluster.report(&[])), [""; 0]);
+}

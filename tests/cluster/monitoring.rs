@@ -1,0 +1,156 @@
+//! The metrics, alerts and dashboard, through Prometheus's own programs.
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+type Pairs = &'static [(&'static str, &'static str)];
+
+/// For each alert: series that make it fire, series that do not, and the labels that it adds to its severity.
+const CASES: [(&str, Pairs, Pairs, Pairs); 9] = [
+    (
+        "CloudControllerHasNoLeader",
+        &[("leader_election_master_status{@}", "0x30")],
+        &[("leader_election_master_status{@}", "1x30")],
+        &[],
+    ),
+    (
+        "CloudControllerManagesNoNodes",
+        &[("ccm_managed_nodes{@}", "0x30"), ("ccm_ignored_nodes{@}", "3x30")],
+        &[("ccm_managed_nodes{@}", "1x30"), ("ccm_ignored_nodes{@}", "3x30")],
+        &[],
+    ),
+    (
+        "CloudCredentialsRefused",
+        &[("ccm_cloud_credentials_refused{@}", "1x30")],
+        &[("ccm_cloud_credentials_refused{@}", "0x27 1x3")],
+        &[],
+    ),
+    (
+        "CloudConfigInvalid",
+        &[("ccm_cloud_config_valid{@}", "0x30")],
+        &[("ccm_cloud_config_valid{@}", "1x30")],
+        &[],
+    ),
+    (
+        "CloudLookupsFailing",
+        &[("ccm_cloud_answers_total{@,answer='failed'}", "0+1x30")],
+        &[("ccm_cloud_answers_total{@,answer='found'}", "0+1x30")],
+        &[],
+    ),
+    (
+        "KubernetesWritesFailing",
+        &[("ccm_kubernetes_write_failures_total{@,verb='patch'}", "0+1x30")],
+        &[("ccm_kubernetes_write_failures_total{@,verb='patch'}", "0x20 1x10")],
+        &[("verb", "patch")],
+    ),
+    (
+        "NodeStuckUninitialized",
+        &[("ccm_oldest_uninitialized_node_age_seconds{@}", "61x30")],
+        &[("ccm_oldest_uninitialized_node_age_seconds{@}", "59x30")],
+        &[],
+    ),
+    (
+        "NodeSkipped",
+        &[("ccm_skipped_nodes{@}", "0x25 1x5")],
+        &[("ccm_skipped_nodes{app='other'}", "1x30")],
+        &[],
+    ),
+    (
+        "NodeDeletionHeld",
+        &[("ccm_held_deletions{@,reason='zone_vanished'}", "2x30")],
+        &[("ccm_held_deletions{@,reason='exempt'}", "2x30")],
+        &[("reason", "zone_vanished")],
+    ),
+];
+
+#[test]
+#[ignore = "needs helm and promtool"]
+fn each_alert_fires_when_it_should_and_links_to_a_section_of_the_manual() {
+    let objects = render(&[
+        "--set=provider=aws,prometheusRule.enabled=true,prometheusRule.uninitializedSeconds=60,prometheusRule.for.NodeSkipped=2m",
+        "--set-literal=prometheusRule.selector=app=\"mine\"",
+    ]);
+    let groups = &of_kind(&objects, "PrometheusRule")["spec"];
+    let rules = groups["groups"][0]["rules"].as_array().unwrap();
+    let manual = fs::read_to_string(in_repository("docs/troubleshooting.md")).unwrap().to_lowercase();
+    let sections: Vec<_> =
+        manual.lines().filter_map(|line| Some(line.strip_prefix("## ")?.replace(' ', "-"))).collect();
+
+    assert_eq!(rules.len(), CASES.len());
+    let mut tests = Vec::new();
+    for (rule, (name, firing, quiet, labels)) in rules.iter().zip(CASES) {
+        let link = rule["annotations"]["runbook_url"].as_str().unwrap();
+        assert!(
+            sections.iter().any(|section| link == format!("docs/troubleshooting.md#{section}")),
+            "{link}"
+        );
+        let mut alert = json!({"exp_labels": rule["labels"], "exp_annotations": rule["annotations"]});
+        for (key, value) in labels {
+            alert["exp_labels"][key] = (*value).into();
+        }
+        for (input, alerts) in [(firing, json!([alert])), (quiet, json!([]))] {
+            let series = |(name, values): &(&str, &str)| json!({"series": name.replace('@', "app='mine'"), "values": values});
+            let expectation = json!({"eval_time": "30m", "alertname": name, "exp_alerts": alerts});
+            tests.push(json!({"interval": "1m", "input_series": Vec::from_iter(input.iter().map(series)), "alert_rule_test": [expectation]}));
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("rules.json"), groups.to_string()).unwrap();
+    fs::write(
+        folder.path().join("tests.json"),
+        json!({"rule_files": ["rules.json"], "tests": tests}).to_string(),
+    )
+    .unwrap();
+    output_of(Command::new("promtool").args(["test", "rules", "tests.json"]).current_dir(&folder));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a control plane, helm, prometheus and promtool"]
+async fn prometheus_scrapes_the_controller_and_each_query_of_the_dashboard_has_data() {
+    let (cluster, _mock) = with_nova(1).await;
+    let controller = cluster.run_on_nova();
+    cluster.uninitialized_count_is(0).await;
+    fs::write(cluster.file("metrics"), controller.metrics().await).unwrap();
+    output_of(
+        Command::new("promtool")
+            .args(["check", "metrics"])
+            .stdin(fs::File::open(cluster.file("metrics")).unwrap()),
+    );
+    assert_eq!(controller.answers("failed").await, 0);
+    assert_eq!(controller.metric("openstack_api_request_errors_total{request=\"network_list\"}").await, 0);
+
+    let (address, target) =
+        (format!("127.0.0.1:{}", free_ports()), controller.url("").replace("https://", ""));
+    let job = json!({"job_name": "ccm", "scrape_interval": "1s", "scheme": "https", "tls_config": {"insecure_skip_verify": true},
+        "static_configs": [{"targets": [target]}]});
+    fs::write(cluster.file("prometheus.json"), json!({"scrape_configs": [job]}).to_string()).unwrap();
+    let flags = [
+        cluster.flag("config.file", "prometheus.json"),
+        cluster.flag("storage.tsdb.path", "tsdb"),
+        format!("--web.listen-address={address}"),
+    ];
+    let _prometheus = Controller::spawn(Command::new("prometheus").args(flags));
+
+    let objects = render(&["--set=provider=aws,dashboard.enabled=true"]);
+    let dashboard: Value =
+        serde_json::from_str(of_kind(&objects, "ConfigMap")["data"]["ccm-rs.json"].as_str().unwrap())
+            .unwrap();
+    let targets =
+        dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let queries: Vec<_> =
+        targets.map(|target| target["expr"].as_str().unwrap().replace("$job", "ccm")).collect();
+    assert!(queries.len() > 10);
+    for query in queries.iter().map(String::as_str).chain(["ccm_build_info"]) {
+        until(&format!("{query} has data"), async || {
+            let request =
+                http_client().get(format!("http://{address}/api/v1/query")).query(&[("query", query)]);
+            let Ok(response) = request.send().await else { return false };
+            assert_ne!(response.status(), 400, "{query} is not valid");
+            response.json::<Value>().await.is_ok_and(|reply| reply["data"]["result"][0].is_object())
+        })
+        .await;
+    }
+}
