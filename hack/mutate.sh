@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Switches off each guard in turn, in a copy of the source, and expects the simulation to catch it.
 #
-#   hack/mutate.sh [TEXT]   only the guards whose names hold this text
-#   hack/mutate.sh --check  only makes sure that each guard can still be found
+#   hack/mutate.sh [PATTERN]  only the guards whose names match this regular expression
+#   hack/mutate.sh --check    only makes sure that each guard can still be found
 set -euo pipefail
 # shellcheck source=hack/lib/tools.sh
 . "$(dirname "$0")/lib/tools.sh"
@@ -29,7 +29,7 @@ mutate() {
   source=$(<"$ROOT/$3")
   [[ $source == *"$4"* ]] || die "$3 no longer holds the guard '$1'"
   grep -qr "fn .*$2" "$ROOT/src/simulation" || die "the simulation has no test '$2'"
-  [[ $CHOICE != --check && $1 == *"$CHOICE"* ]] || return 0
+  [[ $CHOICE != --check && $1 =~ ${CHOICE:-.} ]] || return 0
   printf '%s\n' "${source/"$4"/"$5"}" >"$COPY/$3"
   output=$(simulate "$2") || true
   cp "$ROOT/$3" "$COPY/$3"

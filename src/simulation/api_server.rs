@@ -238,7 +238,7 @@ impl World {
         let written = self.store(&path, after);
         match node_before {
             Some(before) => self.check_write(call.replica, &before),
-            None => self.leader = (written["spec"]["holderIdentity"] != "").then_some(call.replica),
+            None => self.check_lease_write(call.replica, written["spec"]["holderIdentity"] != ""),
         }
         Ok(written)
     }

@@ -40,12 +40,18 @@ async fn witnesses_that_died_too_are_replaced_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_witness_that_fails_every_call_does_not_hold_a_deletion() {
-    let (simulation, _leader) = running(3, "").await;
-    simulation.change(0..1, |machine| machine.afflict(Ailment::Poisons));
-    simulation.change(2..3, |machine| machine.forget());
-    simulation.time_until(is_unknown("2")).await;
-    assert!(simulation.time_until(|world| world.node("2").is_none()).await <= seconds(45));
+async fn a_witness_that_fails_or_hangs_every_call_does_not_hold_a_deletion() {
+    for (ailment, seed) in
+        [Ailment::Poisons, Ailment::Slows(100)].into_iter().flat_map(|a| (0..8).map(move |seed| (a, seed)))
+    {
+        let (simulation, _leader) = running(3, "").await;
+        fastrand::seed(seed);
+        simulation.change(0..1, |machine| machine.afflict(ailment));
+        simulation.change(2..3, |machine| machine.forget());
+        simulation.time_until(is_unknown("2")).await;
+        let taken = simulation.time_until(|world| world.node("2").is_none()).await;
+        assert!(taken <= seconds(45), "{ailment:?}: {taken:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -103,7 +109,8 @@ async fn time_with_the_wrong_credentials_does_not_use_up_a_zones_grace() {
 async fn nodes_that_come_back_while_their_deletions_queue_are_kept() {
     // A kubelet that is back renews its Lease first, and reports its status within ten seconds.
     for (reports_status, most_late) in [(true, 0), (false, 32)] {
-        let (simulation, _leader) = running(151, "").await;
+        // After this delay the silence is long enough even for a node that is not Ready, so only the version can save it.
+        let (simulation, _leader) = running(151, "--node-deletion-delay=60s").await;
         simulation.change(1..151, |machine| {
             machine.afflict(Ailment::WritesTake(4));
             machine.forget();
@@ -149,14 +156,14 @@ async fn a_deletion_whose_reply_is_lost_is_still_recorded() {
 
 #[tokio::test(start_paused = true)]
 async fn queued_events_are_sent_on_sigterm() {
-    let (simulation, leader) = running(101, "").await;
+    let (simulation, leader) = running(301, "").await;
     simulation.world().faults.seats = Some(100);
-    simulation.change(1..101, |machine| machine.terminate());
-    simulation.time_until(|world| world.counts.deletions == 100).await;
-    assert!(simulation.world().count_events("DeletingNode") < 100);
+    simulation.change(1..301, |machine| machine.terminate());
+    simulation.time_until(|world| world.counts.deletions == 300).await;
+    assert!(simulation.world().count_events("DeletingNode") < 300);
     leader.stop.cancel();
     simulation.time_until(|_| leader.task.is_finished()).await;
-    assert_eq!(simulation.world().count_events("DeletingNode"), 100);
+    assert_eq!(simulation.world().count_events("DeletingNode"), 300);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,7 @@
 //! What must hold after each write, while a fault is confined to some nodes, and once the faults have stopped.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::{
@@ -11,6 +13,9 @@ use crate::{
     controllers::node::rules::{Policy, zone},
     kubernetes::nodes::{Node, Ready, keys},
 };
+
+/// The default, and the shortest that any test uses.
+const LEASE_DURATION: Duration = Duration::from_secs(15);
 
 /// When convergence is checked.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +42,14 @@ impl World {
         }
         self.counts.deletions += usize::from(self.node(&before.name).is_none());
         self.note_broken(before, promises);
+    }
+
+    /// This one fails at once, since replicas that take the Lease from each other never let time pass.
+    pub fn check_lease_write(&mut self, replica: usize, has_holder: bool) {
+        let is_free = self.leader.is_none_or(|leader| leader == replica)
+            || self.lease_written.elapsed() >= LEASE_DURATION;
+        assert!(is_free, "broken promise: the Lease is not taken before it expires (seed {})", self.seed);
+        (self.leader, self.lease_written) = (has_holder.then_some(replica), Instant::now());
     }
 
     fn promises_of_update(

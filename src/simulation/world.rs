@@ -32,6 +32,7 @@ pub struct World {
     pub has_election: bool,
     /// The replica that the Lease names.
     pub leader: Option<usize>,
+    pub lease_written: Instant,
     pub seats_taken: usize,
     /// For each request that was throttled, when it may be sent again.
     pub throttled_until: HashMap<String, Instant>,
@@ -70,6 +71,7 @@ impl World {
             policy: Policy::default(),
             has_election: true,
             leader: None,
+            lease_written: Instant::now(),
             seats_taken: 0,
             throttled_until: HashMap::new(),
             lookups: Vec::new(),

@@ -104,7 +104,7 @@ impl Batch {
         }
     }
 
-    /// Gives nothing if there are no others, or if they make the call slow.
+    /// Gives nothing if there are no others, or if they make the call fail or slow.
     async fn ask_with_other_witnesses(
         &self,
         part: &[(&Member, Finding)],
@@ -117,8 +117,13 @@ impl Batch {
         if witnesses.is_empty() {
             return Vec::new();
         }
-        let findings = timeout(patience, self.inquirer.ask(&*self.provider, &questions, &witnesses)).await;
-        findings.inspect_err(|_| self.inquirer.distrust(&witnesses)).unwrap_or_default()
+        match timeout(patience, self.inquirer.ask(&*self.provider, &questions, &witnesses)).await {
+            Ok(findings) if !findings.iter().all(Finding::has_failed) => findings,
+            _ => {
+                self.inquirer.distrust(&witnesses);
+                Vec::new()
+            }
+        }
     }
 
     /// Finds out whether the cloud answers about nodes outside this batch.

@@ -114,10 +114,13 @@ impl Inquirer {
         provider.lookup(&queries).await.iter().any(|answer| !matches!(answer, Answer::Failed(_)))
     }
 
-    /// Keeps these witnesses of a slow call out of the next ones.
+    /// Keeps these witnesses of a call that failed or was slow out of the next ones.
     pub(super) fn distrust(&self, witnesses: &[Arc<Node>]) {
         for witness in witnesses {
             self.sightings.note(witness, Sighting::Failed);
+        }
+        if let [culprit] = witnesses {
+            self.sightings.note_lookup(culprit, true);
         }
     }
 
@@ -166,6 +169,7 @@ impl Inquirer {
         let mut others = self.ours(provider);
         others.retain(|node| !asked.contains(&node.name));
         fastrand::shuffle(&mut others);
+        others.sort_by_cached_key(|node| self.sightings.troubles(node));
         Candidates::new(others, |node| self.sightings.of(node))
     }
 
