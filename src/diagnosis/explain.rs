@@ -136,7 +136,7 @@ impl Explanation {
         let mut lines = vec![
             format!("{bold}{}{bold:#}", self.name),
             format!("{:<12}{}", "Ready", self.ready),
-            format!("{:<12}{}", "Taints", list(&self.taints)),
+            paragraph("Taints      ", &list(&self.taints), 12),
             paragraph("Cloud       ", self.answer.as_deref().unwrap_or("not asked"), 12),
         ];
         lines.extend(self.matched_by.iter().map(|evidence| format!("{:<12}{evidence}", "Matched by")));

@@ -183,9 +183,7 @@ impl Report {
         }
         lines.push(match (self.count(Severity::Problem), self.count(Severity::Warning)) {
             (0, 0) if self.skipped.is_empty() => "\nNothing wrong was found.".into(),
-            (0, 0) => {
-                "\nNothing wrong was found in what was checked. What was skipped is listed above.".into()
-            }
+            (0, 0) => "\nNothing wrong was found. Some checks were skipped, as listed above.".into(),
             (problems, warnings) => format!("\nProblems: {problems}. Warnings: {warnings}."),
         });
         lines.join("\n")

@@ -27,7 +27,8 @@ async fn doctor_names_why_a_controller_never_starts_and_its_fixes_work() {
         json!({"nodeSelector": {CONTROL_PLANE: ""}, "tolerations": tolerations, "containers": [container]});
     let template = json!({"metadata": {"labels": {"app": "ccm"}}, "spec": pod});
     cluster.create(DAEMON_SETS, json!({"metadata": {"name": "ccm"}, "spec": {"selector": {"matchLabels": {"app": "ccm"}}, "template": template}})).await;
-    assert_eq!(finding(&report(&[]), "no-control-plane-nodes")["severity"], "problem");
+    assert_eq!(cluster.fix("no-control-plane-nodes", &[])["severity"], "problem");
+    cluster.merge(&format!("{DAEMON_SETS}/ccm"), json!({"spec": {"template": template}})).await;
 
     cluster
         .register([member("cp").label(CONTROL_PLANE, "true").taint(

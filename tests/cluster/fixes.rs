@@ -45,6 +45,29 @@ async fn helm_installations_are_fixed_through_their_values_and_still_upgrade() {
         "involvedObject": {"kind": "DaemonSet", "namespace": "kube-system", "name": "ccm-rs"}});
     cluster.create("/api/v1/namespaces/kube-system/events", refusal).await;
     assert_eq!(finding(&cluster.report(&[]), "pod-refused")["subjects"][0]["detail"], "exceeded quota");
+
+    let pods = "/api/v1/namespaces/kube-system/pods";
+    let labels =
+        json!({"app.kubernetes.io/name": "cloud-controller-manager", "app.kubernetes.io/instance": "ccm-rs"});
+    let spec = json!({"serviceAccountName": "ccm-rs", "containers": [{"name": "a", "image": "a"}]});
+    let pod = cluster.create(pods, json!({"metadata": {"name": "a", "labels": labels}, "spec": spec})).await;
+    let no_mount = json!({"metadata": {"name": "mount"}, "type": "Warning", "reason": "FailedMount", "message": "secret not found",
+        "involvedObject": {"kind": "Pod", "namespace": "kube-system", "name": "a", "uid": pod["metadata"]["uid"]}});
+    cluster.create("/api/v1/namespaces/kube-system/events", no_mount).await;
+    let report = cluster.report(&[]);
+    assert_eq!(kinds(&report), ["missing-secret", "no-leader", "pod-failing"]);
+    let describe = finding(&report, "pod-failing")["fix"].as_str().unwrap().split('`').nth(1).unwrap();
+    assert!(cluster.paste(describe).contains("secret not found"));
+
+    let container = json!({"name": "a", "image": "a", "imageID": "", "ready": false, "restartCount": 0,
+        "state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}}});
+    cluster
+        .merge(
+            &format!("{pods}/a/status"),
+            json!({"status": {"phase": "Running", "containerStatuses": [container]}}),
+        )
+        .await;
+    assert_eq!(kinds(&cluster.report(&[])), ["missing-secret", "no-leader", "pod-not-ready"]);
 }
 
 #[tokio::test]

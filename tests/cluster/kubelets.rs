@@ -148,10 +148,8 @@ async fn a_kubelet_without_the_flag_is_named_and_its_remedy_works(lab: &Lab) {
         lab.once("events --field-selector=reason=NodeSkipped", |events| events["items"][0].is_object()).await;
     let advice = events["items"][0]["message"].as_str().unwrap();
     let findings = lab.doctor()["findings"].take();
-    assert_eq!(
-        (&findings[0]["kind"], &findings[0]["fix"], &findings[1]),
-        (&json!("skipped-nodes"), &json!(advice), &Value::Null)
-    );
+    assert_eq!((&findings[0]["kind"], &findings[1]), (&json!("skipped-nodes"), &Value::Null));
+    assert!(advice.contains(&format!("`{}`", findings[0]["command"].as_str().unwrap())), "{findings}");
 
     // The flag alone does not help.
     output_of(&mut lab.script(&["power-off", "4"]));

@@ -77,7 +77,7 @@ async fn flags_that_ask_for_routes_are_refused_or_warned_about() {
 
     let cluster = Cluster::start().await;
     cluster.register([joining("a").node_ip("10.0.0.1")]).await;
-    let _controller = cluster.run(&["--cluster-cidr=10.244.0.0/16"]);
+    let controller = cluster.run(&["--cluster-cidr=10.244.0.0/16"]);
     cluster.initialized("a").await;
     let event =
         cluster.event("cloud-controller-manager", "RoutesNotCreated", "new nodes get no routes").await;
@@ -89,7 +89,12 @@ async fn flags_that_ask_for_routes_are_refused_or_warned_about() {
             binary().args(["doctor", &cluster.flag("kubeconfig", "admin.kubeconfig")]).args(flags).output();
         String::from_utf8(output.unwrap().stdout).unwrap()
     };
-    assert!(!doctor(&[]).contains("get no routes"));
+    assert!(doctor(&[]).contains("RoutesNotCreated"));
+    // Events tell the time in whole seconds, and the next term must begin in a later one.
+    cluster.renewals(2).await;
+    controller.signal(rustix::process::Signal::TERM);
+    let _corrected = cluster.run(&[]);
+    cluster.reports(&[], &[]).await;
     assert!(doctor(&["--cluster-cidr=10.244.0.0/16"]).contains("get no routes"));
     let container =
         json!({"name": "ccm-rs", "image": "example/ccm", "args": ["--cluster-cidr", "10.244.0.0/16"]});

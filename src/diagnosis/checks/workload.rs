@@ -63,8 +63,9 @@ impl Workload {
         let is_our_chart = entry(&self.metadata.labels, "app.kubernetes.io/name").as_deref()
             == Some("cloud-controller-manager");
         if is_our_chart && !our_values.is_empty() {
+            // With plain --reuse-values, setting a value to null does not remove it.
             let upgrade = format!(
-                "upgrade {} {CHART} -n {} --reuse-values {our_values}",
+                "upgrade {} {CHART} -n {} --reset-then-reuse-values {our_values}",
                 quote(&release),
                 self.namespace
             );
