@@ -107,12 +107,13 @@ async fn time_with_the_wrong_credentials_does_not_use_up_a_zones_grace() {
 
 #[tokio::test(start_paused = true)]
 async fn nodes_that_come_back_while_their_deletions_queue_are_kept() {
-    // A kubelet that is back renews its Lease first, and reports its status within ten seconds.
-    for (reports_status, most_late) in [(true, 0), (false, 32)] {
+    // A kubelet that is back renews its Lease first, and reports its status within ten seconds. Until it does,
+    // the deletions under way are made, and so are those that get their turn within 5 s of their evidence.
+    for (reports_status, most_late) in [(true, 0), (false, 2 * 32)] {
         // After this delay the silence is long enough even for a node that is not Ready, so only the version can save it.
         let (simulation, _leader) = running(151, "--node-deletion-delay=60s").await;
         simulation.change(1..151, |machine| {
-            machine.afflict(Ailment::WritesTake(4));
+            machine.afflict(Ailment::WritesTake(2));
             machine.forget();
         });
         simulation.time_until(|world| world.counts.deletions > 0).await;
