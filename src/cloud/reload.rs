@@ -80,7 +80,8 @@ async fn vet(
     in_use: &Setup,
 ) -> Result<Credentials, Rejection> {
     let lost = setup.lost_since(in_use);
-    if !lost.is_empty() {
+    // Removing a role may be the very cure for a refusal.
+    if !lost.is_empty() && !cloud.health.are_refused() {
         return Err(Rejection::Invalid(format!(
             "it no longer sets {}, so it may be half written. If that is meant, restart the controller",
             lost.join(", ")

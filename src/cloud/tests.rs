@@ -139,6 +139,13 @@ async fn a_secret_that_came_too_early_is_used_once_the_old_one_is_refused() {
 }
 
 #[tokio::test]
+async fn refused_settings_are_replaced_by_anything() {
+    let lab = Lab::start(Some("right"), "wrong admin").await;
+    lab.write("elsewhere");
+    lab.until(|| lab.in_use() == "elsewhere").await;
+}
+
+#[tokio::test]
 async fn an_outage_is_no_refusal() {
     assert_eq!(Lab::start(None, "old").await.credentials(), Credentials::Unreachable("down".into()));
     assert_eq!(Lab::start(Some("new"), "old").await.credentials(), Credentials::Refused("401".into()));
