@@ -12,6 +12,9 @@ use tokio::{
 use super::inquiry::{Finding, Inquirer, Question};
 use crate::kubernetes::nodes::Node;
 
+/// How often an absence that lacks witnesses is asked about again with others, before it is handed out.
+const MORE_WITNESS_TRIES: usize = 4;
+
 pub struct Request {
     pub question: Question,
     pub reply: oneshot::Sender<Reply>,
@@ -97,10 +100,23 @@ impl Batch {
                 self.reply(member, finding, was_slow);
             }
         }
-        let mut second_findings = self.ask_with_other_witnesses(&unwitnessed, patience).await.into_iter();
-        for (member, first) in unwitnessed {
-            let second = second_findings.next().filter(|second| second.is_better_than(&first));
-            self.reply(member, second.unwrap_or(first), was_slow);
+        for attempt in 0..MORE_WITNESS_TRIES {
+            // A witness in a node's own zone serves both ends, but that zone may have none to give.
+            let from_anywhere =
+                attempt % 2 == 1 && unwitnessed.iter().any(|(_, best)| !best.testimony.has_witness);
+            let mut others =
+                self.ask_with_other_witnesses(&unwitnessed, from_anywhere, patience).await.into_iter();
+            for (member, earlier) in std::mem::take(&mut unwitnessed) {
+                let best = others.next().filter(|other| other.is_better_than(&earlier)).unwrap_or(earlier);
+                if best.needs_more_witnesses(&member.question) {
+                    unwitnessed.push((member, best));
+                } else {
+                    self.reply(member, best, was_slow);
+                }
+            }
+        }
+        for (member, best) in unwitnessed {
+            self.reply(member, best, was_slow);
         }
     }
 
@@ -108,12 +124,14 @@ impl Batch {
     async fn ask_with_other_witnesses(
         &self,
         part: &[(&Member, Finding)],
+        from_anywhere: bool,
         patience: Duration,
     ) -> Vec<Finding> {
-        let Some((_, first)) = part.first() else { return Vec::new() };
+        if part.is_empty() {
+            return Vec::new();
+        }
         let questions: Vec<_> = part.iter().map(|(member, _)| &member.question).collect();
-        let witnesses =
-            self.inquirer.second_witnesses(&*self.provider, &questions, first.testimony.has_witness);
+        let witnesses = self.inquirer.second_witnesses(&*self.provider, &questions, from_anywhere);
         if witnesses.is_empty() {
             return Vec::new();
         }

@@ -93,10 +93,10 @@ impl Inquirer {
         &self,
         provider: &dyn Provider,
         questions: &[&Question],
-        has_any: bool,
+        from_anywhere: bool,
     ) -> Vec<Arc<Node>> {
-        let mut places: HashSet<_> = questions.iter().map(|question| zone(&question.node)).collect();
-        places.extend((!has_any).then_some(None));
+        let places =
+            questions.iter().map(|question| zone(&question.node).filter(|_| !from_anywhere)).collect();
         self.candidates(provider, questions).second_choice(&places)
     }
 

@@ -26,7 +26,8 @@ const LONGEST_WAIT_FOR_WRITES: Duration = Duration::from_secs(5);
 const WAIT_WHEN_IDLE: Duration = Duration::from_millis(2);
 /// While a call is under way the next batch fills up, but a slow call holds nobody for long.
 const WAIT_WHEN_BUSY: Duration = Duration::from_millis(250);
-/// A call is slow once it has taken twice as long as the lane's last batch, within these limits.
+/// A call is slow once it has taken twice as long as the quickest of the lane's last three batches, within
+/// these limits. One slow batch may be one slow instance.
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 const MOST_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -75,7 +76,7 @@ impl Lookups {
 async fn serve(inquirer: Arc<Inquirer>, mut requests: mpsc::UnboundedReceiver<Request>) -> Infallible {
     // Each task in `recent` ends when its batch does, or once that is slow.
     let (mut batches, mut recent) = (JoinSet::new(), JoinSet::new());
-    let (mut pacer, mut patience) = (Pacer::new(), LEAST_PATIENCE);
+    let (mut pacer, mut last_times) = (Pacer::new(), [Duration::ZERO; 3]);
     let (mut gathered, mut opened) = (Vec::new(), Instant::now());
     loop {
         let wait = if recent.is_empty() { WAIT_WHEN_IDLE } else { WAIT_WHEN_BUSY };
@@ -84,7 +85,8 @@ async fn serve(inquirer: Arc<Inquirer>, mut requests: mpsc::UnboundedReceiver<Re
         tokio::select! {
             biased;
             Some(ended) = batches.join_next() => if let Ok(Some(taken)) = ended {
-                patience = Duration::saturating_mul(taken, 2).clamp(LEAST_PATIENCE, MOST_PATIENCE);
+                let [_, older, last] = last_times;
+                last_times = [older, last, taken];
             },
             Some(_) = recent.join_next() => {}
             Some(request) = requests.recv(), if !is_full => {
@@ -95,6 +97,8 @@ async fn serve(inquirer: Arc<Inquirer>, mut requests: mpsc::UnboundedReceiver<Re
             }
             () = sleep_until(if is_full { opened } else { opened + wait }), if may_send => {
                 let (requests, (under_way, ended)) = (std::mem::take(&mut gathered), oneshot::channel());
+                let quickest = last_times.into_iter().min().unwrap_or_default();
+                let patience = (quickest * 2).clamp(LEAST_PATIENCE, MOST_PATIENCE);
                 let permits = pacer.permits(requests.len()).await;
                 let Some(provider) = inquirer.shared.cloud.current() else { continue };
                 batches.spawn(run(Batch::new(inquirer.clone(), provider, requests, permits), patience, under_way));
