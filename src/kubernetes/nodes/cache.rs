@@ -76,6 +76,10 @@ impl NodeCache {
         }
     }
 
+    pub fn names(&self) -> HashSet<String> {
+        self.inner.lock().slots.keys().cloned().collect()
+    }
+
     pub fn len(&self) -> usize {
         self.inner.lock().slots.len()
     }

@@ -59,7 +59,7 @@ struct StartAgain;
 impl Follower {
     async fn list(&self, retries: &mut Retries) -> Result<(), StartAgain> {
         let mut pages = Pages::new(&self.client, &self.nodes, ListParams::default());
-        let mut listed = HashSet::new();
+        let (known, mut listed) = (self.cache.names(), HashSet::new());
         loop {
             let mut page = match pages.next::<Node>().await {
                 Ok(page) => page,
@@ -80,7 +80,8 @@ impl Follower {
                 return Ok(());
             }
             if listed.len() > MOST_NODES {
-                self.cache.retain(&HashSet::new());
+                // A list that did not end shows no deletion, so only what it added is dropped.
+                self.cache.retain(&known);
                 retries.pause(&ApiError::Transport(format!("the list has over {MOST_NODES} nodes"))).await?;
                 return Err(StartAgain);
             }
@@ -174,5 +175,34 @@ impl Retries {
         self.failures = 0;
         self.backoff.reset();
         self.log.end("nodes are being watched again");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_does_not_end_deletes_no_node_and_leaves_none_behind() {
+        let pages = Arc::new(AtomicUsize::new(0));
+        let endless = tower::service_fn(move |_| {
+            let page = pages.fetch_add(1, Ordering::Relaxed);
+            let nodes = (0..10_000).map(|number| format!(r#"{{"metadata": {{"name": "{page}-{number}"}}}}"#));
+            let items = Vec::from_iter(nodes).join(",");
+            let body = format!(r#"{{"items": [{items}], "metadata": {{"continue": "{page}"}}}}"#);
+            std::future::ready(http::Response::builder().body(body))
+        });
+        let follower = Follower {
+            client: Client::new(endless, "default"),
+            cache: Arc::default(),
+            nodes: Collection::of::<v1::Node>(None),
+            version: Mutex::default(),
+        };
+        follower.cache.put(Node { name: "known".into(), ..Node::default() });
+
+        assert!(follower.list(&mut Retries::new()).await.is_err());
+        assert_eq!(follower.cache.names(), HashSet::from(["known".to_owned()]));
     }
 }
