@@ -45,12 +45,16 @@ impl Provider for Guarded {
     }
 
     async fn check(&self) -> Result<(), CheckError> {
-        guard(async { self.provider.check().await }).await.map_err(CheckError::Failed)?
+        check(&*self.provider).await
     }
 
     async fn scope(&self) -> Option<Scope> {
         guard(async { self.provider.scope().await }).await.ok().flatten()
     }
+}
+
+pub async fn check(provider: &dyn Provider) -> Result<(), CheckError> {
+    guard(async { provider.check().await }).await.map_err(CheckError::Failed)?
 }
 
 /// Fails with the cause if a call into a provider panics or does not end.

@@ -47,6 +47,11 @@ impl Health {
         self.credentials.borrow().are_refused()
     }
 
+    /// Returns once the cloud refuses the settings in use.
+    pub async fn refusal(&self) {
+        let _ = self.credentials.subscribe().wait_for(Credentials::are_refused).await;
+    }
+
     /// Whether the settings in use are worth keeping in place of ones that the cloud has not accepted.
     pub(super) fn are_proven(&self) -> bool {
         self.was_ever_accepted.load(Ordering::Relaxed) && !self.are_refused()

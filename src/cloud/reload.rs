@@ -3,12 +3,11 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use ccm_provider::{Backoff, CheckError, Provider, Setup, SetupError};
+use ccm_provider::{Backoff, Provider, Setup, SetupError};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Build, Cloud, Credentials,
-    guarded::guard,
+    Build, Cloud, Credentials, guarded,
     in_use::{FILES_DEADLINE, log_warnings},
 };
 use crate::{logging::ThrottledLog, task::off_thread, text::printable};
@@ -38,7 +37,7 @@ pub async fn follow_files(cloud: &Cloud, first: Build) -> Infallible {
             biased;
             () = files_change(&latest) => pauses.start_over(),
             () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
-            () = credentials_lapse(cloud), if pause.is_some() && cloud.health.are_proven() => {}
+            () = cloud.health.refusal(), if pause.is_some() && cloud.health.are_proven() => {}
         }
         (latest, outcome) = replace(cloud, &in_use).await;
         if outcome.is_ok() {
@@ -90,8 +89,7 @@ async fn vet(
     let Some(old) = cloud.current().filter(|_| cloud.health.are_proven() && !setup.needs_no_check()) else {
         return Ok(Credentials::Unchecked);
     };
-    let checked = guard(async { new.check().await }).await.map_err(CheckError::Failed).flatten();
-    match Credentials::from(checked) {
+    match Credentials::from(guarded::check(new).await) {
         Credentials::Refused(cause) => Err(Rejection::NotAccepted(format!("the cloud refuses it: {cause}"))),
         Credentials::Unreachable(cause) if old.check().await.is_ok() => {
             Err(Rejection::NotAccepted(format!("the cloud answers only with the old settings: {cause}")))
@@ -162,8 +160,4 @@ async fn files_change(setup: &Arc<Setup>) {
         }
         sleep(POLL_PERIOD).await;
     }
-}
-
-async fn credentials_lapse(cloud: &Cloud) {
-    let _ = cloud.health.credentials.subscribe().wait_for(Credentials::are_refused).await;
 }

@@ -31,7 +31,7 @@ pub async fn lapse(shared: &Shared) -> String {
         if shared.cloud.health.are_refused() {
             sleep(TERM_WHEN_REFUSED).await;
         }
-        let _ = shared.cloud.health.credentials.subscribe().wait_for(Credentials::are_refused).await;
+        shared.cloud.health.refusal().await;
     };
     tokio::select! {
         biased;
