@@ -66,7 +66,7 @@ mutate "a failure is no absence" $random $node/lookups/inquiry.rs 'matching::ref
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } } matching::refuse_contested('
 mutate "a zone that vanishes" $random $lifecycle '!is_proven && is_zone_in_doubt' false
 mutate "a zone is seen in both answers" the_cloud_leaves_out $node/rules/history.rs \
-  'self.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered)' '!testimony.is_zone_missing'
+  'episode.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered)' '!testimony.is_zone_missing'
 mutate "a lone node is not held" a_zone_that_was_emptied $node/rules/witness.rs 'unseen > 1' 'unseen > 0'
 mutate "a deletion's preconditions" $random $node/writer.rs 'Preconditions { uid, resource_version }' 'Preconditions::default()'
 mutate "a deletion's version" $random $node/writer.rs \

@@ -32,11 +32,17 @@ impl KubeletLease {
     }
 }
 
-/// Kept only while a node's instance is gone or off. Any other answer empties it.
+/// Kept only while a node's instance is gone or off. Any other answer empties it. That is so for
+/// nearly all nodes, and the box keeps their workers small.
 #[derive(Debug, Default)]
-pub struct History {
-    /// What the cloud says, and when it first did.
-    since: Option<(InstanceCondition, Instant)>,
+pub struct History(Option<Box<Episode>>);
+
+/// A run of answers that agree.
+#[derive(Debug)]
+struct Episode {
+    condition: InstanceCondition,
+    /// When the cloud first said so.
+    since: Instant,
     lease: Option<LeaseReads>,
     witnesses: Streak,
     zone_witnesses: Streak,
@@ -60,14 +66,28 @@ struct LeaseReads {
     renewed_after: Option<Instant>,
 }
 
+impl Episode {
+    fn new(condition: InstanceCondition, since: Instant) -> Self {
+        Self {
+            condition,
+            since,
+            lease: None,
+            witnesses: Streak::default(),
+            zone_witnesses: Streak::default(),
+            zone_missing_since: None,
+            is_absent: false,
+        }
+    }
+}
+
 impl History {
     pub fn is_empty(&self) -> bool {
-        self.since.is_none()
+        self.0.is_none()
     }
 
     /// Whether the last answer, failures aside, was an absence.
     pub fn is_absent(&self) -> bool {
-        self.is_absent
+        self.0.as_ref().is_some_and(|episode| episode.is_absent)
     }
 
     /// Notes the cloud's answer, and returns [`Observation::unchanged_for`](super::Observation).
@@ -79,11 +99,12 @@ impl History {
             Answer::Found(instance) if instance.state == State::Stopped => Some(InstanceCondition::Off),
             _ => None,
         };
-        if self.since.map(|(known, _)| known) != condition {
-            *self = Self { since: condition.map(|condition| (condition, answered)), ..Self::default() };
+        if self.0.as_ref().map(|episode| episode.condition) != condition {
+            self.0 = condition.map(|condition| Box::new(Episode::new(condition, answered)));
         }
-        self.is_absent = matches!(answer, Answer::Absent(_));
-        self.since.map_or(Duration::ZERO, |(_, since)| asked.saturating_duration_since(since))
+        let Some(episode) = &mut self.0 else { return Duration::ZERO };
+        episode.is_absent = matches!(answer, Answer::Absent(_));
+        asked.saturating_duration_since(episode.since)
     }
 
     /// Notes whether an answer had a witness, and returns [`Observation::has_witness`](super::Observation).
@@ -94,7 +115,7 @@ impl History {
         asked: Instant,
         answered: Instant,
     ) -> bool {
-        self.witnesses.note(answer, has_witness, asked, answered)
+        self.0.as_mut().is_some_and(|episode| episode.witnesses.note(answer, has_witness, asked, answered))
     }
 
     /// Notes what an answer showed of the node's zone, and returns [`Observation::zone_missing_for`](super::Observation).
@@ -105,20 +126,25 @@ impl History {
         asked: Instant,
         answered: Instant,
     ) -> Option<Duration> {
-        if self.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered) {
-            self.zone_missing_since = None;
+        let Some(episode) = &mut self.0 else { return Some(Duration::ZERO) };
+        if episode.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered) {
+            episode.zone_missing_since = None;
             return None;
         }
         // Time with the wrong credentials does not count, since every zone is missing then.
         if testimony.has_witness && testimony.is_zone_missing && matches!(answer, Answer::Absent(_)) {
-            self.zone_missing_since.get_or_insert(answered);
+            episode.zone_missing_since.get_or_insert(answered);
         }
-        Some(self.zone_missing_since.map_or(Duration::ZERO, |since| asked.saturating_duration_since(since)))
+        Some(
+            episode.zone_missing_since.map_or(Duration::ZERO, |since| asked.saturating_duration_since(since)),
+        )
     }
 
     /// Starts the count of silence again. If we could not reach the API server, the kubelet may not have either.
     pub fn note_unreadable_lease(&mut self, cause: String) -> Heartbeat {
-        self.lease = None;
+        if let Some(episode) = &mut self.0 {
+            episode.lease = None;
+        }
         Heartbeat::Unreadable(cause)
     }
 
@@ -129,8 +155,9 @@ impl History {
         asked: Instant,
         answered: Instant,
     ) -> Heartbeat {
+        let Some(episode) = &mut self.0 else { return Heartbeat::NotRead };
         let (duration, renew_time) = (lease.duration(), lease.renew_time);
-        let mut reads = match self.lease.take() {
+        let mut reads = match episode.lease.take() {
             Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
             earlier => LeaseReads {
                 // All that a change proves is a renewal at some time after the previous read.
@@ -144,15 +171,14 @@ impl History {
         if node.ready == Ready::True {
             reads.first_answered = answered;
         }
-        let outlived =
-            reads.renewed_after.zip(self.since).map(|(at, (_, since))| at.saturating_duration_since(since));
+        let outlived = reads.renewed_after.map(|at| at.saturating_duration_since(episode.since));
         let heartbeat = Heartbeat::Read {
             duration,
             unrenewed_for: asked.saturating_duration_since(reads.first_answered),
             renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < duration),
             outlived_instance_by: outlived.unwrap_or_default(),
         };
-        self.lease = Some(reads);
+        episode.lease = Some(reads);
         heartbeat
     }
 }

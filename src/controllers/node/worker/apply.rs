@@ -1,5 +1,7 @@
 //! From an observation to a plan, and from that to writes, Warnings and gauges.
 
+use std::sync::Arc;
+
 use ccm_provider::{Answer, Detail};
 use tokio::time::{Instant, timeout_at};
 
@@ -59,20 +61,14 @@ impl Applier {
         priority: Priority,
     ) -> Outcome {
         let observation = evidence.map(|evidence| &evidence.observation);
-        let (mut turn, mut failure, mut writes) = (None, None, 0);
+        let (mut turn, mut refusal, mut writes) = (None, None, 0);
         loop {
-            let Some(node) = watch.node().filter(|node| context.exclusion(node).is_none()) else {
-                return Outcome::Gone;
-            };
-            if let Some(Written::Failed { warning, is_lasting: false }) = &failure {
-                self.warn(context, &node, warning);
-                return Outcome::Abandoned;
-            }
+            let Some(node) = still_ours(context, watch) else { return Outcome::Gone };
             if observation.is_some_and(|observation| staleness::is_stale(&observation.answer, asked, &node)) {
                 return Outcome::Stale;
             }
             let plan = self.decide(context, &node, observation);
-            if let Some(Written::Failed { warning, .. }) = &failure {
+            if let Some(warning) = &refusal {
                 self.warn(context, &node, warning);
                 self.report(context, &node, observation, &plan);
                 return Outcome::Refused(node, plan.rechecks);
@@ -111,14 +107,25 @@ impl Applier {
                 Written::Abandoned => return Outcome::Abandoned,
                 Written::Updated if writes < MOST_WRITES => {}
                 Written::Updated => {
-                    let warning =
-                        Notice::new(Reason::NodeUpdateFailed, "Another writer keeps changing this Node");
-                    failure = Some(Written::Failed { warning, is_lasting: true });
+                    refusal = Some(Notice::new(
+                        Reason::NodeUpdateFailed,
+                        "Another writer keeps changing this Node",
+                    ));
                 }
-                failed @ Written::Failed { .. } => failure = Some(failed),
+                Written::Failed { warning, is_lasting: true } => refusal = Some(warning),
+                Written::Failed { warning, is_lasting: false } => {
+                    return self.abandon(context, watch, &warning);
+                }
             }
-            self.has_write_failed |= failure.is_some();
+            self.has_write_failed |= refusal.is_some();
         }
+    }
+
+    fn abandon(&mut self, context: &Context, watch: &NodeWatch, warning: &Notice) -> Outcome {
+        self.has_write_failed = true;
+        let Some(node) = still_ours(context, watch) else { return Outcome::Gone };
+        self.warn(context, &node, warning);
+        Outcome::Abandoned
     }
 
     pub fn note_node_deleted(&mut self, context: &Context) {
@@ -131,7 +138,7 @@ impl Applier {
         for ended in self.warnings.take_ended(|_| true) {
             context.recorder.resolve(node.as_subject(), ended);
         }
-        context.first_pass.note(&node.uid, Some(Outlook::NotOurs));
+        context.first_pass.note(&node.uid, Outlook::NotOurs);
     }
 
     /// Call this when nothing is left to write. A Warning has ended if this plan could have raised it, and did not.
@@ -199,7 +206,7 @@ impl Applier {
         }
         let Some(observation) = observation else { return };
         if context.shared.dry_run && plan.confirmation_delay().is_none() {
-            context.first_pass.note(&node.uid, Some(Outlook::of(&observation.answer, plan)));
+            context.first_pass.note(&node.uid, Outlook::of(&observation.answer, plan));
         }
         for warning in plan.notices.iter().filter(|notice| notice.reason.is_warning()) {
             self.warn(context, node, warning);
@@ -228,4 +235,8 @@ impl Applier {
             context.recorder.record(node.as_subject(), notice.clone());
         }
     }
+}
+
+fn still_ours(context: &Context, watch: &NodeWatch) -> Option<Arc<Node>> {
+    watch.node().filter(|node| context.exclusion(node).is_none())
 }

@@ -38,14 +38,14 @@ pub async fn run(context: Arc<Context>, watch: NodeWatch) {
         applier: Applier::default(),
         retrying: None,
     };
-    let (mut is_new_provider, mut last_seen) = (false, None);
+    let mut is_new_provider = false;
     while let Some(node) = worker.watch.node() {
-        if worker.context.shared.dry_run {
-            last_seen = Some(node.clone());
-        }
-        let span = tracing::debug_span!("node", name = node.name);
         // This is boxed because most workers are idle, and should be small while they are.
-        let until = Box::pin(worker.work(node, is_new_provider).instrument(span)).await;
+        let work = {
+            let span = tracing::debug_span!("node", name = node.name);
+            Box::pin(worker.work(node, is_new_provider).instrument(span))
+        };
+        let until = work.await;
         is_new_provider = tokio::select! {
             biased;
             Ok(()) = provider.changed() => true,
@@ -54,9 +54,7 @@ pub async fn run(context: Arc<Context>, watch: NodeWatch) {
         };
     }
     worker.applier.note_node_deleted(&worker.context);
-    if let Some(node) = last_seen {
-        worker.context.first_pass.note(&node.uid, None);
-    }
+    worker.context.first_pass.forget_deleted(&worker.context.shared.nodes);
 }
 
 impl Worker {
