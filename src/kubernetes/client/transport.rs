@@ -37,6 +37,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Connections can all die in silence at once. This is shorter than a Lease request's deadline, so by the
 /// time that one request has timed out, no dead connection is left to be tried.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// A burst opens dozens of connections, and each keeps its buffer. A reply's head must fit into it.
+const LARGEST_BUFFER: usize = 32 << 10;
 
 /// Opens the stream on which TLS to the API server then runs.
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
@@ -66,6 +68,7 @@ pub fn route(access: &Access) -> Result<Route, String> {
     let http = legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
+        .http1_max_buf_size(LARGEST_BUFFER)
         .build::<_, Body>(connector);
 
     // kube's retry layer is left out. It has no deadline, and would outlast a lost Lease.
