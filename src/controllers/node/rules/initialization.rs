@@ -95,13 +95,13 @@ fn matched<'a>(facts: Facts, observation: &'a Observation) -> Result<&'a Instanc
 }
 
 fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), String> {
-    if instance.addresses.is_empty() && node.ips().next().is_none() {
-        return Err(format!(
-            "the cloud lists no address for {} yet. Check its network ports",
-            instance.provider_id
-        ));
+    let addresses = addresses::update(node, instance)?;
+    // Pods would be scheduled to a node that neither the API server nor a Service can reach.
+    if !addresses.as_ref().unwrap_or(&node.addresses).iter().any(|address| address.ip().is_some()) {
+        let cause = instance.address_problem.as_deref().unwrap_or("check its network ports");
+        return Err(format!("the cloud lists no IP address for {} yet; {cause}", instance.provider_id));
     }
-    plan.addresses = addresses::update(node, instance)?;
+    plan.addresses = addresses;
     bind(plan, node, instance, Binding::Initialize);
     plan.remove_taints(node, |taint| taint.key == keys::UNINITIALIZED_TAINT);
     if node.kubelet_addresses {
