@@ -35,10 +35,12 @@ pub async fn doctor(
     let has_leader = checks::lease::check(&mut report, &client, options).await;
     if let Some(installed) = &installed {
         checks::rivals::check(&mut report, options, installed, has_leader);
-        if installed.ours.is_empty() && has_leader == Some(false) {
-            checks::installation::report_missing(&mut report, options, &nodes);
-        }
     }
+    let is_uninstalled = workloads.is_some_and(<[_]>::is_empty) && has_leader == Some(false);
+    if is_uninstalled {
+        checks::installation::report_missing(&mut report, options, &nodes);
+    }
+    checks::taints::check(&mut report, &nodes, is_uninstalled, has_leader);
     let warnings = Warnings::read(&client, options).await;
     let warnings = report.or_skip("the controller's Warnings", warnings).unwrap_or_default();
     checks::lease::report_warnings(&mut report, &warnings.on_lease);

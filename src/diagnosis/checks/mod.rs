@@ -12,4 +12,5 @@ pub mod rivals;
 pub mod routes;
 pub mod scheduling;
 pub mod services;
+pub mod taints;
 mod workload;

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::keys;
+
 /// k8s-openapi's own type cannot read every `timeAdded` that the API server accepts, and one such
 /// Node would fail the whole list.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -12,4 +14,14 @@ pub struct Taint {
     /// Never read, and kept so that a write of the list gives it back unchanged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_added: Option<String>,
+}
+
+impl Taint {
+    pub fn is_shutdown(&self) -> bool {
+        self.key == keys::SHUTDOWN_TAINT && self.effect == "NoSchedule"
+    }
+
+    pub fn is_our_out_of_service(&self) -> bool {
+        self.key == keys::OUT_OF_SERVICE_TAINT && self.value.as_deref() == Some(keys::OUT_OF_SERVICE_VALUE)
+    }
 }

@@ -42,7 +42,7 @@ pub fn needs_heartbeat(node: &Node, answer: &Answer, policy: &Policy) -> bool {
 
 /// Lifts our taints from a Ready node. It needs no answer, so it works while the cloud is down.
 pub(super) fn recover(plan: &mut Plan, node: &Node) {
-    let is_ours = |taint: &Taint| is_shutdown(taint) || is_our_out_of_service(taint);
+    let is_ours = |taint: &Taint| taint.is_shutdown() || taint.is_our_out_of_service();
     if node.taints.iter().any(is_ours) {
         plan.remove_taints(node, is_ours);
         plan.notify(Reason::NodeRecovered, "The node is Ready again, so its shutdown taints were lifted");
@@ -85,13 +85,13 @@ fn decide_found(
     plan.because(format!("the node is not Ready and is kept, since {}", observation.answer));
     plan.recheck(Recheck::Monitor);
     match instance.state {
-        State::Stopped | State::Suspended if !node.taints.iter().any(is_shutdown) => {
+        State::Stopped | State::Suspended if !node.taints.iter().any(Taint::is_shutdown) => {
             plan.add_taint(node, keys::SHUTDOWN_TAINT, None, "NoSchedule");
             plan.notify(Reason::NodeShutdown, format!("Tainted as shut down, since {}", observation.answer));
         }
         // This does not wait for the node to be Ready, since the taint evicts the pods that would make it so.
-        State::Running if node.taints.iter().any(is_our_out_of_service) => {
-            plan.remove_taints(node, is_our_out_of_service);
+        State::Running if node.taints.iter().any(Taint::is_our_out_of_service) => {
+            plan.remove_taints(node, Taint::is_our_out_of_service);
             plan.notify(
                 Reason::NodeRecovered,
                 "The machine runs again, so the out-of-service taint was lifted",
@@ -125,14 +125,6 @@ fn may_go_out_of_service(node: &Node, instance: &Instance, policy: &Policy) -> b
         && node.provider_id.is_some()
         && node.ready != Ready::True
         && !node.has_taint(keys::OUT_OF_SERVICE_TAINT)
-}
-
-fn is_shutdown(taint: &Taint) -> bool {
-    taint.key == keys::SHUTDOWN_TAINT && taint.effect == "NoSchedule"
-}
-
-fn is_our_out_of_service(taint: &Taint) -> bool {
-    taint.key == keys::OUT_OF_SERVICE_TAINT && taint.value.as_deref() == Some(keys::OUT_OF_SERVICE_VALUE)
 }
 
 fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: &Policy) {
