@@ -51,6 +51,10 @@ impl Provider for Guarded {
     async fn scope(&self) -> Option<Scope> {
         guard(async { self.provider.scope().await }).await.ok().flatten()
     }
+
+    fn config_warnings(&self, nodes: &mut dyn Iterator<Item = Query>) -> Vec<String> {
+        catch_unwind(AssertUnwindSafe(|| self.provider.config_warnings(nodes))).unwrap_or_default()
+    }
 }
 
 pub async fn check(provider: &dyn Provider) -> Result<(), CheckError> {

@@ -17,7 +17,7 @@ use crate::{
     controllers::{
         Shared,
         node::{
-            Lane, NodeMetrics, Observer,
+            Lane, NodeMetrics, Observer, config_warnings,
             rules::{Facts, History, Observation, Plan, Policy, decide, exclusion},
             why_none_is_managed,
         },
@@ -105,6 +105,10 @@ impl Assessment {
 
     pub fn exclusion(&self, node: &Node) -> Option<&'static str> {
         exclusion(node, &self.policy, &*self.provider)
+    }
+
+    pub fn config_warnings(&self) -> Vec<String> {
+        config_warnings(&self.shared.nodes.nodes(), &*self.provider)
     }
 
     /// Says so if there are nodes and none is ours.

@@ -54,6 +54,12 @@ pub trait Provider: Send + Sync {
     async fn scope(&self) -> Option<Scope> {
         None
     }
+
+    /// What in the config looks mistaken, given every node of the cluster. Makes no cloud call.
+    /// It is logged when the config is put into use, and shown by `doctor`.
+    fn config_warnings(&self, _nodes: &mut dyn Iterator<Item = Query>) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Builds a [`Provider`] at start, and again whenever a file read through [`Setup`] changes.

@@ -5,7 +5,10 @@ mod inventory;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use ccm_provider::{
     Address, AddressKind, Answer, CheckError, Evidence, Factory, Instance, Provider, Query, Setup,
@@ -81,6 +84,27 @@ impl Provider for Inventory {
     async fn check(&self) -> Result<(), CheckError> {
         self.error.clone().map_or(Ok(()), |error| Err(CheckError::Failed(error)))
     }
+
+    fn config_warnings(&self, nodes: &mut dyn Iterator<Item = Query>) -> Vec<String> {
+        // With `absent`, the node that a misspelt name was meant for gets a Warning of its own.
+        if self.unlisted == Unlisted::Absent || self.instances.is_empty() {
+            return Vec::new();
+        }
+        let matcher = Matcher::new(&self.instances);
+        let id_of = |query: Query| match &query.provider_id {
+            Some(provider_id) => self.instance_id(provider_id),
+            None => matcher.find(&query).ok().map(|(machine, _)| machine.id().to_owned()),
+        };
+        let used: HashSet<_> = nodes.filter_map(id_of).collect();
+        let unused = self.instances.iter().filter(|machine| !used.contains(machine.id()));
+        let warning = |machine: &Machine| {
+            format!(
+                "the inventory's instance {:?} is no node's machine, so it has no effect. Check its spelling",
+                machine.id()
+            )
+        };
+        unused.map(warning).collect()
+    }
 }
 
 impl Inventory {
@@ -96,8 +120,13 @@ impl Inventory {
             MachineState::Terminated => return Answer::Terminated,
             MachineState::Absent => return Answer::Absent(format!("ID {}", machine.id())),
         };
-        let mut instance = Instance::new(format!("fake:///{}", machine.id()), state, evidence);
+        let provider_id = query.provider_id.clone().unwrap_or_else(|| format!("fake:///{}", machine.id()));
+        let mut instance = Instance::new(provider_id, state, evidence);
         instance.addresses = machine.addresses.clone().unwrap_or_else(|| own_addresses(query));
+        if instance.addresses.iter().all(|address| address.ip().is_none()) {
+            instance.address_problem =
+                Some("give its kubelet --node-ip, or list its addresses in the inventory".into());
+        }
         instance.instance_type = Some(machine.instance_type.clone().unwrap_or("fake.medium".into()));
         instance.zone = Some(machine.zone.clone().unwrap_or_else(|| self.zone_of(machine.id())));
         instance.region = Some(self.region.clone());

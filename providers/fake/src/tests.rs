@@ -66,6 +66,7 @@ async fn kind_nodes_need_no_inventory_and_spread_over_zones() {
             Address::new(AddressKind::Hostname, &query.node_name),
         ];
         assert_eq!(instance.addresses, expected);
+        assert_eq!(Some(instance.provider_id), query.provider_id);
         zones.insert(instance.zone.unwrap());
     }
     assert_eq!(Vec::from_iter(zones), ["fake-1a", "fake-1b", "fake-1c"]);
@@ -93,4 +94,17 @@ fn mistakes_are_named_together() {
     let typo = parse("instances:\n  - name: a\n    state: stoped\n").unwrap_err().to_string();
     assert!(typo.contains("inventory.yaml") && typo.contains("stoped") && typo.contains("line 3"), "{typo}");
     assert!(parse("").unwrap_err().to_string().contains("empty"));
+}
+
+#[test]
+fn an_instance_that_is_no_nodes_machine_is_warned_of() {
+    let listed = "instances: [{name: a}, {name: b, state: terminated}, {name: wroker, state: stopped}]";
+    let nodes = || {
+        let preset = |name| Query::new(name).with_provider_id(format!("kind://docker/kind/{name}"));
+        [Query::new("a"), preset("b"), preset("worker")].into_iter()
+    };
+    let warnings = parse(listed).unwrap().config_warnings(&mut nodes());
+    assert!(matches!(&*warnings, [only] if only.contains("\"wroker\"")), "{warnings:?}");
+    let whole_fleet = parse(&format!("unlisted: absent\n{listed}")).unwrap();
+    assert_eq!(whole_fleet.config_warnings(&mut nodes()), [""; 0]);
 }

@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 use tokio::{sync::watch, task::JoinSet, time::Instant};
 
 use super::{
-    NodeMetrics, Observer, Periods,
+    NodeMetrics, Observer, Periods, config_warnings,
     context::Context,
     first_pass::FirstPass,
     rules::{Policy, exclusion, matching::Claims},
@@ -103,6 +103,9 @@ async fn start_workers(context: Arc<Context>) -> Infallible {
             biased;
             Ok(()) = rebuilt.changed() => if let Some(provider) = cloud.current() {
                 nodes.index_with(provider.clone());
+                for warning in config_warnings(&nodes.nodes(), &*provider) {
+                    tracing::warn!("{warning}");
+                }
                 context.provider.send_replace(provider);
             },
             Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),

@@ -20,5 +20,5 @@ pub use controller::{NodeController, NodeOptions};
 pub use lookups::Lane;
 pub use metrics::NodeMetrics;
 pub use observer::Observer;
-pub use ownership::why_none_is_managed;
+pub use ownership::{config_warnings, why_none_is_managed};
 pub use schedule::Periods;

@@ -1,11 +1,11 @@
-//! A controller in the wrong region, or with the wrong selector, has nothing to do and would look healthy.
+//! Settings that fit none of the nodes. A controller with those has nothing to do, and would look healthy.
 
 use std::sync::Arc;
 
-use ccm_provider::Provider;
+use ccm_provider::{Detail, Provider};
 
-use super::rules::{Policy, exclusion};
-use crate::kubernetes::nodes::Node;
+use super::rules::{Policy, exclusion, staleness::query};
+use crate::{kubernetes::nodes::Node, text::printable};
 
 /// Says so if there are nodes and none is ours, with an example and the place that the provider looks in.
 pub async fn why_none_is_managed(
@@ -24,4 +24,9 @@ pub async fn why_none_is_managed(
         exclusion(example, policy, provider)?,
         scope.unwrap_or_default()
     ))
+}
+
+pub fn config_warnings(nodes: &[Arc<Node>], provider: &dyn Provider) -> Vec<String> {
+    let mut queries = nodes.iter().map(|node| query(node, Detail::State));
+    provider.config_warnings(&mut queries).iter().map(|warning| printable(warning)).collect()
 }

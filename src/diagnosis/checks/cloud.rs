@@ -14,11 +14,7 @@ use crate::{
 const EDIT_CONFIG: &str = "correct the file; a running controller picks the change up by itself";
 
 pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) -> Option<Assessment> {
-    for warning in warnings {
-        report
-            .finding(Warning, "cloud-config", "The cloud config may not say what was meant", EDIT_CONFIG)
-            .about(warning, "");
-    }
+    report_doubts(report, warnings);
     match access {
         Access::Working(assessment) => return Some(assessment),
         Access::Unavailable(why) => report.skip("the cloud, and each node's instance", why),
@@ -44,7 +40,16 @@ pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) ->
     None
 }
 
+fn report_doubts(report: &mut Report, warnings: &[String]) {
+    for warning in warnings {
+        report
+            .finding(Warning, "cloud-config", "The cloud config may not say what was meant", EDIT_CONFIG)
+            .about(warning, "");
+    }
+}
+
 pub async fn check_scope(report: &mut Report, assessment: &Assessment) {
+    report_doubts(report, &assessment.config_warnings());
     if let Some(why) = assessment.none_managed().await {
         report_warnings(report, &[Notice::new(Reason::NoNodesManaged, why)]);
     }
