@@ -6,9 +6,9 @@ metadata:
   name: "ccm-rs"
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: ccm-rs
     app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 ---
 apiVersion: v1
 kind: Secret
@@ -16,23 +16,32 @@ metadata:
   name: "ccm-rs"
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: ccm-rs
     app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 data:
-  cloud.conf: aW5zdGFuY2VzOiBbXQ==
+  "cloud.conf": aW5zdGFuY2VzOiBbXQ==
 ---
+# Events and Leases are in three fixed namespaces. Roles there would be narrower, but Kustomize's
+# `namespace:` would move them all into one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: "ccm-rs"
   labels:
+    app.kubernetes.io/instance: ccm-rs
     app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # The kubelets' heartbeats, and the leader's Lease.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: ["cloud-controller-manager"]
+    verbs: [list, watch, update]
   # To check who is asking for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -42,93 +51,12 @@ kind: ClusterRoleBinding
 metadata:
   name: "ccm-rs"
   labels:
+    app.kubernetes.io/instance: ccm-rs
     app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "ccm-rs"}
 subjects:
-  - {"kind":"ServiceAccount","name":"ccm-rs","namespace":"kube-system"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: "ccm-rs"
-  namespace: default
-  labels:
-    app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: "ccm-rs"
-  namespace: kube-node-lease
-  labels:
-    app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  # The kubelets' heartbeats.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: "ccm-rs"
-  namespace: kube-system
-  labels:
-    app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: ["cloud-controller-manager"]
-    verbs: [get, list, watch, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: "ccm-rs"
-  namespace: default
-  labels:
-    app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "ccm-rs"}
-subjects:
-  - {"kind":"ServiceAccount","name":"ccm-rs","namespace":"kube-system"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: "ccm-rs"
-  namespace: kube-node-lease
-  labels:
-    app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "ccm-rs"}
-subjects:
-  - {"kind":"ServiceAccount","name":"ccm-rs","namespace":"kube-system"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: "ccm-rs"
-  namespace: kube-system
-  labels:
-    app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "ccm-rs"}
-subjects:
-  - {"kind":"ServiceAccount","name":"ccm-rs","namespace":"kube-system"}
+  - {kind: ServiceAccount, name: "ccm-rs", namespace: "kube-system"}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -136,10 +64,13 @@ metadata:
   name: "ccm-rs"
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: ccm-rs
     app.kubernetes.io/name: cloud-controller-manager
-    app.kubernetes.io/instance: "ccm-rs"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
+  updateStrategy:
+    # A dead node's pod counts against this. Half lets the rest update for as long as most nodes live.
+    rollingUpdate: {maxUnavailable: 50%}
   selector:
     matchLabels:
       app.kubernetes.io/name: cloud-controller-manager
@@ -195,13 +126,13 @@ spec:
           # The probes name their host, since the pod has no IP until its node is initialized.
           startupProbe:
             httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: /livez}
+            failureThreshold: 60
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 60
           livenessProbe:
             httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: /livez}
-            timeoutSeconds: 5
             failureThreshold: 6
+            timeoutSeconds: 5
           readinessProbe:
             httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: /readyz}
             periodSeconds: 5

@@ -6,6 +6,8 @@ image:
   repository: localhost/ccm-rs
   # The chart's appVersion, if empty.
   tag: ""
+  # Such as sha256:…. The node then pulls by it, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -14,6 +16,8 @@ imagePullSecrets: []
 kind: DaemonSet
 # Only for a Deployment.
 replicas: 2
+# If empty, a DaemonSet replaces half its pods at a time, and a Deployment one.
+updateStrategy: {}
 
 apiServer:
   # Replaces the Service IP, which leads nowhere until kube-proxy runs.
@@ -30,10 +34,13 @@ cloudConfig:
 # The whole file instead; for the fake provider, its inventory. Use --set-file.
 cloudConfigContents: ""
 secret:
-  # With false, an existing Secret's key cloud.conf is used. All its keys appear in /etc/config.
+  # With false, no Secret is made or mounted. Name your own file with --cloud-config in extraArgs.
+  enabled: true
+  # With false, an existing Secret is used. All its keys appear in /etc/config.
   create: true
   # If empty: the release's name, or cloud-config for an existing Secret.
   name: ""
+  key: cloud.conf
 
 enabledControllers:
   - cloud-node
@@ -49,6 +56,8 @@ securePort: 10258
 logVerbosityLevel: 2
 extraArgs: []
 extraEnv: []
+extraEnvFrom: []
+extraInitContainers: []
 extraVolumes: []
 extraVolumeMounts: []
 hostAliases: []
@@ -58,16 +67,30 @@ nameOverride: ""
 serviceAccountName: ""
 clusterRoleName: ""
 serviceAccount:
+  create: true
+  # The same as serviceAccountName.
+  name: ""
   annotations: {}
+rbac:
+  create: true
+# On every object, and on the pods.
+commonLabels: {}
+commonAnnotations: {}
 
-# Either one replaces a DaemonSet's choice of control-plane nodes.
+# Either one replaces a DaemonSet's choice of control-plane nodes. A Deployment also asks for Linux.
 nodeSelector: {}
 affinity: {}
-# If empty, a DaemonSet tolerates every taint. A Deployment tolerates every NoSchedule taint, and
-# so still leaves a node that is down.
+topologySpreadConstraints: []
+# If empty, a DaemonSet tolerates every taint. A Deployment tolerates those of new nodes and of
+# control planes, and so keeps off nodes that are down or cordoned.
 tolerations: []
 priorityClassName: system-node-critical
 dnsPolicy: Default
+dnsConfig: {}
+# Only their times and thresholds.
+startupProbe: {}
+livenessProbe: {}
+readinessProbe: {}
 podAnnotations: {}
 podLabels: {}
 podSecurityContext:

@@ -1,11 +1,8 @@
 {{- if (.Values.dashboard).enabled }}
+{{- $labels := .Values.dashboard.labels | default (dict "grafana_dashboard" "1") }}
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ printf "%s-dashboard" (include "ccm.name" .) | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "ccm.labels" . | fromYaml | mergeOverwrite (deepCopy (.Values.dashboard.labels | default (dict "grafana_dashboard" "1"))) | toYaml | nindent 4 }}
+{{ include "ccm.metadata" (dict "root" . "name" (printf "%s-dashboard" (include "ccm.name" .)) "labels" $labels) }}
 data:
   ccm-rs.json: |
     {{- .Files.Get "dashboards/ccm-rs.json" | nindent 4 }}

@@ -1,5 +1,4 @@
 {{- if .Values.prometheusRule.enabled }}
-{{- /* After `helm upgrade --reuse-values`, newer values are missing, so each has its default here too. */}}
 {{- $values := .Values.prometheusRule }}
 {{- $ours := $values.selector | default (printf "job=\"%s/%s\"" .Release.Namespace (include "ccm.name" .)) }}
 {{- $alerts := list
@@ -33,11 +32,7 @@
 -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata:
-  name: {{ include "ccm.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "ccm.labels" . | fromYaml | mergeOverwrite (deepCopy $values.labels) | toYaml | nindent 4 }}
+{{ include "ccm.metadata" (dict "root" . "name" (include "ccm.name" .) "labels" $values.labels) }}
 spec:
   groups:
     - name: ccm-rs

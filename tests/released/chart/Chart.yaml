@@ -1,0 +1,7 @@
+apiVersion: v2
+name: cloud-controller-manager
+description: ccm-rs, which initializes Kubernetes nodes from their cloud instances and follows their lifecycle
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.29.0-0"
