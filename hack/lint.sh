@@ -5,9 +5,10 @@ set -euo pipefail
 . "$(dirname "$0")/lib/tools.sh"
 cd "$ROOT"
 
-require actionlint helm ruff shellcheck
+require actionlint cargo-deny helm ruff shellcheck
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets -- --deny warnings
+cargo deny --locked check --config hack/deny.toml --hide-inclusion-graph bans licenses sources
 find hack -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
 ruff check --no-cache --quiet .
 ruff format --no-cache --quiet --check .

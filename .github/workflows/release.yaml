@@ -16,24 +16,21 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     permissions:
-      contents: read
+      attestations: write
+      contents: write
+      id-token: write
       packages: write
     env:
-      CHART: manifests/helm/cloud-controller-manager
+      GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
       - uses: docker/setup-buildx-action@v3
-      - uses: docker/login-action@v3
-        with:
-          registry: ghcr.io
-          username: ${{ github.actor }}
-          password: ${{ github.token }}
-      - name: Push the image and the chart
+      - name: Log in to the registry
         run: |
-          version=${GITHUB_REF_NAME#v}
-          registry=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}
-          grep -qxF "appVersion: $version" "$CHART/Chart.yaml"
-          hack/image.sh "$registry/ccm-rs:$version" --platform linux/amd64,linux/arm64 --push
-          sed -i "s|localhost/ccm-rs|$registry/ccm-rs|" "$CHART/values.yaml"
-          helm package "$CHART" --version "$version"
-          helm push "cloud-controller-manager-$version.tgz" "oci://$registry/charts"
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+      - run: hack/release.sh "${GITHUB_REF_NAME#v}" "ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" "$RUNNER_TEMP/release"
+      - uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: ${{ runner.temp }}/release/SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes "$RUNNER_TEMP"/release/*

@@ -27,7 +27,7 @@ jobs:
             target
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'hack/**/*.txt', 'hack/lib/tools.sh') }}
       - run: hack/lint.sh
-      # Real kubelets need root and cgroup v1, and are reported as skipped.
+      # The kind lab needs root and cgroup v1, and is reported as skipped. The next job uses Docker instead.
       - run: hack/test.sh
       - run: hack/simulate.sh
       - run: hack/demo.sh
@@ -37,8 +37,4 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - uses: helm/kind-action@v1
-        with:
-          install_only: true
-          version: v0.30.0
       - run: hack/kind.sh
