@@ -8,7 +8,12 @@ set -euo pipefail
 
 image=${1:-$(default_image)}
 shift || true
-engine=${CONTAINER_ENGINE:-$(command -v docker || command -v podman || command -v buildah)} ||
-  die "building the image takes docker, podman or buildah"
-"$engine" build --tag "$image" "$@" "$ROOT"
+engine=$(container_engine)
+build=("$engine" build)
+if [ "$engine" = docker ]; then
+  # Plain `docker build` passes over the builder that `docker buildx use` chose, which several platforms need.
+  build=(docker buildx build)
+  [[ " $* " =~ \ --(push|output) ]] || build+=(--load)
+fi
+"${build[@]}" --tag "$image" "$@" "$ROOT"
 echo "Built $image"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs inside the Dockerfile: builds a static binary, and lays the image's files out.
 #
-#   compile.sh amd64|arm64 CACHE_FOLDER ROOT_FOLDER
+#   compile.sh amd64|arm64 release|kind CACHE_FOLDER ROOT_FOLDER
 set -euo pipefail
 
 # Some builders leave the architecture empty unless one was asked for.
@@ -18,6 +18,9 @@ if [ "$cpu" != "$(uname -m)" ]; then
   rustup target add "$target"
 fi
 
-export CARGO_TARGET_DIR=$2 RUSTFLAGS="-C target-feature=+crt-static -C linker=$cpu-linux-gnu-gcc"
-cargo build --locked --release --target "$target"
-"$(dirname "$0")/assemble.sh" "$2/$target/release/cloud-controller-manager" "$3"
+profile=$2 cache=$3 root=$4
+features=()
+[ "$profile" != kind ] || features=(--no-default-features)
+export CARGO_TARGET_DIR=$cache RUSTFLAGS="-C target-feature=+crt-static -C linker=$cpu-linux-gnu-gcc"
+cargo build --locked --profile "$profile" "${features[@]}" --target "$target"
+"$(dirname "$0")/assemble.sh" "$cache/$target/$profile/cloud-controller-manager" "$root"

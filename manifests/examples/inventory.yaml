@@ -4,4 +4,3 @@ instances:
     state: stopped
   - name: ccm-rs-worker2
     type: fake.large
-    zone: fake-1c

@@ -1,19 +1,24 @@
 # A kind cluster whose nodes wait for a cloud controller manager. hack/kind.sh uses it.
 kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
+# The patches name no version of kubeadm's API, since kind drops those that name another than it uses.
 kubeadmConfigPatches:
   - |
     kind: InitConfiguration
-    apiVersion: kubeadm.k8s.io/v1beta3
     nodeRegistration:
       kubeletExtraArgs:
         cloud-provider: external
   - |
     kind: JoinConfiguration
-    apiVersion: kubeadm.k8s.io/v1beta3
     nodeRegistration:
       kubeletExtraArgs:
         cloud-provider: external
+  # A stopped node is noticed in half the usual time.
+  - |
+    kind: ClusterConfiguration
+    controllerManager:
+      extraArgs:
+        node-monitor-grace-period: 25s
 nodes:
   - role: control-plane
   - role: worker
