@@ -14,7 +14,7 @@ render() {
     values+=,secret.create=false
   fi
   # Helm's versions differ in their blank lines.
-  helm template ccm-rs manifests/helm/cloud-controller-manager --namespace kube-system --kube-version "$KUBERNETES_VERSION" \
+  helm template ccm-rs manifests/helm/cloud-controller-manager --namespace kube-system \
     --set "$values" | grep -v -e '^# Source:' -e '^ *$'
 }
 

@@ -13,5 +13,7 @@ spec:
   targetNamespace: kube-system
   valuesContent: |-
     provider: aws
+    # On k3s, the built-in controller keeps 10258 for as long as ServiceLB is on.
+    securePort: 10278
     image:
       repository: registry.example/ccm-rs
