@@ -34,9 +34,9 @@ provide helm kube-controller-manager kube-scheduler || skip "Helm chart" helm_ "
 provide helm prometheus promtool || skip "Prometheus" monitoring:: "put helm, prometheus and promtool on PATH"
 
 if [ "$(id -u)" != 0 ] || [ ! -d /sys/fs/cgroup/memory ]; then
-  skip "real kubelets" kubelets:: "they need root, on Linux with cgroup v1"
-elif ! provide kubelet helm kube-controller-manager kube-scheduler containerd runc buildah busybox socat ip iptables; then
-  skip "real kubelets" kubelets:: "install containerd, runc, buildah, busybox-static, socat, iproute2 and iptables"
+  skip kind on_kind_ "its lab needs root, on Linux with cgroup v1"
+elif ! provide podman debootstrap runc ip iptables kind helm kubeadm kubelet kube-{proxy,controller-manager,scheduler}; then
+  skip kind on_kind_ "install the packages that .ci/run lists"
 fi
 
 if moto=$(provide_python moto hack/requirements-moto.txt); then

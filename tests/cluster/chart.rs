@@ -11,10 +11,14 @@ fn helm_refuses_mistakes_and_the_plain_manifests_match_it() {
         ("replicas=1", "--set provider=aws, openstack or fake"),
         ("provider=gce", "provider"),
         ("provider=aws,tolerationz=1", "tolerationz"),
+        ("provider=aws,livenessProbe.httpGet.path=/", "httpGet"),
+        ("provider=aws,args={--v=2},env=1", "put other flags in extraArgs\n  env: use extraEnv"),
+        ("provider=aws,serviceMonitor.enabled=true", "use podMonitor"),
+        ("provider=aws,enabledControllers={cloud-node,route}", "take out route"),
         ("provider=openstack", "needs credentials"),
         ("provider=openstack,cloudConfig.global.password=123", "password"),
     ] {
-        let output = helm(&["template", "--kube-version=1.34.0", "--set", values]).output().unwrap();
+        let output = helm(&["template", "--set", values]).output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && message.contains(cause), "{values}: {message}");
     }
@@ -84,65 +88,123 @@ async fn helm_and_the_parser_carry_any_password_to_keystone() {
     }
 }
 
-#[tokio::test]
-#[ignore = "needs helm, kube-controller-manager and kube-scheduler"]
-async fn helm_defaults_place_a_pod_on_every_kind_of_new_control_plane_node() {
-    let cluster = Cluster::start_without_rbac().await;
-    let role = |name: &str| format!("node-role.kubernetes.io/{name}");
-    let new = |name: &str| {
-        let mut node = joining(name).ready("False");
-        node.0["status"]["allocatable"] = json!({"cpu": "1", "memory": "1Gi", "pods": "10"});
-        node
-    };
-    cluster
-        .register([
-            new("kubeadm").label(&role("control-plane"), "").taint(&role("control-plane"), "", "NoSchedule"),
-            new("old").label(&role("master"), "").taint(&role("master"), "", "NoSchedule"),
-            new("rke2").label(&role("control-plane"), "true").taint(&role("etcd"), "true", "NoExecute"),
-            new("rke1").label(&role("controlplane"), "true").taint(
-                &role("controlplane"),
-                "true",
-                "NoSchedule",
-            ),
-            new("cilium").label(&role("control-plane"), "").taint(
-                "node.cilium.io/agent-not-ready",
-                "true",
-                "NoExecute",
-            ),
-            new("worker"),
-        ])
-        .await;
-    let common =
-        [&*cluster.flag("kubeconfig", "admin.kubeconfig"), "--secure-port=0", "--leader-elect=false"]
-            .map(str::to_owned);
-    let _scheduler = Controller::spawn(Command::new("kube-scheduler").args(&common));
-    let _manager = Controller::spawn(
-        Command::new("kube-controller-manager")
-            .args(&common)
-            .arg("--controllers=daemonset,deployment,replicaset"),
-    );
-    let placed = async |owner: &str, count: usize| {
-        until_some("the pods are placed", async || {
-            let pods = cluster.get("/api/v1/namespaces/kube-system/pods").await?["items"].as_array()?.clone();
-            let pods = pods.iter().filter(|pod| pod["metadata"]["ownerReferences"][0]["kind"] == owner);
-            let mut nodes = pods
-                .map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned()))
-                .collect::<Option<Vec<_>>>()?;
-            nodes.sort();
-            (nodes.len() >= count).then_some(nodes)
-        })
-        .await
-    };
-    let install = |values: &str| {
-        output_of(
-            helm(&["upgrade", "--install", "--set", values])
-                .arg(cluster.flag("kubeconfig", "admin.kubeconfig")),
-        )
-    };
+#[test]
+#[ignore = "needs helm"]
+fn helm_takes_the_values_that_most_charts_have() {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let objects = render(&[
+        "--set=provider=fake,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true",
+        "--set=commonLabels.team=a,commonLabels.app\\.kubernetes\\.io/name=b,commonAnnotations.owner=c",
+        "--set=updateStrategy.type=OnDelete,secret.key=inventory.yaml,livenessProbe.failureThreshold=9",
+        "--set=dnsPolicy=None,dnsConfig.nameservers={192.0.2.1},topologySpreadConstraints[0].maxSkew=1",
+        "--set=extraInitContainers[0].name=wait,extraEnvFrom[0].prefix=A",
+        &format!("--set=image.tag=v2,image.digest={digest}"),
+    ]);
+    let spec = &of_kind(&objects, "DaemonSet")["spec"];
+    for object in objects.iter().chain([&spec["template"]]) {
+        let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
+        let common = [&labels["team"], &labels["app.kubernetes.io/name"], &annotations["owner"]];
+        assert_eq!(common, ["a", "cloud-controller-manager", "c"], "{object}");
+    }
+    assert_eq!(spec["updateStrategy"], json!({"type": "OnDelete"}));
+    let pod = &spec["template"]["spec"];
+    for (pointer, expected) in [
+        ("/containers/0/image", json!(format!("localhost/ccm-rs:v2@{digest}"))),
+        ("/containers/0/args/1", json!("--cloud-config=/etc/config/inventory.yaml")),
+        ("/containers/0/envFrom/0/prefix", json!("A")),
+        ("/containers/0/livenessProbe/failureThreshold", json!(9)),
+        ("/containers/0/livenessProbe/timeoutSeconds", json!(5)),
+        ("/dnsConfig/nameservers/0", json!("192.0.2.1")),
+        ("/initContainers/0/name", json!("wait")),
+        ("/topologySpreadConstraints/0/maxSkew", json!(1)),
+    ] {
+        assert_eq!(pod.pointer(pointer), Some(&expected), "{pointer}");
+    }
+    assert!(objects.iter().any(|object| object["data"]["inventory.yaml"].is_string()));
 
-    assert!(install("provider=aws").contains("doctor"));
-    assert_eq!(placed("DaemonSet", 5).await, ["cilium", "kubeadm", "old", "rke1", "rke2"]);
-    // The DaemonSet's pods hold the port on the other five.
-    install("provider=aws,kind=Deployment,replicas=1");
-    assert_eq!(placed("ReplicaSet", 1).await, ["worker"]);
+    let alone = render(&[
+        "--set=provider=openstack,secret.enabled=false,rbac.create=false",
+        "--set=serviceAccount.create=false,serviceAccount.name=mine",
+    ]);
+    let [workload] = &*alone else { panic!("{alone:?}") };
+    let pod = &workload["spec"]["template"]["spec"];
+    assert_eq!((&pod["serviceAccountName"], &pod["volumes"]), (&json!("mine"), &Value::Null));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn helm_names_each_value_that_has_no_effect() {
+    for (values, ignored) in [
+        ("provider=aws,cloudConfig.global.a=b", &[][..]),
+        (
+            "provider=aws,secret.create=false,cloudConfig.global.a=b,cloudConfigContents=c",
+            &["cloudConfigContents", "cloudConfig"],
+        ),
+        ("provider=aws,secret.enabled=false,cloudConfigContents=c", &["cloudConfigContents"]),
+        ("provider=aws,cloudConfig.global.a=b,cloudConfigContents=c", &["cloudConfig"]),
+        ("provider=fake,cloudConfig.global.a=b,replicas=3", &["cloudConfig", "replicas"]),
+        ("provider=aws,serviceAccountName=a,serviceAccount.name=b", &["serviceAccount.name"]),
+        (
+            "provider=aws,serviceAccount.create=false,serviceAccount.annotations.a=b",
+            &["serviceAccount.annotations"],
+        ),
+        (
+            "provider=aws,rbac.create=false,clusterRoleName=a,diagnosis.enabled=true",
+            &["clusterRoleName", "diagnosis.enabled"],
+        ),
+    ] {
+        let output = output_of(&mut helm(&["install", "--dry-run=client", "--set", values]));
+        // The notes are for `helm install`, and the comments for `helm template`.
+        for prefix in ["WARNING: ", "# WARNING: "] {
+            let named =
+                output.lines().filter_map(|line| line.strip_prefix(prefix)?.split_once(" is ignored"));
+            assert_eq!(Vec::from_iter(named.map(|(value, _)| value)), ignored, "{values}");
+        }
+    }
+}
+
+#[test]
+fn the_charts_readme_has_every_value() {
+    let read = |file: &str| std::fs::read_to_string(in_repository(CHART).join(file)).unwrap();
+    let (readme, values) =
+        (read("README.md"), serde_saphyr::from_str::<Value>(&read("values.yaml")).unwrap());
+    for (key, value) in values.as_object().unwrap() {
+        let mut inner =
+            value.as_object().into_iter().flatten().map(|(inner, _)| format!("`{key}.{inner}`")).peekable();
+        let is_listed = readme.contains(&format!("`{key}`"))
+            || (inner.peek().is_some() && inner.all(|name| readme.contains(&name)));
+        assert!(is_listed, "{key}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and helm"]
+async fn helm_manifests_keep_their_rights_in_kustomizes_namespace() {
+    let cluster = Cluster::start_without_rbac().await;
+    let folder = cluster.file("overlay");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::copy(in_repository("manifests/plain/fake.yaml"), folder.join("ccm-rs.yaml")).unwrap();
+    replace_file(
+        &folder.join("kustomization.yaml"),
+        "{namespace: cloud, namePrefix: my-, resources: [ccm-rs.yaml]}",
+    );
+    cluster
+        .paste(&format!("kubectl create namespace cloud && kubectl apply --kustomize {}", folder.display()));
+
+    cluster.register([joining("new").node_ip("10.0.0.1"), member("gone").ready("Unknown")]).await;
+    cluster.set_inventory(json!({"instances": [{"name": "gone", "state": "terminated"}]}));
+    cluster.write_account_kubeconfig("cloud", "my-ccm-rs", "controller.kubeconfig");
+    let controller = cluster.run(&[]);
+    cluster.event("new", "Synced", "").await;
+    cluster.event("cloud-controller-manager", "LeaderElection", "").await;
+    cluster.deleted("gone").await;
+    cluster.renewals(1).await;
+    assert!(!controller.log().contains("RBAC"), "{}", controller.log());
+}
+
+#[test]
+fn the_kind_config_fits_every_version_of_kubeadm() {
+    let text = std::fs::read_to_string(in_repository("manifests/kind/cluster.yaml")).unwrap();
+    let patches = serde_saphyr::from_str::<Value>(&text).unwrap()["kubeadmConfigPatches"].to_string();
+    assert!(patches.contains("cloud-provider: external") && !patches.contains("apiVersion"), "{patches}");
 }

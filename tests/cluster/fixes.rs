@@ -76,10 +76,7 @@ async fn helm_can_let_the_pods_own_account_run_doctor() {
     let cluster = Cluster::start_without_rbac().await;
     cluster.register([member("cp").label(CONTROL_PLANE, "")]).await;
     cluster.paste(&format!("helm install ccm-rs {CHART} -n kube-system --set provider=fake"));
-    let token = cluster.paste("kubectl -n kube-system create token ccm-rs");
-    let [kubeconfig, visitor] = ["visitor.kubeconfig", "visitor.token"]
-        .map(|name| std::fs::read_to_string(cluster.file(name)).unwrap());
-    replace_file(&cluster.file("pod.kubeconfig"), &kubeconfig.replace(visitor.trim(), token.trim()));
+    cluster.write_account_kubeconfig("kube-system", "ccm-rs", "pod.kubeconfig");
     let is_forbidden = || {
         cluster.report(&[&cluster.flag("kubeconfig", "pod.kubeconfig")])["skipped"]
             .to_string()
@@ -146,4 +143,24 @@ async fn a_go_controller_in_the_wrong_place_and_a_service_without_one_are_named(
     assert!(cause().contains("hangs"));
     cluster.create(DEPLOYMENTS, go_controller("go", &[other_lease, "--controllers=service"])).await;
     assert_eq!(kinds(&cluster.report(&[])), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn taints_that_outlived_their_controller_are_found() {
+    const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+    let cluster = Cluster::start().await;
+    let off = member("off").ready("Unknown").taint(SHUTDOWN, "", "NoSchedule");
+    let back = member("back").taint(OUT_OF_SERVICE, "ccm-rs", "NoExecute");
+    cluster.register([off, back, member("by-hand").taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")]).await;
+    let named = |finding: &Value| {
+        Vec::from_iter(finding["subjects"].as_array().unwrap().iter().map(|subject| subject["name"].clone()))
+    };
+
+    // A Go controller lifts the shutdown taint when its node is back, and never the other.
+    cluster.create(DEPLOYMENTS, go_controller("go", &["--cloud-provider=fake"])).await;
+    assert_eq!(named(finding(&cluster.report(&[]), "leftover-taints")), ["back"]);
+    cluster.delete(&format!("{DEPLOYMENTS}/go")).await;
+    assert_eq!(named(&cluster.fix("leftover-taints", &[])), ["back", "off"]);
+    assert!(!kinds(&cluster.report(&[])).contains(&"leftover-taints"));
 }

@@ -84,6 +84,7 @@ async fn a_stuck_node_says_why_once_and_delays_no_other() {
         json!({"name": "twin", "id": "twin-a"}),
         json!({"name": "twin", "id": "twin-b"}),
         json!({"name": "denied", "error": "403 from the cloud"}),
+        json!({"name": "no-ip"}),
         machine("old-name", &["10.0.0.3"]),
     ];
     cluster.set_inventory(json!({"unlisted": "absent", "instances": instances}));
@@ -93,6 +94,7 @@ async fn a_stuck_node_says_why_once_and_delays_no_other() {
             "10.9.9.9 is not among the IPs that the cloud gives it (10.0.0.2)",
         ),
         (joining("twin"), "twin-a, twin-b"),
+        (joining("no-ip"), "give its kubelet --node-ip"),
         (joining("denied"), "403 from the cloud"),
         (joining("old-name.example"), "node old-name holds that instance"),
         (joining("late"), "tried the name \"late\""),

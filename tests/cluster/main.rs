@@ -15,13 +15,15 @@ mod election;
 mod fixes;
 mod initialization;
 mod kubeconfig;
-mod kubelets;
 mod lifecycle;
+mod migration;
 #[cfg(feature = "openstack")]
 mod monitoring;
 #[cfg(feature = "openstack")]
 mod openstack;
+mod placement;
 mod plan;
+mod release;
 mod serving;
 mod standing;
 mod startup;

@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use serde_json::Value;
 
-use super::{Cluster, binary, in_repository, output_of, until_some};
+use super::{Cluster, binary, in_repository, output_of, replace_file, until_some};
 
 impl Cluster {
     /// Runs as a user at a laptop does, and returns the exit status and the output.
@@ -70,6 +70,13 @@ impl Cluster {
         shell.env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()));
         shell.env("KUBECONFIG", self.file("admin.kubeconfig")).env("KUBECACHEDIR", self.file("cache"));
         output_of(shell.current_dir(in_repository("")).arg("-c").arg(command))
+    }
+
+    pub fn write_account_kubeconfig(&self, namespace: &str, account: &str, file: &str) {
+        let token = self.paste(&format!("kubectl -n {namespace} create token {account}"));
+        let [kubeconfig, visitor] = ["visitor.kubeconfig", "visitor.token"]
+            .map(|name| std::fs::read_to_string(self.file(name)).unwrap());
+        replace_file(&self.file(file), &kubeconfig.replace(visitor.trim(), token.trim()));
     }
 
     /// Sees a finding, runs its command as it is printed, and sees the finding go.

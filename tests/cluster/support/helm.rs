@@ -13,7 +13,7 @@ pub fn helm(arguments: &[&str]) -> Command {
 }
 
 pub fn render(arguments: &[&str]) -> Vec<Value> {
-    let mut command = helm(&["template", "--kube-version=1.34.0"]);
+    let mut command = helm(&["template"]);
     serde_saphyr::from_multiple(&output_of(command.args(arguments))).unwrap()
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Cluster, until, until_some};
+use super::{Cluster, has_taint, until, until_some};
 
 pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 pub const SHUTDOWN: &str = "node.cloudprovider.kubernetes.io/shutdown";
@@ -72,10 +72,6 @@ impl NewNode {
     pub fn node_ip(self, ips: &str) -> Self {
         self.annotation("alpha.kubernetes.io/provided-node-ip", ips)
     }
-}
-
-pub fn has_taint(node: &Value, key: &str) -> bool {
-    node["spec"]["taints"].as_array().into_iter().flatten().any(|taint| taint["key"] == key)
 }
 
 pub fn addresses(node: &Value) -> Vec<String> {
