@@ -2,6 +2,7 @@
 
 mod audit;
 mod cache;
+pub mod keys;
 mod labels;
 mod node;
 mod selector;
@@ -12,7 +13,7 @@ mod wire;
 
 pub use cache::NodeCache;
 pub use labels::Labels;
-pub use node::{LEASE_NAMESPACE, Node, Ready, keys};
+pub use node::{LEASE_NAMESPACE, Node, Ready};
 pub use selector::Selector;
 pub use slot::NodeWatch;
 pub use taint::Taint;

@@ -4,25 +4,11 @@ use ccm_provider::{Address, AddressKind};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 
-use super::{Labels, Taint};
+use super::{Labels, Taint, keys};
 use crate::kubernetes::events::Subject;
 
 /// Where kubelets renew the Leases that are their heartbeats.
 pub const LEASE_NAMESPACE: &str = "kube-node-lease";
-
-/// Names that are stored on Nodes. Changing one strands what earlier releases wrote.
-pub mod keys {
-    pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
-    pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
-    pub const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
-    /// Marks an out-of-service taint as ours to lift.
-    pub const OUT_OF_SERVICE_VALUE: &str = "ccm-rs";
-
-    pub const PROVIDED_IP: &str = "alpha.kubernetes.io/provided-node-ip";
-    pub const KEEP: &str = "ccm-rs/keep";
-    pub const ALIVE_WHILE_ABSENT: &str = "ccm-rs/alive-while-absent";
-    pub const KUBELET_ADDRESSES: &str = "ccm-rs/kubelet-addresses";
-}
 
 /// The part of a Node that decisions depend on.
 #[derive(Clone, Debug, Default, PartialEq)]
