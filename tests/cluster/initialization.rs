@@ -130,7 +130,7 @@ async fn kind_nodes_need_no_config_and_nodes_of_others_are_untouched() {
     let cluster = Cluster::start().await;
     let others = [
         joining("other-cloud").provider_id("aws:///us-east-1a/i-1").ready("Unknown"),
-        joining("edge").label("edge", "yes"),
+        joining("edge").label("edge", "yes").node_ip("172.18.0.4"),
     ];
     cluster.register(others).await;
     let before = [cluster.node("other-cloud").await, cluster.node("edge").await];

@@ -50,6 +50,9 @@ async fn writes_that_a_policy_refuses_are_counted_and_shown_and_a_prediction_is_
 
     cluster.delete(&format!("{ADMISSION}/validatingadmissionpolicybindings/freeze")).await;
     cluster.reports(&[], &[]).await;
+    // The inventory still lists the machine of the Node that was deleted.
+    cluster.reports(&with_cloud, &["cloud-config"]).await;
+    cluster.set_inventory(json!({"instances": []}));
     cluster.reports(&with_cloud, &[]).await;
 }
 

@@ -28,7 +28,7 @@ async fn on_kind_the_packaged_chart_bootstraps_kubeadm_and_outlives_its_leaders_
     let host = Host::start().await;
     host.run(&format!(
         "hack/image.sh {IMAGE} --build-arg PROFILE=kind
-         kind create cluster --quiet --config tests/kind/bare.yaml --image $KIND_NODE_IMAGE
+         kind create cluster --config tests/kind/bare.yaml --image $KIND_NODE_IMAGE
          podman save --quiet {IMAGE} >~/image.tar
          kind load image-archive --name bare ~/image.tar
          helm package {CHART} --destination ~"

@@ -38,6 +38,10 @@ impl Host {
     /// The manual says `docker` where either engine will do.
     pub fn shell(&self, lines: &str) -> Command {
         let mut command = script("run");
+        // By itself, kind prefers a Docker client that has no daemon. Our script must find Podman unaided.
+        if !lines.contains("hack/kind.sh") {
+            command.arg("KIND_EXPERIMENTAL_PROVIDER=podman");
+        }
         command.args(["bash", "-euc", &lines.replace("docker ", "podman ")]);
         command
     }

@@ -63,7 +63,7 @@ async fn an_inventory_takes_effect_without_a_warning(host: &Host) {
 async fn an_existing_cluster_is_adopted_from_the_host_and_by_the_chart(host: &mut Host) {
     const NODE: &str = "node kind-control-plane";
     let is_labelled = |node: &Value| node["metadata"]["labels"][INSTANCE_TYPE] == "fake.medium";
-    host.run("kind create cluster --quiet --image $KIND_NODE_IMAGE");
+    host.run("kind create cluster --image $KIND_NODE_IMAGE");
     assert!(!is_labelled(&host.get(NODE)));
 
     let on_the_host = from_manual(PAGE, "cargo run").replace("cargo run --no-default-features --", BINARY);

@@ -99,7 +99,8 @@ impl Provider for Inventory {
         let unused = self.instances.iter().filter(|machine| !used.contains(machine.id()));
         let warning = |machine: &Machine| {
             format!(
-                "the inventory's instance {:?} is no node's machine, so it has no effect. Check its spelling",
+                "the inventory's instance {:?} is no node's machine, so it has no effect. Check its spelling, \
+                 or remove it if its Node was deleted",
                 machine.id()
             )
         };
