@@ -6,6 +6,7 @@ mod answer;
 mod backoff;
 mod errors;
 pub mod labels;
+pub mod load_balancer;
 pub mod matching;
 mod query;
 mod scope;
@@ -59,6 +60,11 @@ pub trait Provider: Send + Sync {
     /// It is logged when the config is put into use, and shown by `doctor`.
     fn config_warnings(&self, _nodes: &mut dyn Iterator<Item = Query>) -> Vec<String> {
         Vec::new()
+    }
+
+    /// The cloud's load balancers, if it has any. Asked only under `--manage-load-balancers`.
+    fn load_balancers(&self) -> Option<Arc<dyn load_balancer::LoadBalancers>> {
+        None
     }
 }
 

@@ -20,6 +20,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Setup {
     cloud_config: Option<PathBuf>,
     user_agents: Vec<String>,
+    load_balancer_cluster: Option<String>,
     environment: BTreeMap<OsString, OsString>,
     files: BTreeMap<PathBuf, Option<String>>,
     warnings: Vec<String>,
@@ -49,6 +50,19 @@ impl Setup {
     pub fn with_user_agents(mut self, user_agents: Vec<String>) -> Self {
         self.user_agents = user_agents;
         self
+    }
+
+    /// Switches load balancers on, for the cluster with this `--cluster-name`.
+    #[must_use]
+    pub fn with_load_balancers(mut self, cluster_name: Option<String>) -> Self {
+        self.load_balancer_cluster = cluster_name;
+        self
+    }
+
+    /// The cluster's name, if load balancers are on. Otherwise their settings must not be read, so that
+    /// no mistake in them stops the node controller.
+    pub fn load_balancer_cluster(&self) -> Option<&str> {
+        self.load_balancer_cluster.as_deref()
     }
 
     /// The path given as `--cloud-config`.

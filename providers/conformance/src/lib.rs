@@ -1,6 +1,8 @@
 //! The checks that every provider must pass. Implement [`Cloud`] over a test double of the cloud,
 //! and call [`run`] from a test. A failed check panics.
 
+pub mod load_balancers;
+
 use std::{net::IpAddr, sync::Arc};
 
 use ccm_provider::{
