@@ -7,6 +7,7 @@ mod ec2;
 mod failure;
 mod identity;
 mod labels;
+mod load_balancers;
 mod logins;
 mod lookup;
 mod machine;

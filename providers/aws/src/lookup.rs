@@ -1,12 +1,16 @@
 //! From queries to answers, in as few calls as EC2 allows.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use aws_credential_types::provider::{
     ProvideCredentials, SharedCredentialsProvider, error::CredentialsError,
 };
 use ccm_provider::{
     Answer, CheckError, Detail, Evidence, Instance, Provider, Query, async_trait, labels::is_dns_name,
+    load_balancer::LoadBalancers,
 };
 use futures::future::join_all;
 
@@ -18,6 +22,7 @@ use crate::{
         host_of, instance_in, ip_in, is_instance_id, is_other_compute, is_plainly_instance_id, zone_in,
     },
     labels::{Labeller, Labels},
+    load_balancers::LeftToOthers,
     machine::Machine,
     names::Names,
     scope::{Scope, ScopeFinder},
@@ -91,6 +96,10 @@ impl Provider for Region {
 
     fn is_throttled(&self) -> bool {
         self.ec2.is_throttled()
+    }
+
+    fn load_balancers(&self) -> Option<Arc<dyn LoadBalancers>> {
+        Some(Arc::new(LeftToOthers))
     }
 
     async fn check(&self) -> Result<(), CheckError> {

@@ -2,6 +2,7 @@
 //! machine; an inventory file lists machines and their states instead.
 
 mod inventory;
+mod load_balancers;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,7 @@ use std::{
 
 use ccm_provider::{
     Address, AddressKind, Answer, CheckError, Evidence, Factory, Instance, Provider, Query, Setup,
-    SetupError, State, async_trait, matching::Matcher,
+    SetupError, State, async_trait, load_balancer::LoadBalancers, matching::Matcher,
 };
 use inventory::{Inventory, Machine, MachineState, Unlisted};
 
@@ -105,6 +106,10 @@ impl Provider for Inventory {
             )
         };
         unused.map(warning).collect()
+    }
+
+    fn load_balancers(&self) -> Option<Arc<dyn LoadBalancers>> {
+        Some(Arc::new(load_balancers::NodeAddresses))
     }
 }
 
