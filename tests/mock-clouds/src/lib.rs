@@ -9,6 +9,9 @@
 )]
 
 pub mod ec2;
+pub mod neutron;
+mod objects;
+pub mod octavia;
 pub mod openstack;
 mod server;
 pub mod tls;

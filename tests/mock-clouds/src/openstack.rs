@@ -1,13 +1,14 @@
-//! Keystone, Nova and Neutron on one port, for one project.
+//! Keystone, Nova, Neutron and Octavia on one port, for one project.
 
 use std::{collections::HashSet, net::Ipv4Addr};
 
 use regex::RegexBuilder;
 use serde_json::{Value, json};
 
-use crate::{Call, Cloud, Reply};
+use crate::{Call, Cloud, Reply, neutron::Neutron, octavia::Octavia};
 
 pub const PASSWORD: &str = "hunter2";
+pub const PROJECT: &str = "0123456789abcdef0123456789abcdef";
 
 #[derive(Clone, Debug)]
 pub struct Server {
@@ -46,12 +47,18 @@ pub struct OpenStack {
     pub password: String,
     /// Only the newest token is valid, and raising this revokes it.
     pub token: u32,
+    /// For several clients at once, whose logins must not revoke each other's tokens.
+    pub keeps_old_tokens: bool,
     pub token_seconds: u32,
     pub page_size: usize,
     pub services: Vec<&'static str>,
     pub has_microversion_2_47: bool,
     /// How many servers have been sent, which is what a list costs Nova.
     pub servers_sent: usize,
+    pub neutron: Neutron,
+    pub octavia: Octavia,
+    /// The IDs of the containers that Barbican has.
+    pub certificates: Vec<String>,
 }
 
 impl Default for OpenStack {
@@ -61,11 +68,15 @@ impl Default for OpenStack {
             servers: Vec::new(),
             password: PASSWORD.into(),
             token: 0,
+            keeps_old_tokens: false,
             token_seconds: 3599,
             page_size: 1000,
-            services: vec!["compute", "network"],
+            services: vec!["compute", "network", "load-balancer", "key-manager"],
             has_microversion_2_47: true,
             servers_sent: 0,
+            neutron: Neutron::default(),
+            octavia: Octavia::default(),
+            certificates: Vec::new(),
         }
     }
 }
@@ -79,18 +90,23 @@ impl Port {
         }
     }
 
-    fn id(&self) -> String {
+    pub fn id(&self) -> String {
         format!("port-{}", self.fixed_ips[0])
     }
 
-    fn json(&self, device: &str) -> Value {
-        let ips: Vec<_> = self.fixed_ips.iter().map(|ip| json!({"ip_address": ip})).collect();
+    pub(crate) fn json(&self, device: &str, neutron: &Neutron) -> Value {
+        let ips: Vec<_> = self
+            .fixed_ips
+            .iter()
+            .map(|ip| json!({"ip_address": ip, "subnet_id": crate::neutron::subnet_of(ip)}))
+            .collect();
         let mut port = json!({"id": self.id(), "device_id": device, "network_id": format!("net-{}", self.network),
             "status": if self.is_down { "DOWN" } else { "ACTIVE" }, "fixed_ips": ips});
         if !self.subports.is_empty() {
             let subports: Vec<_> = self.subports.iter().map(|port| json!({"port_id": port.id()})).collect();
             port["trunk_details"] = json!({"sub_ports": subports});
         }
+        neutron.add_security(&mut port);
         port
     }
 }
@@ -138,13 +154,14 @@ impl Server {
 
 impl Cloud for OpenStack {
     fn answer(&mut self, call: &Call) -> Reply {
+        self.settle();
         let path: Vec<_> = call.path.split('/').skip(1).collect();
         let reply = match path[..] {
             ["v3", "auth", "tokens"] => self.log_in(call),
             // gophercloud asks for these before it uses a service.
             ["compute", ""] | ["compute", "v2.1", ""] => versions("v2.1"),
             ["network", ""] => versions("v2.0"),
-            _ if call.header("x-auth-token") != format!("token-{}", self.token) => unauthorized(),
+            _ if !self.accepts(call.header("x-auth-token")) => unauthorized(),
             ["compute", "v2.1", "servers", "detail"] => self.list_servers(call),
             ["compute", "v2.1", "servers", id] => self.show_server(call, id),
             ["compute", "v2.1", "flavors", id] => match id {
@@ -152,10 +169,15 @@ impl Cloud for OpenStack {
                 "spaced" => Reply::new(200, json!({"flavor": {"id": id, "name": "2 vCPU"}})),
                 _ => item_not_found(),
             },
-            ["network", "v2.0", "ports"] => self.list_ports(call),
-            ["network", "v2.0", "networks"] => {
+            ["network", "v2.0", "ports"] if call.get("security_groups").is_none() => self.list_ports(call),
+            ["network", "v2.0", "networks"] if call.get("id").is_some() => {
                 let network = |id: &&str| json!({"id": id, "name": id.trim_start_matches("net-")});
                 Reply::new(200, json!({"networks": call.all("id").iter().map(network).collect::<Vec<_>>()}))
+            }
+            ["network", "v2.0", ref rest @ ..] => self.neutron.answer(call, rest, &self.servers),
+            ["load-balancer", "v2", "lbaas", ref rest @ ..] => self.octavia.answer(call, rest),
+            ["key-manager", "v1", "containers", id] if self.certificates.iter().any(|known| known == id) => {
+                Reply::new(200, json!({"status": "ACTIVE"}))
             }
             _ => return Reply::new(404, "<html><h1>404 Not Found</h1></html>"),
         };
@@ -164,8 +186,19 @@ impl Cloud for OpenStack {
 }
 
 impl OpenStack {
+    /// Ends the changes whose time has come. A floating IP outlives its load balancer, detached.
+    pub fn settle(&mut self) {
+        for port in self.octavia.settle() {
+            self.neutron.detach(&port);
+        }
+    }
+
     pub fn server(&mut self, provider_id: &str) -> &mut Server {
         self.servers.iter_mut().find(|server| provider_id.ends_with(&server.id)).unwrap()
+    }
+
+    fn accepts(&self, token: &str) -> bool {
+        token == format!("token-{}", self.token) || (self.keeps_old_tokens && token.starts_with("token-"))
     }
 
     fn log_in(&mut self, call: &Call) -> Reply {
@@ -189,7 +222,7 @@ impl OpenStack {
         let expiry =
             format!("2001-01-01T00:{:02}:{:02}.000000Z", self.token_seconds / 60, self.token_seconds % 60);
         let token = json!({"issued_at": "2001-01-01T00:00:00.000000Z", "expires_at": expiry,
-            "project": {"id": "0123456789abcdef0123456789abcdef", "name": "k8s"},
+            "project": {"id": PROJECT, "name": "k8s"},
             "catalog": self.services.iter().map(service).collect::<Vec<_>>()});
         Reply::new(201, json!({"token": token}))
             .with_header("x-subject-token", format!("token-{}", self.token))
@@ -254,9 +287,12 @@ impl OpenStack {
         let mut ports = Vec::new();
         for server in self.servers.iter().filter(|server| !ids.is_empty() || devices.contains(&*server.id)) {
             for port in &server.ports {
-                ports.extend(ids.is_empty().then(|| port.json(&server.id)));
+                ports.extend(ids.is_empty().then(|| port.json(&server.id, &self.neutron)));
                 ports.extend(
-                    port.subports.iter().filter(|port| ids.contains(&*port.id())).map(|port| port.json("")),
+                    port.subports
+                        .iter()
+                        .filter(|port| ids.contains(&*port.id()))
+                        .map(|port| port.json("", &self.neutron)),
                 );
             }
         }
@@ -271,7 +307,7 @@ impl OpenStack {
 }
 
 /// As in the real services, a full last page still has a link to the next.
-fn paged(call: &Call, key: &str, page: Vec<Value>, size: usize) -> Reply {
+pub(crate) fn paged(call: &Call, key: &str, page: Vec<Value>, size: usize) -> Reply {
     let next = page.last().filter(|_| page.len() == size).map(|last| {
         let mut url = url::Url::parse(&format!("{}{}", call.base_url, call.path)).unwrap();
         url.query_pairs_mut().extend_pairs(call.parameters.iter().filter(|(name, _)| name != "marker"));

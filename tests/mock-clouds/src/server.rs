@@ -26,6 +26,7 @@ pub trait Cloud: Send + 'static {
 
 #[derive(Clone, Debug)]
 pub struct Call {
+    pub method: String,
     pub path: String,
     pub headers: HeaderMap,
     pub body: String,
@@ -50,6 +51,8 @@ pub enum Fault {
     /// A 200 whose body never ends, and does not say how long it is.
     Endless,
     Hang,
+    /// A gateway gives up with a 504, and the server carries the call out this much later.
+    GatewayTimeout(Duration),
 }
 
 struct Shared<C> {
@@ -79,9 +82,13 @@ impl Call {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
-    /// Whether the path, or some `name=value`, holds this text.
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    /// Whether the method and the path, or some `name=value`, holds this text.
     pub fn mentions(&self, text: &str) -> bool {
-        self.path.contains(text)
+        format!("{} {}", self.method, self.path).contains(text)
             || self.parameters.iter().any(|(key, value)| format!("{key}={value}").contains(text))
     }
 }
@@ -184,6 +191,7 @@ async fn respond<C: Cloud>(
         .into_iter()
         .flat_map(url::form_urlencoded::parse);
     let call = Call {
+        method: head.method.to_string(),
         path: head.uri.path().into(),
         parameters: parameters.map(|(key, value)| (key.into(), value.into())).collect(),
         body: String::from_utf8_lossy(&body).into(),
@@ -199,6 +207,18 @@ async fn respond<C: Cloud>(
             Some(Fault::Endless) => {
                 let spaces = stream::repeat(Ok::<_, Infallible>(Bytes::from_static(&[b' '; 1 << 16])));
                 return Ok(Response::new(Body::from_stream(spaces)));
+            }
+            Some(Fault::GatewayTimeout(delay)) => {
+                if delay.is_zero() {
+                    cloud.answer(&call);
+                } else {
+                    let (shared, call) = (shared.clone(), call.clone());
+                    tokio::spawn(async move {
+                        tokio::time::sleep(delay).await;
+                        shared.lock().unwrap().cloud.answer(&call);
+                    });
+                }
+                Some(Reply::new(504, "<html><h1>504 Gateway Time-out</h1></html>"))
             }
             Some(Fault::Reply(reply)) => Some(reply),
             Some(Fault::Truncate) => {

@@ -1,0 +1,45 @@
+//! What Neutron's and Octavia's objects have in common.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde_json::Value;
+
+use crate::{Call, Reply, openstack::paged};
+
+const PAGE_SIZE: usize = 1000;
+
+/// IDs rise in the order of creation, so that a seeded test runs the same way each time.
+pub fn new_id() -> String {
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    format!("11111111-0000-4000-8000-{:012}", MADE.fetch_add(1, Ordering::Relaxed))
+}
+
+/// As Octavia writes it, with no zone.
+pub fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S").to_string()
+}
+
+pub fn merge(object: &mut Value, fields: &Value) {
+    object.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap_or_default());
+}
+
+/// One page of the rows that pass each filter. A repeated filter takes any of its values.
+pub fn filtered(call: &Call, key: &str, rows: impl Iterator<Item = Value>) -> Reply {
+    let is = |field: &Value, text: &str| {
+        field == text || (!field.is_string() && text.parse().is_ok_and(|v: Value| v == *field))
+    };
+    let has = |field: &Value, text: &str| {
+        is(field, text) || field.as_array().is_some_and(|all| all.iter().any(|one| one == text))
+    };
+    let passes = |row: &Value| {
+        let mut filters = call.parameters.iter().filter(|(name, _)| row.get(name).is_some());
+        filters.all(|(name, _)| call.all(name).iter().any(|text| has(&row[name], text)))
+    };
+    let mut rows = Vec::from_iter(rows.filter(passes));
+    let start = rows.iter().position(|row| row["id"].as_str() == call.get("marker")).map_or(0, |at| at + 1);
+    let fields = call.all("fields");
+    for row in rows.iter_mut().filter(|_| !fields.is_empty()) {
+        row.as_object_mut().unwrap().retain(|name, _| fields.contains(&name.as_str()));
+    }
+    paged(call, key, rows.into_iter().skip(start).take(PAGE_SIZE).collect(), PAGE_SIZE)
+}
