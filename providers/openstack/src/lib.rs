@@ -1,4 +1,4 @@
-//! Nodes on OpenStack.
+//! Nodes and load balancers on OpenStack.
 
 mod addresses;
 mod api;
@@ -8,6 +8,8 @@ mod findings;
 mod flavors;
 mod identity;
 mod limits;
+#[cfg(feature = "load-balancers")]
+mod load_balancers;
 mod lookup;
 mod metrics;
 mod name_filter;
@@ -35,13 +37,18 @@ impl Factory for OpenStack {
     }
 
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
-        let config::Settings { http, account, networking } = config::read(setup)?;
-        setup.declare_essential("region", account.region.as_deref());
+        let settings = config::read(setup)?;
+        let region = settings.account.region.clone();
+        setup.declare_essential("region", region.as_deref());
+        let api = Arc::new(api::Api::new(settings.http, settings.account, self.metrics.clone()));
         Ok(Arc::new(lookup::Project {
-            region: account.region.clone(),
+            #[cfg(feature = "load-balancers")]
+            octavia: (settings.load_balancers)
+                .map(|config| Arc::new(load_balancers::Octavia::new(api.clone(), config))),
+            region,
             writes_region: setup.env("OS_CCM_REGIONAL").is_some_and(|value| value == "true"),
-            api: api::Api::new(http, account, self.metrics.clone()),
-            address_rules: addresses::AddressRules::new(networking),
+            api,
+            address_rules: addresses::AddressRules::new(settings.networking),
             finder: search::Finder::default(),
             flavors: flavors::Flavors::default(),
         }))

@@ -1,6 +1,6 @@
 //! From queries to answers.
 
-use std::{collections::HashMap, mem::take};
+use std::{collections::HashMap, mem::take, sync::Arc};
 
 use ccm_provider::{
     Answer, CheckError, Detail, Evidence, Instance, Provider, Query, Scope, async_trait, matching::Matcher,
@@ -20,7 +20,9 @@ use crate::{
 pub struct Project {
     pub region: Option<String>,
     pub writes_region: bool,
-    pub api: Api,
+    pub api: Arc<Api>,
+    #[cfg(feature = "load-balancers")]
+    pub octavia: Option<Arc<crate::load_balancers::Octavia>>,
     pub address_rules: AddressRules,
     pub finder: Finder,
     pub flavors: Flavors,
@@ -74,6 +76,11 @@ impl Provider for Project {
 
     fn is_throttled(&self) -> bool {
         self.api.is_throttled()
+    }
+
+    #[cfg(feature = "load-balancers")]
+    fn load_balancers(&self) -> Option<Arc<dyn ccm_provider::load_balancer::LoadBalancers>> {
+        Some(self.octavia.clone()?)
     }
 
     async fn scope(&self) -> Option<Scope> {

@@ -83,12 +83,12 @@ pub async fn attachments(
     server_ids: BTreeSet<&str>,
 ) -> Result<HashMap<String, Attachments>, Failure> {
     let port_list = Request::new("port_list", Service::Neutron, &["ports"]);
-    let ports: Vec<Port> = list(api, &port_list, "device_id", server_ids).await?;
+    let ports: Vec<Port> = list_by(api, &port_list, "device_id", server_ids).await?;
     let subports: Vec<Port> =
-        list(api, &port_list, "id", ports.iter().flat_map(Port::subport_ids).collect()).await?;
+        list_by(api, &port_list, "id", ports.iter().flat_map(Port::subport_ids).collect()).await?;
     let network_list = Request::new("network_list", Service::Neutron, &["networks"]);
     let networks: Vec<Network> =
-        list(api, &network_list, "id", subports.iter().map(|port| &*port.network_id).collect()).await?;
+        list_by(api, &network_list, "id", subports.iter().map(|port| &*port.network_id).collect()).await?;
     let names: HashMap<_, _> =
         networks.into_iter().filter_map(|network| Some((network.id, network.name?))).collect();
     let subports: HashMap<_, _> = subports.iter().map(|port| (port.id.as_str(), port)).collect();
@@ -106,7 +106,7 @@ pub async fn attachments(
 }
 
 /// The filter is repeated for each value: given a list with commas, Neutron silently finds nothing.
-async fn list<T: Row>(
+pub async fn list_by<T: Row>(
     api: &Api,
     request: &Request,
     filter: &'static str,

@@ -44,16 +44,11 @@ pub fn regions<'a>(catalog: &'a [CatalogEntry], account: &'a Account) -> (Option
     (in_use, others)
 }
 
-pub fn endpoint(
-    catalog: &[CatalogEntry],
-    account: &Account,
-    service: Service,
-    version: &str,
-) -> Result<Url, String> {
+pub fn endpoint(catalog: &[CatalogEntry], account: &Account, service: Service) -> Result<Url, String> {
     let Account { region, interface, .. } = account;
     let kind = service.catalog_type();
     let mut usable = offered(catalog, service).filter(|endpoint| endpoint.interface == *interface);
-    // Neutron must be that of Nova's region, also when no region is set.
+    // Each service must be that of Nova's region, also when no region is set.
     let in_use = regions(catalog, account).0;
     let in_region = in_use.and_then(|name| usable.clone().find(|endpoint| endpoint.is_in(name)));
     let Some(endpoint) = in_region.or(usable.next().filter(|_| region.is_none())) else {
@@ -66,7 +61,9 @@ pub fn endpoint(
         ));
     };
     let base = endpoint.url.trim_end_matches('/');
-    let has_version = base.split('/').skip(3).any(|segment| segment.starts_with("v2"));
+    let version = service.version();
+    let major = version.split('.').next().unwrap_or(version);
+    let has_version = base.split('/').skip(3).any(|segment| segment.starts_with(major));
     let url = if has_version { Url::parse(base) } else { Url::parse(&format!("{base}/{version}")) };
     url.map_err(|error| format!("the catalog's {kind} endpoint {base:?} is no URL: {error}"))
 }

@@ -1,9 +1,9 @@
-//! Calls to Nova and Neutron: logging in again, backing off, and paging.
+//! Calls to the services: logging in again, backing off, and paging.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ccm_provider::{Cooldown, Scope};
-use reqwest::{Response, StatusCode, header};
+use reqwest::{Method, Response, StatusCode, header};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep};
 
@@ -26,6 +26,8 @@ pub struct Api {
     keystone: Keystone,
     nova: Cooldown,
     neutron: Cooldown,
+    /// For the services that only load balancers use.
+    others: Cooldown,
     metrics: Arc<Metrics>,
 }
 
@@ -36,9 +38,14 @@ pub trait Row: DeserializeOwned {
 
 #[derive(Deserialize)]
 struct Page<T> {
-    #[serde(alias = "servers", alias = "ports", alias = "networks")]
+    #[serde(alias = "servers", alias = "ports", alias = "networks", alias = "subnets")]
+    #[serde(alias = "floatingips", alias = "security_groups")]
+    #[serde(alias = "loadbalancers", alias = "listeners", alias = "pools", alias = "members")]
     rows: Vec<T>,
     #[serde(default, alias = "servers_links", alias = "ports_links", alias = "networks_links")]
+    #[serde(alias = "subnets_links", alias = "floatingips_links", alias = "security_groups_links")]
+    #[serde(alias = "loadbalancers_links", alias = "listeners_links", alias = "pools_links")]
+    #[serde(alias = "members_links")]
     links: Vec<Link>,
 }
 
@@ -50,7 +57,8 @@ struct Link {
 impl Api {
     pub fn new(http: reqwest::Client, account: Account, metrics: Arc<Metrics>) -> Self {
         let keystone = Keystone::new(http.clone(), account, metrics.clone());
-        Self { http, keystone, nova: Cooldown::default(), neutron: Cooldown::default(), metrics }
+        let [nova, neutron, others] = [(); 3].map(|()| Cooldown::default());
+        Self { http, keystone, nova, neutron, others, metrics }
     }
 
     pub async fn scope(&self) -> Scope {
@@ -62,7 +70,28 @@ impl Api {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
-        let cooldown = if request.service == Service::Nova { &self.nova } else { &self.neutron };
+        self.call(request, &|| true).await
+    }
+
+    /// The project that the token is for. An administrator's lists span all projects unless they name it.
+    #[cfg(feature = "load-balancers")]
+    pub async fn project_id(&self) -> Result<String, Failure> {
+        let project = self.keystone.login().await?.project_id.clone();
+        project.ok_or_else(|| "the credentials are for no project".to_owned().into())
+    }
+
+    /// A write is sent again only after a 401 or a 429, which show that it was not made.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        may_send: &(dyn Fn() -> bool + Sync),
+    ) -> Result<T, Failure> {
+        let cooldown = match request.service {
+            Service::Nova => &self.nova,
+            Service::Neutron => &self.neutron,
+            Service::Octavia | Service::Barbican => &self.others,
+        };
+        let is_read = request.method == Method::GET;
         let (mut tries, mut has_logged_in_again, mut has_had_an_error) = (0, false, false);
         loop {
             if cooldown.remaining() > LONGEST_WAIT {
@@ -72,6 +101,9 @@ impl Api {
             }
             cooldown.wait().await;
             let login = self.keystone.login().await?;
+            if !may_send() {
+                return Err("this replica no longer leads".to_owned().into());
+            }
             let started = Instant::now();
             let response = self.send(&login.session, request).await;
             let retry_after = response.as_ref().ok().and_then(retry_after);
@@ -92,7 +124,7 @@ impl Api {
                 Some(StatusCode::UNAUTHORIZED) => cooldown.slow_down(None),
                 Some(status)
                     if status == StatusCode::TOO_MANY_REQUESTS
-                        || (status.is_server_error() && retry_after.is_some()) =>
+                        || (is_read && status.is_server_error() && retry_after.is_some()) =>
                 {
                     cooldown.slow_down(retry_after);
                     tries += 1;
@@ -101,7 +133,7 @@ impl Api {
                     }
                 }
                 // One broken server can cause this, so it slows no other call.
-                Some(status) if status.is_server_error() && !has_had_an_error => {
+                Some(status) if is_read && status.is_server_error() && !has_had_an_error => {
                     has_had_an_error = true;
                     sleep(PAUSE_AFTER_AN_ERROR).await;
                     continue;
@@ -164,9 +196,13 @@ impl Api {
         let failure = |error: openstack::Error| Failure::from(error.to_string());
         let url = session.get_endpoint(request.service, &request.path).await.map_err(failure)?;
         let origin = url.origin().ascii_serialization();
-        let mut builder = self.http.get(url).query(&request.query).header(header::ACCEPT, "application/json");
-        if let Some(version) = request.microversion {
-            builder = builder.header("X-OpenStack-Nova-API-Version", version);
+        let builder = self.http.request(request.method.clone(), url).query(&request.query);
+        let mut builder = builder.header(header::ACCEPT, "application/json");
+        if let Some((name, value)) = &request.header {
+            builder = builder.header(*name, value);
+        }
+        if let Some(body) = &request.body {
+            builder = builder.header(header::CONTENT_TYPE, "application/json").body(body.clone());
         }
         let sent = session.auth_type().authenticate(&self.http, builder).await.map_err(failure)?.send().await;
         sent.map_err(|error| Failure::of_transport(&format!("{:?} at {origin}", request.service), error))

@@ -43,6 +43,8 @@ struct State {
 
 pub struct Login {
     pub session: Session,
+    #[cfg(feature = "load-balancers")]
+    pub project_id: Option<String>,
     scope: Scope,
     renew_at: Instant,
     expires_at: Instant,
@@ -149,6 +151,8 @@ impl Keystone {
         let longest = if scoped.is_complete() { LONGEST_USE } else { INCOMPLETE_CATALOG_USE };
         Ok(Login {
             scope: scope_of(&token, &self.account),
+            #[cfg(feature = "load-balancers")]
+            project_id: token.project.map(|project| project.id),
             session: Session::new_with_client(self.http.clone(), scoped)
                 .await
                 .map_err(|error| error.to_string())?,

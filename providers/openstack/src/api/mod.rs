@@ -1,4 +1,4 @@
-//! The HTTP calls to Keystone, Nova and Neutron.
+//! The HTTP calls to Keystone and the services of its catalog.
 
 mod catalog;
 mod client;

@@ -1,11 +1,28 @@
-//! A GET request to Nova or Neutron, before it has an endpoint or a token.
+//! A request to one of the services, before it has an endpoint or a token.
 
 use openstack::session::ServiceType;
+use reqwest::Method;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
     Nova,
     Neutron,
+    Octavia,
+    Barbican,
+}
+
+impl Service {
+    pub(super) const ALL: [Self; 4] = [Self::Nova, Self::Neutron, Self::Octavia, Self::Barbican];
+
+    /// The path segment that the catalog may leave out.
+    pub(super) fn version(self) -> &'static str {
+        match self {
+            Self::Nova => "v2.1",
+            Self::Neutron => "v2.0",
+            Self::Octavia => "v2",
+            Self::Barbican => "v1",
+        }
+    }
 }
 
 impl ServiceType for Service {
@@ -13,6 +30,8 @@ impl ServiceType for Service {
         match self {
             Self::Nova => "compute",
             Self::Neutron => "network",
+            Self::Octavia => "load-balancer",
+            Self::Barbican => "key-manager",
         }
     }
 
@@ -28,7 +47,9 @@ pub struct Request {
     pub(super) service: Service,
     pub(super) path: Vec<String>,
     pub(super) query: Vec<(&'static str, String)>,
-    pub(super) microversion: Option<&'static str>,
+    pub(super) method: Method,
+    pub(super) header: Option<(&'static str, String)>,
+    pub(super) body: Option<Vec<u8>>,
 }
 
 impl Request {
@@ -38,7 +59,9 @@ impl Request {
             service,
             path: path.iter().map(|&part| part.into()).collect(),
             query: Vec::new(),
-            microversion: None,
+            method: Method::GET,
+            header: None,
+            body: None,
         }
     }
 
@@ -52,6 +75,34 @@ impl Request {
     }
 
     pub fn at_microversion(self, version: &'static str) -> Self {
-        Self { microversion: Some(version), ..self }
+        Self { header: Some(("X-OpenStack-Nova-API-Version", version.into())), ..self }
+    }
+}
+
+#[cfg(feature = "load-balancers")]
+impl Request {
+    pub fn post(self, body: &impl serde::Serialize) -> Self {
+        Self { method: Method::POST, body: serde_json::to_vec(body).ok(), ..self }
+    }
+
+    pub fn put(self, body: &impl serde::Serialize) -> Self {
+        Self { method: Method::PUT, ..self.post(body) }
+    }
+
+    pub fn delete(self) -> Self {
+        Self { method: Method::DELETE, ..self }
+    }
+
+    /// Neutron then refuses the write, with 412, if the object has changed since it was read.
+    pub fn at_revision(self, revision: Option<u64>) -> Self {
+        Self { header: revision.map(|number| ("If-Match", format!("revision_number={number}"))), ..self }
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.method == Method::DELETE
+    }
+
+    pub fn is_creation(&self) -> bool {
+        self.method == Method::POST
     }
 }

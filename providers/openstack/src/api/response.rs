@@ -15,7 +15,7 @@ static REPLIES: BodyReader = BodyReader::new();
 pub struct Failure {
     /// `None` if there was no response.
     pub status: Option<StatusCode>,
-    /// Nova's own 404. A gateway's says nothing about a server.
+    /// The service's own 404 for an object. A gateway's says nothing about that object.
     pub is_item_not_found: bool,
     /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
     pub may_be_partial: bool,
@@ -62,20 +62,28 @@ pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<
         too_large => format!("{who}: {too_large}").into(),
     })?;
     if status.is_success() {
-        return serde_json::from_slice(&body)
+        // Several writes are answered with no body.
+        return serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
             .map_err(|error| format!("{who}'s reply cannot be read: {error}").into());
     }
-    // Each service wraps its message in one object, named for the kind of error.
+    // Octavia has a field for its message. The others wrap it in one object, named for the kind of error.
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let message =
-        body.as_object().and_then(|body| body.values().find_map(|error| error.get("message")?.as_str()));
+    let wrapped = || body.as_object()?.values().find_map(|error| error.get("message")?.as_str());
+    let message = body.get("faultstring").and_then(Value::as_str).or_else(wrapped);
     Err(Failure {
         status: Some(status),
-        is_item_not_found: status == StatusCode::NOT_FOUND
-            && body.get("itemNotFound").is_some_and(Value::is_object),
+        is_item_not_found: status == StatusCode::NOT_FOUND && names_a_missing_object(&body),
         may_be_partial: status.is_server_error(),
         message: format!("{who} answered {status}: {}", message.unwrap_or("the reply is not its own")),
     })
+}
+
+fn names_a_missing_object(error: &Value) -> bool {
+    let text = |pointer| error.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let neutron_type = text("/NeutronError/type");
+    error.get("itemNotFound").is_some_and(Value::is_object)
+        || text("/faultstring").ends_with(" not found.")
+        || (neutron_type.ends_with("NotFound") && neutron_type != "HTTPNotFound")
 }
 
 /// The header holds seconds or a date.

@@ -14,23 +14,20 @@ use crate::config::Account;
 #[derive(Debug)]
 pub struct ScopedToken {
     token: HeaderValue,
-    nova: Result<Url, String>,
-    neutron: Result<Url, String>,
+    endpoints: [(Service, Result<Url, String>); Service::ALL.len()],
 }
 
 impl ScopedToken {
     pub fn new(mut token: HeaderValue, catalog: &[CatalogEntry], account: &Account) -> Self {
         // Keeps it out of `Debug`.
         token.set_sensitive(true);
-        Self {
-            token,
-            nova: endpoint(catalog, account, Service::Nova, "v2.1"),
-            neutron: endpoint(catalog, account, Service::Neutron, "v2.0"),
-        }
+        Self { token, endpoints: Service::ALL.map(|service| (service, endpoint(catalog, account, service))) }
     }
 
+    /// Whether it has the services that nodes need.
     pub fn is_complete(&self) -> bool {
-        self.nova.is_ok() && self.neutron.is_ok()
+        let is_needed = |service: &Service| matches!(service, Service::Nova | Service::Neutron);
+        self.endpoints.iter().all(|(service, url)| url.is_ok() || !is_needed(service))
     }
 }
 
@@ -41,8 +38,9 @@ impl AuthType for ScopedToken {
     }
 
     async fn get_endpoint(&self, _: &Client, kind: &str, _: &EndpointFilters) -> Result<Url, Error> {
-        let endpoint = if kind == Service::Nova.catalog_type() { &self.nova } else { &self.neutron };
-        endpoint.clone().map_err(|problem| Error::new(ErrorKind::EndpointNotFound, problem))
+        let known = self.endpoints.iter().find(|(service, _)| service.catalog_type() == kind);
+        let endpoint = known.map_or_else(|| Err(format!("{kind} is unknown")), |(_, url)| url.clone());
+        endpoint.map_err(|problem| Error::new(ErrorKind::EndpointNotFound, problem))
     }
 
     /// A new login makes a new session, so that its catalog is new too.

@@ -2,8 +2,12 @@
 
 mod clouds_yaml;
 mod credentials;
+#[cfg(feature = "load-balancers")]
+pub mod floating_subnets;
 mod http;
 mod keys;
+#[cfg(feature = "load-balancers")]
+pub mod load_balancers;
 mod networking;
 
 use ccm_cloud_config::CloudConfig;
@@ -18,6 +22,8 @@ pub struct Settings {
     pub http: reqwest::Client,
     pub account: Account,
     pub networking: Networking,
+    #[cfg(feature = "load-balancers")]
+    pub load_balancers: Option<load_balancers::Config>,
 }
 
 pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
@@ -37,6 +43,8 @@ pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
     let merged = source.map_or(Ok(()), |source| source.merge_into(&mut keys, setup));
 
     let networking = Networking::read(&mut config, setup);
+    #[cfg(feature = "load-balancers")]
+    let load_balancers = load_balancers::Config::read(&mut config, setup);
     let http = http::client(&mut config, setup, &mut keys);
     // Without its clouds.yaml, every credential would be reported as missing too.
     let account = if merged.is_ok() { credentials::account(&mut config, &mut keys) } else { None };
@@ -49,7 +57,13 @@ pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
     }
     problems.append(&mut keys.problems);
     match http.zip(account) {
-        Some((http, account)) if problems.is_empty() => Ok(Settings { http, account, networking }),
+        Some((http, account)) if problems.is_empty() => Ok(Settings {
+            http,
+            account,
+            networking,
+            #[cfg(feature = "load-balancers")]
+            load_balancers,
+        }),
         _ => Err(SetupError::Invalid(problems)),
     }
 }

@@ -3,6 +3,8 @@
 mod config;
 mod describing;
 mod faults;
+#[cfg(feature = "load-balancers")]
+mod load_balancers;
 mod login;
 mod matching;
 

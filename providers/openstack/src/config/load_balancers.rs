@@ -1,0 +1,151 @@
+//! `[LoadBalancer]` and `[LoadBalancerClass]` in cloud.conf.
+
+use std::collections::BTreeMap;
+
+use ccm_cloud_config::{CloudConfig, Section};
+use ccm_provider::Setup;
+use jiff::SignedDuration;
+
+use super::floating_subnets::FloatingSubnets;
+
+const SECTION: &str = "LoadBalancer";
+const CLASS: &str = "LoadBalancerClass";
+pub const METHODS: [&str; 4] = ["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"];
+
+#[derive(Debug)]
+pub struct Config {
+    pub cluster: String,
+    pub networks: Networks,
+    pub classes: BTreeMap<String, Networks>,
+    pub provider: String,
+    pub method: Option<String>,
+    pub flavor: Option<String>,
+    pub zone: Option<String>,
+    pub node_selector: Option<String>,
+    pub is_internal: bool,
+    pub creates_monitors: Option<bool>,
+    pub timing: MonitorTiming,
+    pub manages_security_groups: bool,
+    /// Set where a Service with PROXY protocol gets a name in place of its IP.
+    pub hostname_suffix: Option<String>,
+    pub most_services: usize,
+    pub cascades: bool,
+    pub certificate: Option<String>,
+    pub uses_barbican: bool,
+    pub is_serial: bool,
+}
+
+/// The settings that the section, a class and a Service's annotations all have.
+#[derive(Clone, Debug, Default)]
+pub struct Networks {
+    pub network: Option<String>,
+    pub subnet: Option<String>,
+    pub member_subnet: Option<String>,
+    pub floating_network: Option<String>,
+    pub floating_subnets: Option<FloatingSubnets>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MonitorTiming {
+    pub delay_seconds: u32,
+    pub timeout_seconds: u32,
+    pub successes: u32,
+    pub failures: u32,
+}
+
+impl Networks {
+    /// Fails with what is wrong with `floating-subnet`.
+    pub fn read(mut text: impl FnMut(&'static str) -> Option<String>) -> Result<Self, String> {
+        Ok(Self {
+            network: text("network-id"),
+            subnet: text("subnet-id"),
+            member_subnet: text("member-subnet-id"),
+            floating_network: text("floating-network-id"),
+            floating_subnets: FloatingSubnets::new(
+                text("floating-subnet-id"),
+                text("floating-subnet"),
+                text("floating-subnet-tags"),
+            )?,
+        })
+    }
+}
+
+impl Config {
+    /// `None` where load balancers are off, by the flags or by the file.
+    pub fn read(file: &mut CloudConfig, setup: &mut Setup) -> Option<Self> {
+        let cluster = setup.load_balancer_cluster()?.to_owned();
+        if file.flag(SECTION, "enabled") == Some(false) {
+            return None;
+        }
+        choice(file, "lb-version", &["v2"]);
+        let classes = file.subsections(CLASS).into_iter();
+        let classes = classes.map(|name| (name.clone(), networks(file, Section(CLASS, Some(&name)))));
+        let classes = classes.collect();
+        let suffix = file.text(SECTION, "ingress-hostname-suffix").unwrap_or("nip.io".into());
+        let internal = file.flag(SECTION, "internal-lb");
+        let security_groups = file.flag(SECTION, "manage-security-groups");
+        let config = Self {
+            cluster,
+            classes,
+            networks: networks(file, SECTION.into()),
+            provider: file.text(SECTION, "lb-provider").unwrap_or("amphora".into()),
+            method: choice(file, "lb-method", &METHODS),
+            flavor: file.text(SECTION, "flavor-id"),
+            zone: file.text(SECTION, "availability-zone"),
+            node_selector: file.text(SECTION, "node-selector"),
+            is_internal: internal.unwrap_or(false),
+            creates_monitors: file.flag(SECTION, "create-monitor"),
+            timing: MonitorTiming {
+                delay_seconds: seconds(file, "monitor-delay").unwrap_or(5),
+                timeout_seconds: seconds(file, "monitor-timeout").unwrap_or(3),
+                successes: number(file, "monitor-max-retries").unwrap_or(1),
+                failures: number(file, "monitor-max-retries-down").unwrap_or(3),
+            },
+            manages_security_groups: security_groups.unwrap_or(false),
+            hostname_suffix: file.flag(SECTION, "enable-ingress-hostname").unwrap_or(false).then_some(suffix),
+            most_services: number(file, "max-shared-lb").unwrap_or(2) as usize,
+            cascades: file.flag(SECTION, "cascade-delete").unwrap_or(true),
+            certificate: file.text(SECTION, "default-tls-container-ref"),
+            uses_barbican: choice(file, "container-store", &["barbican", "external"]).as_deref()
+                != Some("external"),
+            is_serial: file.flag(SECTION, "provider-requires-serial-api-calls").unwrap_or(false),
+        };
+        // A file that is cut short before these would expose internal Services, or close every node port.
+        for (key, value) in [("internal-lb", internal), ("manage-security-groups", security_groups)] {
+            setup.declare_essential(key, value.map(|value| value.to_string()).as_deref());
+        }
+        Some(config)
+    }
+}
+
+fn networks(file: &mut CloudConfig, section: Section) -> Networks {
+    Networks::read(|key| file.text(section, key)).unwrap_or_else(|problem| {
+        file.reject(section, "floating-subnet", problem);
+        Networks::default()
+    })
+}
+
+fn choice(file: &mut CloudConfig, key: &'static str, allowed: &[&str]) -> Option<String> {
+    let text = file.text(SECTION, key)?;
+    if !allowed.contains(&text.as_str()) {
+        file.reject(SECTION, key, format!("must be one of {}", allowed.join(", ")));
+    }
+    Some(text)
+}
+
+fn number(file: &mut CloudConfig, key: &'static str) -> Option<u32> {
+    let number = file.text(SECTION, key)?.parse().ok();
+    if number.is_none() {
+        file.reject(SECTION, key, "must be a whole number");
+    }
+    number
+}
+
+fn seconds(file: &mut CloudConfig, key: &'static str) -> Option<u32> {
+    let duration = file.text(SECTION, key)?.parse::<SignedDuration>().ok();
+    let seconds = duration.and_then(|duration| u32::try_from(duration.as_secs()).ok());
+    if seconds.is_none() {
+        file.reject(SECTION, key, "must be a duration such as 5s");
+    }
+    seconds
+}

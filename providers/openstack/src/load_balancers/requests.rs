@@ -1,0 +1,99 @@
+//! Where each kind of object is, and how to read it.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+
+use crate::api::{Api, Failure, Request, Row, Service};
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    LoadBalancer,
+    Listener,
+    Pool,
+    Monitor,
+    FloatingIp,
+    SecurityGroup,
+    Rule,
+    Port,
+    Subnet,
+    Network,
+}
+
+/// The labels in metrics for listing, reading, creating, updating and deleting.
+macro_rules! labels {
+    ($kind:literal) => {
+        [
+            concat!($kind, "_list"),
+            concat!($kind, "_get"),
+            concat!($kind, "_create"),
+            concat!($kind, "_update"),
+            concat!($kind, "_delete"),
+        ]
+    };
+}
+
+impl Kind {
+    /// The path of its collection, and its labels, which are the Go controller's.
+    fn parts(self) -> (&'static str, [&'static str; 5]) {
+        match self {
+            Self::LoadBalancer => ("lbaas/loadbalancers", labels!("loadbalancer")),
+            Self::Listener => ("lbaas/listeners", labels!("loadbalancer_listener")),
+            Self::Pool => ("lbaas/pools", labels!("loadbalancer_pool")),
+            Self::Monitor => ("lbaas/healthmonitors", labels!("loadbalancer_healthmonitor")),
+            Self::FloatingIp => ("floatingips", labels!("floating_ip")),
+            Self::SecurityGroup => ("security-groups", labels!("security_group")),
+            Self::Rule => ("security-group-rules", labels!("security_group_rule")),
+            Self::Port => ("ports", labels!("port")),
+            Self::Subnet => ("subnets", labels!("subnet")),
+            Self::Network => ("networks", labels!("network")),
+        }
+    }
+
+    fn request(self, label: &'static str, rest: &[&str]) -> Request {
+        let collection = self.parts().0;
+        let service = if collection.starts_with("lbaas") { Service::Octavia } else { Service::Neutron };
+        Request::new(label, service, &Vec::from_iter(collection.split('/').chain(rest.iter().copied())))
+    }
+
+    pub fn list(self) -> Request {
+        self.request(self.parts().1[0], &[])
+    }
+
+    pub fn get(self, id: &str) -> Request {
+        self.request(self.parts().1[1], &[id])
+    }
+
+    pub fn create(self, body: &impl serde::Serialize) -> Request {
+        self.request(self.parts().1[2], &[]).post(body)
+    }
+
+    pub fn update(self, id: &str, body: &impl serde::Serialize) -> Request {
+        self.request(self.parts().1[3], &[id]).put(body)
+    }
+
+    pub fn delete(self, id: &str) -> Request {
+        self.request(self.parts().1[4], &[id]).delete()
+    }
+}
+
+/// A pool's members, or one of them.
+pub fn members(label: &'static str, pool: &str, member: Option<&str>) -> Request {
+    Kind::Pool.request(label, &Vec::from_iter([pool, "members"].into_iter().chain(member)))
+}
+
+pub async fn list<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure> {
+    api.list(&request, |_| false).await
+}
+
+/// `None` only where the service itself says that there is no such object.
+pub async fn find<T: DeserializeOwned>(api: &Api, kind: Kind, id: &str) -> Result<Option<T>, Failure> {
+    match api.get::<BTreeMap<String, T>>(&kind.get(id)).await {
+        Ok(mut wrapped) => match wrapped.pop_first() {
+            Some((_, object)) => Ok(Some(object)),
+            None => Err(format!("the reply about {id} is empty").into()),
+        },
+        Err(failure) if failure.is_item_not_found => Ok(None),
+        Err(failure) => Err(failure),
+    }
+}

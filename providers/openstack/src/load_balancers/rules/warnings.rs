@@ -1,0 +1,72 @@
+//! What is not as the Service asks, on a load balancer that works and goes on following the nodes.
+
+use std::net::IpAddr;
+
+use super::Facts;
+use crate::load_balancers::{
+    annotations::{HEALTH_MONITOR, PREFIX},
+    objects::{ACTIVE, LoadBalancer},
+    wanted::Wanted,
+};
+
+pub fn about(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: IpAddr) -> Vec<String> {
+    let Facts { service, observation, lookups, .. } = facts;
+    let mut warnings = Vec::new();
+    if let Some(requested) = wanted.requested_ip.filter(|&requested| requested != address) {
+        let why = match &lookups.requested_ip {
+            Some(ip) if ip.port_id.is_some() => "That floating IP is in use",
+            Some(_) => "To move it, detach the floating IP that it has",
+            None if observation.floating_ip.is_some() => {
+                "Only its owner can move it, to a floating IP that exists"
+            }
+            None => "The address of a load balancer cannot be changed",
+        };
+        warnings.push(format!(
+            "the load balancer has the address {address}, and not loadBalancerIP {requested}. {why}"
+        ));
+    }
+
+    let floating_network = observation.floating_ip.as_ref().map(|ip| ip.floating_network_id.clone());
+    let made_with = [
+        ("port-id", &balancer.vip_port_id, &wanted.vip_port),
+        ("subnet-id", &balancer.vip_subnet_id, &wanted.networks.subnet),
+        ("network-id", &balancer.vip_network_id, &wanted.networks.network),
+        ("flavor-id", &balancer.flavor_id, &wanted.flavor),
+        ("availability-zone", &balancer.availability_zone, &wanted.zone),
+        (
+            "floating-network-id",
+            &floating_network.or(wanted.networks.floating_network.clone()),
+            &wanted.networks.floating_network,
+        ),
+    ];
+    for (name, present, asked_for) in made_with {
+        if service.annotation(&format!("{PREFIX}{name}")).is_some() && present != asked_for {
+            warnings.push(format!(
+                "{name} differs from what the load balancer was made with, and cannot be changed"
+            ));
+        }
+    }
+
+    if service.health_check_node_port.is_some() && wanted.monitor.is_none() {
+        warnings.push(format!(
+            "externalTrafficPolicy is Local and there is no monitor, so traffic to a node without a pod is dropped. Set \
+             the annotation {HEALTH_MONITOR} to true"
+        ));
+    }
+    if service.is_dual_stack {
+        warnings.push("only the Service's first IP family gets a load balancer".into());
+    }
+    for listener in observation.listeners.iter().filter(|listener| observation.owns(listener)) {
+        let pool = observation.pool_of(listener).map(|observed| ("pool", &observed.pool.provisioning_status));
+        for (kind, status) in [("listener", &listener.provisioning_status)].into_iter().chain(pool) {
+            if status != ACTIVE {
+                warnings.push(format!(
+                    "the {kind} for port {} is {status}. If that lasts, delete it by hand, and try \
+                     provider-requires-serial-api-calls=true",
+                    listener.protocol_port
+                ));
+            }
+        }
+    }
+    warnings
+}

@@ -1,0 +1,66 @@
+//! One writer at a time for a load balancer or a port, which several Services can share.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+/// A session that read an object before it was forgotten here reads again.
+const MOST_REMEMBERED: usize = 10_000;
+
+/// When something was read or written, in the order of this process's writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Moment(u64);
+
+#[derive(Default)]
+pub struct Turns {
+    clock: AtomicU64,
+    table: parking_lot::Mutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    last_writes: HashMap<String, Arc<Mutex<Moment>>>,
+    forgotten_at: Moment,
+}
+
+pub struct Turn<'a> {
+    turns: &'a Turns,
+    last_write: OwnedMutexGuard<Moment>,
+}
+
+impl Turns {
+    pub fn now(&self) -> Moment {
+        Moment(self.clock.load(Ordering::SeqCst))
+    }
+
+    pub async fn take(&self, id: &str) -> Turn<'_> {
+        let lock = {
+            let mut table = self.table.lock();
+            if table.last_writes.len() >= MOST_REMEMBERED {
+                table.last_writes.retain(|_, lock| Arc::strong_count(lock) > 1);
+                table.forgotten_at = self.now();
+            }
+            let unknown = table.forgotten_at;
+            table.last_writes.entry(id.to_owned()).or_insert_with(|| Arc::new(Mutex::new(unknown))).clone()
+        };
+        Turn { turns: self, last_write: lock.lock_owned().await }
+    }
+}
+
+impl Turn<'_> {
+    pub fn was_written_since(&self, read: Moment) -> bool {
+        *self.last_write > read
+    }
+
+    /// Call this before a write, which may never return, and again after it.
+    pub fn note_write(&mut self) -> Moment {
+        *self.last_write = Moment(self.turns.clock.fetch_add(1, Ordering::SeqCst) + 1);
+        *self.last_write
+    }
+}
