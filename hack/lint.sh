@@ -8,6 +8,7 @@ cd "$ROOT"
 require actionlint cargo-deny helm ruff shellcheck
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets -- --deny warnings
+cargo clippy --locked --no-default-features -- --deny warnings
 cargo deny --locked check --config hack/deny.toml --hide-inclusion-graph bans licenses sources
 find hack -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
 ruff check --no-cache --quiet .

@@ -14,7 +14,8 @@ survivors=0
 # Another profile gives a mutant other file names, so that cargo never takes it for the real source.
 simulate() {
   (cd "$COPY" && CARGO_TARGET_DIR=$TARGET SIMULATION_SEEDS=0..${SEEDS:-500} RUST_BACKTRACE=0 \
-    cargo test --locked --no-default-features --lib --config profile.test.package.ccm-rs.debug=0 "$1" 2>&1)
+    cargo test --locked --no-default-features --features load-balancers,openstack --lib \
+    --config profile.test.package.ccm-rs.debug=0 --config profile.test.package.ccm-openstack.debug=0 "$1" 2>&1)
 }
 
 if [ "$CHOICE" != --check ]; then
@@ -108,4 +109,33 @@ mutate "writes end before a release" $random $leadership 'fence.close().await;' 
 mutate "stepping down" gives_way $leadership ', if can_step_down' ', if false'
 mutate "a standby must see nodes" a_standby_that_stops src/manager/fitness.rs 'shared.nodes.synced().await;' ''
 mutate "refused credentials go last" with_refused_credentials src/manager/fitness.rs '{ HEAD_START }' '{ Duration::ZERO }'
+
+# Load balancers
+services=no_history_of_services
+octavia=providers/openstack/src/load_balancers
+controller=src/controllers/service
+mutate "balancers: a name is no proof" $services $octavia/ownership.rs 'balancer.name == names.legacy
+                ||' 'true ||'
+mutate "balancers: our finalizer is no proof" appears_after_our_finalizer $octavia/ownership.rs '== Finalizer::Inherited' '!= Finalizer::Absent'
+mutate "balancers: others' listeners" $services $octavia/observation.rs 'listener.tags.contains(&self.names.balancer)' true
+mutate "balancers: the last to leave" $services $octavia/rules/cleanup.rs '!is_shared && ' ''
+mutate "balancers: one made by hand stays" $services $octavia/rules/cleanup.rs '(role == Role::Owner || is_left_to_us)' true
+mutate "balancers: a user's floating IP" $services $octavia/rules/floating_ip.rs 'ip.description.starts_with(&description) &&' ''
+mutate "balancers: keep-floatingip" $services $octavia/rules/floating_ip.rs 'if is_kept(service) {' 'if false {'
+mutate "balancers: a detached floating IP" $services $octavia/observation.rs 'detached_ips: published,' 'detached_ips: Vec::new(),'
+mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs '&observation.security_groups' '&[]'
+mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
+mutate "balancers: no backend changes nothing" $services $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
+mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
+  'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
+mutate "balancers: one writer for each" join_one_load_balancer $octavia/session.rs 'turn.was_written_since(known.as_of)' false
+mutate "balancers: a published one is kept" only_before_it_is_published $octavia/rules/decide.rs \
+  'was_published || !is_only_ours || observation.floating_ip.is_some()' false
+mutate "balancers: the fence" waited_past_the_term providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
+mutate "balancers: a creation without a reply" lands_late $controller/worker.rs '+ UNCONFIRMED_PAUSE' '+ Duration::ZERO'
+mutate "balancers: the finalizer comes first" $services $controller/rules.rs '!plan.changes.is_empty()' false
+mutate "balancers: the finalizer goes last" $services $controller/rules.rs '} else if plan.is_settled() {' '} else {'
+mutate "balancers: the version on a Service" no_other_finalizer $controller/rules.rs 'json!(object.resource_version())' 'Value::Null'
+mutate "balancers: reading afresh" within_one_refresh $controller/worker.rs 'context.refresh.mul_f64(' 'context.refresh.mul_f64(9.0 + '
+mutate "balancers: a change that is undone" keeps_undoing $controller/worker.rs 'self.progress.check_repeats(change)?;' ''
 [ "$survivors" = 0 ]

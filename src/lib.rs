@@ -1,4 +1,4 @@
-//! A Kubernetes cloud controller manager for nodes.
+//! A Kubernetes cloud controller manager.
 //!
 //! To add a cloud, implement [`provider::Factory`] and [`provider::Provider`], and call [`run`]
 //! from your own `main`.
@@ -50,6 +50,14 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
         (Command::Doctor(format), factory) => diagnosis::doctor(&options, factory, *format).await,
         (Command::Explain(node, format), factory) => {
             diagnosis::explain(&options, factory, node, *format).await
+        }
+        #[cfg(feature = "load-balancers")]
+        (Command::ExplainService(namespace, name, format), factory) => {
+            diagnosis::explain_service(&options, factory, namespace.as_deref(), name, *format).await
+        }
+        #[cfg(not(feature = "load-balancers"))]
+        (Command::ExplainService(..), _) => {
+            Err(vec!["this build lacks the Cargo feature load-balancers".into()])
         }
     };
     outcome.unwrap_or_else(|problems| refuse(&problems))

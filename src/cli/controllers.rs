@@ -11,7 +11,10 @@ const TAGGING: [&str; 2] = ["tagging-controller", "tagging"];
 pub struct Controllers {
     pub node: bool,
     pub lifecycle: bool,
+    /// Whether the Go controller would serve load balancers with these flags.
     pub service: bool,
+    /// Whether this one does. `--controllers` cannot switch that on, since an upgrade must never start a second writer.
+    pub manages_load_balancers: bool,
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
 }
@@ -71,21 +74,36 @@ pub fn read(given: &mut Given) -> Controllers {
     };
 
     let (node, lifecycle) = (is_enabled(NODE), is_enabled(LIFECYCLE));
+    let manages_load_balancers = given.switch("manage-load-balancers");
+    let is_excluded = !is_enabled(SERVICE) && entries.iter().any(|entry| SERVICE.contains(&name_in(entry)));
+    if manages_load_balancers && !cfg!(feature = "load-balancers") {
+        given
+            .problems
+            .push("--manage-load-balancers needs a build with the Cargo feature load-balancers".into());
+    } else if manages_load_balancers && is_excluded {
+        given.problems.push("--manage-load-balancers contradicts -service in --controllers".into());
+    }
+    let is_missing = |&names: &[&str; 2]| is_enabled(names) && !(names == SERVICE && manages_load_balancers);
     let missing: Vec<_> =
-        [SERVICE, ROUTE, TAGGING].into_iter().filter(|&c| is_enabled(c)).map(|[_, c]| c).collect();
+        [SERVICE, ROUTE, TAGGING].into_iter().filter(is_missing).map(|[_, name]| name).collect();
+    let opt_in = if missing.contains(&"service") {
+        " For load balancers, see --manage-load-balancers first."
+    } else {
+        ""
+    };
     let warning = if !missing.is_empty() {
         Some(format!(
-            "--controllers includes {}, not run here. If you need that, run the Go controller beside this one with \
+            "--controllers includes {}, not run here.{opt_in} If you need that, run the Go controller beside this one with \
              --controllers={} --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268. \
              To end this warning, pass --controllers=cloud-node,cloud-node-lifecycle",
             missing.join(" and "),
             missing.join(","),
         ))
     } else {
-        (!node && !lifecycle)
+        (!node && !lifecycle && !manages_load_balancers)
             .then(|| "--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
     };
-    Controllers { node, lifecycle, service: is_enabled(SERVICE), warning, routes }
+    Controllers { node, lifecycle, service: is_enabled(SERVICE), manages_load_balancers, warning, routes }
 }
 
 fn name_in(entry: &str) -> &str {

@@ -16,6 +16,7 @@ Each command has its own --help.
 
 const PLAN: &str = "\
 Looks every node up once, prints what the controller would change, and ends. It writes nothing.
+With --manage-load-balancers it does the same for Services.
 
 Usage:
   cloud-controller-manager plan --cloud-provider=NAME [the controller's other flags]
@@ -23,7 +24,7 @@ Usage:
 Exit status:
   0  Nothing would change
   3  Something would change
-  1  Some node got no answer, or none is this controller's
+  1  Something got no answer or would be refused, or no node is this controller's
   2  The flags or the config cannot be used
 ";
 
@@ -42,23 +43,27 @@ Exit status:
 
 const EXPLAIN: &str = "\
 Shows one node and the Warnings that stand against it. It writes nothing. With the controller's cloud
-flags it also shows the node's instance, and what the controller would do.
+flags it also shows the node's instance, and what the controller would do. It does the same for a
+Service and its load balancer.
 
 Usage:
   cloud-controller-manager explain NODE [flags]
   cloud-controller-manager explain node/NODE [flags]
+  cloud-controller-manager explain service/[NAMESPACE/]NAME [flags]
 ";
 
 /// Those that matter to a command which only reads.
-const READING_FLAGS: [&str; 13] = [
+const READING_FLAGS: [&str; 15] = [
     "adopt-nodes",
     "cloud-config",
     "cloud-provider",
+    "cluster-name",
     "context",
     "controllers",
     "help",
     "kubeconfig",
     "leader-elect-resource-name",
+    "manage-load-balancers",
     "master",
     "node-deletion-delay",
     "node-selector",

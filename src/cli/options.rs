@@ -44,6 +44,8 @@ pub enum Command {
     Plan(Format),
     Doctor(Format),
     Explain(String, Format),
+    /// A namespace, if one was given, and a name.
+    ExplainService(Option<String>, String, Format),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,13 +55,25 @@ pub enum Format {
 }
 
 impl Options {
+    pub fn manages_load_balancers(&self) -> bool {
+        self.cloud.load_balancer_cluster.is_some()
+    }
+
     pub(super) fn read(given: &mut Given, providers: &[&str]) -> Self {
         let command = command(given);
-        let cloud = cloud(given, providers, &command);
+        let mut cloud = cloud(given, providers, &command);
         let controllers = controllers::read(given);
+        // Whoever asks about a Service wants the cloud's view of it, with or without the flag.
+        if controllers.manages_load_balancers || matches!(command, Command::ExplainService(..)) {
+            cloud.load_balancer_cluster = Some(given.text("cluster-name").unwrap_or_default());
+        }
         let dry_run = given.switch("dry-run");
         let serving = if command == Command::Run { serving(given) } else { None };
         feature_gates(given);
+        let mut notes = given.notes(serving.is_some());
+        if given.is_set("cluster-name") && !controllers.manages_load_balancers {
+            notes.push("--cluster-name has no effect without --manage-load-balancers".into());
+        }
         Self {
             cloud,
             api: api(given),
@@ -82,7 +96,7 @@ impl Options {
                 verbosity: given.parsed("v", "a whole number").unwrap_or_default(),
                 json: given.choice("logging-format", &["text", "json"]).as_deref() == Some("json"),
             },
-            notes: given.notes(serving.is_some()),
+            notes,
             warning: controllers.warning,
             routes: controllers.routes,
             command,
@@ -104,11 +118,15 @@ fn command(given: &mut Given) -> Command {
         [] => return Command::Run,
         ["plan"] => return Command::Plan(format),
         ["doctor"] => return Command::Doctor(format),
+        ["explain", "service" | "services" | "svc", service] => return explain_service(service, format),
+        ["explain", word] if let Some(("service" | "services" | "svc", service)) = word.split_once('/') => {
+            return explain_service(service, format);
+        }
         ["explain", node] | ["explain", "node" | "nodes" | "no", node] => {
             let name = ["node/", "nodes/", "no/"].iter().find_map(|kind| node.strip_prefix(kind));
             return Command::Explain(name.unwrap_or(node).into(), format);
         }
-        ["explain", ..] => "explain takes the name of one node".into(),
+        ["explain", ..] => "explain takes the name of one node, or service/NAMESPACE/NAME".into(),
         [.., word @ ("true" | "false")] => {
             format!("unexpected argument {word:?}; a switch is written --flag={word}")
         }
@@ -118,13 +136,23 @@ fn command(given: &mut Given) -> Command {
     Command::Run
 }
 
+fn explain_service(text: &str, format: Format) -> Command {
+    let (namespace, name) =
+        text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
+    Command::ExplainService(namespace.map(Into::into), name.into(), format)
+}
+
 fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptions {
     let choices = providers.join(", ");
     match given.text("cloud-provider").as_deref() {
         Some("external") => given.problems.push(format!(
             "--cloud-provider=external belongs on the kubelet. Here, name the cloud: one of {choices}"
         )),
-        None if !matches!(command, Command::Doctor(_) | Command::Explain(..)) => {
+        None if !matches!(
+            command,
+            Command::Doctor(_) | Command::Explain(..) | Command::ExplainService(..)
+        ) =>
+        {
             given.problems.push(provider_required(providers));
         }
         _ => {
@@ -135,6 +163,7 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
         provider: given.text("cloud-provider"),
         config: given.text("cloud-config").map(PathBuf::from),
         user_agents: given.list("user-agent"),
+        load_balancer_cluster: None,
     }
 }
 

@@ -65,6 +65,10 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         flag("allocate-node-cidrs", Switch, "false", Hidden),
         flag("cluster-cidr", Text, "", Hidden),
     ]),
+    ("Load balancers", &[
+        flag("manage-load-balancers", Switch, "false", Shown("Also serve Services of type LoadBalancer")),
+        flag("cluster-name", Text, "kubernetes", Shown("The cluster's name in the names of its load balancers")),
+    ]),
     ("API server", &[
         flag("kubeconfig", Text, "", Shown("Credentials to use instead of the pod's service account")),
         flag("context", Text, "", Shown("The kubeconfig's context to use instead of its current one")),
@@ -114,7 +118,6 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         inert("authorization-webhook-cache-authorized-ttl", Duration),
         inert("authorization-webhook-cache-unauthorized-ttl", Duration),
         inert("cidr-allocator-type", Text),
-        inert("cluster-name", Text),
         inert("concurrent-node-status-updates", Number),
         inert("concurrent-service-syncs", Number),
         inert("contention-profiling", Switch),

@@ -31,8 +31,8 @@ fn the_upstream_charts_command_lines_start() {
         openstack.notes,
         [
             "--cloud-provider is given 2 times; the last value, \"openstack\", is used",
-            "--cluster-name is accepted for compatibility and has no effect",
             "--use-service-account-credentials is accepted for compatibility and has no effect",
+            "--cluster-name has no effect without --manage-load-balancers",
         ]
     );
     assert!(options("--v=2 --cloud-provider=aws --configure-cloud-routes=false").policy.initialize);
@@ -167,4 +167,28 @@ fn explain_names_a_node_as_kubectl_does_and_needs_no_provider() {
         assert_eq!(options.command, Command::Explain("a".into(), Format::Text));
     }
     assert!(try_parse("plan").is_err());
+}
+
+#[test]
+#[cfg(feature = "load-balancers")]
+fn only_their_own_flag_switches_load_balancers_on() {
+    let read = |flags: &str| {
+        let arguments = format!("--cloud-provider=fake {flags}");
+        match parse(arguments.split(' ').map(Into::into), &["fake"]) {
+            Ok(Request::Work(options)) => {
+                Ok((options.cloud.load_balancer_cluster, options.warning.is_some()))
+            }
+            other => Err(format!("{other:?}")),
+        }
+    };
+    assert_eq!(read("--controllers=service --cluster-name=a"), Ok((None, true)));
+    assert_eq!(
+        read("--controllers=service --cluster-name=a --manage-load-balancers"),
+        Ok((Some("a".into()), false))
+    );
+    assert_eq!(
+        read("--controllers=cloud-node --manage-load-balancers"),
+        Ok((Some("kubernetes".into()), false))
+    );
+    assert!(read("--controllers=*,-service --manage-load-balancers").unwrap_err().contains("contradicts"));
 }

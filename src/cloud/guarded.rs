@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ccm_provider::{Answer, CheckError, Provider, Query, Scope, async_trait};
+use ccm_provider::{Answer, CheckError, Provider, Query, Scope, async_trait, load_balancer::LoadBalancers};
 use futures::FutureExt;
 use tokio::time::timeout;
 
@@ -54,6 +54,11 @@ impl Provider for Guarded {
 
     fn config_warnings(&self, nodes: &mut dyn Iterator<Item = Query>) -> Vec<String> {
         catch_unwind(AssertUnwindSafe(|| self.provider.config_warnings(nodes))).unwrap_or_default()
+    }
+
+    /// The Service controller guards each call that it makes into these.
+    fn load_balancers(&self) -> Option<Arc<dyn LoadBalancers>> {
+        catch_unwind(AssertUnwindSafe(|| self.provider.load_balancers())).ok().flatten()
     }
 }
 

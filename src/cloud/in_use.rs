@@ -20,6 +20,8 @@ pub struct CloudOptions {
     pub provider: Option<String>,
     pub config: Option<PathBuf>,
     pub user_agents: Vec<String>,
+    /// `--cluster-name`, under `--manage-load-balancers`.
+    pub load_balancer_cluster: Option<String>,
 }
 
 pub struct Cloud {
@@ -67,6 +69,7 @@ impl Cloud {
     pub(super) async fn build(&self) -> Build {
         let mut setup = Setup::new(self.options.config.clone())
             .with_environment(std::env::vars_os())
+            .with_load_balancers(self.options.load_balancer_cluster.clone())
             .with_user_agents(self.options.user_agents.clone());
         let (factory, unread) = (self.factory.clone(), setup.clone());
         let building = off_thread(move || {

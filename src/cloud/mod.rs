@@ -8,6 +8,8 @@ mod reload;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "load-balancers")]
+pub use guarded::guard;
 pub use health::Credentials;
 pub use in_use::{Build, Cloud, CloudOptions};
 

@@ -2,5 +2,7 @@
 
 mod controller;
 pub mod node;
+#[cfg(feature = "load-balancers")]
+pub mod service;
 
 pub use controller::{Controller, Shared, Term};

@@ -29,7 +29,9 @@ pub async fn doctor(
     checks::scheduling::check(&mut report, &nodes, workloads.unwrap_or_default());
     checks::rbac::check(&mut report, &client, options, workloads).await;
     checks::control_plane::check(&mut report, &client, &nodes).await;
-    checks::services::check(&mut report, &client, options, installed.as_ref()).await;
+    let has_load_balancers = options.manages_load_balancers()
+        || workloads.into_iter().flatten().any(|workload| workload.controllers().manages_load_balancers);
+    checks::services::check(&mut report, &client, options, installed.as_ref(), has_load_balancers).await;
 
     progress.set_message("waiting for the Lease to be renewed");
     let has_leader = checks::lease::check(&mut report, &client, options).await;
@@ -49,11 +51,18 @@ pub async fn doctor(
     let (access, setup) = assessment::reach_cloud(options, factory, &client, &nodes, &progress).await;
     checks::routes::check(&mut report, options, &setup, workloads.unwrap_or_default());
     checks::nodes::from_events(&mut report, &nodes, &warnings, &options.policy, has_leader);
-    if let Some(assessment) = checks::cloud::check_access(&mut report, access, setup.warnings()) {
-        checks::cloud::check_scope(&mut report, &assessment).await;
+    let assessment = checks::cloud::check_access(&mut report, access, setup.warnings());
+    if let Some(assessment) = &assessment {
+        checks::cloud::check_scope(&mut report, assessment).await;
         let outcomes = assessment.outcomes(|_| true, &progress).await;
         checks::cloud::check_visibility(&mut report, &outcomes);
-        checks::nodes::from_plans(&mut report, &nodes, &warnings, &assessment, &outcomes);
+        checks::nodes::from_plans(&mut report, &nodes, &warnings, assessment, &outcomes);
+    }
+    #[cfg(feature = "load-balancers")]
+    if has_load_balancers {
+        progress.set_message("reading load balancers");
+        let provider = assessment.map(|assessment| assessment.provider);
+        super::load_balancers::check(&mut report, &client, options, &nodes, provider).await;
     }
 
     progress.finish_and_clear();

@@ -146,27 +146,35 @@ impl Explanation {
             let [ours, theirs] = [&ours, &theirs].map(|column| column.get(row).copied().unwrap_or_default());
             lines.push(format!("{heading:<12}{ours:<width$}  {theirs}").trim_end().into());
         }
-        let said = |notices: &[Notice]| {
-            Vec::from_iter(notices.iter().map(|n| format!("{:?}: {}", n.reason, n.message)))
-        };
         let is_predicted = self.answer.is_some() || !self.reasons.is_empty();
         let changes = if is_predicted && self.changes.is_empty() {
             &vec!["change nothing".into()]
         } else {
             &self.changes
         };
-        for (heading, items) in [
+        lines.extend(sections(&[
             ("Warnings that stand on this node", &said(&self.warnings)),
             ("Warnings that stand on the controller", &said(&self.controller_warnings)),
             ("The controller would", changes),
             ("Why", &self.reasons),
             ("Not checked", &self.skipped),
-        ] {
-            lines.extend((!items.is_empty()).then(|| format!("\n{bold}{heading}{bold:#}")));
-            lines.extend(items.iter().map(|item| paragraph("  - ", item, 4)));
-        }
+        ]));
         lines.join("\n")
     }
+}
+
+pub fn said(notices: &[Notice]) -> Vec<String> {
+    notices.iter().map(|notice| format!("{:?}: {}", notice.reason, notice.message)).collect()
+}
+
+/// Each heading that has any items, and those items.
+pub fn sections(sections: &[(&str, &Vec<String>)]) -> Vec<String> {
+    let (bold, mut lines) = (Style::new().bold(), Vec::new());
+    for (heading, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
+        lines.push(format!("\n{bold}{heading}{bold:#}"));
+        lines.extend(items.iter().map(|item| paragraph("  - ", item, 4)));
+    }
+    lines
 }
 
 impl Side {

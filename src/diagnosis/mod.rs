@@ -4,13 +4,18 @@ mod assessment;
 mod checks;
 mod doctor;
 mod explain;
+#[cfg(feature = "load-balancers")]
+mod load_balancers;
 mod objects;
 mod plan;
 mod report;
+mod service_pass;
 mod shell;
 mod terminal;
 mod warnings;
 
 pub use doctor::doctor;
 pub use explain::explain;
+#[cfg(feature = "load-balancers")]
+pub use load_balancers::explain_service;
 pub use plan::plan;

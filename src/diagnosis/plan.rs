@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{
     assessment::{self, Access, Assessment, Outcome},
+    service_pass::ServicePass,
     terminal::{paragraph, print, spinner},
 };
 use crate::{
@@ -32,6 +33,9 @@ struct Pass {
     no_answer: Vec<Remark>,
     not_ours: Vec<Remark>,
     counts: Tally,
+    /// Only under `--manage-load-balancers`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    services: Option<ServicePass>,
 }
 
 #[derive(Serialize)]
@@ -82,6 +86,19 @@ pub async fn plan(
     if refusal.is_none() {
         assessment.outcomes(|_| true, &progress).await.iter().for_each(|outcome| pass.add(outcome));
     }
+    #[cfg(feature = "load-balancers")]
+    if options.manages_load_balancers() {
+        progress.set_message("reading load balancers");
+        let Some(cloud) = assessment.provider.load_balancers() else {
+            return Err(vec![
+                "--manage-load-balancers is given, and the provider or its config offers none".into(),
+            ]);
+        };
+        match super::load_balancers::Survey::read(&client, &nodes).await {
+            Ok(survey) => pass.services = Some(survey.pass(&cloud).await),
+            Err(error) => return Ok(progress.suspend(|| fail(&format!("cannot list Services: {error}")))),
+        }
+    }
     if let Some(scope) = assessment.provider.scope().await {
         pass.scope = Some(printable(&scope.description));
         pass.notes.extend(scope.warning.as_deref().map(printable));
@@ -93,10 +110,12 @@ pub async fn plan(
         Format::Text => pass.text(),
         Format::Json => serde_json::to_string_pretty(&pass).unwrap_or_default(),
     });
-    Ok(match &pass.counts {
-        counts if counts.is_inconclusive() => ExitCode::FAILURE,
-        counts if counts.would_change > 0 => WOULD_CHANGE.into(),
-        _ => ExitCode::SUCCESS,
+    Ok(if pass.counts.is_inconclusive() || pass.has_unanswered_services() {
+        ExitCode::FAILURE
+    } else if pass.would_change() {
+        WOULD_CHANGE.into()
+    } else {
+        ExitCode::SUCCESS
     })
 }
 
@@ -113,6 +132,15 @@ impl Remark {
 }
 
 impl Pass {
+    fn has_unanswered_services(&self) -> bool {
+        self.services.as_ref().is_some_and(|services| services.counts.no_answer > 0)
+    }
+
+    fn would_change(&self) -> bool {
+        self.counts.would_change > 0
+            || self.services.as_ref().is_some_and(|services| services.counts.would_change > 0)
+    }
+
     fn add_unasked(&mut self, node: &Node, assessment: &Assessment, refusal: Option<&str>) {
         if let Some(why) = assessment.exclusion(node) {
             self.counts.add(Outlook::NotOurs);
@@ -180,17 +208,23 @@ impl Pass {
             }
         }
 
+        lines.extend(self.services.iter().flat_map(ServicePass::lines));
+
         let verdict = match &self.counts {
             counts if counts.no_answer > 0 => {
                 "Some nodes could not be checked, so this does not show that a swap is safe."
             }
             counts if counts.is_inconclusive() => "No node is this controller's, so nothing was checked.",
-            counts if counts.would_change > 0 => {
-                "The controller would make these changes. Nothing was written."
+            _ if self.has_unanswered_services() => {
+                "Some Services would be refused or could not be checked, so a swap is not safe yet."
             }
+            _ if self.would_change() => "The controller would make these changes. Nothing was written.",
             _ => "The controller would change nothing.",
         };
         lines.push(format!("\n{verdict}\n{bold}{}{bold:#}", self.counts));
+        lines.extend(
+            self.services.iter().map(|services| format!("{bold}Services: {}{bold:#}", services.counts)),
+        );
         lines.join("\n").trim_start().to_owned()
     }
 }

@@ -21,29 +21,43 @@ use crate::{
 pub struct Warnings {
     /// About the controller itself.
     pub on_lease: Vec<Notice>,
-    by_node_uid: HashMap<String, Vec<Notice>>,
+    by_uid: HashMap<String, Vec<Notice>>,
 }
 
 impl Warnings {
     pub async fn read(client: &Client, options: &Options) -> Result<Self, ApiError> {
-        let list = async |namespace: &str, fields: &str| {
-            let events = Collection::of::<Event>(Some(namespace));
+        Self::on_kind(client, options, "Node", Some("default")).await
+    }
+
+    #[cfg(feature = "load-balancers")]
+    pub async fn on_services(client: &Client, options: &Options) -> Result<Self, ApiError> {
+        Self::on_kind(client, options, "Service", None).await
+    }
+
+    async fn on_kind(
+        client: &Client,
+        options: &Options,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> Result<Self, ApiError> {
+        let list = async |namespace: Option<&str>, fields: &str| {
+            let events = Collection::of::<Event>(namespace);
             objects::list::<Event>(client, &events, ListParams::default().fields(fields)).await
         };
         let on_lease = match &options.election {
             Some(lease) => {
                 list(
-                    &lease.namespace,
+                    Some(&lease.namespace),
                     &format!("involvedObject.kind=Lease,involvedObject.name={}", lease.name),
                 )
                 .await?
             }
             None => Vec::new(),
         };
-        Ok(Self::of(&on_lease, &list("default", "involvedObject.kind=Node,type=Warning").await?))
+        Ok(Self::of(&on_lease, &list(namespace, &format!("involvedObject.kind={kind},type=Warning")).await?))
     }
 
-    fn of(on_lease: &[Event], on_nodes: &[Event]) -> Self {
+    fn of(on_lease: &[Event], on_objects: &[Event]) -> Self {
         // Each leader raises all that stand again, and knows nothing of those that ended before its term.
         let elections = on_lease.iter().filter(|event| reason_of(event) == Some(Reason::LeaderElection));
         let term_start = elections.filter_map(|event| event.last_timestamp.as_ref()).max();
@@ -53,14 +67,14 @@ impl Warnings {
             (is_of_this_term && !event.annotations().contains_key(RESOLVED))
                 .then(|| Notice::new(reason, event.message.as_deref().unwrap_or_default()))
         };
-        let mut by_node_uid = HashMap::<_, Vec<_>>::new();
-        for event in on_nodes {
-            by_node_uid
+        let mut by_uid = HashMap::<_, Vec<_>>::new();
+        for event in on_objects {
+            by_uid
                 .entry(event.involved_object.uid.clone().unwrap_or_default())
                 .or_default()
                 .extend(standing(event));
         }
-        Self { on_lease: on_lease.iter().filter_map(standing).collect(), by_node_uid }
+        Self { on_lease: on_lease.iter().filter_map(standing).collect(), by_uid }
     }
 
     /// Without those that the Node itself shows to have ended.
@@ -71,7 +85,11 @@ impl Warnings {
             Reason::DeletionHeld | Reason::DeletingNodeFailed => node.ready != Ready::True,
             _ => true,
         };
-        self.by_node_uid.get(&node.uid).into_iter().flatten().filter(may_stand).cloned().collect()
+        self.on_uid(&node.uid).iter().filter(may_stand).cloned().collect()
+    }
+
+    pub fn on_uid(&self, uid: &str) -> &[Notice] {
+        self.by_uid.get(uid).map(Vec::as_slice).unwrap_or_default()
     }
 }
 

@@ -27,6 +27,14 @@ pub fn needed_permissions(options: &Options) -> Vec<Permission> {
             need(&["delete"], "", "nodes", None, None);
         }
     }
+    if options.manages_load_balancers() {
+        need(&["list", "watch"], "", "services", None, None);
+        if !options.dry_run {
+            need(&["patch"], "", "services", None, None);
+            need(&["patch"], "", "services/status", None, None);
+            need(&["create", "patch"], "", "events", None, None);
+        }
+    }
     if let Some(election) = &options.election {
         need(&["create"], COORDINATION, "leases", Some(&election.namespace), None);
         need(&["get", "update"], COORDINATION, "leases", Some(&election.namespace), Some(&election.name));

@@ -44,13 +44,31 @@ pub fn shared(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Share
 }
 
 /// A new controller is added to this list.
-fn controllers(options: &Options, shared: &Arc<Shared>, registry: &mut Registry) -> Vec<Arc<dyn Controller>> {
+#[cfg_attr(not(feature = "load-balancers"), expect(unused_mut, unused_variables))]
+fn controllers(
+    options: &Options,
+    client: &Client,
+    shared: &Arc<Shared>,
+    registry: &mut Registry,
+) -> Vec<Arc<dyn Controller>> {
     let node = NodeOptions {
         policy: options.policy.clone(),
         periods: options.periods,
         concurrency: options.api.concurrency,
     };
-    vec![Arc::new(NodeController::new(shared.clone(), node, registry))]
+    let mut all: Vec<Arc<dyn Controller>> =
+        vec![Arc::new(NodeController::new(shared.clone(), node, registry))];
+    #[cfg(feature = "load-balancers")]
+    if options.manages_load_balancers() {
+        use crate::controllers::service::ServiceController;
+        all.push(Arc::new(ServiceController::new(
+            shared.clone(),
+            client.clone(),
+            options.periods.refresh,
+            registry,
+        )));
+    }
+    all
 }
 
 impl Replica {
@@ -71,7 +89,7 @@ impl Replica {
         let leading = leaders.get_or_create_owned(&[("name", lease_name.unwrap_or_default())]);
 
         let shared = shared(options, client.clone(), cloud);
-        let controllers = controllers(options, &shared, &mut registry);
+        let controllers = controllers(options, &client, &shared, &mut registry);
         let config_valid = add(
             &mut registry,
             "ccm_cloud_config_valid",
@@ -91,7 +109,7 @@ impl Replica {
         );
         registry.register(
             "ccm_kubernetes_write_failures",
-            "Writes to Nodes and Events that failed, by verb",
+            "Writes to Nodes, Services and Events that failed, by verb",
             shared.api.write_failures.clone(),
         );
         #[cfg(target_os = "linux")]

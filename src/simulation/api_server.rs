@@ -13,7 +13,7 @@ use super::{
     Simulation, lasts,
     machine::Ailment,
     seconds,
-    world::{ELECTION_LEASES, NODE_LEASES, NODES, World},
+    world::{ELECTION_LEASES, NODE_LEASES, NODES, SERVICES, World},
 };
 
 /// How long a write keeps its seat.
@@ -61,7 +61,9 @@ impl Simulation {
             async move {
                 let (head, body) = request.into_parts();
                 let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
-                let (path, query) = (head.uri.path().into(), head.uri.query().unwrap_or_default().into());
+                // Every Service is in one namespace.
+                let path = head.uri.path().replace("/api/v1/services", SERVICES);
+                let query = head.uri.query().unwrap_or_default().into();
                 simulation.serve(Call { replica, method: head.method, path, query, body }).await
             }
         });
@@ -149,7 +151,9 @@ impl World {
         self.counts.heartbeat_reads += usize::from(call.path.starts_with(NODE_LEASES));
         self.counts.node_writes += usize::from(call.written_node().is_some());
         let response = match call.method {
-            Method::GET if call.path == NODES || call.path == ELECTION_LEASES => self.list_or_watch(call),
+            Method::GET if [NODES, SERVICES, ELECTION_LEASES].contains(&call.path.as_str()) => {
+                self.list_or_watch(call)
+            }
             Method::GET => match self.storage.objects.get(&call.path) {
                 Some(object) => reply(200, object),
                 None => reply(404, &Value::Null),
@@ -181,7 +185,7 @@ impl World {
         if call.parameter("watch").is_none() {
             let (limit, token) = (call.number("limit").unwrap(), call.number("continue"));
             let page = self.storage.list(&call.path, limit, token);
-            self.counts.node_lists += usize::from(limit > 1 && token.is_none());
+            self.counts.node_lists += usize::from(call.path != SERVICES && limit > 1 && token.is_none());
             return page.map_or_else(|| reply(410, &Value::Null), |page| reply(200, &page));
         }
         let changes = self.storage.watch(&call.path, call.number("resourceVersion").unwrap());
@@ -234,6 +238,9 @@ impl World {
             _ => None,
         };
 
+        if path.starts_with(SERVICES) {
+            return Ok(self.store_service(&path, after.unwrap()));
+        }
         let node_before = node_name.and_then(|name| self.node(name));
         let written = self.store(&path, after);
         match node_before {

@@ -15,6 +15,8 @@ mod matching;
 mod mishaps;
 mod promises;
 mod random;
+#[cfg(all(feature = "load-balancers", feature = "openstack"))]
+mod services;
 mod storage;
 mod timing;
 mod world;
@@ -25,6 +27,7 @@ use std::{
     time::Duration,
 };
 
+use ccm_provider::Provider;
 use machine::Machine;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -96,17 +99,21 @@ impl Simulation {
     }
 
     fn start_replica(&self, flags: &str) -> Replica {
+        let number = self.world().next_number();
+        self.start_replica_on(Arc::new(self.clone()), number, flags)
+    }
+
+    fn start_replica_on(&self, provider: Arc<dyn Provider>, number: usize, flags: &str) -> Replica {
         let arguments = format!("--cloud-provider=simulated {flags}");
         let Ok(Request::Work(options)) = cli::parse(arguments.split(' ').map(Into::into), &["simulated"])
         else {
             panic!("bad flags: {flags}")
         };
-        let number = self.world().next_number();
         self.world().policy = options.policy.clone();
         self.world().has_election = options.election.is_some();
         let (client, stop) = (self.client(number), CancellationToken::new());
         let cloud = Arc::new(Cloud::new(Arc::new(self.clone()), CloudOptions::default()));
-        cloud.put_into_use(Arc::new(self.clone()), Credentials::Accepted);
+        cloud.put_into_use(provider, Credentials::Accepted);
         let replica = Arc::new(manager::Replica::new(&options, client, cloud.clone()));
         let (status, stopped) = (replica.clone(), stop.clone());
         let task = tokio::spawn(async move { manager::operate(&replica, &options, &[], &stopped).await });

@@ -100,25 +100,32 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
-#[test]
-fn no_history_breaks_a_promise() {
+/// Runs a history for one in so many of the seeds. Returns how many ran, and the sum of what they returned.
+pub fn run_seeds<F: Future<Output = usize>>(one_in: usize, history: fn(u64) -> F) -> (usize, usize) {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let has_failed = AtomicBool::new(false);
     let run = |seed| {
         let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(live_through(seed))));
+            tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
+        let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(history(seed))));
         outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)).unwrap_or_default()
     };
+    let chosen = || seeds().step_by(one_in);
     let run_share = |share: usize| {
-        let seeds = seeds().skip(share).step_by(threads).take_while(|_| !has_failed.load(Ordering::Relaxed));
+        let seeds = chosen().skip(share).step_by(threads).take_while(|_| !has_failed.load(Ordering::Relaxed));
         seeds.map(run).sum::<usize>()
     };
-    let deletions: usize = thread::scope(|scope| {
+    let sum = thread::scope(|scope| {
         let shares: Vec<_> = (0..threads).map(|share| scope.spawn(move || run_share(share))).collect();
         shares.into_iter().map(|share| share.join().unwrap()).sum()
     });
     assert!(!has_failed.load(Ordering::Relaxed), "a history failed, as told above");
-    println!("{} histories, with {deletions} deletions", seeds().count());
-    assert!(deletions >= seeds().count() / 10, "the histories are too tame to show anything");
+    (chosen().count(), sum)
+}
+
+#[test]
+fn no_history_breaks_a_promise() {
+    let (histories, deletions) = run_seeds(1, live_through);
+    println!("{histories} histories, with {deletions} deletions");
+    assert!(deletions >= histories / 10, "the histories are too tame to show anything");
 }

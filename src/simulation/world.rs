@@ -18,6 +18,7 @@ use crate::{
 };
 
 pub const NODES: &str = "/api/v1/nodes";
+pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 pub const NODE_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 pub const ELECTION_LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 
@@ -131,6 +132,17 @@ impl World {
         let lag = if lasts(self.faults.api_slow) { self.up_to(5) } else { Duration::ZERO };
         let is_lost = object.is_none() && self.faults.deletion_replies_lost;
         self.storage.put(path, object, Instant::now() + if is_lost { seconds(12) } else { lag })
+    }
+
+    /// One that is being deleted goes with its last finalizer.
+    pub fn store_service(&mut self, path: &str, service: Value) -> Value {
+        let metadata = &service["metadata"];
+        let is_gone = metadata["deletionTimestamp"].is_string() && metadata["finalizers"][0].is_null();
+        let written = self.store(path, Some(service));
+        if is_gone {
+            self.store(path, None);
+        }
+        written
     }
 
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Value)) {

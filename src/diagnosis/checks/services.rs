@@ -1,4 +1,4 @@
-//! LoadBalancer Services, which this controller does not serve.
+//! Whether LoadBalancer Services have a controller, and only one.
 
 use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Service};
@@ -15,18 +15,33 @@ use crate::{
 
 /// Set by a service controller as soon as it starts on a Service. Only that controller removes it.
 const BEING_SERVED: &str = "service.kubernetes.io/load-balancer-cleanup";
-const FIX: &str = "run a load balancer controller, such as the Go controller with --controllers=service \
+const FIX: &str = "pass --manage-load-balancers, or run another controller for them, such as the Go one with --controllers=service \
                    --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268";
 /// Longer than a cloud takes to delete a load balancer, and than this machine's clock is likely to be off.
 const LONG_SECONDS: i64 = 300;
 
-pub async fn check(report: &mut Report, client: &Client, options: &Options, installed: Option<&Installed>) {
+/// `is_ours_on` says whether this controller manages load balancers.
+pub async fn check(
+    report: &mut Report,
+    client: &Client,
+    options: &Options,
+    installed: Option<&Installed>,
+    is_ours_on: bool,
+) {
+    // On AWS the flag serves no Service, so the Go controller belongs beside it.
+    let provider =
+        options.cloud.provider.clone().or_else(|| installed?.ours.first()?.flag("--cloud-provider"));
+    if is_ours_on && provider.as_deref() != Some("aws") {
+        return check_for_a_second(report, client, options, installed).await;
+    }
     let services = objects::all::<Service>(client, None).await;
     let services = report.or_skip("LoadBalancer Services", services).unwrap_or_default();
     let is_claimed =
         |service: &Service| service.finalizers().iter().any(|finalizer| finalizer == BEING_SERVED);
     let is_controller_gone = match installed.filter(|_| services.iter().any(is_claimed)) {
-        Some(installed) => !has_service_controller(report, client, options, installed).await,
+        Some(installed) => other_controllers(report, client, options, installed)
+            .await
+            .is_some_and(|others| others.is_empty()),
         None => false,
     };
     for service in &services {
@@ -58,28 +73,74 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, inst
     }
 }
 
-/// One that runs outside the cluster, or inside k3s, shows only by its Lease.
-async fn has_service_controller(
+async fn check_for_a_second(
+    report: &mut Report,
+    client: &Client,
+    options: &Options,
+    installed: Option<&Installed>,
+) {
+    let Some(installed) = installed else { return };
+    for other in other_controllers(report, client, options, installed).await.unwrap_or_default() {
+        let fix = "remove it, or take service out of its --controllers";
+        let finding = match &other {
+            // Under our own Lease, it is a replica of ours or waits for one.
+            Other::Workload { lease, .. } if lease == lease_name(options) => continue,
+            Other::Workload { .. } => report.finding(
+                Problem,
+                "second-service-controller",
+                "Another controller writes to the same load balancers",
+                fix,
+            ),
+            Other::Lease(_) => report.finding(
+                Warning,
+                "second-service-controller",
+                "Another controller may write to the same load balancers",
+                fix,
+            ),
+        };
+        let (Other::Workload { name, .. } | Other::Lease(name)) = other;
+        finding.about(name, "");
+    }
+}
+
+enum Other {
+    Workload {
+        name: String,
+        lease: String,
+    },
+    /// One that runs outside the cluster, or inside k3s, shows only by its Lease.
+    Lease(String),
+}
+
+/// The Go controllers that serve load balancers, or may. `None` if that cannot be told.
+async fn other_controllers(
     report: &mut Report,
     client: &Client,
     options: &Options,
     installed: &Installed,
-) -> bool {
-    let mut workloads = installed.ours.iter().chain(&installed.others);
-    if workloads
-        .any(|workload| workload.is_scaled_up && !workload.has_our_image() && workload.controllers().service)
-    {
-        return true;
+) -> Option<Vec<Other>> {
+    let workloads =
+        || installed.ours.iter().chain(&installed.others).filter(|workload| workload.is_scaled_up);
+    let serving = workloads().filter(|workload| !workload.has_our_image() && workload.controllers().service);
+    let others = Vec::from_iter(serving.map(|workload| Other::Workload {
+        name: format!("{} in {}", workload.name, workload.namespace),
+        lease: workload.lease(),
+    }));
+    if !others.is_empty() {
+        return Some(others);
     }
     let leases = objects::all::<Lease>(client, Some("kube-system")).await;
-    let Some(leases) = report.or_skip("the controller of LoadBalancer Services", leases) else { return true };
-    leases.iter().any(|lease| {
+    let is_unexplained = |lease: &Lease| {
         let (name, renewed) =
             (lease.name_any(), lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()));
         name.contains("cloud-controller")
             && name != lease_name(options)
+            && workloads().all(|workload| workload.lease() != name)
             && renewed.is_some_and(|time| !is_long_ago(time.0))
-    })
+    };
+    let leases =
+        report.or_skip("the controller of LoadBalancer Services", leases)?.into_iter().filter(is_unexplained);
+    Some(leases.map(|lease| Other::Lease(format!("the holder of the Lease {}", lease.name_any()))).collect())
 }
 
 fn is_long_ago(time: Timestamp) -> bool {

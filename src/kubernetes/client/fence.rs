@@ -50,13 +50,17 @@ impl Fence {
 
     pub async fn pass(&self) -> Option<Pass<'_>> {
         let under_way = self.0.writes_under_way.read().await;
+        Some(Pass { time_left: self.time_left()?, _under_way: under_way })
+    }
+
+    /// How long a write that starts now may take. `None` if none may start.
+    pub fn time_left(&self) -> Option<Duration> {
         let now = Instant::now();
-        let time_left = match *self.0.state.lock() {
-            State::Open => Duration::MAX,
-            State::Leased { deadline, expiry } if now < deadline => expiry - now,
-            State::Leased { .. } | State::Closed => return None,
-        };
-        Some(Pass { time_left, _under_way: under_way })
+        match *self.0.state.lock() {
+            State::Open => Some(Duration::MAX),
+            State::Leased { deadline, expiry } if now < deadline => Some(expiry - now),
+            State::Leased { .. } | State::Closed => None,
+        }
     }
 
     /// Refuses further writes, and returns when those under way have ended.

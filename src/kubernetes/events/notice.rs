@@ -24,6 +24,17 @@ pub enum Reason {
     CloudConfigInvalid,
     CloudCredentialsRefused,
     NoNodesManaged,
+    EnsuringLoadBalancer,
+    EnsuredLoadBalancer,
+    UpdatedLoadBalancer,
+    DeletingLoadBalancer,
+    DeletedLoadBalancer,
+    ReleasedLoadBalancer,
+    SyncLoadBalancerFailed,
+    DeleteLoadBalancerFailed,
+    UnAvailableLoadBalancer,
+    LoadBalancerRefused,
+    LoadBalancerDiffers,
 }
 
 impl Reason {
@@ -39,6 +50,12 @@ impl Reason {
                 | InstanceTypeChanged
                 | DeletingNode
                 | LeaderElection
+                | EnsuringLoadBalancer
+                | EnsuredLoadBalancer
+                | UpdatedLoadBalancer
+                | DeletingLoadBalancer
+                | DeletedLoadBalancer
+                | ReleasedLoadBalancer
         )
     }
 
@@ -56,6 +73,17 @@ impl Reason {
             | CloudConfigInvalid
             | CloudCredentialsRefused
             | NoNodesManaged => "cloud-controller-manager",
+            EnsuringLoadBalancer
+            | EnsuredLoadBalancer
+            | UpdatedLoadBalancer
+            | DeletingLoadBalancer
+            | DeletedLoadBalancer
+            | ReleasedLoadBalancer
+            | SyncLoadBalancerFailed
+            | DeleteLoadBalancerFailed
+            | UnAvailableLoadBalancer
+            | LoadBalancerRefused
+            | LoadBalancerDiffers => "service-controller",
         }
     }
 }

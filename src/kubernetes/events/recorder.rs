@@ -13,7 +13,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use k8s_openapi::{
     Resource,
-    api::core::v1::{Event, EventSource, Node},
+    api::core::v1::{Event, EventSource, Node, Service},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use parking_lot::Mutex;
@@ -77,10 +77,12 @@ impl Recorder {
     pub fn record(&self, subject: Subject, notice: Notice) {
         let (reason, message) = (notice.reason, &notice.message);
         let node = (subject.kind == Node::KIND).then_some(subject.name.as_str());
+        let service = (subject.kind == Service::KIND)
+            .then(|| format!("{}/{}", subject.event_namespace(), subject.name));
         if reason.is_warning() {
-            tracing::warn!(node, ?reason, "{message}");
+            tracing::warn!(node, service, ?reason, "{message}");
         } else {
-            tracing::info!(node, ?reason, "{message}");
+            tracing::info!(node, service, ?reason, "{message}");
         }
         self.queue(subject, notice);
     }

@@ -35,6 +35,7 @@ struct Inner {
     holders: BTreeSet<(String, String)>,
     provider: Option<Arc<dyn Provider>>,
     subscribers: Vec<mpsc::UnboundedSender<NodeWatch>>,
+    any_change: watch::Sender<()>,
 }
 
 impl NodeCache {
@@ -104,6 +105,12 @@ impl NodeCache {
         receiver
     }
 
+    /// Tells of each node that comes, changes or goes, but not which.
+    #[cfg(feature = "load-balancers")]
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.inner.lock().any_change.subscribe()
+    }
+
     /// Sets the provider that reads providerIDs for [`holders`](Self::holders).
     pub fn index_with(&self, provider: Arc<dyn Provider>) {
         let mut inner = self.inner.lock();
@@ -158,8 +165,10 @@ impl Inner {
             self.unindex(&known);
             self.holders.extend(self.index_entry(&node));
         }
-        if let Some(slot) = self.slots.get(&node.name) {
-            slot.update(node);
+        if let Some(slot) = self.slots.get(&node.name)
+            && slot.update(node)
+        {
+            self.any_change.send_replace(());
         }
     }
 
@@ -171,6 +180,7 @@ impl Inner {
         let slot = Slot::new(node);
         self.subscribers.retain(|subscriber| subscriber.send(slot.watch()).is_ok());
         self.slots.insert(name, slot);
+        self.any_change.send_replace(());
     }
 
     fn remove(&mut self, name: &str) {
@@ -179,6 +189,7 @@ impl Inner {
         }
         if let Some(slot) = self.slots.remove(name) {
             slot.delete();
+            self.any_change.send_replace(());
         }
     }
 
@@ -190,7 +201,7 @@ impl Inner {
 }
 
 /// Versions that are not numbers count as newer. That costs a conflict at worst.
-pub(super) fn is_older(version: &str, other: &str) -> bool {
+pub fn is_older(version: &str, other: &str) -> bool {
     let number = |version: &str| version.parse::<u128>().ok();
     number(version).zip(number(other)).is_some_and(|(version, other)| version < other)
 }

@@ -15,7 +15,7 @@ impl Labels {
         self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, feature = "load-balancers"))]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.lines().filter_map(|line| line.split_once('='))
     }

@@ -12,6 +12,8 @@ mod watch;
 mod wire;
 
 pub use cache::NodeCache;
+#[cfg(feature = "load-balancers")]
+pub use cache::is_older;
 pub use labels::Labels;
 pub use node::{LEASE_NAMESPACE, Node, Ready};
 pub use selector::Selector;

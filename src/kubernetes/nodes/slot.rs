@@ -38,10 +38,11 @@ impl Slot {
         NodeWatch { slot: self.clone(), changes_seen: self.changes.load(Ordering::Acquire) }
     }
 
-    /// Wakes the watchers, unless only the resourceVersion differs, as it does after a heartbeat.
-    pub fn update(&self, mut node: Node) {
+    /// Wakes the watchers, unless only the resourceVersion differs, as it does after a heartbeat. Says
+    /// whether it did.
+    pub fn update(&self, mut node: Node) -> bool {
         let mut current = self.node.lock();
-        let Some(known) = current.as_deref() else { return };
+        let Some(known) = current.as_deref() else { return false };
         let version = std::mem::replace(&mut node.resource_version, known.resource_version.clone());
         let has_changed = node != *known;
         node.resource_version = version;
@@ -50,6 +51,7 @@ impl Slot {
         if has_changed {
             self.announce_change();
         }
+        has_changed
     }
 
     pub fn delete(&self) {

@@ -1,0 +1,156 @@
+//! What a provider's plan means for the Service itself, with no I/O.
+
+use std::collections::BTreeMap;
+
+use ccm_provider::load_balancer::{Finalizer, Ingress, Plan, Service};
+use serde_json::{Value, json};
+
+use super::{
+    ServiceObject,
+    object::{FINALIZER, OWN_FINALIZER},
+};
+use crate::text::list;
+
+/// The writes to a Service. They come before any change to the cloud.
+#[derive(Debug, Default, PartialEq)]
+pub struct Edit {
+    pub ingress: Option<Vec<Ingress>>,
+    /// `None` removes one.
+    pub annotations: BTreeMap<String, Option<String>>,
+    /// Whether the finalizer is to be added or removed, if either.
+    pub finalizer: Option<bool>,
+}
+
+pub fn edit(service: &Service, plan: &Plan) -> Edit {
+    let mut edit =
+        Edit { ingress: plan.ingress.clone(), annotations: plan.annotations.clone(), finalizer: None };
+    if service.is_wanted {
+        // A Service for which nothing is done gets none, so that its deletion never waits for us.
+        let is_served =
+            !plan.changes.is_empty() || plan.ingress.as_ref().is_some_and(|entries| !entries.is_empty());
+        if is_served && service.finalizer == Finalizer::Absent {
+            edit.finalizer = Some(true);
+            edit.annotations.insert(OWN_FINALIZER.into(), Some("true".into()));
+        }
+    } else if plan.is_settled() {
+        edit.ingress = Some(Vec::new());
+        edit.finalizer = Some(false);
+        edit.annotations.insert(OWN_FINALIZER.into(), None);
+    }
+    edit.ingress.take_if(|entries| is_published(entries, &service.ingress));
+    edit.annotations.retain(|key, value| service.annotations.get(key) != value.as_ref());
+    edit
+}
+
+/// For a Service that another controller serves. Its status is that controller's.
+pub fn release(service: &Service) -> Edit {
+    Edit { finalizer: (service.finalizer != Finalizer::Absent).then_some(false), ..Edit::default() }
+}
+
+/// Before Kubernetes 1.30, the API server drops `ipMode`. From then on, it never leaves it out.
+fn is_published(wanted: &[Ingress], present: &[Ingress]) -> bool {
+    let is_same = |(wanted, present): (&Ingress, &Ingress)| {
+        (wanted.ip, &wanted.hostname) == (present.ip, &present.hostname)
+            && present.ip_mode.is_none_or(|mode| Some(mode) == wanted.ip_mode)
+    };
+    wanted.len() == present.len() && wanted.iter().zip(present).all(is_same)
+}
+
+impl Edit {
+    pub fn status_patch(&self, object: &ServiceObject) -> Option<Value> {
+        let entries = self.ingress.as_ref()?;
+        let entries = (!entries.is_empty()).then_some(entries);
+        Some(json!({"metadata": guard(object), "status": {"loadBalancer": {"ingress": entries}}}))
+    }
+
+    pub fn metadata_patch(&self, object: &ServiceObject) -> Option<Value> {
+        if self.finalizer.is_none() && self.annotations.is_empty() {
+            return None;
+        }
+        let mut finalizers = Vec::from_iter(object.metadata.finalizers.iter().flatten().map(String::as_str));
+        match self.finalizer {
+            Some(true) => finalizers.push(FINALIZER),
+            Some(false) => finalizers.retain(|&finalizer| finalizer != FINALIZER),
+            None => {}
+        }
+        let mut metadata = guard(object);
+        metadata.extend([("finalizers", json!(finalizers)), ("annotations", json!(self.annotations))]);
+        Some(json!({"metadata": metadata}))
+    }
+
+    /// Each is a phrase that starts with a verb, as a plan's changes are.
+    pub fn describe(&self) -> Vec<String> {
+        let mut phrases = Vec::from_iter(
+            self.ingress.iter().map(|entries| format!("set the address to {}", list(entries))),
+        );
+        for (key, value) in self.annotations.iter().filter(|(key, _)| *key != OWN_FINALIZER) {
+            phrases.push(match value {
+                Some(value) => format!("set the annotation {key} to {value}"),
+                None => format!("remove the annotation {key}"),
+            });
+        }
+        phrases.extend(
+            self.finalizer
+                .map(|is_added| format!("{} the finalizer", if is_added { "add" } else { "remove" })),
+        );
+        phrases
+    }
+}
+
+/// With these, a write that comes late changes no newer version and no other Service of the same name.
+fn guard(object: &ServiceObject) -> BTreeMap<&'static str, Value> {
+    [("uid", json!(object.metadata.uid)), ("resourceVersion", json!(object.resource_version()))].into()
+}
+
+#[cfg(test)]
+mod tests {
+    use ccm_provider::load_balancer::IpMode;
+
+    use super::*;
+
+    fn describe(service: Value, prepare: impl FnOnce(&mut Plan)) -> Option<String> {
+        let mut object = json!({"metadata": {}, "spec": {"type": "LoadBalancer"}});
+        json_patch::merge(&mut object, &service);
+        let mut plan = Plan::default();
+        prepare(&mut plan);
+        let object: ServiceObject = serde_json::from_value(object).unwrap();
+        Some(edit(&*object.service?, &plan).describe().join("; "))
+    }
+
+    #[test]
+    fn the_finalizer_comes_before_the_first_change_and_goes_after_the_last() {
+        let creates = |plan: &mut Plan| plan.changes.push("create".into());
+        assert_eq!(describe(json!({}), creates).unwrap(), "add the finalizer");
+        assert_eq!(describe(json!({}), |_| {}).unwrap(), "");
+
+        let status = json!({"loadBalancer": {"ingress": [{"hostname": "a"}]}});
+        let retyped =
+            json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {"type": "NodePort"}, "status": status});
+        assert_eq!(describe(retyped.clone(), creates).unwrap(), "");
+        assert_eq!(describe(retyped.clone(), |plan| plan.pending = Some("busy".into())).unwrap(), "");
+        assert_eq!(describe(retyped, |_| {}).unwrap(), "set the address to none; remove the finalizer");
+    }
+
+    #[test]
+    fn a_service_with_a_class_is_left_alone_unless_the_finalizer_is_known_to_be_ours() {
+        let mut service = json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {"loadBalancerClass": "x/y"},
+            "status": {"loadBalancer": {"ingress": [{"hostname": "a"}]}}});
+        assert_eq!(describe(service.clone(), |_| {}), None);
+        service["metadata"]["annotations"] = json!({OWN_FINALIZER: "true"});
+        assert_eq!(describe(service, |_| {}).unwrap(), "remove the finalizer");
+    }
+
+    #[test]
+    fn an_ip_mode_that_the_api_server_drops_is_not_written_again() {
+        let proxied =
+            |plan: &mut Plan| plan.ingress = Some(vec![Ingress::ip([192, 0, 2, 1].into(), IpMode::Proxy)]);
+        let with_mode = |mode: Option<&str>| {
+            let status = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1", "ipMode": mode}]}});
+            describe(json!({"metadata": {"finalizers": [FINALIZER]}, "status": status}), proxied).unwrap()
+        };
+        assert_eq!(
+            [None, Some("Proxy"), Some("VIP")].map(with_mode),
+            ["", "", "set the address to 192.0.2.1 (Proxy)"]
+        );
+    }
+}

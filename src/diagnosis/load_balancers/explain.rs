@@ -1,0 +1,139 @@
+//! One Service, with its standing Warnings and the controller's plan for it.
+
+use std::{process::ExitCode, sync::Arc};
+
+use anstyle::Style;
+use ccm_provider::{Factory, load_balancer::Service};
+use serde::Serialize;
+
+use super::Survey;
+use crate::{
+    cli::{Format, Options},
+    controllers::service::Preview,
+    diagnosis::{
+        assessment::{self, Access},
+        explain::{said, sections},
+        terminal::{paragraph, print, spinner},
+        warnings::Warnings,
+    },
+    kubernetes::events::Notice,
+    text::{list, printable},
+};
+
+/// The JSON form is a promise to scripts: add to it, and change nothing.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Explanation {
+    name: String,
+    addresses: Vec<String>,
+    ports: Vec<String>,
+    /// `None` if the cloud gave no plan.
+    changes: Option<Vec<String>>,
+    reasons: Vec<String>,
+    /// Those that the running controller has standing.
+    warnings: Vec<Notice>,
+    /// What could not be looked at, and why.
+    skipped: Vec<String>,
+}
+
+pub async fn explain_service(
+    options: &Options,
+    factory: Option<Arc<dyn Factory>>,
+    namespace: Option<&str>,
+    name: &str,
+    format: Format,
+) -> Result<ExitCode, Vec<String>> {
+    let progress = spinner();
+    let client = assessment::connect(options)?;
+    let nodes = assessment::list_nodes(&client, &progress).await?;
+    let survey = Survey::read(&client, &nodes)
+        .await
+        .map_err(|error| vec![format!("cannot list Services: {error}")])?;
+    let service = find(&survey, namespace, name).map_err(|problem| vec![problem])?;
+
+    let mut explanation = Explanation::of(service);
+    match Warnings::on_services(&client, options).await {
+        Ok(warnings) => explanation.warnings = warnings.on_uid(&service.uid).to_vec(),
+        Err(error) => explanation.skip(format!("the controller's Warnings: {error}")),
+    }
+    let mut status = ExitCode::SUCCESS;
+    match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
+        Access::Working(assessment) => match assessment.provider.load_balancers() {
+            Some(cloud) => explanation.add(survey.preview(&cloud, service).await),
+            None => explanation.reasons.push("the provider or its config offers no load balancers".into()),
+        },
+        Access::BadConfig(problems) => return Err(problems),
+        Access::Unavailable(why) => explanation.skip(format!("the cloud: {why}")),
+        Access::Refused(cause, _) => {
+            explanation.skip(format!("cannot ask the cloud: {cause}"));
+            status = 2.into();
+        }
+    }
+    progress.finish_and_clear();
+    print(&match format {
+        Format::Text => explanation.text(),
+        Format::Json => serde_json::to_string_pretty(&explanation).unwrap_or_default(),
+    });
+    Ok(status)
+}
+
+fn find<'a>(survey: &'a Survey, namespace: Option<&str>, name: &str) -> Result<&'a Service, String> {
+    let fits = |service: &&Arc<Service>| {
+        service.name == name && namespace.is_none_or(|given| given == service.namespace)
+    };
+    match &Vec::from_iter(survey.services.iter().filter(fits))[..] {
+        [service] => Ok(service),
+        [] => {
+            Err(format!("there is no Service {name:?} of type LoadBalancer and without a loadBalancerClass"))
+        }
+        several => Err(format!("name one of these, as service/NAMESPACE/NAME: {}", list(several))),
+    }
+}
+
+impl Explanation {
+    fn of(service: &Service) -> Self {
+        Self {
+            name: service.to_string(),
+            addresses: service.ingress.iter().map(|entry| printable(&entry.to_string())).collect(),
+            ports: service.ports.iter().map(ToString::to_string).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn skip(&mut self, what: String) {
+        self.skipped.push(printable(&what));
+    }
+
+    fn add(&mut self, preview: Preview) {
+        match preview {
+            Preview::Planned { changes, warnings } => {
+                (self.changes, self.reasons) = (Some(changes), said(&warnings))
+            }
+            Preview::Refused(notice) => (self.changes, self.reasons) = (Some(Vec::new()), said(&[notice])),
+            Preview::NotOurs(why) | Preview::Unsupported(why) => {
+                (self.changes, self.reasons) = (Some(Vec::new()), vec![why])
+            }
+            Preview::NoAnswer(why) => self.skip(format!("the load balancer: {why}")),
+        }
+    }
+
+    fn text(&self) -> String {
+        let bold = Style::new().bold();
+        let changes = match &self.changes {
+            Some(changes) if changes.is_empty() => vec!["change nothing".into()],
+            changes => changes.clone().unwrap_or_default(),
+        };
+        let mut lines = vec![
+            format!("{bold}{}{bold:#}", self.name),
+            paragraph("Address     ", &list(&self.addresses), 12),
+            paragraph("Ports       ", &list(&self.ports), 12),
+        ];
+        lines.extend(sections(&[
+            ("Warnings that stand on this Service", &said(&self.warnings)),
+            ("The controller would", &changes),
+            ("Why", &self.reasons),
+            ("Not checked", &self.skipped),
+        ]));
+        lines.join("\n")
+    }
+}

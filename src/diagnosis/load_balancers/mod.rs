@@ -1,0 +1,9 @@
+//! What `plan`, `doctor` and `explain` say of load balancers. They print the Service controller's own plans.
+
+mod check;
+mod explain;
+mod survey;
+
+pub use check::check;
+pub use explain::explain_service;
+pub use survey::Survey;

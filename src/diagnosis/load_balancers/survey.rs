@@ -1,0 +1,73 @@
+//! Every Service that has or wants a load balancer, and what the controller would do for each.
+
+use std::sync::Arc;
+
+use ccm_provider::load_balancer::{LoadBalancers, Service};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1;
+use kube::{Client, core::params::ListParams};
+
+use crate::{
+    controllers::{
+        node::rules::Outlook,
+        service::{Backends, Preview, ServiceObject, preview},
+    },
+    diagnosis::{
+        explain::said,
+        objects,
+        service_pass::{ServiceItem, ServicePass},
+    },
+    kubernetes::{
+        client::{ApiError, Collection},
+        nodes::Node,
+    },
+};
+
+const SERVICES_AT_ONCE: usize = 8;
+
+pub struct Survey {
+    pub services: Vec<Arc<Service>>,
+    backends: Backends,
+}
+
+impl Survey {
+    pub async fn read(client: &Client, nodes: &[Node]) -> Result<Self, ApiError> {
+        let all = Collection::of::<v1::Service>(None);
+        let objects: Vec<ServiceObject> = objects::list(client, &all, ListParams::default()).await?;
+        let services = objects.into_iter().filter_map(|object| object.service).collect();
+        Ok(Self { services, backends: Backends::of(nodes) })
+    }
+
+    pub async fn preview(&self, cloud: &Arc<dyn LoadBalancers>, service: &Service) -> Preview {
+        preview(cloud.clone(), service, &self.backends, &self.services).await
+    }
+
+    pub async fn previews(&self, cloud: &Arc<dyn LoadBalancers>) -> Vec<(&Service, Preview)> {
+        let each = stream::iter(&self.services)
+            .map(async |service| (&**service, self.preview(cloud, service).await));
+        each.buffered(SERVICES_AT_ONCE).collect().await
+    }
+
+    pub async fn pass(&self, cloud: &Arc<dyn LoadBalancers>) -> ServicePass {
+        let mut pass = ServicePass::default();
+        for (service, preview) in self.previews(cloud).await {
+            let (outlook, changes, remarks) = match preview {
+                Preview::Planned { changes, warnings } => {
+                    let outlook = if changes.is_empty() { Outlook::Unchanged } else { Outlook::WouldChange };
+                    (outlook, changes, said(&warnings))
+                }
+                // A Service that would be refused would stop following the nodes, so a swap is not safe.
+                Preview::Refused(notice) => (Outlook::NoAnswer, Vec::new(), said(&[notice])),
+                Preview::NoAnswer(why) => (Outlook::NoAnswer, Vec::new(), vec![why]),
+                Preview::NotOurs(why) | Preview::Unsupported(why) => {
+                    (Outlook::NotOurs, Vec::new(), vec![why])
+                }
+            };
+            pass.counts.add(outlook);
+            if !changes.is_empty() || !remarks.is_empty() {
+                pass.items.push(ServiceItem { service: service.to_string(), changes, remarks });
+            }
+        }
+        pass
+    }
+}

@@ -1,0 +1,200 @@
+//! What must hold at every write to the cloud, and once all is quiet.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
+
+use mock_clouds::{Call, Cloud, Reply, octavia::Balancer, openstack::OpenStack};
+use serde_json::Value;
+
+use super::{Scene, annotation, has_tag, is_wanted, tag_of};
+use crate::simulation::{
+    Replica, Simulation,
+    world::{NODES, SERVICES, World},
+};
+
+/// Marks an object in the cloud that is somebody else's.
+pub const FOREIGN: &str = "is_foreign";
+
+pub struct WatchedCloud {
+    pub project: OpenStack,
+    /// The replica that makes so many more writes is killed before it hears of the last.
+    pub writes_until_kill: Option<usize>,
+    pub writes: usize,
+    simulation: Simulation,
+    replicas: Arc<Mutex<Vec<Replica>>>,
+}
+
+impl WatchedCloud {
+    pub fn new(project: OpenStack, simulation: Simulation, replicas: Arc<Mutex<Vec<Replica>>>) -> Self {
+        Self { project, writes_until_kill: None, writes: 0, simulation, replicas }
+    }
+}
+
+impl Cloud for WatchedCloud {
+    fn answer(&mut self, call: &Call) -> Reply {
+        if call.method == "GET" || call.path.starts_with("/v3") {
+            return self.project.answer(call);
+        }
+        self.project.settle();
+        let (before, foreign_before) = (self.project.octavia.balancers.clone(), foreign(&self.project));
+        let floating_ips_before = self.project.neutron.floating_ips.clone();
+        let reply = self.project.answer(call);
+        self.writes += 1;
+
+        let replica: usize = call.header("user-agent").split(' ').next().unwrap().parse().unwrap();
+        if self.writes_until_kill.take_if(|left| *left <= 1).is_some() {
+            self.replicas.lock().unwrap().retain(|other| other.number != replica);
+        }
+        self.writes_until_kill = self.writes_until_kill.map(|left| left - 1);
+
+        let mut world = self.simulation.world();
+        let after = &self.project.octavia.balancers;
+        let mut lost_ips = floating_ips_before
+            .iter()
+            .filter(|ip| self.project.neutron.floating_ips.iter().all(|other| other["id"] != ip["id"]));
+        let promises = [
+            (
+                world.leader == Some(replica) && world.lease_written.elapsed().as_secs() < 15,
+                "only the leader writes to the cloud",
+            ),
+            (foreign(&self.project) == foreign_before, "nothing foreign is changed"),
+            (!has_lost_all_members(&before, after), "members are never emptied"),
+            (has_no_twins(&self.project), "nothing is made twice"),
+            (
+                after.iter().all(|balancer| may_go(balancer, &world)),
+                "a load balancer that is in use is never deleted",
+            ),
+            (lost_ips.all(|ip| !is_in_use(ip, &world)), "a floating IP that is in use is never deleted"),
+        ];
+        for (_, promise) in promises.into_iter().filter(|(is_kept, _)| !is_kept) {
+            let broken = format!("{promise} (seed {}): {} {}", world.seed, call.method, call.path);
+            world.broken_promises.push(broken);
+        }
+        reply
+    }
+}
+
+/// On a load balancer that was made by hand, only the listeners that were are foreign.
+fn foreign(project: &OpenStack) -> String {
+    let is_foreign = |object: &&Value| object[FOREIGN] == true;
+    let mut text = String::new();
+    for balancer in &project.octavia.balancers {
+        if is_foreign(&&balancer.fields) {
+            text += &format!("{balancer:?}");
+        }
+        let stays = balancer.status() != "PENDING_DELETE";
+        text.extend(
+            balancer.listeners.iter().filter(is_foreign).map(|listener| format!("{listener} {stays}")),
+        );
+    }
+    let neutron = &project.neutron;
+    text.extend(
+        neutron
+            .floating_ips
+            .iter()
+            .filter(is_foreign)
+            .map(|ip| format!("{} {}", ip["id"], ip["description"])),
+    );
+    text.extend(neutron.security_groups.iter().filter(is_foreign).map(Value::to_string));
+    text.extend(
+        neutron.ports.values().filter(|port| port["security_groups"][0] != "default").map(Value::to_string),
+    );
+    text
+}
+
+fn has_lost_all_members(before: &[Balancer], after: &[Balancer]) -> bool {
+    let had_members = |id: &Value| {
+        before.iter().flat_map(|b| &b.pools).any(|pool| pool.fields["id"] == *id && !pool.members.is_empty())
+    };
+    after
+        .iter()
+        .flat_map(|balancer| &balancer.pools)
+        .any(|pool| pool.members.is_empty() && had_members(&pool.fields["id"]))
+}
+
+fn has_no_twins(project: &OpenStack) -> bool {
+    let live = project.octavia.balancers.iter().filter(|balancer| balancer.status() != "PENDING_DELETE");
+    let tags = live.flat_map(|balancer| balancer.fields["tags"].as_array().unwrap());
+    let owners = tags.filter(|tag| tag.as_str().unwrap().starts_with("ccm_rs_owner"));
+    let names = project.neutron.security_groups.iter().map(|group| &group["name"]);
+    let mut seen = BTreeSet::new();
+    owners.chain(names).all(|name| seen.insert(name.to_string()))
+}
+
+fn may_go(balancer: &Balancer, world: &World) -> bool {
+    let uses_it = |service: &&Value| {
+        let tag = tag_of(service["metadata"]["name"].as_str().unwrap());
+        annotation(service, "load-balancer-id") == balancer.id() && has_tag(&balancer.fields, &tag)
+    };
+    balancer.status() != "PENDING_DELETE" || !world.storage.all(SERVICES).filter(uses_it).any(is_wanted)
+}
+
+fn is_in_use(ip: &Value, world: &World) -> bool {
+    let holds = |service: &&Value| *annotation(service, "load-balancer-address") == ip["floating_ip_address"];
+    let needs = |service: &Value| {
+        annotation(service, "keep-floatingip") == "true" || (is_wanted(service) && !ip["port_id"].is_null())
+    };
+    world.storage.all(SERVICES).filter(holds).any(needs)
+}
+
+impl Scene {
+    /// What is still not as it should be for this Service.
+    pub fn shortfall(&self, service: &Value) -> Option<String> {
+        let name = service["metadata"]["name"].as_str().unwrap();
+        if !is_wanted(service) {
+            return service["metadata"]["finalizers"][0]
+                .is_string()
+                .then(|| format!("{name} keeps its finalizer"));
+        }
+        let balancers = self.balancers();
+        let Some(balancer) =
+            balancers.iter().find(|balancer| annotation(service, "load-balancer-id") == balancer.id())
+        else {
+            return Some(format!("{name} has no load balancer"));
+        };
+        let floating_ips = self.cloud.with(|cloud| cloud.project.neutron.floating_ips.clone());
+        let floating_ip = floating_ips.iter().find(|ip| ip["port_id"] == balancer.fields["vip_port_id"]);
+        let address = floating_ip.map_or(&balancer.fields["vip_address"], |ip| &ip["floating_ip_address"]);
+        if self.address(name).as_deref() != address.as_str() {
+            return Some(format!("{name} does not have the address {address}"));
+        }
+
+        let nodes = Vec::from_iter(self.simulation.world().storage.all(NODES).cloned());
+        let mut wanted = BTreeSet::new();
+        for port in service["spec"]["ports"].as_array().unwrap() {
+            let member = |node: &Value| {
+                format!("{} {} {}", port["port"], node["status"]["addresses"][0]["address"], port["nodePort"])
+            };
+            wanted.extend(nodes.iter().map(member));
+        }
+        let mut present = BTreeSet::new();
+        for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag_of(name))) {
+            let members = balancer.pool_of(listener).map(|pool| pool.members.as_slice()).unwrap_or_default();
+            let member =
+                |m: &Value| format!("{} {} {}", listener["protocol_port"], m["address"], m["protocol_port"]);
+            present.extend(members.iter().map(member));
+        }
+        (present != wanted).then(|| format!("{name} has the members {present:?}, and not {wanted:?}"))
+    }
+
+    /// What is left of ours, once every Service is gone.
+    pub fn leaks(&self) -> Vec<String> {
+        let mut leaks = Vec::new();
+        for balancer in self.balancers().iter().filter(|balancer| balancer.fields[FOREIGN] != true) {
+            let is_as_made_by_hand = balancer.listeners.len() == 1
+                && balancer.listeners[0][FOREIGN] == true
+                && balancer.pools.is_empty()
+                && balancer.fields["tags"][0].is_null();
+            leaks.extend((!is_as_made_by_hand).then(|| format!("{balancer:?}")));
+        }
+        let neutron = self.cloud.with(|cloud| cloud.project.neutron.clone());
+        let is_kept = |object: &Value| {
+            object[FOREIGN] == true || object["description"].as_str().unwrap().starts_with("Kept")
+        };
+        let others = neutron.floating_ips.iter().chain(&neutron.security_groups);
+        leaks.extend(others.filter(|object| !is_kept(object)).map(Value::to_string));
+        leaks
+    }
+}
