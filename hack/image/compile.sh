@@ -20,7 +20,7 @@ fi
 
 profile=$2 cache=$3 root=$4
 features=()
-[ "$profile" != kind ] || features=(--no-default-features)
+[ "$profile" != kind ] || features=(--no-default-features --features load-balancers)
 export CARGO_TARGET_DIR=$cache RUSTFLAGS="-C target-feature=+crt-static -C linker=$cpu-linux-gnu-gcc"
 cargo build --locked --profile "$profile" "${features[@]}" --target "$target"
 "$(dirname "$0")/assemble.sh" "$cache/$target/$profile/cloud-controller-manager" "$root"

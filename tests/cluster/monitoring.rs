@@ -9,7 +9,7 @@ use crate::support::*;
 type Pairs = &'static [(&'static str, &'static str)];
 
 /// For each alert: series that make it fire, series that do not, and the labels that it adds to its severity.
-const CASES: [(&str, Pairs, Pairs, Pairs); 9] = [
+const CASES: [(&str, Pairs, Pairs, Pairs); 11] = [
     (
         "CloudControllerHasNoLeader",
         &[("leader_election_master_status{@}", "0x30")],
@@ -64,6 +64,18 @@ const CASES: [(&str, Pairs, Pairs, Pairs); 9] = [
         &[("ccm_held_deletions{@,reason='exempt'}", "2x30")],
         &[("reason", "zone_vanished")],
     ),
+    (
+        "LoadBalancerNotServed",
+        &[("ccm_load_balancers{@,state='refused'}", "1x30")],
+        &[("ccm_load_balancers{@,state='changing'}", "1x30")],
+        &[("state", "refused")],
+    ),
+    (
+        "ServiceWatchFailing",
+        &[("ccm_service_watch_failures_total{@}", "0+1x30")],
+        &[("ccm_service_watch_failures_total{@}", "0x20 1x10")],
+        &[],
+    ),
 ];
 
 #[test]
@@ -71,6 +83,7 @@ const CASES: [(&str, Pairs, Pairs, Pairs); 9] = [
 fn each_alert_fires_when_it_should_and_links_to_a_section_of_the_manual() {
     let objects = render(&[
         "--set=provider=aws,prometheusRule.enabled=true,prometheusRule.uninitializedSeconds=60,prometheusRule.for.NodeSkipped=2m",
+        "--set=loadBalancers.enabled=true",
         "--set-literal=prometheusRule.selector=app=\"mine\"",
     ]);
     let groups = &of_kind(&objects, "PrometheusRule")["spec"];

@@ -49,6 +49,12 @@ enabledControllers:
 adoptNodes: false
 # Let the volumes of silent, powered-off nodes move.
 outOfServiceTaint: false
+loadBalancers:
+  # Also serve Services of type LoadBalancer. Stop the Go controller's `service` first.
+  enabled: false
+cluster:
+  # Part of the name of each load balancer. Clusters in one project each need their own.
+  name: kubernetes
 # In kube-system. Each controller that should lead at the same time needs its own.
 leaseName: cloud-controller-manager
 # On the host.

@@ -2,7 +2,6 @@
 {{- define "ccm.refuseUpstreamValues" -}}
 {{- $advice := dict
   "args" "set provider, and put other flags in extraArgs"
-  "cluster" "leave it out, since only load balancers use the cluster's name"
   "clusterRoleRules" "leave it out, or set rbac.create=false and bind your own role"
   "controllerExtraArgs" "use extraArgs, which is a list"
   "env" "use extraEnv"
@@ -19,7 +18,7 @@
 {{- end }}
 {{- end }}
 {{- range without .Values.enabledControllers "cloud-node" "cloud-node-lifecycle" }}
-{{- $found = append $found (printf "enabledControllers: take out %s, which this controller does not have" .) }}
+{{- $found = append $found (printf "enabledControllers: take out %s, %s" . (ternary "and set loadBalancers.enabled if you need it" "which this controller does not have" (eq . "service"))) }}
 {{- end }}
 {{- if $found }}
 {{- fail (printf "These values are for an upstream chart. This chart's README.md maps them all.\n  %s" (join "\n  " $found)) }}
@@ -48,6 +47,9 @@ cloudConfig is ignored, since {{ $unused }}.
 {{- end }}
 {{- if and (eq $values.kind "DaemonSet") (ne (int $values.replicas) 2) }}
 replicas is ignored, since kind is DaemonSet.
+{{- end }}
+{{- if and (ne (($values.cluster).name | default "kubernetes") "kubernetes") (not ($values.loadBalancers).enabled) }}
+cluster.name is ignored, since loadBalancers.enabled is false.
 {{- end }}
 {{- if and $values.serviceAccountName $values.serviceAccount.name }}
 serviceAccount.name is ignored, since serviceAccountName is set.

@@ -29,7 +29,17 @@
   (dict "name" "NodeDeletionHeld" "for" "10m" "severity" "warning" "section" "a-dead-node-is-not-deleted"
     "expr" (printf "max by (reason) (ccm_held_deletions{%s,reason!~\"exempt|delay\"}) > 0" $ours)
     "summary" "A Node is kept although its instance seems gone. Its Events say why.")
--}}
+}}
+{{- if (.Values.loadBalancers).enabled }}
+{{- $alerts = concat $alerts (list
+  (dict "name" "LoadBalancerNotServed" "for" "10m" "severity" "warning" "section" "a-load-balancer-is-missing-or-out-of-date"
+    "expr" (printf "max by (state) (ccm_load_balancers{%s,state=~\"refused|unavailable|failing\"}) > 0" $ours)
+    "summary" "A Service's load balancer is missing or out of date. The Service's Events say why.")
+  (dict "name" "ServiceWatchFailing" "for" "10m" "severity" "warning" "section" "a-load-balancer-is-missing-or-out-of-date"
+    "expr" (printf "sum(rate(ccm_service_watch_failures_total{%s}[5m])) > 0" $ours)
+    "summary" "The leader cannot watch Services. Its log says why.")
+) }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "ccm.metadata" (dict "root" . "name" (include "ccm.name" .) "labels" $values.labels) }}

@@ -19,6 +19,10 @@ rules:
   # To check who is asking for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- if (.Values.loadBalancers).enabled }}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [services/status], verbs: [patch]}
+  {{- end }}
   {{- if (.Values.diagnosis).enabled }}
   # For doctor and explain.
   - {apiGroups: [""], resources: [events, pods, services], verbs: [list]}

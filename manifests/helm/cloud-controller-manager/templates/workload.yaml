@@ -106,6 +106,10 @@ spec:
             {{- if .Values.outOfServiceTaint }}
             - --out-of-service-taint
             {{- end }}
+            {{- if (.Values.loadBalancers).enabled }}
+            - --manage-load-balancers
+            - {{ printf "--cluster-name=%s" ((.Values.cluster).name | default "kubernetes") | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
