@@ -16,6 +16,8 @@ mod fixes;
 mod initialization;
 mod kubeconfig;
 mod lifecycle;
+#[cfg(feature = "load-balancers")]
+mod load_balancers;
 mod migration;
 #[cfg(feature = "openstack")]
 mod monitoring;

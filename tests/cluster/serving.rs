@@ -28,7 +28,12 @@ async fn probes_are_open_and_honest_and_metrics_need_a_permitted_token() {
     let cluster = Cluster::start_without_rbac().await;
     cluster.set_inventory(json!({"unlisted": "absent", "instances": [{"name": "good"}]}));
     cluster
-        .register([joining("good").node_ip("10.0.0.1"), joining("stuck"), joining("skipped").untainted(), member("held")])
+        .register([
+            joining("good").node_ip("10.0.0.1"),
+            joining("stuck"),
+            joining("skipped").untainted(),
+            member("held"),
+        ])
         .await;
     cluster.register([joining("foreign").provider_id("other:///1")]).await;
     let (site, standby_site) = (Site(free_ports()), Site(free_ports()));

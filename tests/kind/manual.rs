@@ -34,6 +34,8 @@ async fn on_kind_the_manual_takes_a_worker_through_its_life() {
     assert_eq!(host.ready_pods(1, |_| true).await, first_pod);
     the_released_chart_upgrades(&host).await;
 
+    a_request_to_a_services_address_reaches_its_pod(&host).await;
+
     host.run(&from_manual("docs/upgrading.md", "helm uninstall"));
     host.once("pods -n kube-system -l app.kubernetes.io/instance=ccm-rs", |pods| pods["items"][0].is_null())
         .await;
@@ -114,4 +116,23 @@ async fn the_released_chart_upgrades(host: &Host) {
     host.run(&format!("kubectl taint node ccm-rs-control-plane {UNINITIALIZED}=true:NoSchedule"));
     host.once("node ccm-rs-control-plane", |node| !has_taint(node, UNINITIALIZED)).await;
     assert_eq!(host.findings(), json!([]));
+}
+
+/// By now the control plane is the only node that works. The lab's pods reach no other node anyway.
+async fn a_request_to_a_services_address_reaches_its_pod(host: &Host) {
+    host.run(&from_manual(PAGE, "loadBalancers.enabled=true"));
+    host.run("kubectl label node ccm-rs-worker2 node.kubernetes.io/exclude-from-external-load-balancers=");
+    // The lab's stand-in for CoreDNS is a web server.
+    host.run("kubectl -n kube-system expose deployment coredns --name=web --type=LoadBalancer --port=80 --target-port=8080");
+    let ingress =
+        |service: &Value| service["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned);
+    let address =
+        ingress(&host.once("service web -n kube-system", |service| ingress(service).is_some()).await)
+            .unwrap();
+    assert_eq!(address, host.address_of("ccm-rs-control-plane"));
+    let request = format!("curl --fail --silent --max-time 2 http://{address}/health");
+    until("the pod answers", async || host.shell(&request).status().unwrap().success()).await;
+
+    host.run("kubectl -n kube-system delete service web --timeout=1m");
+    until("nothing answers", async || !host.shell(&request).status().unwrap().success()).await;
 }

@@ -68,7 +68,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
         "neutron": service(
             {
                 "core_plugin": "ml2",
-                "service_plugins": "router",
+                "service_plugins": "router,network_ip_availability",
                 "api_paste_config": packaged / "neutron/api-paste.ini",
                 "notify_nova_on_port_status_changes": False,
                 "dhcp_agent_notification": False,
@@ -82,6 +82,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
                 "tenant_network_types": "vxlan",
                 "project_network_types": "vxlan",
                 "mechanism_drivers": "agentless",
+                "extension_drivers": "port_security",
             },
             ml2_type_vxlan={"vni_ranges": "1:100"},
             quotas={"quota_driver": "neutron.db.quota.driver_null.DbQuotaDriverNull"},
@@ -100,6 +101,27 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             neutron=as_admin,
             placement=as_admin,
         ),
+        "octavia": service(
+            {},
+            database={**mariadb("octavia"), "max_pool_size": 20},
+            task_flow={"engine": "serial"},
+            oslo_messaging={"topic": "octavia_prov"},
+            api_settings={"enabled_provider_drivers": "amphora:amphora"},
+            controller_worker={
+                "amphora_driver": "amphora_noop_driver",
+                "compute_driver": "compute_noop_driver",
+                "image_driver": "image_noop_driver",
+                "network_driver": "virtual_ports",
+                "client_ca": data / "ca.pem",
+            },
+            certificates={
+                "cert_manager": "noop_cert_manager",
+                "ca_certificate": data / "ca.pem",
+                "ca_private_key": data / "ca.key",
+            },
+            service_auth=as_admin,
+            neutron=as_admin,
+        ),
     }
     # Nova would otherwise honour a revoked token for five more minutes.
     all_services["nova"]["keystone_authtoken"]["token_cache_time"] = -1
@@ -108,7 +130,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
 
 
 def main(lab: Path, port: int) -> None:
-    paths = {"identity": "/v3", "compute": "/v2.1", "network": "", "image": "", "placement": ""}
+    paths = {"identity": "/v3", "compute": "/v2.1", "network": "", "image": "", "placement": "", "load-balancer": ""}
     urls = {kind: f"http://127.0.0.1:{port + offset}{path}" for offset, (kind, path) in enumerate(paths.items())}
     (lab / "lab.json").write_text(json.dumps({"urls": urls}))
 
@@ -119,11 +141,14 @@ def main(lab: Path, port: int) -> None:
             config.write(file)
     shutil.copy(Path(sys.prefix) / "etc/nova/api-paste.ini", lab / "etc")
 
-    # Neutron finds drivers through the entry points of whatever is on Python's path.
+    # Neutron and Octavia find drivers through the entry points of whatever is on Python's path.
     package = lab / "etc" / "agentless-0.dist-info"
     package.mkdir(exist_ok=True)
     (package / "METADATA").write_text("Metadata-Version: 2.1\nName: agentless\nVersion: 0\n")
-    (package / "entry_points.txt").write_text("[neutron.ml2.mechanism_drivers]\nagentless = agentless:Driver\n")
+    (package / "entry_points.txt").write_text(
+        "[neutron.ml2.mechanism_drivers]\nagentless = agentless:Driver\n"
+        "[octavia.network.drivers]\nvirtual_ports = virtual_ports:driver\n"
+    )
 
 
 if __name__ == "__main__":

@@ -3,8 +3,11 @@
 # runs on MariaDB, since its name filter depends on the database, and the others on SQLite. Needs
 # Python 3.11 or later and 1.5 GiB of memory, but no root.
 #
-#   lab.sh FOLDER up [PORT]   takes PORT and the four after it
+#   lab.sh FOLDER up [PORT]   takes PORT and the five after it
 #   lab.sh FOLDER down
+#
+# With OCTAVIA_SECONDS set, Octavia runs too, with no amphorae, and each change takes so much longer.
+# That number can be changed later, in FOLDER/octavia-seconds. FOLDER/access.log gets every request.
 #
 # There are two projects, k8s and other. Each has a user of its name, whose password is "secret".
 # FOLDER/lab.json gets the URLs, and the IDs that booting a server takes.
@@ -22,7 +25,7 @@ LAB=$(cd "$1" && pwd)
 manage() {
   local service=$1
   shift
-  "$VENV/bin/$service-manage" --config-file "$LAB/etc/$service.conf" "$@"
+  "$VENV/bin/$service-manage" --config-file "$LAB/etc/${service%-db}.conf" "$@"
 }
 
 create_databases() {
@@ -32,6 +35,7 @@ create_databases() {
     --bootstrap-public-url "http://127.0.0.1:$PORT/v3"
   manage placement db sync
   manage glance db sync
+  [ -z "${OCTAVIA_SECONDS:-}" ] || prepare_octavia
 }
 
 # It has no accounts, so it listens only on a socket in a private folder.
@@ -39,7 +43,7 @@ start_mariadb() {
   local socket=$LAB/mariadb/socket
   [ ${#socket} -le 107 ] || die "the path $socket is too long for a socket; choose a shorter FOLDER"
   install --directory --mode=700 "$LAB/mariadb"
-  printf 'CREATE DATABASE IF NOT EXISTS %s CHARACTER SET utf8;\n' nova_api nova_cell0 nova >"$LAB/etc/databases.sql"
+  printf 'CREATE DATABASE IF NOT EXISTS %s CHARACTER SET utf8;\n' nova_api nova_cell0 nova octavia >"$LAB/etc/databases.sql"
   launch mariadb mariadbd --no-defaults --user="$(id -un)" --datadir="$LAB/mariadb" --socket="$socket" \
     --skip-networking --skip-grant-tables --init-file="$LAB/etc/databases.sql" --debug-no-sync \
     --innodb-log-file-size=16M --innodb-stats-persistent=0 --innodb-flush-log-at-trx-commit=0
@@ -51,6 +55,12 @@ create_compute_databases() {
   manage nova cell_v2 map_cell0
   manage nova cell_v2 create_cell --name cell1 --transport-url fake:/
   manage nova db sync
+}
+
+prepare_octavia() {
+  echo "$OCTAVIA_SECONDS" >"$LAB/octavia-seconds"
+  openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=lab -keyout "$LAB/data/ca.key" -out "$LAB/data/ca.pem"
+  manage octavia-db upgrade head
 }
 
 # serve SERVICE PORT_OFFSET
@@ -88,17 +98,19 @@ start() {
   # Nova registers its hypervisor with Placement as it starts.
   await_service placement 4
   serve nova 1
+  [ -z "${OCTAVIA_SECONDS:-}" ] || serve octavia 5
   await_service neutron 2
   await_service glance 3
   await_service nova 1
+  [ -z "${OCTAVIA_SECONDS:-}" ] || await_service octavia 5
   "$VENV/bin/python" "$HERE/seed.py" resources "$LAB"
 }
 
 case ${2:-} in
   up)
-    PORT=${3:-$(free_ports 5)}
+    PORT=${3:-$(free_ports 6)}
     start
     ;;
-  down) finish nova neutron glance placement keystone mariadb ;;
+  down) finish octavia nova neutron glance placement keystone mariadb ;;
   *) die "usage: $0 FOLDER up [PORT] | down" ;;
 esac

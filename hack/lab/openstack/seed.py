@@ -21,7 +21,7 @@ class User:
 def accounts(urls: dict[str, str]) -> dict[str, str]:
     keystone = urls["identity"]
     admin = User("admin", keystone)
-    for kind in ("compute", "network", "image", "placement"):
+    for kind in ("compute", "network", "image", "placement", "load-balancer"):
         service = admin.create(f"{keystone}/services", "service", type=kind, name=kind)
         place = {"interface": "public", "region_id": "RegionOne", "url": urls[kind]}
         admin.create(f"{keystone}/endpoints", "endpoint", service_id=service, **place)
@@ -48,14 +48,21 @@ def resources(urls: dict[str, str]) -> dict[str, str]:
     zone = admin.create(f"{nova}/os-aggregates", "aggregate", name="zone", availability_zone="Zürich Süd")
     admin.session.post(f"{nova}/os-aggregates/{zone}/action", json={"add_host": {"host": "lab"}})
 
+    # Neutron's migrations would have added these, and its models do not.
+    for family in ("IPv4", "IPv6"):
+        rule = {"direction": "egress", "ethertype": family, "used_in_default_sg": True, "used_in_non_default_sg": True}
+        admin.create(f"{neutron}/default-security-group-rules", "default_security_group_rule", **rule)
+
     public = admin.create(f"{neutron}/networks", "network", name="public", **{"router:external": True})
     admin.create(f"{neutron}/subnets", "subnet", network_id=public, ip_version=4, cidr="203.0.113.0/24")
     private = tenant.create(f"{neutron}/networks", "network", name="private")
     router = tenant.create(f"{neutron}/routers", "router", external_gateway_info={"network_id": public})
+    facts = {"image": image, "flavor": flavor, "public_network": public, "private_network": private}
     for version, cidr in ((4, "10.0.0.0/24"), (6, "fd00:10::/64")):
         subnet = tenant.create(f"{neutron}/subnets", "subnet", network_id=private, ip_version=version, cidr=cidr)
         tenant.session.put(f"{neutron}/routers/{router}/add_router_interface", json={"subnet_id": subnet})
-    return {"image": image, "flavor": flavor, "public_network": public, "private_network": private}
+        facts[f"subnet_v{version}"] = subnet
+    return facts
 
 
 def main(stage: str, lab: Path) -> None:

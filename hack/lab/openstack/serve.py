@@ -1,7 +1,10 @@
 """serve.py SERVICE PORT LAB: runs one service in this process, on loopback."""
 
 import importlib
+import sqlite3
 import sys
+import time
+from pathlib import Path
 from typing import Any
 
 APPLICATIONS = {
@@ -19,9 +22,12 @@ def let_threads_share_sqlite() -> None:
     from sqlalchemy import Engine, event
 
     def on_connect(connection: Any, _record: Any) -> None:
-        connection.executescript("PRAGMA busy_timeout=120000; PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF")
+        if isinstance(connection, sqlite3.Connection):
+            connection.executescript("PRAGMA busy_timeout=120000; PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF")
 
-    def on_statement(_connection: Any, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
+    def on_statement(connection: Any, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
+        if connection.dialect.name != "sqlite":
+            return statement, parameters
         is_write = statement.lstrip().upper().startswith(("INSERT", "UPDATE", "DELETE", "SAVEPOINT"))
         if is_write and not cursor.connection.in_transaction:
             cursor.execute("BEGIN IMMEDIATE")
@@ -58,6 +64,38 @@ def start_nova_workers() -> list[Any]:
     return workers
 
 
+class Delayed:
+    """Holds each of Octavia's changes back in its own thread, as a real amphora would."""
+
+    def __init__(self, worker: Any, seconds: Path) -> None:
+        self.worker, self.seconds = worker, seconds
+
+    def __getattr__(self, change: str) -> Any:
+        time.sleep(float(self.seconds.read_text()))
+        return getattr(self.worker, change)
+
+
+def start_octavia(lab: str) -> tuple[Any, list[Any]]:
+    """The API and its worker."""
+    from octavia.api.app import setup_app
+    from oslo_config.cfg import CONF
+
+    application = setup_app(argv=["octavia", "--config-file", f"{lab}/etc/octavia.conf"])
+    consumer = importlib.import_module("octavia.controller.queue.v2.consumer").ConsumerService(0, CONF)
+    consumer.run()
+    consumer.endpoints[0].worker = Delayed(consumer.endpoints[0].worker, Path(lab, "octavia-seconds"))
+    return application, [consumer]
+
+
+def with_access_log(application: Any, log: Path) -> Any:
+    def logged(request: dict[str, Any], respond: Any) -> Any:
+        with log.open("a") as file:
+            file.write(f"{request['REQUEST_METHOD']} {request['REQUEST_URI']} {request.get('HTTP_USER_AGENT')}\n")
+        return application(request, respond)
+
+    return logged
+
+
 def main(service: str, port: int, lab: str) -> None:
     # Each service parses the command line as it is imported.
     del sys.argv[1:]
@@ -67,8 +105,12 @@ def main(service: str, port: int, lab: str) -> None:
         let_threads_share_sqlite()
     if service == "neutron":
         create_neutron_tables(lab)
-    application = importlib.import_module(APPLICATIONS[service]).application
-    _workers = start_nova_workers() if service == "nova" else []
+    if service == "octavia":
+        application, _workers = start_octavia(lab)
+    else:
+        application = importlib.import_module(APPLICATIONS[service]).application
+        _workers = start_nova_workers() if service == "nova" else []
+    application = with_access_log(application, Path(lab, "access.log"))
 
     from cheroot.wsgi import Server
 

@@ -1,4 +1,4 @@
-//! Real Keystone, Nova and Neutron.
+//! Real Keystone, Nova and Neutron, and Octavia for those that ask.
 
 use std::process::Command;
 
@@ -17,8 +17,12 @@ pub struct Lab {
 
 impl Lab {
     pub async fn start() -> Self {
+        Self::start_with(&[]).await
+    }
+
+    pub async fn start_with(environment: &[(&str, &str)]) -> Self {
         let mut lab = Self { folder: tempfile::tempdir().unwrap(), facts: Value::Null, token: String::new() };
-        output_of(lab.script("up").arg(free_ports().to_string()));
+        output_of(lab.script("up").arg(free_ports().to_string()).envs(environment.iter().copied()));
         lab.facts =
             serde_json::from_slice(&std::fs::read(lab.folder.path().join("lab.json")).unwrap()).unwrap();
         lab.log_in("secret").await;
@@ -29,6 +33,11 @@ impl Lab {
         let mut command = Command::new(in_repository("hack/lab/openstack/lab.sh"));
         command.arg(self.folder.path()).arg(action);
         command
+    }
+
+    #[cfg(feature = "load-balancers")]
+    pub fn file(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
     }
 
     pub fn url(&self, service: &str) -> &str {

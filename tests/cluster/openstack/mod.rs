@@ -1,5 +1,7 @@
 mod faults;
 mod lab;
+#[cfg(feature = "load-balancers")]
+mod octavia;
 mod parity;
 
 use std::os::unix::fs::symlink;

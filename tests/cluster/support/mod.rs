@@ -6,6 +6,8 @@ mod helm;
 mod nodes;
 #[cfg(feature = "openstack")]
 mod nova;
+#[cfg(feature = "load-balancers")]
+mod services;
 
 use std::{
     net::TcpListener,
@@ -21,6 +23,8 @@ pub use helm::*;
 pub use nodes::*;
 #[cfg(feature = "openstack")]
 pub use nova::*;
+#[cfg(feature = "load-balancers")]
+pub use services::*;
 
 /// The first of ten ports that no other test is given, and that no client's connection can take.
 pub fn free_ports() -> u16 {

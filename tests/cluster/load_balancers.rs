@@ -1,0 +1,126 @@
+//! The Service controller on a real API server, with the fake provider and with AWS.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const FLAG: &str = "--manage-load-balancers";
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn a_service_gets_a_nodes_address_only_under_the_flag_and_as_the_tools_foretold() {
+    let cluster = Cluster::start().await;
+    cluster.set_inventory(json!({"instances": []}));
+    cluster.register([joining("a").node_ip("10.0.0.1")]).await;
+    let classed =
+        cluster.create_service("classed", json!({"spec": {"loadBalancerClass": "example.com/other"}})).await;
+    let web = cluster.create_service("web", json!({})).await;
+
+    // Without the flag, no right to Services is needed, and none is missed.
+    let without = cluster.run(&["--controllers=*"]);
+    cluster.initialized("a").await;
+    cluster.renewals(2).await;
+    assert_eq!(without.count("services") + without.count("Services"), 0);
+    drop(without);
+
+    cluster.grant_service_rights().await;
+    let (status, plan) = cluster.diagnose_with_cloud(&["plan", FLAG, "-o=json"]);
+    let changes = json!(["set the address to 10.0.0.1", "add the finalizer"]);
+    assert_eq!(
+        (status, &serde_json::from_str::<Value>(&plan).unwrap()["services"]["items"][0]["changes"]),
+        (3, &changes)
+    );
+    assert!(cluster.diagnose_with_cloud(&["explain", "svc/web"]).1.contains("- set the address to 10.0.0.1"));
+    cluster.run(&[FLAG, "--dry-run"]).logs("would set the address to 10.0.0.1; add the finalizer").await;
+    assert_eq!(cluster.get(&service_path("web")).await.unwrap(), web);
+
+    let controller = cluster.run_with_metrics(&[FLAG, "--leader-elect=false"]);
+    assert_eq!(cluster.ingress("web").await["ip"], "10.0.0.1");
+    assert_eq!(
+        cluster.event("web", "EnsuredLoadBalancer", "10.0.0.1").await["source"]["component"],
+        "service-controller"
+    );
+    assert_eq!(cluster.diagnose_with_cloud(&["plan", FLAG]).0, 0);
+
+    cluster.create_service("second", json!({})).await;
+    cluster.event("second", "UnAvailableLoadBalancer", "default/web has TCP port 80").await;
+    assert_eq!(controller.metric("ccm_load_balancers{state=\"unavailable\"}").await, 1);
+    assert_eq!(
+        finding(&cluster.report(&[FLAG]), "load-balancer-unavailable")["subjects"][0]["name"],
+        "default/second"
+    );
+
+    cluster.merge(&service_path("web"), json!({"spec": {"type": "NodePort"}})).await;
+    let retyped = cluster.service_once("web", |service| service["metadata"]["finalizers"].is_null()).await;
+    assert_eq!(
+        (&retyped["metadata"]["annotations"], &retyped["status"]["loadBalancer"]),
+        (&Value::Null, &json!({}))
+    );
+    assert_eq!(cluster.ingress("second").await["ip"], "10.0.0.1");
+    until("doctor has no finding about load balancers", async || {
+        !kinds(&cluster.report(&[FLAG])).iter().any(|kind| kind.contains("load-balancer"))
+    })
+    .await;
+    cluster.delete_service("second").await;
+    assert_eq!(cluster.get(&service_path("classed")).await.unwrap(), classed);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn doctor_finds_a_go_service_controller_beside_ours() {
+    let cluster = Cluster::start().await;
+    let labels = json!({"app": "go"});
+    let arguments =
+        ["--cloud-provider=openstack", "--controllers=service", "--leader-elect-resource-name=go"];
+    let container = json!({"name": "go", "image": "openstack-cloud-controller-manager", "args": arguments});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}});
+    cluster
+        .create(
+            "/apis/apps/v1/namespaces/kube-system/daemonsets",
+            json!({"metadata": {"name": "go"}, "spec": spec}),
+        )
+        .await;
+    assert!(!kinds(&cluster.report(&[])).contains(&"second-service-controller"));
+    let report = cluster.report(&[FLAG]);
+    assert_eq!(
+        finding(&report, "second-service-controller")["subjects"][0]["name"],
+        "daemonset/go in kube-system"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a control plane"]
+#[cfg(feature = "aws")]
+async fn on_aws_only_the_finalizers_of_the_load_balancer_controllers_services_are_released() {
+    let cluster = Cluster::start().await;
+    cluster.grant_service_rights().await;
+    let ec2 = mock_clouds::Mock::start(mock_clouds::ec2::Ec2::default()).await;
+    let typed = |kind: &str| {
+        let annotations = json!({"service.beta.kubernetes.io/aws-load-balancer-type": kind});
+        json!({"metadata": {"annotations": annotations, "finalizers": [FINALIZER, "service.k8s.aws/resources"]}})
+    };
+    let nlb = cluster.create_service("nlb", typed("nlb")).await;
+    let classic = cluster.create_service("classic", json!({})).await;
+    for kind in ["external", "nlb-ip"] {
+        cluster.create_service(kind, typed(kind)).await;
+    }
+    let _controller = Controller::spawn(cluster.command("aws").envs(aws_environment(&ec2.url)).arg(FLAG));
+    for name in ["external", "nlb-ip"] {
+        cluster.event(name, "ReleasedLoadBalancer", "AWS Load Balancer Controller").await;
+        let finalizers = cluster.get(&service_path(name)).await.unwrap()["metadata"]["finalizers"].take();
+        assert_eq!(finalizers, json!(["service.k8s.aws/resources"]));
+    }
+    for (name, before) in [("nlb", nlb), ("classic", classic)] {
+        assert_eq!(cluster.get(&service_path(name)).await.unwrap(), before);
+    }
+
+    let mut doctor = binary();
+    doctor.envs(aws_environment(&ec2.url)).arg(cluster.flag("kubeconfig", "admin.kubeconfig"));
+    let output = doctor.args(["doctor", "--cloud-provider=aws", FLAG, "-o=json"]).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let subjects = finding(&report, "needs-go-controller")["subjects"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(subjects.iter().map(|subject| &subject["name"])),
+        ["default/classic", "default/nlb"]
+    );
+}

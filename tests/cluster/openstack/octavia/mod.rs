@@ -1,0 +1,171 @@
+//! The binary against real Octavia and Neutron. The lab is slow to start, so one test tells several stories.
+
+mod features;
+mod promises;
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::Lab;
+use crate::support::*;
+
+const PREFIX: &str = "loadbalancer.openstack.org/";
+const NODES: [&str; 2] = ["node-0", "node-1"];
+
+struct Site {
+    lab: Lab,
+    cluster: Cluster,
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and OpenStack"]
+async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
+    let site =
+        Site { lab: Lab::start_with(&[("OCTAVIA_SECONDS", "0")]).await, cluster: Cluster::start().await };
+    site.cluster.grant_service_rights().await;
+    for name in NODES {
+        site.lab.boot(name).await;
+    }
+    site.cluster.register(NODES.map(joining)).await;
+
+    let controller = site.run("manage-security-groups=true\ncontainer-store=external", &[]);
+    for name in NODES {
+        site.cluster.initialized(name).await;
+    }
+    features::one_service_through_every_setting(&site).await;
+    features::internal_ipv6_and_shared(&site).await;
+    promises::a_namesake_is_left_alone(&site).await;
+    promises::a_deletion_by_hand_leaks_nothing(&site).await;
+    assert_eq!(controller.count("SyncLoadBalancerFailed") + controller.count("DeleteLoadBalancerFailed"), 0);
+    drop(controller);
+
+    promises::a_takeover_changes_nothing_and_drift_is_repaired(&site).await;
+    features::one_call_at_a_time(&site).await;
+    promises::a_node_joins_ten_services(&site).await;
+    site.assert_empty().await;
+}
+
+/// A merge patch that sets these annotations, which are named without their prefix.
+fn annotated(annotations: &[(&str, &str)]) -> Value {
+    let entry = |&(name, value): &(&str, &str)| {
+        (format!("{PREFIX}{name}"), json!((!value.is_empty()).then_some(value)))
+    };
+    json!({"metadata": {"annotations": annotations.iter().map(entry).collect::<Value>()}})
+}
+
+impl Site {
+    fn flags(&self) -> [String; 3] {
+        [
+            "--cloud-provider=openstack".into(),
+            self.cluster.flag("cloud-config", "cloud.conf"),
+            "--manage-load-balancers".into(),
+        ]
+    }
+
+    /// `settings` are the lines of `[LoadBalancer]`.
+    fn run(&self, settings: &str, flags: &[&str]) -> Controller {
+        let account = "username=k8s\npassword=secret\ntenant-name=k8s\ndomain-name=Default\nregion=RegionOne";
+        let config =
+            format!("[Global]\nauth-url={}\n{account}\n[LoadBalancer]\n{settings}", self.lab.url("identity"));
+        replace_file(&self.cluster.file("cloud.conf"), &config);
+        Controller::spawn(
+            self.cluster.command("openstack").args(self.flags()).arg("--leader-elect=false").args(flags),
+        )
+    }
+
+    fn diagnose(&self, words: &[&str]) -> (i32, String) {
+        let flags = self.flags();
+        self.cluster.diagnose(&[words, &flags.each_ref().map(String::as_str)].concat())
+    }
+
+    /// A path that starts with `lbaas` is Octavia's, and any other Neutron's. The reply is unwrapped.
+    async fn call(&self, method: Method, path: &str, body: Value) -> Value {
+        let service = if path.starts_with("lbaas") { "load-balancer" } else { "network" };
+        let reply = self.lab.call(method, service, &format!("/v2.0/{path}"), body).await;
+        let mut fields = reply.as_object().into_iter().flatten();
+        fields.find(|(key, _)| !key.ends_with("_links")).map(|(_, value)| value.clone()).unwrap_or_default()
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        self.call(Method::GET, path, Value::Null).await
+    }
+
+    async fn list(&self, path: &str) -> Vec<Value> {
+        self.get(path).await.as_array().unwrap().clone()
+    }
+
+    /// Waits until no load balancer is pending.
+    async fn rest(&self) {
+        until("Octavia is at rest", async || {
+            tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+            self.list("lbaas/loadbalancers")
+                .await
+                .iter()
+                .all(|balancer| balancer["provisioning_status"] == "ACTIVE")
+        })
+        .await;
+    }
+
+    /// Waits until the controller's own plan for the Service is empty.
+    async fn settled(&self, name: &str) {
+        until(&format!("{name} is settled"), async || {
+            self.rest().await;
+            let explained = self.diagnose(&["explain", "service", name, "-o=json"]).1;
+            serde_json::from_str::<Value>(&explained).unwrap()["changes"] == json!([])
+        })
+        .await;
+    }
+
+    async fn edit(&self, name: &str, patch: Value) -> Value {
+        self.cluster.merge(&service_path(name), patch).await;
+        self.settled(name).await;
+        self.cluster.get(&service_path(name)).await.unwrap()
+    }
+
+    async fn balancer_id(&self, name: &str) -> String {
+        self.cluster.ingress(name).await;
+        let service = self.cluster.get(&service_path(name)).await.unwrap();
+        service["metadata"]["annotations"][format!("{PREFIX}load-balancer-id")].as_str().unwrap().into()
+    }
+
+    /// The listeners by protocol and port, each with its `pool`, which has its `members` and `monitor`.
+    async fn listeners(&self, balancer: &str) -> Vec<Value> {
+        let mut listeners = self
+            .list(&format!("lbaas/listeners?loadbalancer_id={balancer}&sort=protocol,protocol_port"))
+            .await;
+        for listener in &mut listeners {
+            let path = format!("lbaas/pools/{}", listener["default_pool_id"].as_str().unwrap());
+            listener["pool"] = self.get(&path).await;
+            listener["pool"]["members"] = self.get(&format!("{path}/members?sort=name")).await;
+            if let Some(id) = listener["pool"]["healthmonitor_id"].as_str() {
+                listener["pool"]["monitor"] = self.get(&format!("lbaas/healthmonitors/{id}")).await;
+            }
+        }
+        listeners
+    }
+
+    async fn managed_groups(&self) -> Vec<Value> {
+        let mut groups = self.list("security-groups").await;
+        groups.retain(|group| group["name"] != "default");
+        groups
+    }
+
+    /// The controllers' requests so far, each as its method and path.
+    fn requests(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.lab.file("access.log")).unwrap();
+        log.lines().filter(|line| line.contains(" ccm-rs/")).map(Into::into).collect()
+    }
+
+    async fn assert_empty(&self) {
+        for path in ["lbaas/loadbalancers", "floatingips", "ports?device_owner=Octavia"] {
+            assert_eq!(self.get(path).await, json!([]), "{path}");
+        }
+        assert_eq!(self.managed_groups().await, [Value::Null; 0]);
+    }
+}
+
+fn texts<'a>(objects: &'a Value, field: &str) -> BTreeSet<&'a str> {
+    objects.as_array().unwrap().iter().map(|object| object[field].as_str().unwrap()).collect()
+}
