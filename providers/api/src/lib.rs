@@ -6,9 +6,11 @@ mod answer;
 mod backoff;
 mod errors;
 pub mod labels;
+mod leadership;
 pub mod load_balancer;
 pub mod matching;
 mod query;
+pub mod route;
 mod scope;
 mod setup;
 
@@ -19,6 +21,7 @@ pub use answer::{Answer, Evidence, Instance, State};
 pub use async_trait::async_trait;
 pub use backoff::{Backoff, Cooldown};
 pub use errors::{CheckError, SetupError, error_chain};
+pub use leadership::Leadership;
 pub use query::{Detail, Query};
 pub use scope::Scope;
 pub use setup::Setup;
@@ -64,6 +67,11 @@ pub trait Provider: Send + Sync {
 
     /// The cloud's load balancers, if it has any. Asked only under `--manage-load-balancers`.
     fn load_balancers(&self) -> Option<Arc<dyn load_balancer::LoadBalancers>> {
+        None
+    }
+
+    /// The cloud's routes to pods, if it has any. Asked only under `--manage-routes`.
+    fn routes(&self) -> Option<Arc<dyn route::Routes>> {
         None
     }
 }

@@ -21,6 +21,7 @@ pub struct Setup {
     cloud_config: Option<PathBuf>,
     user_agents: Vec<String>,
     load_balancer_cluster: Option<String>,
+    manages_routes: bool,
     environment: BTreeMap<OsString, OsString>,
     files: BTreeMap<PathBuf, Option<String>>,
     warnings: Vec<String>,
@@ -63,6 +64,18 @@ impl Setup {
     /// no mistake in them stops the node controller.
     pub fn load_balancer_cluster(&self) -> Option<&str> {
         self.load_balancer_cluster.as_deref()
+    }
+
+    /// Switches routes on or off.
+    #[must_use]
+    pub fn with_routes(mut self, manages_routes: bool) -> Self {
+        self.manages_routes = manages_routes;
+        self
+    }
+
+    /// Whether routes are on. Otherwise no mistake in their settings may stop the node controller.
+    pub fn manages_routes(&self) -> bool {
+        self.manages_routes
     }
 
     /// The path given as `--cloud-config`.

@@ -1,13 +1,16 @@
 //! The checks that every provider must pass. Implement [`Cloud`] over a test double of the cloud,
 //! and call [`run`] from a test. A failed check panics.
 
+mod leads;
 pub mod load_balancers;
+pub mod routes;
 
 use std::{net::IpAddr, sync::Arc};
 
 use ccm_provider::{
     AddressKind, Answer, Detail, Evidence, Instance, Provider, Query, State, async_trait, labels,
 };
+pub use leads::Leads;
 
 /// A machine that [`Cloud::launch`] made.
 #[derive(Clone, Debug)]

@@ -5,9 +5,11 @@ use std::{net::IpAddr, sync::Arc};
 use ccm_provider::{
     async_trait,
     load_balancer::{
-        Backend, Cluster, Error, Finalizer, Leadership, LoadBalancers, Plan, Port, Protocol, Service, Session,
+        Backend, Cluster, Error, Finalizer, LoadBalancers, Plan, Port, Protocol, Service, Session,
     },
 };
+
+use crate::leads::Leads;
 
 const MOST_STEPS: usize = 200;
 
@@ -46,14 +48,6 @@ impl Cluster for FixedCluster {
 
     fn services(&self) -> Vec<Arc<Service>> {
         self.services.iter().cloned().map(Arc::new).collect()
-    }
-}
-
-struct Leads(bool);
-
-impl Leadership for Leads {
-    fn holds(&self) -> bool {
-        self.0
     }
 }
 

@@ -12,6 +12,8 @@ use async_trait::async_trait;
 pub use plan::{Error, Plan};
 pub use service::{Backend, Finalizer, Ingress, IpMode, Port, Protocol, Service};
 
+use crate::Leadership;
+
 /// A cloud's load balancers.
 #[async_trait]
 pub trait LoadBalancers: Send + Sync {
@@ -61,12 +63,6 @@ pub trait Cluster: Send + Sync {
 
     /// Every Service that wants a load balancer or still has one.
     fn services(&self) -> Vec<Arc<Service>>;
-}
-
-/// Whether this replica may still write.
-pub trait Leadership: Send + Sync {
-    /// Ask this after every wait, just before a write leaves.
-    fn holds(&self) -> bool;
 }
 
 /// Whose Service it is.
