@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, net::Ipv4Addr};
 
-use crate::{Call, Cloud, Reply};
+use crate::{Call, Cloud, Reply, route_tables::RouteTable};
 
 const MOST_FILTER_VALUES: usize = 200;
 pub const CLUSTER_TAG: &str = "kubernetes.io/cluster/test";
@@ -43,6 +43,9 @@ pub struct Ec2 {
     pub page_size: Option<usize>,
     /// By the API reference, only calls that name instances, and none in this zone, then work.
     pub disrupted_zone: Option<String>,
+    pub route_tables: Vec<RouteTable>,
+    /// The IDs of those whose source/destination check is off.
+    pub unchecked_interfaces: HashSet<String>,
 }
 
 impl Instance {
@@ -87,12 +90,12 @@ impl Instance {
         })
     }
 
-    fn xml(&self) -> String {
+    fn xml(&self, unchecked: &HashSet<String>) -> String {
         let Self { id, state, state_reason, instance_type, zone, vpc, tag, ip, dns_name, public_ip, .. } =
             self;
         let public_name = if public_ip.is_empty() { String::new() } else { "public.example".into() };
         let can_hibernate = self.can_hibernate;
-        let interfaces = items(&self.interfaces, Interface::xml);
+        let interfaces = items(&self.interfaces, |interface| interface.xml(unchecked));
         // Brings the reply to the size of a real one, about 4 KiB an instance.
         let padding =
             items(0..24, |n| format!("<key>example.com/unrelated-{n}</key><value>{:064}</value>", 0));
@@ -110,14 +113,20 @@ impl Instance {
 }
 
 impl Interface {
-    fn xml(&self) -> String {
+    pub fn id(&self) -> String {
+        format!("eni-{}", self.ipv4.iter().chain(&self.ipv6).next().map_or("", String::as_str))
+    }
+
+    fn xml(&self, unchecked: &HashSet<String>) -> String {
         let Self { device, status, ipv4, ipv6 } = self;
+        let (id, is_checked) = (self.id(), !unchecked.contains(&self.id()));
         let v4 = items(ipv4, |ip| {
             format!("<privateIpAddress>{ip}</privateIpAddress><primary>{}</primary>", ipv4.last() == Some(ip))
         });
         let v6 = items(ipv6, |ip| format!("<ipv6Address>{ip}</ipv6Address>"));
         format!(
-            "<status>{status}</status><attachment><deviceIndex>{device}</deviceIndex></attachment>\
+            "<networkInterfaceId>{id}</networkInterfaceId><sourceDestCheck>{is_checked}</sourceDestCheck>\
+             <status>{status}</status><attachment><deviceIndex>{device}</deviceIndex></attachment>\
              <privateIpAddressesSet>{v4}</privateIpAddressesSet><ipv6AddressesSet>{v6}</ipv6AddressesSet>"
         )
     }
@@ -156,6 +165,13 @@ impl Cloud for Ec2 {
                     &format!("<{action}Result><Credentials>{credentials}</Credentials></{action}Result>"),
                 )
             }
+            Some("DescribeRouteTables") => self.describe_route_tables(call),
+            Some(
+                action @ ("CreateRoute"
+                | "DeleteRoute"
+                | "ModifyInstanceAttribute"
+                | "ModifyNetworkInterfaceAttribute"),
+            ) => self.change_routing(action, call).unwrap_or_else(|refusal| refusal),
             Some(_) => error(400, "InvalidAction"),
             None => self.metadata(call),
         }
@@ -202,7 +218,13 @@ impl Ec2 {
         };
         let asked = call.get("MaxResults").map_or(1000, |size| size.parse().unwrap());
         let (page, token) = page(call, named.filter(passes), self.page_size.unwrap_or(1000).min(asked));
-        success(action, &format!("<reservationSet>{}</reservationSet>{token}", items(page, Instance::xml)))
+        success(
+            action,
+            &format!(
+                "<reservationSet>{}</reservationSet>{token}",
+                items(page, |instance| instance.xml(&self.unchecked_interfaces))
+            ),
+        )
     }
 
     fn metadata(&self, call: &Call) -> Reply {
@@ -229,17 +251,17 @@ pub fn error(status: u16, code: &str) -> Reply {
     error_with_message(status, code, "scripted")
 }
 
-fn error_with_message(status: u16, code: &str, message: &str) -> Reply {
+pub(crate) fn error_with_message(status: u16, code: &str, message: &str) -> Reply {
     let error = format!("<Error><Code>{code}</Code><Message>{message}</Message></Error>");
     Reply::new(status, format!("<Response><Errors>{error}</Errors><RequestID>1</RequestID></Response>"))
 }
 
-fn success(action: &str, content: &str) -> Reply {
+pub(crate) fn success(action: &str, content: &str) -> Reply {
     Reply::new(200, format!("<{action}Response>{content}<requestId>1</requestId></{action}Response>"))
 }
 
 /// The values of `Prefix.1`, `Prefix.2` and so on.
-fn numbered<'a>(call: &'a Call, prefix: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub(crate) fn numbered<'a>(call: &'a Call, prefix: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     let prefix = format!("{prefix}.");
     call.parameters.iter().filter(move |(key, _)| key.starts_with(&prefix)).map(|(_, value)| value.as_str())
 }
@@ -251,6 +273,6 @@ fn page<T>(call: &Call, all: impl Iterator<Item = T>, size: usize) -> (Vec<T>, S
     (page, rest.next().map_or(String::new(), |_| format!("<nextToken>{}</nextToken>", start + size)))
 }
 
-fn items<T>(all: impl IntoIterator<Item = T>, xml: impl Fn(T) -> String) -> String {
+pub(crate) fn items<T>(all: impl IntoIterator<Item = T>, xml: impl Fn(T) -> String) -> String {
     all.into_iter().map(|item| format!("<item>{}</item>", xml(item))).collect()
 }

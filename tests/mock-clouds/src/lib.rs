@@ -13,6 +13,8 @@ pub mod neutron;
 mod objects;
 pub mod octavia;
 pub mod openstack;
+pub mod route_tables;
+pub mod router;
 mod server;
 pub mod tls;
 

@@ -1,4 +1,4 @@
-//! The part of Neutron that load balancers use: subnets, floating IPs and security groups.
+//! The part of Neutron that load balancers and routes use: subnets, ports, floating IPs and security groups.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use crate::{
     Call, Reply,
     objects::{filtered, merge, new_id},
     openstack::{PROJECT, Server},
+    router::Router,
 };
 
 pub const SUBNET: &str = "00000000-0000-4000-8000-0000000000f4";
@@ -23,6 +24,7 @@ pub struct Neutron {
     pub security_groups: Vec<Value>,
     /// The fields of a port that can be written, by its ID.
     pub ports: BTreeMap<String, Value>,
+    pub router: Router,
     made: u32,
 }
 
@@ -30,7 +32,8 @@ impl Default for Neutron {
     fn default() -> Self {
         let subnet = |id: &str, network: &str, name: &str, cidr: &str| {
             let version = if cidr.contains(':') { 6 } else { 4 };
-            json!({"id": id, "network_id": network, "name": name, "cidr": cidr, "ip_version": version, "tags": []})
+            json!({"id": id, "network_id": network, "name": name, "cidr": cidr, "ip_version": version, "tags": [],
+                "project_id": PROJECT})
         };
         Self {
             networks: vec![
@@ -45,6 +48,7 @@ impl Default for Neutron {
             floating_ips: Vec::new(),
             security_groups: Vec::new(),
             ports: BTreeMap::new(),
+            router: Router::default(),
             made: 0,
         }
     }
@@ -54,11 +58,11 @@ pub(crate) fn subnet_of(ip: &str) -> &'static str {
     if ip.contains(':') { SUBNET_V6 } else { SUBNET }
 }
 
-fn error(status: u16, kind: &str, message: &str) -> Reply {
+pub(crate) fn error(status: u16, kind: &str, message: &str) -> Reply {
     Reply::new(status, json!({"NeutronError": {"type": kind, "message": message, "detail": ""}}))
 }
 
-fn not_found(kind: &str) -> Reply {
+pub(crate) fn not_found(kind: &str) -> Reply {
     error(404, &format!("{kind}NotFound"), &format!("{kind} could not be found"))
 }
 
@@ -72,7 +76,9 @@ impl Neutron {
                 Some(subnet) => Reply::new(200, json!({"subnet": subnet})),
                 None => not_found("Subnet"),
             },
+            ("GET", ["ports"]) if call.get("fixed_ips").is_some() => self.ports_by_address(call, servers),
             ("GET", ["ports"]) => filtered(call, "ports", self.all_ports(servers)),
+            (_, ["routers", id, action @ ..]) => self.router.answer(call, id, action),
             (_, ["ports", id]) => self.port(call, id, servers),
             ("GET", ["floatingips"]) => filtered(call, "floatingips", self.floating_ips.iter().cloned()),
             ("POST", ["floatingips"]) => self.create_floating_ip(&body["floatingip"]),
@@ -100,6 +106,9 @@ impl Neutron {
             port,
             &json!({"security_groups": ["default"], "port_security_enabled": true, "revision_number": 1}),
         );
+        if self.router.has_address_pairs {
+            port["allowed_address_pairs"] = json!([]);
+        }
         if let Some(written) = self.ports.get(port["id"].as_str().unwrap()) {
             merge(port, written);
         }
@@ -128,6 +137,16 @@ impl Neutron {
         servers.iter().flat_map(|server| server.ports.iter().map(|port| port.json(&server.id, self)))
     }
 
+    fn ports_by_address(&self, call: &Call, servers: &[Server]) -> Reply {
+        let filters = call.all("fixed_ips");
+        let is_asked_for = |fixed: &Value| {
+            filters.contains(&&*format!("ip_address={}", fixed["ip_address"].as_str().unwrap()))
+        };
+        let ports = self.all_ports(servers).chain([Router::interface()]);
+        let ports = ports.filter(|port| port["fixed_ips"].as_array().unwrap().iter().any(is_asked_for));
+        Reply::new(200, json!({"ports": Vec::from_iter(ports)}))
+    }
+
     fn port(&mut self, call: &Call, id: &str, servers: &[Server]) -> Reply {
         let Some(mut port) = self.all_ports(servers).find(|port| port["id"] == id) else {
             return not_found("Port");
@@ -142,6 +161,13 @@ impl Neutron {
                     400,
                     "PortSecurityAndIPRequiredForSecurityGroups",
                     "Port security must be enabled",
+                );
+            }
+            if call.json()["port"]["allowed_address_pairs"].as_array().is_some_and(|pairs| pairs.len() > 10) {
+                return error(
+                    400,
+                    "AllowedAddressPairExhausted",
+                    "The number of allowed address pair exceeds the maximum 10.",
                 );
             }
             let written = self.ports.entry(id.into()).or_insert(json!({}));

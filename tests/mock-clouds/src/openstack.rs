@@ -5,7 +5,12 @@ use std::{collections::HashSet, net::Ipv4Addr};
 use regex::RegexBuilder;
 use serde_json::{Value, json};
 
-use crate::{Call, Cloud, Reply, neutron::Neutron, octavia::Octavia};
+use crate::{
+    Call, Cloud, Reply,
+    neutron::Neutron,
+    octavia::Octavia,
+    router::{ROUTER, Router},
+};
 
 pub const PASSWORD: &str = "hunter2";
 pub const PROJECT: &str = "0123456789abcdef0123456789abcdef";
@@ -169,7 +174,11 @@ impl Cloud for OpenStack {
                 "spaced" => Reply::new(200, json!({"flavor": {"id": id, "name": "2 vCPU"}})),
                 _ => item_not_found(),
             },
-            ["network", "v2.0", "ports"] if call.get("security_groups").is_none() => self.list_ports(call),
+            ["network", "v2.0", "ports"]
+                if call.get("security_groups").or(call.get("fixed_ips")).is_none() =>
+            {
+                self.list_ports(call)
+            }
             ["network", "v2.0", "networks"] if call.get("id").is_some() => {
                 let network = |id: &&str| json!({"id": id, "name": id.trim_start_matches("net-")});
                 Reply::new(200, json!({"networks": call.all("id").iter().map(network).collect::<Vec<_>>()}))
@@ -284,7 +293,7 @@ impl OpenStack {
     fn list_ports(&self, call: &Call) -> Reply {
         let [devices, ids]: [HashSet<_>; 2] =
             ["device_id", "id"].map(|name| call.all(name).into_iter().collect());
-        let mut ports = Vec::new();
+        let mut ports = Vec::from_iter(devices.contains(ROUTER).then(Router::interface));
         for server in self.servers.iter().filter(|server| !ids.is_empty() || devices.contains(&*server.id)) {
             for port in &server.ports {
                 ports.extend(ids.is_empty().then(|| port.json(&server.id, &self.neutron)));
