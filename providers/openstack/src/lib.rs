@@ -1,4 +1,4 @@
-//! Nodes and load balancers on OpenStack.
+//! Nodes, load balancers and routes on OpenStack.
 
 mod addresses;
 mod api;
@@ -15,6 +15,8 @@ mod metrics;
 mod name_filter;
 mod patterns;
 mod ports;
+#[cfg(feature = "routes")]
+mod routes;
 mod search;
 mod server;
 #[cfg(test)]
@@ -45,6 +47,8 @@ impl Factory for OpenStack {
             #[cfg(feature = "load-balancers")]
             octavia: (settings.load_balancers)
                 .map(|config| Arc::new(load_balancers::Octavia::new(api.clone(), config))),
+            #[cfg(feature = "routes")]
+            router: settings.router_id.map(|id| Arc::new(routes::Router::new(api.clone(), id))),
             region,
             writes_region: setup.env("OS_CCM_REGIONAL").is_some_and(|value| value == "true"),
             api,

@@ -23,6 +23,8 @@ pub struct Project {
     pub api: Arc<Api>,
     #[cfg(feature = "load-balancers")]
     pub octavia: Option<Arc<crate::load_balancers::Octavia>>,
+    #[cfg(feature = "routes")]
+    pub router: Option<Arc<crate::routes::Router>>,
     pub address_rules: AddressRules,
     pub finder: Finder,
     pub flavors: Flavors,
@@ -81,6 +83,11 @@ impl Provider for Project {
     #[cfg(feature = "load-balancers")]
     fn load_balancers(&self) -> Option<Arc<dyn ccm_provider::load_balancer::LoadBalancers>> {
         Some(self.octavia.clone()?)
+    }
+
+    #[cfg(feature = "routes")]
+    fn routes(&self) -> Option<Arc<dyn ccm_provider::route::Routes>> {
+        Some(self.router.clone()?)
     }
 
     async fn scope(&self) -> Option<Scope> {

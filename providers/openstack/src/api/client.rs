@@ -74,7 +74,7 @@ impl Api {
     }
 
     /// The project that the token is for. An administrator's lists span all projects unless they name it.
-    #[cfg(feature = "load-balancers")]
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub async fn project_id(&self) -> Result<String, Failure> {
         let project = self.keystone.login().await?.project_id.clone();
         project.ok_or_else(|| "the credentials are for no project".to_owned().into())

@@ -79,23 +79,26 @@ impl Request {
     }
 }
 
-#[cfg(feature = "load-balancers")]
+#[cfg(any(feature = "load-balancers", feature = "routes"))]
 impl Request {
-    pub fn post(self, body: &impl serde::Serialize) -> Self {
-        Self { method: Method::POST, body: serde_json::to_vec(body).ok(), ..self }
-    }
-
     pub fn put(self, body: &impl serde::Serialize) -> Self {
-        Self { method: Method::PUT, ..self.post(body) }
-    }
-
-    pub fn delete(self) -> Self {
-        Self { method: Method::DELETE, ..self }
+        Self { method: Method::PUT, body: serde_json::to_vec(body).ok(), ..self }
     }
 
     /// Neutron then refuses the write, with 412, if the object has changed since it was read.
     pub fn at_revision(self, revision: Option<u64>) -> Self {
         Self { header: revision.map(|number| ("If-Match", format!("revision_number={number}"))), ..self }
+    }
+}
+
+#[cfg(feature = "load-balancers")]
+impl Request {
+    pub fn post(self, body: &impl serde::Serialize) -> Self {
+        Self { method: Method::POST, ..self.put(body) }
+    }
+
+    pub fn delete(self) -> Self {
+        Self { method: Method::DELETE, ..self }
     }
 
     pub fn is_deletion(&self) -> bool {

@@ -24,6 +24,9 @@ pub struct Settings {
     pub networking: Networking,
     #[cfg(feature = "load-balancers")]
     pub load_balancers: Option<load_balancers::Config>,
+    /// Only under `--manage-routes`.
+    #[cfg(feature = "routes")]
+    pub router_id: Option<String>,
 }
 
 pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
@@ -45,6 +48,8 @@ pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
     let networking = Networking::read(&mut config, setup);
     #[cfg(feature = "load-balancers")]
     let load_balancers = load_balancers::Config::read(&mut config, setup);
+    #[cfg(feature = "routes")]
+    let router_id = router_id(&mut config, setup);
     let http = http::client(&mut config, setup, &mut keys);
     // Without its clouds.yaml, every credential would be reported as missing too.
     let account = if merged.is_ok() { credentials::account(&mut config, &mut keys) } else { None };
@@ -63,7 +68,21 @@ pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
             networking,
             #[cfg(feature = "load-balancers")]
             load_balancers,
+            #[cfg(feature = "routes")]
+            router_id,
         }),
         _ => Err(SetupError::Invalid(problems)),
     }
+}
+
+#[cfg(feature = "routes")]
+fn router_id(config: &mut CloudConfig, setup: &Setup) -> Option<String> {
+    if !setup.manages_routes() {
+        return None;
+    }
+    let id = config.text("Route", "router-id").filter(|id| crate::identity::is_uuid(id));
+    if id.is_none() {
+        config.reject("Route", "router-id", "must be the UUID of the nodes' router, under --manage-routes");
+    }
+    id.map(|id| id.to_ascii_lowercase())
 }

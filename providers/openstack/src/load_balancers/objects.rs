@@ -151,7 +151,6 @@ pub struct Port {
     pub security_groups: Vec<String>,
     /// Missing where Neutron lacks the extension, and security is then always on.
     pub port_security_enabled: Option<bool>,
-    pub revision_number: Option<u64>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, sync::Arc};
 
 use ccm_provider::{
-    async_trait,
-    load_balancer::{Backend, Cluster, Error, Leadership, Plan, Service, Session},
+    Leadership, async_trait,
+    load_balancer::{Backend, Cluster, Error, Plan, Service, Session},
 };
 use tokio::time::Instant;
 

@@ -2,21 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use ccm_provider::load_balancer::{Error, Leadership};
+use ccm_provider::{Leadership, load_balancer::Error};
 use reqwest::StatusCode;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::Value;
 
 use super::{
     Octavia,
     change::Write,
-    objects::Port,
-    requests::{self, Kind, find},
+    requests::{self, Kind},
 };
-use crate::api::{Failure, Request};
-
-/// A port changes seldom, so one that keeps changing under us is a fault.
-const TRIES_ON_A_PORT: usize = 3;
+use crate::api::{Failure, ListField, Request};
 
 pub struct Writer<'a> {
     pub octavia: &'a Octavia,
@@ -70,23 +66,18 @@ impl Writer<'_> {
         outcome
     }
 
-    /// The port's whole list of groups is written, so it is read just before, and guarded by its revision.
     async fn set_group(&self, id: &str, group: &str, is_on: bool) -> Result<(), Failure> {
         let _turn = self.octavia.turns.take(id).await;
-        let mut outcome = Ok(());
-        for _ in 0..TRIES_ON_A_PORT {
-            let Some(port) = find::<Port>(&self.octavia.api, Kind::Port, id).await? else { return Ok(()) };
-            let mut groups = port.security_groups;
+        let edit = |groups: &mut Vec<Value>| {
             groups.retain(|other| other != group);
-            groups.extend(is_on.then(|| group.to_owned()));
-            let request = Kind::Port.update(id, &json!({"port": {"security_groups": groups}}));
-            outcome = self.send(&request.at_revision(port.revision_number)).await;
-            if !outcome.as_ref().is_err_and(|failure| failure.status == Some(StatusCode::PRECONDITION_FAILED))
-            {
-                break;
-            }
+            groups.extend(is_on.then(|| group.into()));
+        };
+        match ListField::of_port(id, "security_groups").edit(&self.octavia.api, self.leadership, &edit).await
+        {
+            // A port that is gone needs no change, but a group that is gone is a failure.
+            Err(failure) if failure.is_item_not_found && !failure.to_string().contains(group) => Ok(()),
+            outcome => outcome,
         }
-        outcome
     }
 }
 

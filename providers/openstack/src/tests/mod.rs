@@ -7,6 +7,8 @@ mod faults;
 mod load_balancers;
 mod login;
 mod matching;
+#[cfg(feature = "routes")]
+mod routes;
 
 use std::{net::IpAddr, sync::Arc};
 

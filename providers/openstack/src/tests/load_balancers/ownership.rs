@@ -116,7 +116,7 @@ async fn a_guest_of_one_made_by_hand_gets_its_vip_and_leaves_it_as_it_was() {
 #[tokio::test]
 async fn of_two_services_on_one_load_balancer_the_second_to_write_reads_again() {
     struct Leader;
-    impl ccm_provider::load_balancer::Leadership for Leader {
+    impl ccm_provider::Leadership for Leader {
         fn holds(&self) -> bool {
             true
         }

@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use ccm_provider::{
+    Leadership, async_trait,
+    route::{Cluster, Permit, Route, Routes, Survey},
+};
+
+use super::{
+    survey::survey,
+    writes::{Change, Writer},
+};
+use crate::api::Api;
+
+pub struct Router {
+    api: Arc<Api>,
+    id: String,
+}
+
+impl Router {
+    pub fn new(api: Arc<Api>, id: String) -> Self {
+        Self { api, id }
+    }
+
+    fn writer<'a>(&'a self, change: Change, leadership: &'a dyn Leadership) -> Writer<'a> {
+        Writer { api: &self.api, router: &self.id, change, leadership }
+    }
+}
+
+#[async_trait]
+impl Routes for Router {
+    async fn survey(&self, cluster: &Cluster) -> Result<Survey, String> {
+        survey(&self.api, &self.id, cluster).await.map_err(|failure| failure.to_string())
+    }
+
+    async fn create(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
+        self.writer(Change::Add, leadership).routes(routes).await
+    }
+
+    async fn delete(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
+        self.writer(Change::Remove, leadership).routes(routes).await
+    }
+
+    async fn grant(&self, permit: &Permit, leadership: &dyn Leadership) -> Result<(), String> {
+        self.writer(Change::Add, leadership).address_pair(permit).await
+    }
+
+    async fn revoke(&self, permit: &Permit, leadership: &dyn Leadership) -> Result<(), String> {
+        self.writer(Change::Remove, leadership).address_pair(permit).await
+    }
+}
