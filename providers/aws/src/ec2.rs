@@ -1,4 +1,4 @@
-//! The three EC2 calls, within EC2's limits, with paging and a shared backoff.
+//! The EC2 calls about instances, within EC2's limits, with paging and a shared backoff.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -38,14 +38,14 @@ const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(250);
 
 /// The tokens of one list, which must end.
 #[derive(Default)]
-struct Paging {
-    token: Option<String>,
+pub struct Paging {
+    pub token: Option<String>,
     seen: HashSet<String>,
 }
 
 impl Paging {
     /// Whether there is another page.
-    fn advance(
+    pub fn advance(
         &mut self,
         operation: Operation,
         token: Option<String>,
@@ -65,7 +65,7 @@ impl Paging {
 }
 
 pub struct Ec2 {
-    client: Client,
+    pub client: Client,
     cooldown: Cooldown,
     /// An EC2-compatible cloud may not know `IncludeManagedResources`.
     knows_managed_resources: AtomicBool,
@@ -182,7 +182,7 @@ impl Ec2 {
         }
     }
 
-    async fn call<T, E>(
+    pub async fn call<T, E>(
         &self,
         operation: Operation,
         sending: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,

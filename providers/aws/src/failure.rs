@@ -39,7 +39,7 @@ pub enum Kind {
 
 #[derive(Clone, Debug)]
 pub struct Failure {
-    code: Option<String>,
+    pub code: Option<String>,
     pub kind: Kind,
     message: String,
 }

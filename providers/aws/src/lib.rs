@@ -1,4 +1,4 @@
-//! Nodes on Amazon EC2.
+//! Nodes and routes on Amazon EC2.
 
 mod addresses;
 mod ca_bundle;
@@ -13,6 +13,8 @@ mod lookup;
 mod machine;
 mod metrics;
 mod names;
+#[cfg(feature = "routes")]
+mod routes;
 mod scope;
 mod settings;
 #[cfg(test)]
@@ -42,12 +44,20 @@ impl Factory for Aws {
         let settings = settings::Settings::read(setup)?;
         let connection =
             connect::connect(&settings, setup, self.credentials.clone(), self.metrics.clone()).await?;
+        let ec2 = Arc::new(ec2::Ec2::new(connection.client, self.metrics.clone()));
+        let scope = Arc::new(scope::ScopeFinder::new(&settings, connection.imds));
         Ok(Arc::new(lookup::Region {
+            #[cfg(feature = "routes")]
+            tables: Arc::new(routes::Tables {
+                ec2: ec2.clone(),
+                scope: scope.clone(),
+                id: settings.route_table,
+            }),
             name: connection.region,
             credentials: connection.credentials,
             role: settings.role.as_ref().map(|role| role.arn.clone()).or_else(|| setup.env("AWS_ROLE_ARN")),
-            ec2: ec2::Ec2::new(connection.client, self.metrics.clone()),
-            scope: scope::ScopeFinder::new(&settings, connection.imds),
+            ec2,
+            scope,
             labels: labels::Labeller::new(settings.topology_required),
             families: settings.families,
         }))

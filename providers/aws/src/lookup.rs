@@ -33,8 +33,10 @@ pub struct Region {
     pub credentials: SharedCredentialsProvider,
     /// The role that the calls are made under, where the configuration names one.
     pub role: Option<String>,
-    pub ec2: Ec2,
-    pub scope: ScopeFinder,
+    pub ec2: Arc<Ec2>,
+    pub scope: Arc<ScopeFinder>,
+    #[cfg(feature = "routes")]
+    pub tables: Arc<crate::routes::Tables>,
     pub labels: Labeller,
     pub families: Vec<Family>,
 }
@@ -100,6 +102,11 @@ impl Provider for Region {
 
     fn load_balancers(&self) -> Option<Arc<dyn LoadBalancers>> {
         Some(Arc::new(LeftToOthers))
+    }
+
+    #[cfg(feature = "routes")]
+    fn routes(&self) -> Option<Arc<dyn ccm_provider::route::Routes>> {
+        Some(self.tables.clone())
     }
 
     async fn check(&self) -> Result<(), CheckError> {

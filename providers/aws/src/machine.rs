@@ -8,7 +8,7 @@ use ccm_provider::{State, matching::Candidate};
 use crate::identity::ip_in;
 
 pub const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
-const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
+pub const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
 
 pub struct Machine {
     pub id: String,
@@ -37,6 +37,11 @@ pub struct Named<'a> {
 }
 
 pub struct Interface {
+    #[cfg(feature = "routes")]
+    pub id: String,
+    /// Whether EC2 drops what is neither from nor for its own addresses.
+    #[cfg(feature = "routes")]
+    pub checks_addresses: bool,
     /// The primary one first.
     pub ipv4: Vec<String>,
     pub ipv6: Vec<String>,
@@ -108,6 +113,10 @@ impl From<InstanceNetworkInterface> for Interface {
         let ipv4 = ipv4.into_iter().filter_map(|ip| ip.private_ip_address);
         let ipv6 = interface.ipv6_addresses.into_iter().flatten().filter_map(|ip| ip.ipv6_address);
         Self {
+            #[cfg(feature = "routes")]
+            id: interface.network_interface_id.unwrap_or_default(),
+            #[cfg(feature = "routes")]
+            checks_addresses: interface.source_dest_check != Some(false),
             ipv4: ipv4.filter(|ip| !ip.is_empty()).collect(),
             ipv6: ipv6.filter(|ip| !ip.is_empty()).collect(),
         }

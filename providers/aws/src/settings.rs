@@ -27,6 +27,8 @@ pub struct Settings {
     pub region: Option<String>,
     pub vpc: Option<String>,
     pub cluster_id: Option<String>,
+    /// Only under `--manage-routes`.
+    pub route_table: Option<String>,
     pub role: Option<Role>,
     pub families: Vec<Family>,
     pub topology_required: Option<Regex>,
@@ -57,6 +59,7 @@ impl Settings {
             region: region(&mut config),
             vpc: config.text(GLOBAL, "VPC"),
             cluster_id: cluster_id(&mut config),
+            route_table: if setup.manages_routes() { route_table(&mut config) } else { None },
             role: role(&mut config),
             families: families(&mut config),
             topology_required: topology_required(&mut config),
@@ -71,6 +74,7 @@ impl Settings {
         setup.declare_essential("the region", self.region.as_deref());
         setup.declare_essential("the cluster ID", self.cluster_id.as_deref());
         setup.declare_essential("VPC", self.vpc.as_deref());
+        setup.declare_essential("RouteTableID", self.route_table.as_deref());
         setup.declare_essential("RoleARN", self.role.as_ref().map(|role| role.arn.as_str()));
         for Override { service, url, .. } in &self.overrides {
             setup.declare_essential(&format!("the {OVERRIDE} for {service}"), Some(url));
@@ -97,6 +101,14 @@ fn cluster_id(config: &mut CloudConfig) -> Option<String> {
         config.reject(GLOBAL, "KubernetesClusterTag", "differs from KubernetesClusterID; give only one");
     }
     id.or(tag)
+}
+
+fn route_table(config: &mut CloudConfig) -> Option<String> {
+    let id = config.text(GLOBAL, "RouteTableID")?;
+    if !id.strip_prefix("rtb-").is_some_and(|rest| rest.chars().all(|c| c.is_ascii_alphanumeric())) {
+        config.reject(GLOBAL, "RouteTableID", "must be one ID, such as rtb-0123456789abcdef0");
+    }
+    Some(id)
 }
 
 fn role(config: &mut CloudConfig) -> Option<Role> {

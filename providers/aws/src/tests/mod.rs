@@ -3,6 +3,8 @@
 mod describing;
 mod faults;
 mod matching;
+#[cfg(feature = "routes")]
+mod routes;
 mod setup;
 
 use std::{net::IpAddr, sync::Arc};
@@ -41,6 +43,7 @@ async fn build(
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("[Global]\n{global}\n{}{}", endpoint("ec2"), endpoint("STS"))).unwrap();
     let mut setup = Setup::new(Some(file.path().into()))
+        .with_routes(mock.with(|ec2| !ec2.route_tables.is_empty()))
         .with_environment([("AWS_EC2_METADATA_SERVICE_ENDPOINT", &mock.url)])
         .with_environment(environment.iter().copied());
     aws.build(&mut setup).await

@@ -1,0 +1,115 @@
+//! From route tables and instances to what each route leads to.
+
+use std::collections::{BTreeSet, HashMap};
+
+use aws_sdk_ec2::types::{self, RouteOrigin, RouteState, RouteTable};
+use ccm_provider::route::{Cluster, Found, Hop, IpNet, Node, Permit, Route, Survey, Target};
+
+use crate::{
+    ec2::{Ec2, MOST_FILTER_VALUES},
+    failure::Failure,
+    machine::{Interface, Machine},
+};
+
+type Machines = HashMap<String, Machine>;
+
+pub async fn survey(ec2: &Ec2, tables: &[RouteTable], cluster: &Cluster) -> Result<Survey, Failure> {
+    let mut survey = Survey::default();
+    let mut routes = Vec::new();
+    for table in tables {
+        survey.tables.push(table.route_table_id().unwrap_or_default().into());
+        let ranged = table.routes().iter().filter_map(|route| Some((table, destination_of(route)?, route)));
+        routes.extend(ranged.filter(|(_, destination, _)| cluster.is_concerned_with(destination)));
+    }
+
+    let targets = routes.iter().filter_map(|(_, _, route)| route.instance_id());
+    let ids = BTreeSet::from_iter(cluster.nodes.iter().map(|node| node.instance_id.as_str()).chain(targets));
+    let mut machines = Machines::new();
+    for chunk in Vec::from_iter(ids).chunks(MOST_FILTER_VALUES) {
+        let found = ec2.instances("instance-id", chunk).await?;
+        machines.extend(found.into_iter().map(|machine| (machine.id.clone(), machine)));
+    }
+
+    for node in &cluster.nodes {
+        survey.hops.extend(node.pod_cidrs.iter().map(|&range| hop(node, range, &machines)));
+    }
+    for (table, destination, route) in routes {
+        let target = target_of(route, table, &cluster.nodes, &machines);
+        let table = table.route_table_id().unwrap_or_default();
+        survey.routes.push(Found::new(Route::new(table, destination, next_hop_of(route, &machines)), target));
+    }
+    Ok(survey)
+}
+
+fn destination_of(route: &types::Route) -> Option<IpNet> {
+    route.destination_cidr_block().or(route.destination_ipv6_cidr_block())?.parse().ok()
+}
+
+fn hop(node: &Node, range: IpNet, machines: &Machines) -> Hop {
+    let machine = machines.get(&node.instance_id).filter(|machine| machine.state.is_some());
+    let Some((machine, interface)) =
+        machine.and_then(|machine| Some((machine, interface_of(node, machine)?)))
+    else {
+        return Hop::new(
+            node,
+            range,
+            Err(format!("the instance {} is not found, or is terminated", node.instance_id)),
+        );
+    };
+    // The upstream IAM policy lets the check be turned off only by instance ID, which needs a single interface.
+    let id = if machine.interfaces.len() == 1 { &machine.id } else { &interface.id };
+    let mut hop = Hop::new(node, range, Ok(id.clone()));
+    if interface.checks_addresses {
+        hop.missing_permit =
+            Some(Permit::new(id, range, format!("turn off the source/destination check of {id}")));
+    }
+    hop
+}
+
+/// The one that has the node's first InternalIP, or else the primary one.
+fn interface_of<'a>(node: &Node, machine: &'a Machine) -> Option<&'a Interface> {
+    let has_node_ip = |interface: &&Interface| {
+        interface.ipv4.iter().chain(&interface.ipv6).any(|ip| ip.parse().ok().as_ref() == node.ips.first())
+    };
+    machine.interfaces.iter().find(has_node_ip).or(machine.interfaces.first())
+}
+
+/// EC2 shows both an instance and its interface. The one is chosen that a [`hop`] would name.
+fn next_hop_of<'a>(route: &'a types::Route, machines: &Machines) -> &'a str {
+    let machine = route.instance_id().and_then(|id| machines.get(id));
+    let interface =
+        route.network_interface_id().filter(|_| machine.is_none_or(|machine| machine.interfaces.len() > 1));
+    let targets = [
+        interface,
+        route.instance_id(),
+        route.gateway_id(),
+        route.nat_gateway_id(),
+        route.transit_gateway_id(),
+        route.vpc_peering_connection_id(),
+    ];
+    targets.into_iter().flatten().next().unwrap_or("another kind of target")
+}
+
+fn target_of(route: &types::Route, table: &RouteTable, nodes: &[Node], machines: &Machines) -> Target {
+    let is_blackhole = route.state() == Some(&RouteState::Blackhole);
+    if route.origin().is_some_and(|origin| *origin != RouteOrigin::CreateRoute) {
+        return Target::Foreign("a target that the VPC itself has set".into());
+    }
+    let Some(id) = route.instance_id() else {
+        return if is_blackhole {
+            Target::Dead
+        } else {
+            Target::Foreign("something other than an instance".into())
+        };
+    };
+    if let Some(node) = nodes.iter().find(|node| node.instance_id == id) {
+        return Target::Node(node.uid.clone());
+    }
+    // A stopped instance makes a blackhole too, and one of another account is never listed.
+    let is_of_this_account = route.instance_owner_id() == table.owner_id();
+    match machines.get(id) {
+        Some(machine) if machine.state.is_none() => Target::Dead,
+        None if is_blackhole && is_of_this_account => Target::Dead,
+        _ => Target::Foreign(format!("the instance {id}")),
+    }
+}
