@@ -8,6 +8,24 @@ const SERVICE: [&str; 2] = ["service-lb-controller", "service"];
 const ROUTE: [&str; 2] = ["node-route-controller", "route"];
 const TAGGING: [&str; 2] = ["tagging-controller", "tagging"];
 
+/// A controller that only a flag of its own switches on.
+struct OptIn {
+    names: [&'static str; 2],
+    flag: &'static str,
+    feature: &'static str,
+    is_built: bool,
+}
+
+const OPT_IN: [OptIn; 2] = [
+    OptIn {
+        names: SERVICE,
+        flag: "manage-load-balancers",
+        feature: "load-balancers",
+        is_built: cfg!(feature = "load-balancers"),
+    },
+    OptIn { names: ROUTE, flag: "manage-routes", feature: "routes", is_built: cfg!(feature = "routes") },
+];
+
 pub struct Controllers {
     pub node: bool,
     pub lifecycle: bool,
@@ -15,11 +33,13 @@ pub struct Controllers {
     pub service: bool,
     /// Whether this one does. `--controllers` cannot switch that on, since an upgrade must never start a second writer.
     pub manages_load_balancers: bool,
+    /// The same holds for routes.
+    pub manages_routes: bool,
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
 }
 
-/// The flag with which a command line asks for cloud routes. Whether the Go controller would make
+/// The flag with which a command line asks for cloud routes, without `--manage-routes`. Whether the Go controller would make
 /// any also depends on the cloud config.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RouteRequest {
@@ -30,19 +50,19 @@ pub enum RouteRequest {
 }
 
 impl RouteRequest {
-    pub const REMEDY: &str = "If your CNI routes pod traffic, or the Go controller runs `route` beside this one, \
-        pass --configure-cloud-routes=false";
+    pub const REMEDY: &str = "To have them made, pass --manage-routes and --cluster-cidr. If your CNI routes pod \
+        traffic, or the Go controller runs `route` beside this one, pass --configure-cloud-routes=false";
 
     pub fn consequence(self) -> &'static str {
         match self {
             Self::AllocateNodeCidrs => {
-                "--allocate-node-cidrs=true asks for cloud routes, which this controller does not create, so pod \
-                 networking would break"
+                "--allocate-node-cidrs=true asks for cloud routes, which this controller does not create unless told to, \
+                 so pod networking would break"
             }
             Self::ClusterCidr => {
                 "With --cluster-cidr and routes left on, the Go controller creates cloud routes even without \
-                 --allocate-node-cidrs. This controller does not, so new nodes get no routes and their pods may be \
-                 unreachable"
+                 --allocate-node-cidrs. This controller does not unless told to, so new nodes get no routes and their \
+                 pods may be unreachable"
             }
         }
     }
@@ -65,7 +85,22 @@ pub fn read(given: &mut Given) -> Controllers {
         None => names != TAGGING && entries.iter().any(|entry| entry == "*"),
     };
 
-    let routes = if !is_enabled(ROUTE) || !given.switch("configure-cloud-routes") {
+    let [manages_load_balancers, manages_routes] = OPT_IN.map(|part| {
+        let OptIn { names, flag, feature, is_built } = part;
+        let is_on = given.switch(flag);
+        let is_excluded = !is_enabled(names) && entries.iter().any(|entry| names.contains(&name_in(entry)));
+        if is_on && !is_built {
+            given.problems.push(format!("--{flag} needs a build with the Cargo feature {feature}"));
+        } else if is_on && is_excluded {
+            given.problems.push(format!("--{flag} contradicts -{} in --controllers", names[1]));
+        }
+        is_on
+    });
+    if manages_routes && !given.switch("configure-cloud-routes") {
+        given.problems.push("--manage-routes contradicts --configure-cloud-routes=false".into());
+    }
+
+    let routes = if manages_routes || !is_enabled(ROUTE) || !given.switch("configure-cloud-routes") {
         None
     } else if given.switch("allocate-node-cidrs") {
         Some(RouteRequest::AllocateNodeCidrs)
@@ -74,23 +109,15 @@ pub fn read(given: &mut Given) -> Controllers {
     };
 
     let (node, lifecycle) = (is_enabled(NODE), is_enabled(LIFECYCLE));
-    let manages_load_balancers = given.switch("manage-load-balancers");
-    let is_excluded = !is_enabled(SERVICE) && entries.iter().any(|entry| SERVICE.contains(&name_in(entry)));
-    if manages_load_balancers && !cfg!(feature = "load-balancers") {
-        given
-            .problems
-            .push("--manage-load-balancers needs a build with the Cargo feature load-balancers".into());
-    } else if manages_load_balancers && is_excluded {
-        given.problems.push("--manage-load-balancers contradicts -service in --controllers".into());
-    }
-    let is_missing = |&names: &[&str; 2]| is_enabled(names) && !(names == SERVICE && manages_load_balancers);
+    let is_managed =
+        |names: [&str; 2]| (names == SERVICE && manages_load_balancers) || (names == ROUTE && manages_routes);
+    let is_missing = |&names: &[&str; 2]| is_enabled(names) && !is_managed(names);
     let missing: Vec<_> =
         [SERVICE, ROUTE, TAGGING].into_iter().filter(is_missing).map(|[_, name]| name).collect();
-    let opt_in = if missing.contains(&"service") {
-        " For load balancers, see --manage-load-balancers first."
-    } else {
-        ""
-    };
+    let opt_in = String::from_iter(
+        (OPT_IN.iter().filter(|part| is_missing(&part.names)))
+            .map(|part| format!(" For {}, see --{} first.", part.feature.replace('-', " "), part.flag)),
+    );
     let warning = if !missing.is_empty() {
         Some(format!(
             "--controllers includes {}, not run here.{opt_in} If you need that, run the Go controller beside this one with \
@@ -100,10 +127,18 @@ pub fn read(given: &mut Given) -> Controllers {
             missing.join(","),
         ))
     } else {
-        (!node && !lifecycle && !manages_load_balancers)
+        (!node && !lifecycle && !manages_load_balancers && !manages_routes)
             .then(|| "--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
     };
-    Controllers { node, lifecycle, service: is_enabled(SERVICE), manages_load_balancers, warning, routes }
+    Controllers {
+        node,
+        lifecycle,
+        service: is_enabled(SERVICE),
+        manages_load_balancers,
+        manages_routes,
+        warning,
+        routes,
+    }
 }
 
 fn name_in(entry: &str) -> &str {

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, num::NonZeroU16, path::PathBuf};
 
-use ccm_provider::labels::is_dns_name;
+use ccm_provider::{labels::is_dns_name, route::IpNet};
 use http::Uri;
 
 use super::{
@@ -36,6 +36,8 @@ pub struct Options {
     /// About controllers that were asked for and are not run.
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
+    /// Empty without `--manage-routes`.
+    pub cluster_cidrs: Vec<IpNet>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -59,6 +61,16 @@ impl Options {
         self.cloud.load_balancer_cluster.is_some()
     }
 
+    pub fn manages_routes(&self) -> bool {
+        !self.cluster_cidrs.is_empty()
+    }
+
+    #[cfg(feature = "routes")]
+    pub fn route_scope(&self) -> Option<crate::controllers::route::Scope> {
+        let (cidrs, selector) = (self.cluster_cidrs.clone(), self.policy.selector.clone());
+        self.manages_routes().then_some(crate::controllers::route::Scope { cidrs, selector })
+    }
+
     pub(super) fn read(given: &mut Given, providers: &[&str]) -> Self {
         let command = command(given);
         let mut cloud = cloud(given, providers, &command);
@@ -67,6 +79,7 @@ impl Options {
         if controllers.manages_load_balancers || matches!(command, Command::ExplainService(..)) {
             cloud.load_balancer_cluster = Some(given.text("cluster-name").unwrap_or_default());
         }
+        cloud.manages_routes = controllers.manages_routes;
         let dry_run = given.switch("dry-run");
         let serving = if command == Command::Run { serving(given) } else { None };
         feature_gates(given);
@@ -99,6 +112,7 @@ impl Options {
             notes,
             warning: controllers.warning,
             routes: controllers.routes,
+            cluster_cidrs: if controllers.manages_routes { cluster_cidrs(given) } else { Vec::new() },
             command,
             dry_run,
             serving,
@@ -163,7 +177,7 @@ fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptio
         provider: given.text("cloud-provider"),
         config: given.text("cloud-config").map(PathBuf::from),
         user_agents: given.list("user-agent"),
-        load_balancer_cluster: None,
+        ..CloudOptions::default()
     }
 }
 
@@ -177,6 +191,24 @@ fn selector(given: &mut Given) -> Selector {
         given.problems.push(format!("--node-selector={text:?}: {problem}"));
         Selector::default()
     })
+}
+
+fn cluster_cidrs(given: &mut Given) -> Vec<IpNet> {
+    let text = given.text("cluster-cidr").unwrap_or_default();
+    let parsed: Result<Vec<_>, _> = text.split(',').map(|part| part.trim().parse::<IpNet>()).collect();
+    match parsed.as_deref() {
+        Ok([only]) => vec![only.trunc()],
+        Ok([first, second]) if first.addr().is_ipv4() != second.addr().is_ipv4() => {
+            vec![first.trunc(), second.trunc()]
+        }
+        _ => {
+            given.problems.push(format!(
+                "--manage-routes needs --cluster-cidr to be one range such as 10.244.0.0/16, or one of each IP \
+                 family with a comma between, and it is {text:?}"
+            ));
+            Vec::new()
+        }
+    }
 }
 
 fn feature_gates(given: &mut Given) {

@@ -63,11 +63,14 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         flag("concurrent-node-syncs", Number, "32", Hidden),
         flag("configure-cloud-routes", Switch, "true", Hidden),
         flag("allocate-node-cidrs", Switch, "false", Hidden),
-        flag("cluster-cidr", Text, "", Hidden),
     ]),
     ("Load balancers", &[
         flag("manage-load-balancers", Switch, "false", Shown("Also serve Services of type LoadBalancer")),
         flag("cluster-name", Text, "kubernetes", Shown("The cluster's name in the names of its load balancers")),
+    ]),
+    ("Routes", &[
+        flag("manage-routes", Switch, "false", Shown("Also keep a cloud route to each node's pods")),
+        flag("cluster-cidr", Text, "", Shown("The range of all pods, or one range of each IP family")),
     ]),
     ("API server", &[
         flag("kubeconfig", Text, "", Shown("Credentials to use instead of the pod's service account")),

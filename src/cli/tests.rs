@@ -87,6 +87,26 @@ fn routes_are_asked_for_as_the_go_controller_sees_it() {
     }
 }
 
+#[cfg(feature = "routes")]
+#[test]
+fn routes_are_managed_only_with_their_flag_and_a_range() {
+    assert!(!options("--cluster-cidr=nonsense --controllers=route").manages_routes());
+    let on = options(
+        "--manage-routes --allocate-node-cidrs --cluster-cidr=10.244.3.4/16,fd00::/48 --controllers=route",
+    );
+    assert_eq!(format!("{:?}", on.cluster_cidrs), "[10.244.0.0/16, fd00::/48]");
+    assert_eq!((on.routes, on.warning), (None, None));
+    for (flags, cause) in [
+        ("--v=1", "needs --cluster-cidr"),
+        ("--cluster-cidr=10.244.0.0", "needs --cluster-cidr"),
+        ("--cluster-cidr=10.0.0.0/8,11.0.0.0/8", "one of each IP family"),
+        ("--cluster-cidr=10.0.0.0/8 --controllers=*,-route", "contradicts -route"),
+        ("--cluster-cidr=10.0.0.0/8 --configure-cloud-routes=false", "contradicts --configure"),
+    ] {
+        assert!(problems(&format!("--manage-routes {flags}"))[0].contains(cause), "{flags}");
+    }
+}
+
 #[test]
 fn the_webhook_flags_of_cloud_provider_1_36_are_accepted() {
     let flags = "--webhook-disable-http2-serving --webhook-tls-cipher-suites=a,b --webhook-tls-curve-preferences=29 \

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use ccm_provider::{Answer, CheckError, Provider, Query, Scope, async_trait, load_balancer::LoadBalancers};
+use ccm_provider::{
+    Answer, CheckError, Provider, Query, Scope, async_trait, load_balancer::LoadBalancers, route::Routes,
+};
 use futures::FutureExt;
 use tokio::time::timeout;
 
@@ -59,6 +61,11 @@ impl Provider for Guarded {
     /// The Service controller guards each call that it makes into these.
     fn load_balancers(&self) -> Option<Arc<dyn LoadBalancers>> {
         catch_unwind(AssertUnwindSafe(|| self.provider.load_balancers())).ok().flatten()
+    }
+
+    /// The route controller guards each call that it makes into these.
+    fn routes(&self) -> Option<Arc<dyn Routes>> {
+        catch_unwind(AssertUnwindSafe(|| self.provider.routes())).ok().flatten()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
     cloud::Cloud,
     kubernetes::{
         client::{Fence, Throttled},
-        events::Recorder,
+        events::{Recorder, Subject},
         nodes::NodeCache,
     },
     serving::Watchdog,
@@ -45,4 +45,6 @@ pub struct Term {
     /// Every write must pass it.
     pub fence: Fence,
     pub recorder: Arc<Recorder>,
+    /// Takes the Events that are about no other object. `None` without leader election.
+    pub lease: Option<Subject>,
 }

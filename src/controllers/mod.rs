@@ -2,6 +2,8 @@
 
 mod controller;
 pub mod node;
+#[cfg(feature = "routes")]
+pub mod route;
 #[cfg(feature = "load-balancers")]
 pub mod service;
 

@@ -58,6 +58,13 @@ pub async fn doctor(
         checks::cloud::check_visibility(&mut report, &outcomes);
         checks::nodes::from_plans(&mut report, &nodes, &warnings, assessment, &outcomes);
     }
+    #[cfg(feature = "routes")]
+    {
+        progress.set_message("reading routes");
+        let provider = assessment.as_ref().map(|assessment| &*assessment.provider);
+        checks::managed_routes::check(&mut report, options, installed.as_ref(), &nodes, &warnings, provider)
+            .await;
+    }
     #[cfg(feature = "load-balancers")]
     if has_load_balancers {
         progress.set_message("reading load balancers");

@@ -79,6 +79,13 @@ pub async fn explain(
             for outcome in assessment.outcomes(|node| node.name == name, &progress).await {
                 explanation.add(&outcome);
             }
+            #[cfg(feature = "routes")]
+            if let Some(scope) = options.route_scope() {
+                explanation.add_routes(
+                    node,
+                    crate::controllers::route::preview(&*assessment.provider, &nodes, &scope).await,
+                );
+            }
         }
         Access::BadConfig(problems) => return Err(problems),
         Access::Unavailable(why) => explanation.skipped.push(printable(&format!("the cloud: {why}"))),
@@ -127,6 +134,26 @@ impl Explanation {
             .into_iter()
             .map(|(reason, text)| format!("{reason:?}: {text}"));
         self.reasons = notices.chain(plan.reasons.iter().cloned()).collect();
+    }
+
+    #[cfg(feature = "routes")]
+    fn add_routes(&mut self, node: &Node, preview: Result<crate::controllers::route::Preview, String>) {
+        let planned = match preview {
+            Ok(preview) => preview.nodes.into_iter().find(|planned| planned.name == node.name),
+            Err(cause) => return self.skipped.push(cause),
+        };
+        let ranges = list(&node.pod_cidrs.iter().map(ToString::to_string).collect::<Vec<_>>());
+        self.reasons.push(match &planned {
+            Some(planned) => match &planned.problem {
+                Some(problem) => format!("FailedToCreateRoute: {problem}"),
+                None => format!("its pods in {ranges} need a route to its machine"),
+            },
+            None if node.pod_cidrs.is_empty() => {
+                "it gets no route, since it has no podCIDR. kube-controller-manager assigns one under --allocate-node-cidrs".into()
+            }
+            None => "it gets no route until it is ours and has a providerID".into(),
+        });
+        self.changes.extend(planned.into_iter().flat_map(|planned| planned.changes));
     }
 
     fn text(&self) -> String {

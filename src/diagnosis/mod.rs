@@ -9,6 +9,7 @@ mod load_balancers;
 mod objects;
 mod plan;
 mod report;
+mod route_pass;
 mod service_pass;
 mod shell;
 mod terminal;

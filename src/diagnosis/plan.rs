@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{
     assessment::{self, Access, Assessment, Outcome},
+    route_pass::RoutePass,
     service_pass::ServicePass,
     terminal::{paragraph, print, spinner},
 };
@@ -36,6 +37,9 @@ struct Pass {
     /// Only under `--manage-load-balancers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     services: Option<ServicePass>,
+    /// Only under `--manage-routes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    routes: Option<RoutePass>,
 }
 
 #[derive(Serialize)]
@@ -99,6 +103,14 @@ pub async fn plan(
             Err(error) => return Ok(progress.suspend(|| fail(&format!("cannot list Services: {error}")))),
         }
     }
+    #[cfg(feature = "routes")]
+    if let Some(scope) = options.route_scope() {
+        progress.set_message("reading routes");
+        match crate::controllers::route::preview(&*assessment.provider, &nodes, &scope).await {
+            Ok(preview) => pass.routes = Some(preview.into()),
+            Err(cause) => return Ok(progress.suspend(|| fail(&cause))),
+        }
+    }
     if let Some(scope) = assessment.provider.scope().await {
         pass.scope = Some(printable(&scope.description));
         pass.notes.extend(scope.warning.as_deref().map(printable));
@@ -110,7 +122,7 @@ pub async fn plan(
         Format::Text => pass.text(),
         Format::Json => serde_json::to_string_pretty(&pass).unwrap_or_default(),
     });
-    Ok(if pass.counts.is_inconclusive() || pass.has_unanswered_services() {
+    Ok(if pass.counts.is_inconclusive() || pass.has_unanswered_services() || pass.has_unrouted_nodes() {
         ExitCode::FAILURE
     } else if pass.would_change() {
         WOULD_CHANGE.into()
@@ -136,8 +148,13 @@ impl Pass {
         self.services.as_ref().is_some_and(|services| services.counts.no_answer > 0)
     }
 
+    fn has_unrouted_nodes(&self) -> bool {
+        self.routes.as_ref().is_some_and(|routes| !routes.problems.is_empty())
+    }
+
     fn would_change(&self) -> bool {
         self.counts.would_change > 0
+            || self.routes.as_ref().is_some_and(|routes| !routes.changes.is_empty())
             || self.services.as_ref().is_some_and(|services| services.counts.would_change > 0)
     }
 
@@ -209,6 +226,7 @@ impl Pass {
         }
 
         lines.extend(self.services.iter().flat_map(ServicePass::lines));
+        lines.extend(self.routes.iter().flat_map(RoutePass::lines));
 
         let verdict = match &self.counts {
             counts if counts.no_answer > 0 => {
@@ -218,6 +236,7 @@ impl Pass {
             _ if self.has_unanswered_services() => {
                 "Some Services would be refused or could not be checked, so a swap is not safe yet."
             }
+            _ if self.has_unrouted_nodes() => "Some nodes would get no route, so a swap is not safe yet.",
             _ if self.would_change() => "The controller would make these changes. Nothing was written.",
             _ => "The controller would change nothing.",
         };
@@ -225,6 +244,7 @@ impl Pass {
         lines.extend(
             self.services.iter().map(|services| format!("{bold}Services: {}{bold:#}", services.counts)),
         );
+        lines.extend(self.routes.iter().map(|routes| format!("{bold}Routes: {}{bold:#}", routes.counts)));
         lines.join("\n").trim_start().to_owned()
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     kubernetes::{
         client::Fence,
         election::Elector,
-        events::{Notice, Reason, Recorder, Subject},
+        events::{Notice, Reason, Recorder},
         nodes,
     },
     metrics::Counted,
@@ -64,11 +64,11 @@ pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], 
 impl Candidacy<'_> {
     async fn serve_terms(mut self) {
         let stop = self.stop;
-        while let Some(Some((term, lease))) = stop.run_until_cancelled(self.campaign()).await {
+        while let Some(Some(term)) = stop.run_until_cancelled(self.campaign()).await {
             let delivery = deliver_events(self.replica, term.recorder.clone());
             tokio::select! {
                 biased;
-                () = self.serve_term(term, lease) => {}
+                () = self.serve_term(term) => {}
                 never = delivery => match never {},
             }
         }
@@ -79,10 +79,10 @@ impl Candidacy<'_> {
         }
     }
 
-    async fn serve_term(&mut self, term: Term, lease: Option<Subject>) {
+    async fn serve_term(&mut self, term: Term) {
         let recorder = term.recorder.clone();
         // Writes that were abandoned may still land, so a Lease that was lost must run out by itself.
-        self.may_release = matches!(self.lead(term, lease).await, Ending::Drained);
+        self.may_release = matches!(self.lead(term).await, Ending::Drained);
         if self.may_release {
             let _ = timeout(FLUSH_BEFORE_RELEASE, recorder.flushed()).await;
             self.release().await;
@@ -97,8 +97,7 @@ impl Candidacy<'_> {
         }
     }
 
-    /// Returns the term, and the Lease if there is one.
-    async fn campaign(&mut self) -> Option<(Term, Option<Subject>)> {
+    async fn campaign(&mut self) -> Option<Term> {
         let shared = &*self.replica.shared;
         let Shared { cloud, nodes, dry_run, .. } = shared;
         let provider = cloud.provider.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
@@ -112,15 +111,15 @@ impl Candidacy<'_> {
             None => (Fence::open(), None),
         };
         let recorder = Arc::new(Recorder::new(cloud.factory.name(), *dry_run));
-        Some((Term { provider, fence, recorder }, lease))
+        Some(Term { provider, fence, recorder, lease })
     }
 
-    async fn lead(&mut self, term: Term, lease: Option<Subject>) -> Ending {
-        let Term { fence, recorder, .. } = &term;
+    async fn lead(&mut self, term: Term) -> Ending {
+        let Term { fence, recorder, lease, .. } = &term;
         let shared = &*self.replica.shared;
         let dry_run = &shared.dry_run;
         let _leading = (!dry_run).then(|| Counted::new(&self.replica.leading));
-        match &lease {
+        match lease {
             Some(lease) => {
                 let message = format!("{} became leader", self.identity);
                 recorder.record(lease.clone(), Notice::new(Reason::LeaderElection, message));
@@ -155,7 +154,7 @@ impl Candidacy<'_> {
             }
             () = drain => Ending::Drained,
             never = run_controllers(self.replica, &term) => match never {},
-            never = warnings::keep_up(shared, self.policy, self.warnings, recorder, lease) => match never {},
+            never = warnings::keep_up(shared, self.policy, self.warnings, recorder, lease.clone()) => match never {},
         }
     }
 }

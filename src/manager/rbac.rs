@@ -20,7 +20,7 @@ pub fn needed_permissions(options: &Options) -> Vec<Permission> {
     if !options.dry_run {
         need(&["patch"], "", "nodes", None, None);
         need(&["create", "patch"], "", "events", Some("default"), None);
-        if options.policy.initialize {
+        if options.policy.initialize || options.manages_routes() {
             need(&["patch"], "", "nodes/status", None, None);
         }
         if options.policy.lifecycle {

@@ -44,7 +44,7 @@ pub fn shared(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Share
 }
 
 /// A new controller is added to this list.
-#[cfg_attr(not(feature = "load-balancers"), expect(unused_mut, unused_variables))]
+#[cfg_attr(not(feature = "load-balancers"), allow(unused_mut, unused_variables))]
 fn controllers(
     options: &Options,
     client: &Client,
@@ -67,6 +67,11 @@ fn controllers(
             options.periods.refresh,
             registry,
         )));
+    }
+    #[cfg(feature = "routes")]
+    if let Some(scope) = options.route_scope() {
+        use crate::controllers::route::RouteController;
+        all.push(Arc::new(RouteController::new(shared.clone(), scope, options.periods.refresh, registry)));
     }
     all
 }

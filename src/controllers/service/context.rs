@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use ccm_provider::load_balancer::{Leadership, Service};
+use ccm_provider::load_balancer::Service;
 use kube::runtime::reflector::Store;
 use tokio::sync::{Semaphore, watch};
 
@@ -32,11 +32,5 @@ impl Context {
 
     pub fn wake_all(&self) {
         self.backends.send_modify(|_| {});
-    }
-}
-
-impl Leadership for Context {
-    fn holds(&self) -> bool {
-        self.fence.time_left().is_some()
     }
 }

@@ -164,7 +164,10 @@ impl Worker {
         } else if let Some(change) = plan.changes.first() {
             self.progress.check_repeats(change)?;
             let _pass = context.fence.pass().await.ok_or(Interruption::Api(ApiError::NotLeader))?;
-            if guarded(open.session.apply(context)).await.map_err(|error| while_trying(change, error))? {
+            if guarded(open.session.apply(&context.fence))
+                .await
+                .map_err(|error| while_trying(change, error))?
+            {
                 self.progress.made(service, change, context);
             }
         } else {

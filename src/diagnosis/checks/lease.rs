@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     cli::{Options, RouteRequest},
-    diagnosis::report::{Report, Severity::Problem},
+    diagnosis::report::{Report, Severity::*},
     kubernetes::{
         client::{ApiError, DEADLINE},
         election::ElectionOptions,
@@ -62,13 +62,22 @@ pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
             Reason::RoutesNotCreated => {
                 ("routes-not-created", RouteRequest::ClusterCidr.consequence(), RouteRequest::REMEDY)
             }
+            Reason::FailedToSyncRoutes => {
+                ("routes-failing", "The routes cannot be kept up to date", "correct what is named above")
+            }
+            Reason::ForeignRoutesKept => (
+                "foreign-routes",
+                "Routes into the pod range lead to something that is not our node, and are kept",
+                "delete those that are not needed by hand, before a new node gets their range",
+            ),
             // This one stands wherever --controllers has its default, and matters only if a Service goes unserved.
             _ => {
                 report.fact("Note", format!("{reason:?}: {message}"));
                 continue;
             }
         };
-        report.finding(Problem, kind, cause, fix).about(format!("{reason:?}"), message);
+        let severity = if *reason == Reason::ForeignRoutesKept { Warning } else { Problem };
+        report.finding(severity, kind, cause, fix).about(format!("{reason:?}"), message);
     }
 }
 

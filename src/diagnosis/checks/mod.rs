@@ -5,6 +5,8 @@ mod command_line;
 pub mod control_plane;
 pub mod installation;
 pub mod lease;
+#[cfg(feature = "routes")]
+pub mod managed_routes;
 pub mod nodes;
 mod pods;
 pub mod rbac;

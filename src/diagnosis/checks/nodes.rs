@@ -81,7 +81,7 @@ fn add_skipped(report: &mut Report, node: &Node) {
     report.finding(Problem, "skipped-nodes", cause, fix).about(&node.name, "");
 }
 
-fn add(report: &mut Report, node: &Node, notice: &Notice) {
+pub fn add(report: &mut Report, node: &Node, notice: &Notice) {
     // An Event has only its message to show why, so a plan is judged the same way.
     let is_intended = notice.message.contains(keys::KEEP) || notice.message.contains("--node-deletion-delay");
     let (severity, kind, cause) = match notice.reason {
@@ -96,6 +96,9 @@ fn add(report: &mut Report, node: &Node, notice: &Notice) {
         }
         Reason::InstanceGone => {
             (Problem, "instance-gone", "These nodes are alive, but their instances are not found")
+        }
+        Reason::FailedToCreateRoute => {
+            (Problem, "unrouted-nodes", "The pods of these nodes have no working route")
         }
         Reason::NodeUpdateFailed => (Problem, "stale-nodes", "These nodes cannot be brought up to date"),
         _ => (Warning, "stale-nodes", "The addresses or labels of these nodes differ from the cloud's"),

@@ -65,6 +65,12 @@ impl Collection {
         Call::new(self.0.patch_subresource("status", name, &PatchParams::default(), &Patch::Merge(patch)))
     }
 
+    /// A strategic merge patch, which merges a list such as the conditions entry by entry.
+    #[cfg(feature = "routes")]
+    pub fn merge_into_status(&self, name: &str, patch: &Value) -> Call {
+        Call::new(self.0.patch_subresource("status", name, &PatchParams::default(), &Patch::Strategic(patch)))
+    }
+
     pub fn delete(&self, name: &str, preconditions: Preconditions) -> Call {
         Call::new(self.0.delete(name, &DeleteParams::default().preconditions(preconditions)))
     }

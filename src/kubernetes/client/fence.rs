@@ -70,6 +70,12 @@ impl Fence {
     }
 }
 
+impl ccm_provider::Leadership for Fence {
+    fn holds(&self) -> bool {
+        self.time_left().is_some()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;

@@ -35,6 +35,9 @@ pub enum Reason {
     UnAvailableLoadBalancer,
     LoadBalancerRefused,
     LoadBalancerDiffers,
+    FailedToCreateRoute,
+    FailedToSyncRoutes,
+    ForeignRoutesKept,
 }
 
 impl Reason {
@@ -84,6 +87,7 @@ impl Reason {
             | UnAvailableLoadBalancer
             | LoadBalancerRefused
             | LoadBalancerDiffers => "service-controller",
+            FailedToCreateRoute | FailedToSyncRoutes | ForeignRoutesKept => "route_controller",
         }
     }
 }

@@ -106,7 +106,7 @@ impl NodeCache {
     }
 
     /// Tells of each node that comes, changes or goes, but not which.
-    #[cfg(feature = "load-balancers")]
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub fn changes(&self) -> watch::Receiver<()> {
         self.inner.lock().any_change.subscribe()
     }

@@ -15,7 +15,7 @@ pub use cache::NodeCache;
 #[cfg(feature = "load-balancers")]
 pub use cache::is_older;
 pub use labels::Labels;
-pub use node::{LEASE_NAMESPACE, Node, Ready};
+pub use node::{LEASE_NAMESPACE, Network, Node, Ready};
 pub use selector::Selector;
 pub use slot::NodeWatch;
 pub use taint::Taint;

@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 
-use ccm_provider::{Address, AddressKind};
+use ccm_provider::{Address, AddressKind, route::IpNet};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1;
 
@@ -36,6 +36,17 @@ pub struct Node {
     pub addresses: Vec<Address>,
     /// From the firmware. On some clouds it is the ID of the instance.
     pub system_uuid: Option<String>,
+    pub pod_cidrs: Box<[IpNet]>,
+    pub network: Network,
+}
+
+/// The NetworkUnavailable condition, which some CNI plugins write too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Network {
+    /// `None` unless the status is `True` or `False`.
+    pub is_unavailable: Option<bool>,
+    /// Whether the reason is the one that a route controller gives with that status.
+    pub is_about_routes: bool,
 }
 
 /// The status of the Ready condition. A node without one counts as `False`.

@@ -1,10 +1,10 @@
 //! A Node as the API server sends it. Fields that are not named here, images and managed fields
 //! above all, are skipped without being built.
 
-use ccm_provider::Address;
+use ccm_provider::{Address, route::IpNet};
 use serde::{Deserialize, Deserializer, de::IntoDeserializer};
 
-use super::{Labels, Node, Ready, Taint};
+use super::{Labels, Network, Node, Ready, Taint};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -44,6 +44,8 @@ struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
     taints: Vec<Taint>,
+    #[serde(rename = "podCIDRs")]
+    pod_cidrs: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,14 +61,30 @@ struct Status {
 struct Condition {
     r#type: Word,
     status: Word,
+    reason: Word,
+}
+
+impl Condition {
+    fn as_network(&self) -> Network {
+        let (is_unavailable, is_about_routes) = match self.status {
+            Word::True => (Some(true), self.reason == Word::NoRouteCreated),
+            Word::False => (Some(false), self.reason == Word::RouteCreated),
+            _ => (None, false),
+        };
+        Network { is_unavailable, is_about_routes }
+    }
 }
 
 /// The words in a condition that matter.
 #[derive(Default, PartialEq, Deserialize)]
 enum Word {
     Ready,
+    NetworkUnavailable,
     True,
+    False,
     Unknown,
+    RouteCreated,
+    NoRouteCreated,
     #[default]
     #[serde(other)]
     Other,
@@ -95,7 +113,8 @@ impl<'de> Deserialize<'de> for Node {
 
 impl From<WireNode> for Node {
     fn from(WireNode { metadata, mut spec, status }: WireNode) -> Self {
-        let ready = status.conditions.iter().find(|condition| condition.r#type == Word::Ready);
+        let [ready, network] = [Word::Ready, Word::NetworkUnavailable]
+            .map(|kind| status.conditions.iter().find(|condition| condition.r#type == kind));
         let is_on =
             |annotation: Option<String>| annotation.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
         let mut addresses: Vec<_> = status.addresses.into_iter().filter_map(WireAddress::known).collect();
@@ -121,6 +140,12 @@ impl From<WireNode> for Node {
             },
             addresses,
             system_uuid: Some(status.node_info.system_uuid).filter(|uuid| !uuid.is_empty()),
+            pod_cidrs: spec
+                .pod_cidrs
+                .iter()
+                .filter_map(|text| Some(text.parse::<IpNet>().ok()?.trunc()))
+                .collect(),
+            network: network.map(Condition::as_network).unwrap_or_default(),
         }
     }
 }

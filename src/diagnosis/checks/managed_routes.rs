@@ -1,0 +1,85 @@
+//! The routes that this controller manages. The other checks report its Warnings, and this adds to them.
+
+use ccm_provider::Provider;
+
+use super::installation::{Installed, lease_name};
+use crate::{
+    cli::Options,
+    controllers::route::preview,
+    diagnosis::{
+        report::{Report, Severity::*},
+        warnings::Warnings,
+    },
+    kubernetes::{
+        events::{Notice, Reason},
+        nodes::Node,
+    },
+};
+
+/// `provider` is `None` where the cloud cannot be asked.
+pub async fn check(
+    report: &mut Report,
+    options: &Options,
+    installed: Option<&Installed>,
+    nodes: &[Node],
+    warnings: &Warnings,
+    provider: Option<&dyn Provider>,
+) {
+    let mut ours = installed.iter().flat_map(|installed| &installed.ours);
+    if !options.manages_routes() && !ours.any(|workload| workload.controllers().manages_routes) {
+        return;
+    }
+    for other in installed.iter().flat_map(|installed| &installed.others).filter(|other| other.is_scaled_up) {
+        if other.controllers().routes.is_some() && other.lease() != lease_name(options) {
+            let fix = "give it --configure-cloud-routes=false, or remove it";
+            report
+                .finding(
+                    Problem,
+                    "second-route-controller",
+                    "Another controller writes to the same routes",
+                    fix,
+                )
+                .about(format!("{} in {}", other.name, other.namespace), "");
+        }
+    }
+    if !nodes.is_empty() && nodes.iter().all(|node| node.pod_cidrs.is_empty()) {
+        let fix = "give kube-controller-manager --allocate-node-cidrs=true and --cluster-cidr";
+        report
+            .finding(Problem, "no-pod-cidrs", "No node has a podCIDR, so none gets a route", fix)
+            .about("kube-controller-manager", "");
+    }
+
+    let Some((provider, scope)) = provider.zip(options.route_scope()) else {
+        return report.skip("each route", "this takes the cloud flags, --manage-routes and --cluster-cidr");
+    };
+    let mut found = Vec::new();
+    match preview(provider, nodes, &scope).await {
+        Err(cause) => found.push(Notice::new(Reason::FailedToSyncRoutes, cause)),
+        Ok(preview) => {
+            found.extend(preview.foreign.iter().map(|route| Notice::new(Reason::ForeignRoutesKept, route)));
+            let mut drift =
+                Vec::from_iter(preview.removals.into_iter().map(|change| ("a stale route", change)));
+            for planned in &preview.nodes {
+                let Some(node) = nodes.iter().find(|node| node.name == planned.name) else { continue };
+                let has_event =
+                    warnings.on_node(node).iter().any(|said| said.reason == Reason::FailedToCreateRoute);
+                match &planned.problem {
+                    _ if has_event => {}
+                    Some(problem) => {
+                        super::nodes::add(report, node, &Notice::new(Reason::FailedToCreateRoute, problem))
+                    }
+                    None => drift
+                        .extend(planned.changes.iter().map(|change| (node.name.as_str(), change.clone()))),
+                }
+            }
+            for (subject, change) in drift {
+                let fix = "a running controller does this at its next refresh; if it does not, see its log";
+                report
+                    .finding(Warning, "route-drift", "The routes are not as the nodes need them", fix)
+                    .about(subject, change);
+            }
+        }
+    }
+    found.retain(|notice| warnings.on_lease.iter().all(|said| said.reason != notice.reason));
+    super::lease::report_warnings(report, &found);
+}

@@ -1,0 +1,46 @@
+//! The part of `plan` that is about routes.
+
+use serde::Serialize;
+
+use super::explain::sections;
+use crate::controllers::node::rules::Tally;
+
+/// The JSON form is a promise to scripts: add to it, and change nothing.
+#[derive(Default, Serialize)]
+pub struct RoutePass {
+    pub changes: Vec<String>,
+    /// Why some nodes would get no route.
+    pub problems: Vec<String>,
+    pub foreign: Vec<String>,
+    /// Of the nodes that have a range.
+    pub counts: Tally,
+}
+
+#[cfg(feature = "routes")]
+impl From<crate::controllers::route::Preview> for RoutePass {
+    fn from(preview: crate::controllers::route::Preview) -> Self {
+        use crate::controllers::node::rules::Outlook;
+
+        let mut pass = Self { changes: preview.removals, foreign: preview.foreign, ..Self::default() };
+        for node in preview.nodes {
+            pass.counts.add(match node.problem {
+                Some(_) => Outlook::NoAnswer,
+                None if node.changes.is_empty() => Outlook::Unchanged,
+                None => Outlook::WouldChange,
+            });
+            pass.changes.extend(node.changes.iter().map(|change| format!("{}: {change}", node.name)));
+            pass.problems.extend(node.problem.map(|problem| format!("{}: {problem}", node.name)));
+        }
+        pass
+    }
+}
+
+impl RoutePass {
+    pub fn lines(&self) -> Vec<String> {
+        sections(&[
+            ("Changes to routes", &self.changes),
+            ("Nodes that would get no route", &self.problems),
+            ("Routes that are not ours, and would be kept", &self.foreign),
+        ])
+    }
+}
