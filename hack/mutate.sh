@@ -14,7 +14,7 @@ survivors=0
 # Another profile gives a mutant other file names, so that cargo never takes it for the real source.
 simulate() {
   (cd "$COPY" && CARGO_TARGET_DIR=$TARGET SIMULATION_SEEDS=0..${SEEDS:-500} RUST_BACKTRACE=0 \
-    cargo test --locked --no-default-features --features load-balancers,openstack --lib \
+    cargo test --locked --no-default-features --features load-balancers,openstack,routes --lib \
     --config profile.test.package.ccm-rs.debug=0 --config profile.test.package.ccm-openstack.debug=0 "$1" 2>&1)
 }
 
@@ -138,4 +138,18 @@ mutate "balancers: the finalizer goes last" $services $controller/rules.rs '} el
 mutate "balancers: the version on a Service" no_other_finalizer $controller/rules.rs 'json!(object.resource_version())' 'Value::Null'
 mutate "balancers: reading afresh" within_one_refresh $controller/worker.rs 'context.refresh.mul_f64(' 'context.refresh.mul_f64(9.0 + '
 mutate "balancers: a change that is undone" keeps_undoing $controller/worker.rs 'self.progress.check_repeats(change)?;' ''
+
+# Routes
+routes=no_history_of_routes
+controller=src/controllers/route
+mutate "routes: a stranger's route" $routes $controller/rules.rs '!matches!(found.target, Target::Dead | Target::Node(_))' false
+mutate "routes: a live node's route" $routes $controller/rules.rs '|| owners.iter().any(|hop| serves(found, hop))' ''
+mutate "routes: a node that is not ours" not_ours_is_left_alone $controller/rules.rs 'view.reserved.contains(destination) ||' ''
+mutate "routes: the old next hop goes first" $routes $controller/apply.rs 'is_in_the_way(stale))' 'false)'
+mutate "routes: no pair without its route" $routes $controller/apply.rs '!lacks_route &&' ''
+mutate "routes: former nodes" though_its_machine_lives $controller/controller.rs '&memory.former' '&[]'
+mutate "routes: a failed read taints nothing" changes_no_condition $controller/reporter.rs 'if findings.is_surveyed' 'if true'
+mutate "routes: an empty list of ports" $routes providers/openstack/src/routes/survey.rs \
+  'self.router_ip.is_some_and(|ip| port_at(ip).is_none())' false
+
 [ "$survivors" = 0 ]

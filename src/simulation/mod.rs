@@ -15,6 +15,10 @@ mod matching;
 mod mishaps;
 mod promises;
 mod random;
+#[cfg(all(feature = "routes", feature = "openstack"))]
+mod routes;
+#[cfg(all(any(feature = "load-balancers", feature = "routes"), feature = "openstack"))]
+mod scene;
 #[cfg(all(feature = "load-balancers", feature = "openstack"))]
 mod services;
 mod storage;

@@ -1,95 +1,33 @@
-//! The Service controller with the real OpenStack provider, against the scripted Octavia and Neutron.
-//!
-//! Those are reached over loopback, on the paused clock. tokio moves that clock to the next timer whenever
-//! it waits for a socket, so a ticker keeps each such move small.
+//! The Service controller, against the scripted Octavia and Neutron.
 
 mod promises;
 mod random;
 mod scenarios;
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
-
-use ccm_provider::{Factory, Setup};
-use mock_clouds::{
-    Mock,
-    octavia::Balancer,
-    openstack::{OpenStack, PASSWORD, Server},
-};
-use promises::WatchedCloud;
+use mock_clouds::{octavia::Balancer, openstack::Server};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Replica, Simulation, seconds,
+    scene::{MACHINES, Scene, node_of},
+    seconds,
     world::{NODES, SERVICES},
 };
 
-const TICK: Duration = Duration::from_millis(10);
-const MACHINES: u32 = 6;
 const PREFIX: &str = "loadbalancer.openstack.org/";
 const FLAGS: &str = "--manage-load-balancers --controllers=-cloud-node --node-status-update-frequency=100s";
-
-struct Scene {
-    simulation: Simulation,
-    cloud: Mock<WatchedCloud>,
-    config: tempfile::NamedTempFile,
-    replicas: Arc<Mutex<Vec<Replica>>>,
-    _ticker: AbortOnDropHandle<()>,
-}
 
 impl Scene {
     /// Three nodes and a leader. `settings` are the lines of `[LoadBalancer]`.
     async fn start(seed: u64, settings: &str) -> Self {
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (simulation, replicas) = (Simulation::new(seed), Arc::default());
-        let mut project =
-            OpenStack { servers: (1..=MACHINES).map(Server::numbered).collect(), ..OpenStack::default() };
-        (project.keeps_old_tokens, project.octavia.change_time) = (true, seconds(2));
-        let cloud = Mock::start(WatchedCloud::new(project, simulation.clone(), Arc::clone(&replicas))).await;
-        let config = tempfile::NamedTempFile::new().unwrap();
-        // With no certificates to load, a replica starts in no time.
-        let account = format!(
-            "auth-url={}/v3\nuser-id=u\npassword={PASSWORD}\ntenant-id=p\ntls-insecure=true",
-            cloud.url
-        );
-        std::fs::write(&config, format!("[Global]\n{account}\nregion=RegionOne\n[LoadBalancer]\n{settings}"))
-            .unwrap();
-        let ticker = tokio::spawn(async {
-            loop {
-                sleep(TICK).await;
-            }
-        });
-        let scene = Self { simulation, cloud, config, replicas, _ticker: AbortOnDropHandle::new(ticker) };
+        let scene = Self::new(seed, &format!("[LoadBalancer]\n{settings}"), FLAGS, promises::judge).await;
         (1..=3).for_each(|number| scene.join(number));
         scene.start_replica().await;
         scene
     }
 
-    async fn start_replica(&self) {
-        self.start_replica_with("").await;
-    }
-
-    async fn start_replica_with(&self, more_flags: &str) {
-        let number = self.simulation.world().next_number();
-        let mut setup = Setup::new(Some(self.config.path().into()))
-            .with_user_agents(vec![number.to_string()])
-            .with_load_balancers(Some("kubernetes".into()));
-        let provider = ccm_openstack::OpenStack::default().build(&mut setup).await.unwrap();
-        let replica =
-            self.simulation.start_replica_on(provider, number, format!("{FLAGS} {more_flags}").trim());
-        self.replicas.lock().unwrap().push(replica);
-    }
-
     fn join(&self, number: u32) {
         let server = Server::numbered(number);
-        let address = json!({"type": "InternalIP", "address": server.ports[0].fixed_ips[0]});
-        let node = json!({"metadata": {"name": server.name, "uid": server.name},
-            "spec": {"providerID": server.provider_id()}, "status": {"addresses": [address]}});
-        self.simulation.world().store(&format!("{NODES}/{}", server.name), Some(node));
+        self.simulation.world().store(&format!("{NODES}/{}", server.name), Some(node_of(&server)));
     }
 
     fn create(&self, name: &str, ports: &[u16], edit: impl FnOnce(&mut Value)) {
@@ -127,30 +65,6 @@ impl Scene {
             cloud.project.settle();
             cloud.project.octavia.balancers.clone()
         })
-    }
-
-    fn events(&self, reason: &str) -> usize {
-        self.simulation.world().count_events(reason)
-    }
-
-    async fn run_for(&self, duration: Duration) {
-        self.simulation.run_for(duration).await;
-    }
-
-    /// How long it takes, to a tenth of a second.
-    async fn time_until(&self, holds: impl Fn() -> bool) -> Duration {
-        let start = Instant::now();
-        while !holds() {
-            assert!(start.elapsed() < seconds(1000), "it never happened");
-            self.run_for(Duration::from_millis(100)).await;
-        }
-        start.elapsed()
-    }
-}
-
-impl Drop for Scene {
-    fn drop(&mut self) {
-        self.replicas.lock().unwrap().clear();
     }
 }
 

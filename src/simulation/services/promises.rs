@@ -1,79 +1,40 @@
 //! What must hold at every write to the cloud, and once all is quiet.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-};
+use std::collections::BTreeSet;
 
 use mock_clouds::{Call, Cloud, Reply, octavia::Balancer, openstack::OpenStack};
 use serde_json::Value;
 
 use super::{Scene, annotation, has_tag, is_wanted, tag_of};
 use crate::simulation::{
-    Replica, Simulation,
+    scene::those_broken,
     world::{NODES, SERVICES, World},
 };
 
 /// Marks an object in the cloud that is somebody else's.
 pub const FOREIGN: &str = "is_foreign";
 
-pub struct WatchedCloud {
-    pub project: OpenStack,
-    /// The replica that makes so many more writes is killed before it hears of the last.
-    pub writes_until_kill: Option<usize>,
-    pub writes: usize,
-    simulation: Simulation,
-    replicas: Arc<Mutex<Vec<Replica>>>,
-}
+pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec<&'static str>) {
+    project.settle();
+    let (before, foreign_before) = (project.octavia.balancers.clone(), foreign(project));
+    let floating_ips_before = project.neutron.floating_ips.clone();
+    let reply = project.answer(call);
 
-impl WatchedCloud {
-    pub fn new(project: OpenStack, simulation: Simulation, replicas: Arc<Mutex<Vec<Replica>>>) -> Self {
-        Self { project, writes_until_kill: None, writes: 0, simulation, replicas }
-    }
-}
-
-impl Cloud for WatchedCloud {
-    fn answer(&mut self, call: &Call) -> Reply {
-        if call.method == "GET" || call.path.starts_with("/v3") {
-            return self.project.answer(call);
-        }
-        self.project.settle();
-        let (before, foreign_before) = (self.project.octavia.balancers.clone(), foreign(&self.project));
-        let floating_ips_before = self.project.neutron.floating_ips.clone();
-        let reply = self.project.answer(call);
-        self.writes += 1;
-
-        let replica: usize = call.header("user-agent").split(' ').next().unwrap().parse().unwrap();
-        if self.writes_until_kill.take_if(|left| *left <= 1).is_some() {
-            self.replicas.lock().unwrap().retain(|other| other.number != replica);
-        }
-        self.writes_until_kill = self.writes_until_kill.map(|left| left - 1);
-
-        let mut world = self.simulation.world();
-        let after = &self.project.octavia.balancers;
-        let mut lost_ips = floating_ips_before
-            .iter()
-            .filter(|ip| self.project.neutron.floating_ips.iter().all(|other| other["id"] != ip["id"]));
-        let promises = [
-            (
-                world.leader == Some(replica) && world.lease_written.elapsed().as_secs() < 15,
-                "only the leader writes to the cloud",
-            ),
-            (foreign(&self.project) == foreign_before, "nothing foreign is changed"),
-            (!has_lost_all_members(&before, after), "members are never emptied"),
-            (has_no_twins(&self.project), "nothing is made twice"),
-            (
-                after.iter().all(|balancer| may_go(balancer, &world)),
-                "a load balancer that is in use is never deleted",
-            ),
-            (lost_ips.all(|ip| !is_in_use(ip, &world)), "a floating IP that is in use is never deleted"),
-        ];
-        for (_, promise) in promises.into_iter().filter(|(is_kept, _)| !is_kept) {
-            let broken = format!("{promise} (seed {}): {} {}", world.seed, call.method, call.path);
-            world.broken_promises.push(broken);
-        }
-        reply
-    }
+    let after = &project.octavia.balancers;
+    let mut lost_ips = floating_ips_before
+        .iter()
+        .filter(|ip| project.neutron.floating_ips.iter().all(|other| other["id"] != ip["id"]));
+    let promises = [
+        (foreign(project) == foreign_before, "nothing foreign is changed"),
+        (!has_lost_all_members(&before, after), "members are never emptied"),
+        (has_no_twins(project), "nothing is made twice"),
+        (
+            after.iter().all(|balancer| may_go(balancer, world)),
+            "a load balancer that is in use is never deleted",
+        ),
+        (lost_ips.all(|ip| !is_in_use(ip, world)), "a floating IP that is in use is never deleted"),
+    ];
+    (reply, those_broken(&promises))
 }
 
 /// On a load balancer that was made by hand, only the listeners that were are foreign.

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use mock_clouds::{Fault, Reply, openstack::Server};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::{MACHINES, Scene, annotate, annotation, is_wanted, promises::FOREIGN, tag_of};
 use crate::simulation::{
@@ -160,7 +159,6 @@ impl History {
 
     fn break_something(&mut self) {
         let (cloud, random) = (&self.scene.cloud, &mut self.random);
-        let until = Instant::now() + seconds(random.u64(1..30));
         let call = random
             .choice(["POST ", "PUT ", "DELETE ", "GET /load", "GET /net", "/members", "/floatingips"])
             .unwrap();
@@ -171,26 +169,7 @@ impl History {
             _ if self.has_late_creations => {
                 cloud.inject("POST /load-balancer/v2/lbaas/loadb", 1, Fault::GatewayTimeout(seconds(12)))
             }
-            3 => self.scene.simulation.world().faults.api_flaky = until,
-            4 => {
-                let mut world = self.scene.simulation.world();
-                world.faults.lease_blocked = (world.leader.unwrap_or_default(), until + seconds(15));
-            }
-            _ => cloud.with(|cloud| cloud.writes_until_kill = Some(random.usize(1..6))),
-        }
-    }
-
-    /// Waits until nothing falls short, for as long as two refreshes and the longest retry take.
-    async fn converge(&self, shortfalls: impl Fn() -> Vec<String>, promise: &str) {
-        let deadline = Instant::now() + seconds(500);
-        while !shortfalls().is_empty() {
-            let seed = self.scene.simulation.world().seed;
-            assert!(
-                Instant::now() < deadline,
-                "broken promise: {promise} (seed {seed}): {:#?}",
-                shortfalls()
-            );
-            self.scene.run_for(seconds(2)).await;
+            _ => self.scene.break_a_replica(random),
         }
     }
 
@@ -236,13 +215,13 @@ async fn live_through(seed: u64) -> usize {
         let services = history.services().into_iter().filter(|service| history.can_be_served(service));
         services.filter_map(|service| scene.shortfall(&service)).collect()
     };
-    history.converge(shortfalls, "every load balancer converges").await;
+    scene.converge(shortfalls, "every load balancer converges").await;
 
     scene.cloud.with(|cloud| cloud.writes_until_kill = Some(seed as usize % 8 + 1));
     for service in history.services() {
         scene.delete(service["metadata"]["name"].as_str().unwrap());
     }
-    history
+    scene
         .converge(
             || history.services().iter().map(Value::to_string).collect(),
             "every Service can be deleted",

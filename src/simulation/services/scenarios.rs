@@ -1,5 +1,7 @@
 //! Single stories, for times and for the guards that random histories seldom reach.
 
+use std::time::Duration;
+
 use mock_clouds::{Fault, Reply};
 
 use super::*;

@@ -1,0 +1,127 @@
+//! Single stories, for times and counts, and for what operators are told.
+
+use std::time::Duration;
+
+use mock_clouds::Reply;
+
+use super::*;
+use crate::simulation::seconds;
+
+/// A leader, and so many nodes that have their routes.
+async fn routed(nodes: u32) -> Scene {
+    let scene = Scene::with_router(0).await;
+    (1..=nodes).for_each(|number| scene.register(number, &range(number)));
+    scene.start_replica().await;
+    scene.time_until(|| (1..=nodes).all(|number| scene.is_routed(number, &range(number)))).await;
+    scene.run_for(seconds(5)).await;
+    scene.cloud.take_count();
+    scene
+}
+
+fn metrics(scene: &Scene) -> String {
+    scene.replicas.lock().unwrap()[0].metrics()
+}
+
+#[tokio::test(start_paused = true)]
+async fn ten_nodes_are_routed_at_once_in_few_writes() {
+    let scene = routed(1).await;
+    // kube-controller-manager assigns 20 ranges a second.
+    for number in 2..12 {
+        scene.register(number, &range(number));
+        scene.run_for(Duration::from_millis(50)).await;
+    }
+    assert!(!scene.cloud.calls("/routers").is_empty(), "it starts at once");
+    let time = scene.time_until(|| (2..12).all(|number| scene.is_routed(number, &range(number)))).await;
+    assert!(time < seconds(3), "{time:?}");
+    assert!(scene.cloud.calls("PUT /network/v2.0/routers").len() <= 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_rest_it_makes_three_calls_in_five_minutes_and_repairs_drift() {
+    let scene = routed(3).await;
+    let node_writes = scene.simulation.world().counts.node_writes;
+    for round in 0..60 {
+        let name = Server::numbered(1).name;
+        scene
+            .simulation
+            .world()
+            .edit_node(&name, |node| node["metadata"]["labels"] = json!({"round": round.to_string()}));
+        scene.run_for(seconds(5)).await;
+    }
+    assert_eq!((scene.cloud.take_count(), scene.simulation.world().counts.node_writes), (3, node_writes));
+    assert_eq!(
+        (scene.events("ForeignRoutesKept"), metrics(&scene).contains("ccm_foreign_routes 1")),
+        (1, true)
+    );
+
+    scene.project(|project| project.neutron.ports.clear());
+    assert!(scene.time_until(|| scene.is_routed(2, &range(2))).await <= seconds(301));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_node_loses_its_route_and_its_pair_though_its_machine_lives() {
+    let scene = routed(2).await;
+    scene.remove_node(1);
+    scene.register(3, &range(1));
+    assert!(scene.time_until(|| scene.is_routed(3, &range(1))).await < seconds(2));
+    assert!(scene.project(|project| pairs(project, &ip(1)).is_empty()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_router_and_a_foreign_route_are_named_and_hold_up_no_other_node() {
+    let scene = routed(1).await;
+    scene.project(|project| project.neutron.router.quota = foreign_routes().len() + 2);
+    for (number, range) in [(2, range(VPN)), (3, range(3)), (4, range(4))] {
+        scene.register(number, &range);
+    }
+    scene.time_until(|| scene.is_routed(3, &range(3)) && scene.events("FailedToCreateRoute") == 2).await;
+    for (number, cause) in [(2, "leads to the port port-10.0.0.99"), (4, "Quota exceeded")] {
+        let condition = scene.condition(number);
+        assert_eq!([&condition["status"], &condition["reason"]], ["True", "NoRouteCreated"]);
+        assert!(condition["message"].as_str().unwrap().contains(cause), "{condition}");
+    }
+    assert!(metrics(&scene).contains("ccm_nodes_without_routes 2"));
+    scene.run_for(seconds(120)).await;
+    assert!(scene.cloud.calls("PUT /network/v2.0/routers").len() <= 12, "it backs off");
+
+    scene.project(|project| project.neutron.router.quota += 1);
+    scene.time_until(|| scene.is_routed(4, &range(4))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cloud_that_cannot_be_read_changes_no_condition() {
+    let scene = routed(1).await;
+    scene.cloud.inject("/routers", usize::MAX, Reply::new(403, "{}"));
+    scene.register(2, &range(2));
+    scene.time_until(|| scene.events("FailedToSyncRoutes") == 1).await;
+    scene.run_for(seconds(20)).await;
+    assert_eq!((scene.is_routed(1, &range(1)), scene.condition(2)), (true, Value::Null));
+    assert_eq!(scene.events("FailedToCreateRoute"), 1);
+    scene.cloud.heal();
+    scene.time_until(|| scene.is_routed(2, &range(2))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_range_of_a_node_that_is_not_ours_is_left_alone() {
+    let scene = Scene::with_router(0).await;
+    scene.project(|project| project.neutron.router.routes.push(route(&range(1), &ip(2))));
+    (1..=2).for_each(|number| scene.register(number, &range(number)));
+    scene
+        .simulation
+        .world()
+        .edit_node(&Server::numbered(1).name, |node| node["spec"]["providerID"] = "metal://1".into());
+    scene.start_replica().await;
+    scene.time_until(|| scene.is_routed(2, &range(2))).await;
+    assert_eq!((scene.next_hops(&range(1)), scene.condition(1)), (vec![json!(ip(2))], Value::Null));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_of_routes_writes_nothing() {
+    let scene = Scene::with_router(0).await;
+    scene.project(|project| project.neutron.router.routes.push(route(&range(7), &ip(7))));
+    scene.register(1, &range(1));
+    scene.start_replica_with("--dry-run").await;
+    scene.time_until(|| !scene.cloud.calls("/subnets").is_empty()).await;
+    scene.run_for(seconds(20)).await;
+    assert_eq!((scene.cloud.calls("PUT").len(), scene.simulation.world().counts.node_writes), (0, 0));
+}
