@@ -55,6 +55,11 @@ loadBalancers:
 cluster:
   # Part of the name of each load balancer. Clusters in one project each need their own.
   name: kubernetes
+routes:
+  # Also keep a cloud route to each node's pods. Stop the Go controller's `route` first.
+  enabled: false
+  # The range of all pods, or one of each IP family with a comma between.
+  clusterCIDR: ""
 # In kube-system. Each controller that should lead at the same time needs its own.
 leaseName: cloud-controller-manager
 # On the host.

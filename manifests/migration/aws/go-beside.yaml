@@ -5,5 +5,5 @@ args:
   - --cloud-provider=aws
   - --controllers=*,-cloud-node,-cloud-node-lifecycle
   - --leader-elect-resource-name=cloud-controller-manager-go
-  # If it makes your pods' routes, put your --allocate-node-cidrs and --cluster-cidr here instead.
+  # If it is to go on making your pods' routes, put your --allocate-node-cidrs and --cluster-cidr here instead.
   - --configure-cloud-routes=false

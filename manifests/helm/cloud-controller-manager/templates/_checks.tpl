@@ -18,7 +18,7 @@
 {{- end }}
 {{- end }}
 {{- range without .Values.enabledControllers "cloud-node" "cloud-node-lifecycle" }}
-{{- $found = append $found (printf "enabledControllers: take out %s, %s" . (ternary "and set loadBalancers.enabled if you need it" "which this controller does not have" (eq . "service"))) }}
+{{- $found = append $found (printf "enabledControllers: take out %s, and set %s.enabled if you need it" . (ternary "loadBalancers" "routes" (eq . "service"))) }}
 {{- end }}
 {{- if $found }}
 {{- fail (printf "These values are for an upstream chart. This chart's README.md maps them all.\n  %s" (join "\n  " $found)) }}
@@ -50,6 +50,9 @@ replicas is ignored, since kind is DaemonSet.
 {{- end }}
 {{- if and (ne (($values.cluster).name | default "kubernetes") "kubernetes") (not ($values.loadBalancers).enabled) }}
 cluster.name is ignored, since loadBalancers.enabled is false.
+{{- end }}
+{{- if and ($values.routes).clusterCIDR (not ($values.routes).enabled) }}
+routes.clusterCIDR is ignored, since routes.enabled is false.
 {{- end }}
 {{- if and $values.serviceAccountName $values.serviceAccount.name }}
 serviceAccount.name is ignored, since serviceAccountName is set.

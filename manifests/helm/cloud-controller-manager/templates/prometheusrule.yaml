@@ -40,6 +40,16 @@
     "summary" "The leader cannot watch Services. Its log says why.")
 ) }}
 {{- end }}
+{{- if (.Values.routes).enabled }}
+{{- $alerts = concat $alerts (list
+  (dict "name" "NodesWithoutRoutes" "for" "5m" "severity" "critical" "section" "a-node-has-no-route"
+    "expr" (printf "max(ccm_nodes_without_routes{%s}) > 0" $ours)
+    "summary" "The pods of some nodes cannot be reached. The nodes' FailedToCreateRoute Events say why.")
+  (dict "name" "RoutesFailing" "for" "15m" "severity" "warning" "section" "a-node-has-no-route"
+    "expr" (printf "sum(rate(ccm_route_failures_total{%s}[10m])) > 0" $ours)
+    "summary" "Routes cannot be read or changed. Run cloud-controller-manager doctor.")
+) }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "ccm.metadata" (dict "root" . "name" (include "ccm.name" .) "labels" $values.labels) }}

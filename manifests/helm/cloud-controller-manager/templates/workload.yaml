@@ -110,6 +110,10 @@ spec:
             - --manage-load-balancers
             - {{ printf "--cluster-name=%s" ((.Values.cluster).name | default "kubernetes") | quote }}
             {{- end }}
+            {{- if (.Values.routes).enabled }}
+            - --manage-routes
+            - {{ required "routes.enabled needs routes.clusterCIDR, the range of all pods" .Values.routes.clusterCIDR | printf "--cluster-cidr=%s" | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
