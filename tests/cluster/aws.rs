@@ -50,11 +50,89 @@ impl Moto {
             ("TagSpecification.1.Tag.1.Value", "owned"),
         ];
         let reply = self.call("RunInstances", &parameters).await;
-        ["instanceId", "privateDnsName", "privateIpAddress", "availabilityZone"].map(|tag| {
-            let (_, rest) = reply.split_once(&format!("<{tag}>")).unwrap();
-            rest.split('<').next().unwrap().to_owned()
-        })
+        ["instanceId", "privateDnsName", "privateIpAddress", "availabilityZone"].map(|tag| first(tag, &reply))
     }
+}
+
+fn first(tag: &str, xml: &str) -> String {
+    let (_, rest) = xml.split_once(&format!("<{tag}>")).unwrap();
+    rest.split('<').next().unwrap().to_owned()
+}
+
+#[cfg(feature = "routes")]
+#[tokio::test]
+#[ignore = "needs a control plane and moto"]
+async fn moto_routes_are_created_in_each_tagged_table_and_deleted_with_their_node() {
+    let (cluster, moto) = (Cluster::start().await, Moto::start().await);
+    let ([id, name, ..], [vpn, ..]) = (moto.launch().await, moto.launch().await);
+    let vpc = first("vpcId", &moto.call("DescribeVpcs", &[]).await);
+    let mut tables = Vec::new();
+    for key in ["kubernetes.io/cluster/test", "kubernetes.io/cluster/test", "Name"] {
+        let table = first("routeTableId", &moto.call("CreateRouteTable", &[("VpcId", &vpc)]).await);
+        moto.call("CreateTags", &[("ResourceId.1", &table), ("Tag.1.Key", key), ("Tag.1.Value", "owned")])
+            .await;
+        moto.call(
+            "CreateRoute",
+            &[("RouteTableId", &table), ("DestinationCidrBlock", "10.244.99.0/24"), ("InstanceId", &vpn)],
+        )
+        .await;
+        tables.push(table);
+    }
+    let tables_with = async |text: &str| {
+        let mut count = 0;
+        for table in &tables {
+            count += usize::from(
+                moto.call("DescribeRouteTables", &[("RouteTableId.1", table)]).await.contains(text),
+            );
+        }
+        count
+    };
+    replace_file(&cluster.file("cloud.conf"), "[Global]\nKubernetesClusterID=test");
+    let flags =
+        [&cluster.flag("cloud-config", "cloud.conf"), "--manage-routes", "--cluster-cidr=10.244.0.0/16"];
+    let command = || {
+        let mut command = cluster.command("aws");
+        command.args(flags).envs(aws_environment(&moto.url));
+        command
+    };
+    cluster.register([joining(&name).provider_id(&format!("aws:///us-east-1a/{id}"))]).await;
+    cluster.assign_ranges(&name, &["10.244.1.0/24"]).await;
+
+    let explained = output_of(command().args(["explain", &name, "-o=json"]));
+    assert_eq!(
+        explained.matches(&format!("create the route to 10.244.1.0/24 via {id}")).count(),
+        2,
+        "{explained}"
+    );
+    let dry_run = Controller::spawn(command().arg("--dry-run"));
+    dry_run
+        .logs(&format!("turn off the source/destination check of {id}; set NetworkUnavailable to False"))
+        .await;
+    assert_eq!(tables_with(&id).await, 0);
+
+    let _controller = Controller::spawn(&mut command());
+    cluster.network_condition(&name, "RouteCreated").await;
+    assert_eq!(tables_with(&id).await, 2);
+    let attribute = moto
+        .call("DescribeInstanceAttribute", &[("InstanceId", &id), ("Attribute", "sourceDestCheck")])
+        .await;
+    assert_eq!(first("value", &attribute), "false");
+    cluster.event("cloud-controller-manager", "ForeignRoutesKept", &vpn).await;
+
+    let [_, blocked, ..] = moto.launch().await;
+    cluster.register([joining(&blocked)]).await;
+    cluster.assign_ranges(&blocked, &["10.244.99.0/24"]).await;
+    let condition = cluster.network_condition(&blocked, "NoRouteCreated").await;
+    assert!(
+        condition["status"] == "True" && condition["message"].as_str().unwrap().contains(&vpn),
+        "{condition}"
+    );
+    cluster.event(&blocked, "FailedToCreateRoute", &vpn).await;
+    assert_eq!(finding(&cluster.report(&[]), "unrouted-nodes")["subjects"][0]["name"], blocked);
+
+    cluster.delete(&node_path(&name)).await;
+    until("its routes are deleted", async || tables_with("10.244.1.0/24").await == 0).await;
+    assert_eq!(tables_with(&vpn).await, 3);
 }
 
 #[tokio::test]

@@ -14,7 +14,8 @@ fn helm_refuses_mistakes_and_the_plain_manifests_match_it() {
         ("provider=aws,livenessProbe.httpGet.path=/", "httpGet"),
         ("provider=aws,args={--v=2},env=1", "put other flags in extraArgs\n  env: use extraEnv"),
         ("provider=aws,serviceMonitor.enabled=true", "use podMonitor"),
-        ("provider=aws,enabledControllers={cloud-node,route}", "take out route"),
+        ("provider=aws,enabledControllers={cloud-node,route}", "take out route, and set routes.enabled"),
+        ("provider=aws,routes.enabled=true", "routes.clusterCIDR"),
         ("provider=openstack", "needs credentials"),
         ("provider=openstack,cloudConfig.global.password=123", "password"),
     ] {
@@ -23,6 +24,28 @@ fn helm_refuses_mistakes_and_the_plain_manifests_match_it() {
         assert!(!output.status.success() && message.contains(cause), "{values}: {message}");
     }
     output_of(Command::new(in_repository("hack/render-manifests.sh")).arg("--check"));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn helm_switches_load_balancers_and_routes_on_only_when_told_to() {
+    let flags = [
+        "--manage-load-balancers",
+        "--cluster-name=prod",
+        "--manage-routes",
+        "--cluster-cidr=10.244.0.0/16,fd00::/48",
+    ];
+    for is_on in [false, true] {
+        let objects = render(&[
+            &format!(
+                "--set=provider=aws,cluster.name=prod,loadBalancers.enabled={is_on},routes.enabled={is_on}"
+            ),
+            "--set-literal=routes.clusterCIDR=10.244.0.0/16,fd00::/48",
+        ]);
+        let arguments = &of_kind(&objects, "DaemonSet")["spec"]["template"]["spec"]["containers"][0]["args"];
+        assert_eq!(flags.map(|flag| arguments.as_array().unwrap().contains(&json!(flag))), [is_on; 4]);
+        assert_eq!(of_kind(&objects, "ClusterRole").to_string().contains("services/status"), is_on);
+    }
 }
 
 #[test]

@@ -15,7 +15,8 @@ impl Migration<'_> {
     fn run(&self, commands: &str) {
         let cloud = self.cloud;
         self.cluster.paste(&format!(
-            "set -e; CLOUD={cloud} GO_RELEASE=go GO_CHART=tests/cluster/go-chart IMAGE=example/ccm-rs\n{commands}"
+            "set -e; CLOUD={cloud} GO_RELEASE=go GO_CHART=tests/cluster/go-chart IMAGE=example/ccm-rs\n\
+             CLUSTER=prod POD_RANGE=10.244.0.0/16,fd00::/48\n{commands}"
         ));
     }
 
@@ -34,7 +35,7 @@ impl Migration<'_> {
     fn conflicts(&self) -> Vec<String> {
         let report = self.cluster.report(&[]);
         let is_conflict =
-            |kind: &&str| ["second-controller", "lease-shared", "missing-secret"].contains(kind);
+            |kind: &&str| kind.starts_with("second-") || ["lease-shared", "missing-secret"].contains(kind);
         kinds(&report).into_iter().filter(is_conflict).map(Into::into).collect()
     }
 }
@@ -78,6 +79,15 @@ async fn helm_moves_from_the_go_controller_to_beside_it_to_without_it_and_back()
         if cloud == "openstack" {
             a_second_controllers_flag_is_caught(&migration);
         }
+
+        migration.follow("routes.enabled");
+        if cloud == "openstack" {
+            migration.follow("loadBalancers.enabled");
+            assert!(migration.conflicts().contains(&"second-service-controller".into()));
+            assert_eq!(last_value(&migration.flags("ccm-rs").await.unwrap(), "--cluster-name", ""), "prod");
+        }
+        let ours = migration.flags("ccm-rs").await.unwrap();
+        assert_eq!(last_value(&ours, "--cluster-cidr", ""), "10.244.0.0/16,fd00::/48");
 
         migration.follow("--keep-history");
         assert_eq!((migration.flags(&go).await, migration.conflicts()), (None, Vec::new()));

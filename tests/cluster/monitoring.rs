@@ -9,7 +9,7 @@ use crate::support::*;
 type Pairs = &'static [(&'static str, &'static str)];
 
 /// For each alert: series that make it fire, series that do not, and the labels that it adds to its severity.
-const CASES: [(&str, Pairs, Pairs, Pairs); 11] = [
+const CASES: [(&str, Pairs, Pairs, Pairs); 13] = [
     (
         "CloudControllerHasNoLeader",
         &[("leader_election_master_status{@}", "0x30")],
@@ -76,6 +76,18 @@ const CASES: [(&str, Pairs, Pairs, Pairs); 11] = [
         &[("ccm_service_watch_failures_total{@}", "0x20 1x10")],
         &[],
     ),
+    (
+        "NodesWithoutRoutes",
+        &[("ccm_nodes_without_routes{@}", "1x30")],
+        &[("ccm_nodes_without_routes{@}", "0x27 1x3")],
+        &[],
+    ),
+    (
+        "RoutesFailing",
+        &[("ccm_route_failures_total{@}", "0+1x30")],
+        &[("ccm_route_failures_total{@}", "0x20 1x10")],
+        &[],
+    ),
 ];
 
 #[test]
@@ -83,7 +95,7 @@ const CASES: [(&str, Pairs, Pairs, Pairs); 11] = [
 fn each_alert_fires_when_it_should_and_links_to_a_section_of_the_manual() {
     let objects = render(&[
         "--set=provider=aws,prometheusRule.enabled=true,prometheusRule.uninitializedSeconds=60,prometheusRule.for.NodeSkipped=2m",
-        "--set=loadBalancers.enabled=true",
+        "--set=loadBalancers.enabled=true,routes.enabled=true,routes.clusterCIDR=10.244.0.0/16",
         "--set-literal=prometheusRule.selector=app=\"mine\"",
     ]);
     let groups = &of_kind(&objects, "PrometheusRule")["spec"];

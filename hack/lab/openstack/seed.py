@@ -58,6 +58,7 @@ def resources(urls: dict[str, str]) -> dict[str, str]:
     private = tenant.create(f"{neutron}/networks", "network", name="private")
     router = tenant.create(f"{neutron}/routers", "router", external_gateway_info={"network_id": public})
     facts = {"image": image, "flavor": flavor, "public_network": public, "private_network": private}
+    facts["router"] = router
     for version, cidr in ((4, "10.0.0.0/24"), (6, "fd00:10::/64")):
         subnet = tenant.create(f"{neutron}/subnets", "subnet", network_id=private, ip_version=version, cidr=cidr)
         tenant.session.put(f"{neutron}/routers/{router}/add_router_interface", json={"subnet_id": subnet})

@@ -35,9 +35,18 @@ impl Lab {
         command
     }
 
-    #[cfg(feature = "load-balancers")]
-    pub fn file(&self, name: &str) -> std::path::PathBuf {
-        self.folder.path().join(name)
+    /// The controllers' requests so far, each as its method and path.
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
+    pub fn requests(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.folder.path().join("access.log")).unwrap();
+        log.lines().filter(|line| line.contains(" ccm-rs/")).map(Into::into).collect()
+    }
+
+    /// A cloud.conf that ends in these sections.
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
+    pub fn config(&self, sections: &str) -> String {
+        let account = "username=k8s\npassword=secret\ntenant-name=k8s\ndomain-name=Default\nregion=RegionOne";
+        format!("[Global]\nauth-url={}\n{account}\n{sections}", self.url("identity"))
     }
 
     pub fn url(&self, service: &str) -> &str {

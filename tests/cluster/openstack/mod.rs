@@ -3,6 +3,8 @@ mod lab;
 #[cfg(feature = "load-balancers")]
 mod octavia;
 mod parity;
+#[cfg(feature = "routes")]
+mod routes;
 
 use std::os::unix::fs::symlink;
 

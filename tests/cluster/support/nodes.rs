@@ -115,6 +115,27 @@ impl Cluster {
         .await;
     }
 
+    #[cfg(all(feature = "routes", any(feature = "aws", feature = "openstack")))]
+    pub async fn assign_ranges(&self, name: &str, ranges: &[&str]) {
+        self.merge(&node_path(name), json!({"spec": {"podCIDR": ranges[0], "podCIDRs": ranges}})).await;
+    }
+
+    /// Waits for a NetworkUnavailable condition with this reason, which must leave Ready in place.
+    #[cfg(all(feature = "routes", any(feature = "aws", feature = "openstack")))]
+    pub async fn network_condition(&self, name: &str, reason: &str) -> Value {
+        let find = |node: &Value, field: &str, value: &str| {
+            node["status"]["conditions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|condition| condition[field] == value)
+                .cloned()
+        };
+        let node = self.node_once(name, reason, |node| find(node, "reason", reason).is_some()).await;
+        assert!(find(&node, "type", "Ready").is_some(), "{node}");
+        find(&node, "type", "NetworkUnavailable").unwrap()
+    }
+
     pub async fn shut_down(&self, name: &str) -> Value {
         self.node_once(name, "has the shutdown taint", |node| has_taint(node, SHUTDOWN)).await
     }

@@ -66,10 +66,10 @@ impl Site {
 
     /// `settings` are the lines of `[LoadBalancer]`.
     fn run(&self, settings: &str, flags: &[&str]) -> Controller {
-        let account = "username=k8s\npassword=secret\ntenant-name=k8s\ndomain-name=Default\nregion=RegionOne";
-        let config =
-            format!("[Global]\nauth-url={}\n{account}\n[LoadBalancer]\n{settings}", self.lab.url("identity"));
-        replace_file(&self.cluster.file("cloud.conf"), &config);
+        replace_file(
+            &self.cluster.file("cloud.conf"),
+            &self.lab.config(&format!("[LoadBalancer]\n{settings}")),
+        );
         Controller::spawn(
             self.cluster.command("openstack").args(self.flags()).arg("--leader-elect=false").args(flags),
         )
@@ -150,12 +150,6 @@ impl Site {
         let mut groups = self.list("security-groups").await;
         groups.retain(|group| group["name"] != "default");
         groups
-    }
-
-    /// The controllers' requests so far, each as its method and path.
-    fn requests(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(self.lab.file("access.log")).unwrap();
-        log.lines().filter(|line| line.contains(" ccm-rs/")).map(Into::into).collect()
     }
 
     async fn assert_empty(&self) {

@@ -35,7 +35,7 @@ impl Site {
     }
 
     fn writes(&self) -> Vec<String> {
-        let mut writes = self.requests();
+        let mut writes = self.lab.requests();
         writes.retain(|request| !request.starts_with("GET") && !request.contains("/auth/tokens"));
         writes
     }
@@ -124,7 +124,7 @@ pub async fn a_node_joins_ten_services(site: &Site) {
     for name in &names {
         site.cluster.ingress(name).await;
     }
-    let (requests, writes) = (site.requests().len(), site.writes().len());
+    let (requests, writes) = (site.lab.requests().len(), site.writes().len());
     let mut node = joining("node-2");
     node.0["status"]["addresses"] = json!([{"type": "InternalIP", "address": "10.0.0.252"}]);
     site.cluster.register([node]).await;
@@ -133,6 +133,7 @@ pub async fn a_node_joins_ten_services(site: &Site) {
     }
     // How many lists there are depends on how long Octavia takes.
     let others = site
+        .lab
         .requests()
         .into_iter()
         .skip(requests)
