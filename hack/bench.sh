@@ -6,6 +6,10 @@ set -euo pipefail
 . "$(dirname "$0")/lib/tools.sh"
 
 require cargo curl openssl etcd kube-apiserver unshare ip
+if [[ " $* " = *" --octavia "* ]]; then
+  require mariadbd
+  provide_python openstack "$ROOT/hack/lab/openstack/requirements.txt" >/dev/null
+fi
 # Built by itself, the controller has exactly the features that `cargo install` gives it.
 if [[ ! " $* " =~ \ --(binary|help)\  ]]; then
   cargo build --locked --release --manifest-path "$ROOT/Cargo.toml"

@@ -61,6 +61,38 @@ impl Cluster {
         serde_json::from_str(&send(self.client(), "GET", path, Value::Null).await.unwrap()).unwrap()
     }
 
+    pub async fn send(&self, method: &str, path: &str, body: Value) {
+        send(self.client(), method, path, body).await.unwrap();
+    }
+
+    /// Each has two ports.
+    pub async fn create_services(&self, count: u32) {
+        let spec =
+            json!({"type": "LoadBalancer", "ports": [{"name": "a", "port": 80}, {"name": "b", "port": 443}]});
+        for number in 0..count {
+            let service = json!({"metadata": {"name": format!("web-{number}")}, "spec": spec});
+            self.send("POST", "/api/v1/namespaces/default/services", service).await;
+        }
+    }
+
+    /// Waits until there have been so many Events with this reason, repeats included.
+    pub async fn await_events(&self, reason: &str, count: u64, pause: Duration) {
+        let reached = async {
+            loop {
+                let events = self.get(&format!("/api/v1/events?fieldSelector=reason={reason}")).await;
+                let counts =
+                    events["items"].as_array().unwrap().iter().map(|event| event["count"].as_u64().unwrap());
+                if counts.sum::<u64>() >= count {
+                    return;
+                }
+                tokio::time::sleep(pause).await;
+            }
+        };
+        timeout(Duration::from_secs(900), reached)
+            .await
+            .unwrap_or_else(|_| panic!("there are no {count} of {reason}"));
+    }
+
     pub async fn count_nodes(&self) -> u32 {
         let page = self.get("/api/v1/nodes?limit=1").await;
         (page["items"].as_array().unwrap().len() as u64

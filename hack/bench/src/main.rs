@@ -9,7 +9,9 @@
 mod cloud;
 mod cluster;
 mod floor;
+mod load_balancers;
 mod measure;
+mod octavia;
 mod process;
 mod soak;
 
@@ -28,6 +30,8 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --burst-only              Leave out lone joins, stopped nodes, the change of leader and deletions
   --plan                    Also time the plan command
   --binary PATH             Another controller, such as a Go one
+  --services N              Instead: so many load balancers on the OpenStack stand-in
+  --octavia                 Instead: a node joins ten load balancers on real Octavia
   --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
 
 struct Options {
@@ -39,6 +43,8 @@ struct Options {
     burst_only: bool,
     plan: bool,
     binary: PathBuf,
+    services: Option<u32>,
+    octavia: bool,
     soak_minutes: Option<u64>,
     controller_flags: Vec<String>,
 }
@@ -53,6 +59,8 @@ fn parse() -> Option<Options> {
         burst_only: false,
         plan: false,
         binary: "cloud-controller-manager".into(),
+        services: None,
+        octavia: false,
         soak_minutes: None,
         controller_flags: Vec::new(),
     };
@@ -69,9 +77,18 @@ fn parse() -> Option<Options> {
             "--burst-only" => options.burst_only = true,
             "--plan" => options.plan = true,
             "--binary" => options.binary = arguments.next()?.into(),
+            "--services" => options.services = Some(arguments.next()?.parse().ok()?),
+            "--octavia" => options.octavia = true,
             "--soak" => options.soak_minutes = Some(arguments.next()?.parse().ok()?),
             "--" => options.controller_flags.extend(arguments.by_ref()),
             _ => return None,
+        }
+    }
+    if options.octavia || options.services.is_some() {
+        options.provider = "openstack".into();
+        // Another controller is given its own flags.
+        if options.controller_flags.is_empty() {
+            options.controller_flags.push("--manage-load-balancers".into());
         }
     }
     Some(options)
@@ -84,9 +101,11 @@ async fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     let work = async {
-        match options.soak_minutes {
-            Some(minutes) => soak::run(&options, minutes).await,
-            None => measure::run(&options).await,
+        match (options.soak_minutes, options.services) {
+            (Some(minutes), _) => soak::run(&options, minutes).await,
+            (None, Some(services)) => load_balancers::run(&options, services).await,
+            (None, None) if options.octavia => octavia::run(&options).await,
+            (None, None) => measure::run(&options).await,
         }
     };
     let mut terminate = signal(SignalKind::terminate()).unwrap();

@@ -139,7 +139,7 @@ async fn steady_state(
     report(&format!("calls to delete {terminated}"), &mut [cloud.take_call_count() as f64]);
 }
 
-fn report(name: &str, samples: &mut [f64]) {
+pub fn report(name: &str, samples: &mut [f64]) {
     samples.sort_by(f64::total_cmp);
     let range =
         if let [least, .., most] = samples { format!("({least:.2} to {most:.2})") } else { String::new() };

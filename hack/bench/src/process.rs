@@ -29,6 +29,13 @@ pub fn command(options: &Options, cluster: &Cluster, cloud: &Cloud) -> Command {
     if !config.exists() {
         fs::write(&config, cloud.config()).unwrap();
     }
+    let mut command = bare_command(options, cluster);
+    command.arg("--controllers=cloud-node,cloud-node-lifecycle");
+    command
+}
+
+/// The cloud config must have been written.
+pub fn bare_command(options: &Options, cluster: &Cluster) -> Command {
     let mut command = Command::new(&options.binary);
     command
         .env_clear()
@@ -38,9 +45,8 @@ pub fn command(options: &Options, cluster: &Cluster, cloud: &Cloud) -> Command {
             ("AWS_SECRET_ACCESS_KEY", "bench"),
         ])
         .arg(format!("--cloud-provider={}", options.provider))
-        .arg(format!("--cloud-config={}", config.display()))
+        .arg(format!("--cloud-config={}", cluster.file("cloud.conf").display()))
         .arg(format!("--kubeconfig={}", cluster.file("admin.kubeconfig").display()))
-        .arg("--controllers=cloud-node,cloud-node-lifecycle")
         .args(&options.controller_flags);
     command
 }
@@ -48,8 +54,11 @@ pub fn command(options: &Options, cluster: &Cluster, cloud: &Cloud) -> Command {
 impl Controller {
     /// Each replica has a port of its own, so that several can share a host.
     pub fn start(options: &Options, cluster: &Cluster, cloud: &Cloud, replica: usize) -> Self {
+        Self::spawn(options, cluster, command(options, cluster, cloud), replica)
+    }
+
+    pub fn spawn(options: &Options, cluster: &Cluster, mut command: Command, replica: usize) -> Self {
         let log = cluster.file(&format!("replica-{replica}.log"));
-        let mut command = command(options, cluster, cloud);
         let child = command
             .arg(format!("--secure-port={}", 9000 + replica))
             .stderr(File::create(&log).unwrap())

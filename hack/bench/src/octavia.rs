@@ -1,0 +1,187 @@
+//! A node joins ten Services of two ports, on ten nodes, on real Octavia whose changes each take 2 s.
+
+use std::{
+    fs,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use futures::future::join_all;
+use reqwest::Method;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::time::sleep;
+
+use crate::{
+    Options,
+    cluster::Cluster,
+    measure::report,
+    process::{Controller, bare_command},
+};
+
+const SERVICES: u32 = 10;
+const NODES: u32 = 10;
+const FLOOR_PAUSE: Duration = Duration::from_millis(250);
+const EVENT_PAUSE: Duration = Duration::from_millis(250);
+
+pub async fn run(options: &Options) {
+    let cluster = Cluster::start(options).await;
+    let lab = Lab::start().await;
+    fs::write(cluster.file("cloud.conf"), lab.config()).unwrap();
+    for number in 0..NODES {
+        cluster.send("POST", "/api/v1/nodes", node(number)).await;
+    }
+    let mut command = bare_command(options, &cluster);
+    command.arg("--controllers=service");
+    let _controller = Controller::spawn(options, &cluster, command, 0);
+    cluster.create_services(SERVICES).await;
+    cluster.await_events("EnsuredLoadBalancer", SERVICES.into(), EVENT_PAUSE).await;
+
+    let mut figures = Vec::new();
+    for run in 0..options.runs as u64 {
+        lab.set_change_seconds(2);
+        let floor = lab.set_members(NODES + 1).await;
+        lab.set_change_seconds(0);
+        lab.set_members(NODES).await;
+
+        lab.set_change_seconds(2);
+        let (start, calls_before) = (Instant::now(), lab.controller_calls());
+        cluster.send("POST", "/api/v1/nodes", node(NODES)).await;
+        cluster.await_events("UpdatedLoadBalancer", (2 * run + 1) * u64::from(SERVICES), EVENT_PAUSE).await;
+        let seconds = start.elapsed().as_secs_f64();
+        figures.push([floor, seconds, seconds / floor, (lab.controller_calls() - calls_before) as f64]);
+        let pools = lab.call(Method::GET, "pools", Value::Null).await;
+        assert!(
+            pools["pools"].as_array().unwrap().iter().all(|pool| pool["members"][NODES as usize].is_object())
+        );
+
+        lab.set_change_seconds(0);
+        cluster.send("DELETE", &format!("/api/v1/nodes/node-{NODES}"), Value::Null).await;
+        cluster.await_events("UpdatedLoadBalancer", (2 * run + 2) * u64::from(SERVICES), EVENT_PAUSE).await;
+    }
+    for (column, name) in
+        ["floor, s", "a node joins all, s", "× floor", "cloud calls"].into_iter().enumerate()
+    {
+        report(name, &mut Vec::from_iter(figures.iter().map(|row| row[column])));
+    }
+}
+
+fn address(number: u32) -> String {
+    format!("10.0.0.{}", 200 + number)
+}
+
+fn node(number: u32) -> Value {
+    json!({"metadata": {"name": format!("node-{number}")}, "spec": {"providerID": format!("bench:///{number}")},
+        "status": {"addresses": [{"type": "InternalIP", "address": address(number)}]}})
+}
+
+struct Lab {
+    folder: TempDir,
+    facts: Value,
+    http: reqwest::Client,
+    token: String,
+}
+
+impl Lab {
+    async fn start() -> Self {
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        let mut lab =
+            Self { folder: tempfile::tempdir().unwrap(), facts: Value::Null, http, token: String::new() };
+        assert!(lab.script("up").env("OCTAVIA_SECONDS", "0").status().unwrap().success());
+        lab.facts = serde_json::from_slice(&fs::read(lab.folder.path().join("lab.json")).unwrap()).unwrap();
+        let password = json!({"user": {"id": lab.facts["k8s_user"], "password": "secret"}});
+        let scope = json!({"project": {"name": "k8s", "domain": {"id": "default"}}});
+        let login =
+            json!({"auth": {"identity": {"methods": ["password"], "password": password}, "scope": scope}});
+        let reply =
+            lab.http.post(format!("{}/auth/tokens", lab.fact("/urls/identity"))).json(&login).send().await;
+        lab.token = reply.unwrap().headers()["x-subject-token"].to_str().unwrap().into();
+        lab
+    }
+
+    fn script(&self, action: &str) -> Command {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../lab/openstack/lab.sh"));
+        command.arg(self.folder.path()).arg(action);
+        command
+    }
+
+    fn fact(&self, pointer: &str) -> &str {
+        self.facts.pointer(pointer).and_then(Value::as_str).unwrap()
+    }
+
+    /// `search-order` keeps the Go controller off the metadata service.
+    fn config(&self) -> String {
+        let [url, subnet, public] =
+            ["/urls/identity", "/subnet_v4", "/public_network"].map(|pointer| self.fact(pointer));
+        format!(
+            "[Global]\nauth-url={url}\nusername=k8s\npassword=secret\ntenant-name=k8s\ndomain-id=default\nregion=RegionOne\n\
+             [Metadata]\nsearch-order=configDrive\n[LoadBalancer]\nsubnet-id={subnet}\nfloating-network-id={public}\n"
+        )
+    }
+
+    fn set_change_seconds(&self, seconds: u32) {
+        fs::write(self.folder.path().join("octavia-seconds"), seconds.to_string()).unwrap();
+    }
+
+    /// The services call each other too, so the controller's calls are told by their user agent.
+    fn controller_calls(&self) -> usize {
+        let log = fs::read_to_string(self.folder.path().join("access.log")).unwrap();
+        log.lines().filter(|line| line.contains(" ccm-rs/") || line.contains("gophercloud")).count()
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Value) -> Value {
+        let request =
+            self.http.request(method, format!("{}/v2/lbaas/{path}", self.fact("/urls/load-balancer")));
+        let request = if body.is_null() { request } else { request.json(&body) };
+        let reply =
+            request.header("X-Auth-Token", &self.token).send().await.unwrap().error_for_status().unwrap();
+        reply.json().await.unwrap_or_default()
+    }
+
+    /// The floor: a bare client that knows every pool beforehand, and writes each as soon as its load balancer
+    /// is free. Returns the seconds until the last is done.
+    async fn set_members(&self, count: u32) -> f64 {
+        let mut waiting = Vec::new();
+        for pool in self.call(Method::GET, "pools", Value::Null).await["pools"].as_array().unwrap() {
+            let path = format!("pools/{}/members", pool["id"].as_str().unwrap());
+            let port = self.call(Method::GET, &path, Value::Null).await["members"][0]["protocol_port"].take();
+            let member = |number| {
+                json!({"name": format!("node-{number}"), "address": address(number), "protocol_port": port,
+                    "subnet_id": self.facts["subnet_v4"]})
+            };
+            waiting.push((
+                pool["loadbalancers"][0]["id"].clone(),
+                path,
+                json!({"members": Vec::from_iter((0..count).map(member))}),
+            ));
+        }
+
+        let (start, mut busy) = (Instant::now(), Vec::new());
+        while !waiting.is_empty() || !busy.is_empty() {
+            let mut writes = Vec::new();
+            while let Some(index) = waiting.iter().position(|(balancer, ..)| !busy.contains(balancer)) {
+                let (balancer, path, body) = waiting.remove(index);
+                busy.push(balancer);
+                writes.push(async move { self.call(Method::PUT, &path, body).await });
+            }
+            join_all(writes).await;
+            sleep(FLOOR_PAUSE).await;
+            let pending = self
+                .call(Method::GET, "loadbalancers?provisioning_status=PENDING_UPDATE&fields=id", Value::Null)
+                .await;
+            busy = pending["loadbalancers"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|balancer| balancer["id"].clone())
+                .collect();
+        }
+        start.elapsed().as_secs_f64()
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let _ = self.script("down").status();
+    }
+}
