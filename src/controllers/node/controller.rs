@@ -98,6 +98,8 @@ async fn start_workers(context: Arc<Context>) -> Infallible {
     rebuilt.mark_changed();
     let mut new_nodes = nodes.subscribe();
     let mut workers = JoinSet::new();
+    // With both node controllers switched off, a worker would ask the cloud and have no use for the answer.
+    let has_work = context.policy.initialize || context.policy.lifecycle;
     loop {
         tokio::select! {
             biased;
@@ -109,7 +111,7 @@ async fn start_workers(context: Arc<Context>) -> Infallible {
                 context.provider.send_replace(provider);
             },
             Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),
-            Some(node) = new_nodes.recv() => {
+            Some(node) = new_nodes.recv() => if has_work {
                 workers.spawn(worker::run(context.clone(), node));
             }
         }
