@@ -111,7 +111,9 @@ pub async fn a_takeover_changes_nothing_and_drift_is_repaired(site: &Site) {
 
 /// The benchmark times this.
 pub async fn a_node_joins_ten_services(site: &Site) {
-    let _controller = site.run("internal-lb=true", &["--controllers=service"]);
+    // No refresh may fall into the count, however slow the machine is.
+    let flags = ["--controllers=service", "--node-status-update-frequency=1h"];
+    let _controller = site.run("internal-lb=true", &flags);
     let names = Vec::from_iter((0..10).map(|number| format!("many-{number}")));
     for name in &names {
         site.cluster
@@ -132,13 +134,9 @@ pub async fn a_node_joins_ten_services(site: &Site) {
         site.cluster.event(name, "UpdatedLoadBalancer", "port 443: add node-2").await;
     }
     // How many lists there are depends on how long Octavia takes.
-    let others = site
-        .lab
-        .requests()
-        .into_iter()
-        .skip(requests)
-        .filter(|request| !request.contains("provisioning_status="));
-    assert_eq!((site.writes().len() - writes, others.count()), (20, 40));
+    let mut others = site.lab.requests().split_off(requests);
+    others.retain(|request| !request.contains("provisioning_status="));
+    assert_eq!((site.writes().len() - writes, others.len()), (20, 40), "{others:#?}");
 
     futures::future::join_all(names.iter().map(|name| site.cluster.delete_service(name))).await;
 }
