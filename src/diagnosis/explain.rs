@@ -142,7 +142,7 @@ impl Explanation {
             Ok(preview) => preview.nodes.into_iter().find(|planned| planned.name == node.name),
             Err(cause) => return self.skipped.push(cause),
         };
-        let ranges = list(&node.pod_cidrs.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let ranges = list(&node.pod_cidrs);
         self.reasons.push(match &planned {
             Some(planned) => match &planned.problem {
                 Some(problem) => format!("FailedToCreateRoute: {problem}"),

@@ -16,7 +16,11 @@ fn set_inventory(host: &Host, more: Option<Value>) {
     let mut instances = vec![json!({"name": "bare-control-plane", "addresses": [address]})];
     instances.extend(more);
     upgrade(host, &format!("--set-literal 'cloudConfigContents={}'", json!({"instances": instances})));
-    // This makes the kubelets fetch the Secret at once.
+    sync_pods(host);
+}
+
+/// Makes the kubelets fetch the Secret and the node's address now, and not at their next round.
+fn sync_pods(host: &Host) {
     host.run(
         "kubectl -n kube-system annotate pods -l app.kubernetes.io/instance=ccm-rs --overwrite at=$RANDOM",
     );
@@ -50,6 +54,7 @@ async fn on_kind_the_packaged_chart_bootstraps_kubeadm_and_outlives_its_leaders_
     set_inventory(&host, Some(json!({"name": "bare-wroker", "state": "stopped"})));
     let node = host.once("node bare-control-plane", |node| !has_taint(node, UNINITIALIZED)).await;
     assert_eq!(node["spec"]["providerID"], "fake:///bare-control-plane");
+    sync_pods(&host);
     assert_eq!(host.ready_pods(1, |pod| pod["status"]["podIP"].is_string()).await, first_pod);
     let log = host.run("kubectl -n kube-system logs daemonset/ccm-rs");
     assert!(log.contains("using the API server at https://127.0.0.1:6443"), "{log}");
