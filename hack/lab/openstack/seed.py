@@ -59,8 +59,13 @@ def resources(urls: dict[str, str]) -> dict[str, str]:
     router = tenant.create(f"{neutron}/routers", "router", external_gateway_info={"network_id": public})
     facts = {"image": image, "flavor": flavor, "public_network": public, "private_network": private}
     facts["router"] = router
-    for version, cidr in ((4, "10.0.0.0/24"), (6, "fd00:10::/64")):
-        subnet = tenant.create(f"{neutron}/subnets", "subnet", network_id=private, ip_version=version, cidr=cidr)
+    # Neutron picks addresses at random, so those from 200 on are kept free for tests that name one.
+    ranges: dict[int, dict[str, Any]] = {
+        4: {"cidr": "10.0.0.0/24", "allocation_pools": [{"start": "10.0.0.2", "end": "10.0.0.199"}]},
+        6: {"cidr": "fd00:10::/64"},
+    }
+    for version, fields in ranges.items():
+        subnet = tenant.create(f"{neutron}/subnets", "subnet", network_id=private, ip_version=version, **fields)
         tenant.session.put(f"{neutron}/routers/{router}/add_router_interface", json={"subnet_id": subnet})
         facts[f"subnet_v{version}"] = subnet
     return facts
