@@ -151,5 +151,8 @@ mutate "routes: former nodes" though_its_machine_lives $controller/controller.rs
 mutate "routes: a failed read taints nothing" changes_no_condition $controller/reporter.rs 'if findings.is_surveyed' 'if true'
 mutate "routes: an empty list of ports" $routes providers/openstack/src/routes/survey.rs \
   'self.router_ip.is_some_and(|ip| port_at(ip).is_none())' false
+mutate "routes: a port that was left out" leaves_its_port_out providers/openstack/src/routes/survey.rs \
+  'other.port_of_node.as_ref()' None
+mutate "routes: no port in either list" leaves_its_port_out providers/openstack/src/routes/survey.rs 'if sees_no_port &&' 'if false &&'
 
 [ "$survivors" = 0 ]

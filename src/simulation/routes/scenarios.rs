@@ -68,6 +68,20 @@ async fn a_deleted_node_loses_its_route_and_its_pair_though_its_machine_lives() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_deleted_node_loses_its_pair_though_neutron_leaves_its_port_out() {
+    for empty_lists in [&["device_id"][..], &["device_id", "fixed_ips"]] {
+        let scene = routed(2).await;
+        for list in empty_lists {
+            scene.cloud.inject(list, 1, Reply::new(200, json!({"ports": []})));
+        }
+        scene.remove_node(1);
+        scene.time_until(|| scene.next_hops(&range(1)).is_empty()).await;
+        assert!(scene.project(|project| pairs(project, &ip(1)).is_empty()), "{empty_lists:?}");
+        assert!(scene.is_routed(2, &range(2)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_full_router_and_a_foreign_route_are_named_and_hold_up_no_other_node() {
     let scene = routed(1).await;
     scene.project(|project| project.neutron.router.quota = foreign_routes().len() + 2);

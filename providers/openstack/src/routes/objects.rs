@@ -30,7 +30,7 @@ impl ExtraRoute {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Port {
     pub id: String,
     #[serde(default)]
@@ -42,13 +42,13 @@ pub struct Port {
     allowed_address_pairs: Option<Vec<AddressPair>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct FixedIp {
     pub ip_address: Option<IpAddr>,
     pub subnet_id: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct AddressPair {
     ip_address: String,
 }

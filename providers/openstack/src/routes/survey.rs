@@ -22,6 +22,13 @@ struct Network<'a> {
     router_ip: Option<IpAddr>,
 }
 
+/// What is at an address that the list of the nodes' ports lacks.
+struct Occupant {
+    target: Target,
+    /// That list may have left it out, and its pairs must still go with their routes.
+    port_of_node: Option<Port>,
+}
+
 pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey, Failure> {
     let reply: RouterReply =
         api.get(&Request::new("router_get", Service::Neutron, &["routers", router])).await?;
@@ -52,18 +59,21 @@ pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey
     let unknown = BTreeSet::from_iter(routes.iter().map(|&(_, ip)| ip).filter(|&ip| holder(ip).is_none()));
     let others = network.identify(unknown, &cluster.nodes).await?;
     for (destination, ip) in routes {
-        let route = Route::new(router, destination, ip.to_string());
-        if let Some((node, port)) = holder(ip) {
-            let mut found = Found::new(route, Target::Node(node.uid.clone()));
-            if port.has_pair(destination) && !needed_pairs.contains(&(&port.id, destination)) {
-                let change =
-                    format!("remove {destination} from the allowed address pairs of the port {}", port.id);
-                found.permit = Some(Permit::new(&port.id, destination, change));
-            }
-            survey.routes.push(found);
-        } else if let Some(target) = others.get(&ip) {
-            survey.routes.push(Found::new(route, target.clone()));
+        let (target, port) = match (holder(ip), others.get(&ip)) {
+            (Some((node, port)), _) => (Target::Node(node.uid.clone()), Some(port)),
+            (None, Some(other)) => (other.target.clone(), other.port_of_node.as_ref()),
+            (None, None) => continue,
+        };
+        let mut found = Found::new(Route::new(router, destination, ip.to_string()), target);
+        if let Some(port) = port
+            && port.has_pair(destination)
+            && !needed_pairs.contains(&(&port.id, destination))
+        {
+            let change =
+                format!("remove {destination} from the allowed address pairs of the port {}", port.id);
+            found.permit = Some(Permit::new(&port.id, destination, change));
         }
+        survey.routes.push(found);
     }
     Ok(survey)
 }
@@ -108,7 +118,7 @@ impl<'a> Network<'a> {
         &self,
         ips: BTreeSet<IpAddr>,
         nodes: &[Node],
-    ) -> Result<HashMap<IpAddr, Target>, Failure> {
+    ) -> Result<HashMap<IpAddr, Occupant>, Failure> {
         if ips.is_empty() {
             return Ok(HashMap::new());
         }
@@ -120,6 +130,11 @@ impl<'a> Network<'a> {
         let port_at = |ip| ports.iter().find(|port| self.is_on_router(port, ip));
         if self.router_ip.is_some_and(|ip| port_at(ip).is_none()) {
             return Err("Neutron's list of ports by address lacks the router's own".to_owned().into());
+        }
+        // With no port in either list, nothing shows that a node's port is gone, and its pairs with it.
+        let sees_no_port = self.router_ip.is_none() && self.ports_by_device.is_empty() && ports.is_empty();
+        if sees_no_port && nodes.iter().flat_map(|node| &node.ips).any(|ip| ips.contains(ip)) {
+            return Err("Neutron lists no port of the router or of any node".to_owned().into());
         }
         let has_unused = ips.iter().any(|&ip| port_at(ip).is_none());
         let own_ranges = if has_unused { self.own_ranges().await? } else { Vec::new() };
@@ -137,7 +152,12 @@ impl<'a> Network<'a> {
                 }
             },
         };
-        Ok(ips.into_iter().map(|ip| (ip, target(ip))).collect())
+        let occupant = |ip| {
+            let target = target(ip);
+            let port_of_node = port_at(ip).filter(|_| matches!(target, Target::Node(_))).cloned();
+            Occupant { target, port_of_node }
+        };
+        Ok(ips.into_iter().map(|ip| (ip, occupant(ip))).collect())
     }
 
     /// Only the owner of a subnet sees every port on it.
