@@ -131,7 +131,7 @@ mutate "balancers: a failed read is no absence" $services $octavia/requests.rs '
 mutate "balancers: one writer for each" join_one_load_balancer $octavia/session.rs 'turn.was_written_since(known.as_of)' false
 mutate "balancers: a published one is kept" only_before_it_is_published $octavia/rules/decide.rs \
   'was_published || !is_only_ours || observation.floating_ip.is_some()' false
-mutate "balancers: the fence" waited_past_the_term providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
+mutate "balancers: the fence" waited_past_a_sigterm providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
 mutate "balancers: a creation without a reply" lands_late $controller/worker.rs '+ UNCONFIRMED_PAUSE' '+ Duration::ZERO'
 mutate "balancers: the finalizer comes first" $services $controller/rules.rs '!plan.changes.is_empty()' false
 mutate "balancers: the finalizer goes last" $services $controller/rules.rs '} else if plan.is_settled() {' '} else {'

@@ -137,6 +137,18 @@ async fn a_write_that_waited_past_the_term_is_not_sent() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_write_that_waited_past_a_sigterm_is_not_sent() {
+    let scene = serving("").await;
+    scene.cloud.inject("PUT /load-balancer", 1, Reply::new(429, "{}").with_header("retry-after", 4));
+    scene.join(4);
+    scene.time_until(|| scene.cloud.calls("PUT /load-balancer").len() == 1).await;
+    // The replica waits for this write to end, so only the fence can stop its second try.
+    scene.replicas.lock().unwrap()[0].stop.cancel();
+    scene.run_for(seconds(30)).await;
+    assert_eq!(scene.cloud.calls("PUT /load-balancer").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_change_that_something_keeps_undoing_backs_off() {
     let scene = serving("").await;
     scene.edit("web", |service| annotate(service, "connection-limit", "5"));
