@@ -126,6 +126,7 @@ mutate "balancers: a detached floating IP" $services $octavia/observation.rs 'de
 mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs '&observation.security_groups' '&[]'
 mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
 mutate "balancers: no backend changes nothing" $services $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
+mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/session.rs 'if is_remembered &&' 'if false &&'
 mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
 mutate "balancers: one writer for each" join_one_load_balancer $octavia/session.rs 'turn.was_written_since(known.as_of)' false

@@ -56,6 +56,18 @@ async fn a_changed_address_is_followed_at_once_and_a_deleted_member_within_one_r
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_only_member_that_an_operator_left_is_not_removed_first() {
+    let scene = serving("provider-requires-serial-api-calls=true").await;
+    scene.time_until(|| is_settled(&scene)).await;
+    scene.run_for(seconds(5)).await;
+    scene.cloud.with(|cloud| cloud.project.octavia.balancers[0].pools[0].members.truncate(1));
+    scene.simulation.world().store(&format!("{NODES}/cluster-worker-1"), None);
+    scene.time_until(|| !scene.cloud.calls("DELETE ").is_empty()).await;
+    assert!(!scene.balancers()[0].pools[0].members.is_empty());
+    scene.time_until(|| is_settled(&scene)).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn changes_that_arrive_while_one_is_pending_are_merged() {
     let scene = serving("").await;
     scene.cloud.with(|cloud| cloud.project.octavia.change_time = seconds(120));

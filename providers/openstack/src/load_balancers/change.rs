@@ -22,6 +22,8 @@ pub enum Write {
         pool: String,
         members: Members,
     },
+    /// It relies on the pool's other members, so they must have just been read.
+    RemoveMember(Request),
     /// Each request is for another subnet, and the next is tried when one is full.
     CreateFloatingIp(Vec<Request>),
     SetGroupOnPort {

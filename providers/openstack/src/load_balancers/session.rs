@@ -133,6 +133,7 @@ impl Session for OctaviaSession {
         if let Some(pending) = &self.pending {
             return Ok(pending.plan());
         }
+        let is_remembered = self.known.is_some();
         let known = self.known(service).await?;
         if let Some(balancer) = known.observation.balancer().filter(|balancer| balancer.is_pending()) {
             return Ok(self.pending.insert(Pending::new(&balancer.id, &balancer.provisioning_status)).plan());
@@ -154,6 +155,11 @@ impl Session for OctaviaSession {
             Some(wanted) => rules::ensure(facts, wanted)?,
             None => rules::clean_up(facts)?,
         };
+        // Somebody may have deleted the other members since they were read, and this one may be the last.
+        if is_remembered && matches!(changes.first(), Some(Change { write: Write::RemoveMember(_), .. })) {
+            self.known = None;
+            return self.plan(service, cluster).await;
+        }
         plan.changes = changes.iter().map(|change| change.summary.clone()).collect();
         self.next_change = changes.into_iter().next();
         Ok(plan)

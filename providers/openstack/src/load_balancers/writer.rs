@@ -22,7 +22,9 @@ pub struct Writer<'a> {
 impl Writer<'_> {
     pub async fn write(&self, write: &Write) -> Result<(), Error> {
         match write {
-            Write::Plain(request) => self.send(request).await.map_err(|failure| error_of(request, failure)),
+            Write::Plain(request) | Write::RemoveMember(request) => {
+                self.send(request).await.map_err(|failure| error_of(request, failure))
+            }
             Write::Create(balancer) => {
                 let request = Kind::LoadBalancer.create(&BTreeMap::from([("loadbalancer", balancer)]));
                 self.send(&request).await.map_err(|failure| error_of(&request, failure))

@@ -70,8 +70,8 @@ fn one_at_a_time(observed: &ObservedPool, Shape { port, members, .. }: &Shape) -
     }
     for row in rows.iter().filter(|row| !hosts.iter().any(|host| is_for(row, host))) {
         let request = requests::members("loadbalancer_member_delete", pool, Some(&row.id));
-        changes
-            .push(Change::new(format!("remove {} from the members for {port}", row.name), request.delete()));
+        let summary = format!("remove {} from the members for {port}", row.name);
+        changes.push(Change::new(summary, Write::RemoveMember(request.delete())));
     }
     changes
 }
