@@ -8,7 +8,10 @@ cd "$ROOT"
 require actionlint cargo-deny helm ruff shellcheck
 cargo fmt --all --check
 cargo clippy --locked --workspace --all-targets -- --deny warnings
-cargo clippy --locked --no-default-features -- --deny warnings
+# The feature aws is left out, since the SDK would be checked again for it, which takes minutes.
+for features in "" load-balancers routes openstack openstack,load-balancers openstack,routes; do
+  cargo clippy --locked --no-default-features --features "$features" -- --deny warnings
+done
 cargo deny --locked check --config hack/deny.toml --hide-inclusion-graph bans licenses sources
 find hack -name '*.sh' -exec shellcheck --external-sources .ci/run {} +
 ruff check --no-cache --quiet .

@@ -8,7 +8,7 @@ mod reload;
 #[cfg(test)]
 mod tests;
 
-#[cfg(feature = "load-balancers")]
+#[cfg(any(feature = "load-balancers", feature = "routes"))]
 pub use guarded::guard;
 pub use health::Credentials;
 pub use in_use::{Build, Cloud, CloudOptions};

@@ -43,7 +43,7 @@ struct State {
 
 pub struct Login {
     pub session: Session,
-    #[cfg(feature = "load-balancers")]
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub project_id: Option<String>,
     scope: Scope,
     renew_at: Instant,
@@ -151,7 +151,7 @@ impl Keystone {
         let longest = if scoped.is_complete() { LONGEST_USE } else { INCOMPLETE_CATALOG_USE };
         Ok(Login {
             scope: scope_of(&token, &self.account),
-            #[cfg(feature = "load-balancers")]
+            #[cfg(any(feature = "load-balancers", feature = "routes"))]
             project_id: token.project.map(|project| project.id),
             session: Session::new_with_client(self.http.clone(), scoped)
                 .await
