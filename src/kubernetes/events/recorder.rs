@@ -42,8 +42,8 @@ pub const RESOLVED: &str = "ccm-rs/resolved";
 pub struct Recorder {
     provider: &'static str,
     dry_run: bool,
-    warnings: Mutex<VecDeque<Entry>>,
-    others: Mutex<VecDeque<Entry>>,
+    warnings: Mutex<Queue>,
+    others: Mutex<Queue>,
     filled: Notify,
     /// Whether nothing is queued or being written.
     is_idle: watch::Sender<bool>,
@@ -51,6 +51,10 @@ pub struct Recorder {
     counts: Mutex<HashMap<String, u32>>,
     failure_log: Mutex<ThrottledLog>,
 }
+
+/// A burst queues thousands. Boxed, they reuse the memory that each finished worker frees, whereas one
+/// large buffer would need new memory each time that it doubles.
+type Queue = VecDeque<Box<Entry>>;
 
 struct Entry {
     subject: Subject,
@@ -104,7 +108,7 @@ impl Recorder {
             if queue.len() == QUEUE_LENGTH {
                 queue.pop_front();
             }
-            queue.push_back(Entry { subject, notice, time: Timestamp::now(), is_resolved });
+            queue.push_back(Box::new(Entry { subject, notice, time: Timestamp::now(), is_resolved }));
             self.is_idle.send_replace(false);
             self.filled.notify_one();
         }
@@ -138,10 +142,10 @@ impl Recorder {
     /// Warnings go first, and singly, so that an older wording cannot overtake a newer one.
     fn take(&self, most: usize) -> Vec<Entry> {
         if let Some(warning) = self.warnings.lock().pop_front() {
-            return vec![warning];
+            return vec![*warning];
         }
         let mut others = self.others.lock();
-        iter::from_fn(|| others.pop_front()).take(most).collect()
+        iter::from_fn(|| others.pop_front()).take(most).map(|entry| *entry).collect()
     }
 
     async fn write_with_retries(&self, api: &Throttled, entry: &Entry) {
