@@ -91,6 +91,7 @@ mutate "addresses first" $random $node/rules/plan.rs 'Some(addresses) => Some(Wr
 mutate "success is read from the reply" refused_or_undone $node/worker/write.rs 'write.was_kept(node, &reply)' true
 
 # Confining a fault
+mutate "a new config is tried at once" a_new_config_is_tried_at_once $node/controller.rs 'nodes.wake_watchers();' ''
 mutate "splitting a batch" $random $splitting 'members.is_empty() ||' 'true ||'
 mutate "no splitting while throttled" an_outage_costs $splitting 'members.is_empty() || self.batch.provider.is_throttled()' 'members.is_empty()'
 mutate "a lane for troubled nodes" holds_up_no_other $node/lookups/lanes.rs 'troubles(&question.node) > 0' 'troubles(&question.node) > 999'

@@ -109,6 +109,7 @@ async fn start_workers(context: Arc<Context>) -> Infallible {
                     tracing::warn!("{warning}");
                 }
                 context.provider.send_replace(provider);
+                nodes.wake_watchers();
             },
             Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),
             Some(node) = new_nodes.recv() => if has_work {

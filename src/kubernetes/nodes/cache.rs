@@ -105,6 +105,13 @@ impl NodeCache {
         receiver
     }
 
+    /// Ends the wait of every watch, as a change to its node would.
+    pub fn wake_watchers(&self) {
+        for slot in self.inner.lock().slots.values() {
+            slot.announce_change();
+        }
+    }
+
     /// Tells of each node that comes, changes or goes, but not which.
     #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub fn changes(&self) -> watch::Receiver<()> {

@@ -59,7 +59,7 @@ impl Slot {
         self.announce_change();
     }
 
-    fn announce_change(&self) {
+    pub fn announce_change(&self) {
         self.changes.fetch_add(1, Ordering::AcqRel);
         self.changed.notify_waiters();
     }

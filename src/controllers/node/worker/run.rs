@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use ccm_provider::{Answer, Detail};
-use tokio::time::{Instant, sleep_until};
+use ccm_provider::{Answer, Detail, Provider};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 use tracing::Instrument;
 
 use super::{
@@ -18,6 +21,8 @@ use crate::{
 
 struct Worker {
     context: Arc<Context>,
+    /// Not waited for, since the controller wakes `watch` when it changes.
+    provider: watch::Receiver<Arc<dyn Provider>>,
     watch: NodeWatch,
     state: State,
     history: History,
@@ -26,40 +31,42 @@ struct Worker {
     retrying: Option<Counted>,
 }
 
-/// Runs until the Node is deleted.
-pub async fn run(context: Arc<Context>, watch: NodeWatch) {
-    let mut provider = context.provider.subscribe();
-    let state = State::new(Instant::now());
+/// Runs until the Node is deleted. Every node has one of these futures, so its size matters: an
+/// `async fn` would keep its arguments beside the worker.
+pub fn run(context: Arc<Context>, watch: NodeWatch) -> impl Future<Output = ()> {
     let mut worker = Worker {
+        provider: context.provider.subscribe(),
         context,
         watch,
-        state,
+        state: State::new(Instant::now()),
         history: History::default(),
         applier: Applier::default(),
         retrying: None,
     };
-    let mut is_new_provider = false;
-    while let Some(node) = worker.watch.node() {
-        // This is boxed because most workers are idle, and should be small while they are.
-        let work = {
-            let span = tracing::debug_span!("node", name = node.name);
-            Box::pin(worker.work(node, is_new_provider).instrument(span))
-        };
-        let until = work.await;
-        is_new_provider = tokio::select! {
-            biased;
-            Ok(()) = provider.changed() => true,
-            () = worker.watch.changed() => false,
-            () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => false,
-        };
+    async move {
+        loop {
+            // This is boxed because most workers are idle, and should be small while they are.
+            let work = {
+                let Some(node) = worker.watch.node() else { break };
+                let span = tracing::debug_span!("node", name = node.name);
+                Box::pin(worker.work(node).instrument(span))
+            };
+            let until = work.await;
+            tokio::select! {
+                biased;
+                () = worker.watch.changed() => {}
+                () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => {}
+            }
+        }
+        worker.applier.note_node_deleted(&worker.context);
+        worker.context.first_pass.forget_deleted(&worker.context.shared.nodes);
     }
-    worker.applier.note_node_deleted(&worker.context);
-    worker.context.first_pass.forget_deleted(&worker.context.shared.nodes);
 }
 
 impl Worker {
     /// Steps until the state says to wait, and returns until when.
-    async fn work(&mut self, node: Arc<Node>, is_new_provider: bool) -> Option<Instant> {
+    async fn work(&mut self, node: Arc<Node>) -> Option<Instant> {
+        let is_new_provider = self.provider.borrow_and_update().has_changed();
         let context = self.context.clone();
         let _progress = context.shared.watchdog.begin();
         let mut event = match context.exclusion(&node) {
