@@ -40,10 +40,12 @@ impl BodyReader {
 
     /// The whole body.
     pub async fn read<B: Body<Data = Bytes>>(&self, body: B) -> Result<Vec<u8>, BodyError<B::Error>> {
-        if body.size_hint().lower() > LARGEST_BODY as u64 {
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > LARGEST_BODY {
             return Err(BodyError::TooLarge);
         }
-        let (mut body, mut bytes, mut turn) = (pin!(body), Vec::new(), None);
+        let mut bytes = Vec::with_capacity(announced.min(LARGE_BODY));
+        let (mut body, mut turn) = (pin!(body), None);
         while let Some(frame) = body.frame().await.transpose().map_err(BodyError::Broken)? {
             let Ok(data) = frame.into_data() else { continue };
             let length = bytes.len() + data.len();
