@@ -7,7 +7,9 @@ const LONGEST: usize = 2000;
 /// One line of bounded length, with nothing that a terminal would act on.
 pub fn printable(text: &str) -> String {
     let mut chars = text.chars().map(harmless);
-    let mut line: String = chars.by_ref().take(LONGEST).collect();
+    // Thousands can wait in queued Events, so they should have no room to spare.
+    let mut line = String::with_capacity(text.len().min(LONGEST));
+    line.extend(chars.by_ref().take(LONGEST));
     line.extend(chars.next().map(|_| '…'));
     line
 }

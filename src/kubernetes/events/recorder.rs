@@ -12,7 +12,6 @@ use ccm_provider::Backoff;
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use k8s_openapi::{
-    Resource,
     api::core::v1::{Event, EventSource, Node, Service},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
@@ -80,9 +79,9 @@ impl Recorder {
     /// Logs the notice, and queues its Event.
     pub fn record(&self, subject: Subject, notice: Notice) {
         let (reason, message) = (notice.reason, &notice.message);
-        let node = (subject.kind == Node::KIND).then_some(subject.name.as_str());
-        let service = (subject.kind == Service::KIND)
-            .then(|| format!("{}/{}", subject.event_namespace(), subject.name));
+        let node = subject.is::<Node>().then_some(&*subject.name);
+        let service =
+            subject.is::<Service>().then(|| format!("{}/{}", subject.event_namespace(), subject.name));
         if reason.is_warning() {
             tracing::warn!(node, service, ?reason, "{message}");
         } else {

@@ -3,17 +3,25 @@ use k8s_openapi::{Resource, api::core::v1::ObjectReference};
 /// The object that an Event is about. Thousands can be queued, so it is smaller than an [`ObjectReference`].
 #[derive(Clone, Debug)]
 pub struct Subject {
-    api_version: &'static str,
-    pub kind: &'static str,
+    api_version_and_kind: &'static (&'static str, &'static str),
     /// `None` for an object of the whole cluster, such as a Node.
-    pub namespace: Option<String>,
-    pub name: String,
-    pub uid: String,
+    pub namespace: Option<Box<str>>,
+    pub name: Box<str>,
+    pub uid: Box<str>,
 }
 
 impl Subject {
     pub fn new<K: Resource>(namespace: Option<String>, name: String, uid: String) -> Self {
-        Self { api_version: K::API_VERSION, kind: K::KIND, namespace, name, uid }
+        Self {
+            api_version_and_kind: &(K::API_VERSION, K::KIND),
+            namespace: namespace.map(Into::into),
+            name: name.into(),
+            uid: uid.into(),
+        }
+    }
+
+    pub fn is<K: Resource>(&self) -> bool {
+        *self.api_version_and_kind == (K::API_VERSION, K::KIND)
     }
 
     /// Where its Events are kept.
@@ -22,12 +30,13 @@ impl Subject {
     }
 
     pub fn reference(&self) -> ObjectReference {
+        let &(api_version, kind) = self.api_version_and_kind;
         ObjectReference {
-            api_version: Some(self.api_version.into()),
-            kind: Some(self.kind.into()),
-            namespace: self.namespace.clone(),
-            name: Some(self.name.clone()),
-            uid: Some(self.uid.clone()),
+            api_version: Some(api_version.into()),
+            kind: Some(kind.into()),
+            namespace: self.namespace.as_deref().map(Into::into),
+            name: Some(self.name.to_string()),
+            uid: Some(self.uid.to_string()),
             ..ObjectReference::default()
         }
     }
