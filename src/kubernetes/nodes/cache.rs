@@ -30,9 +30,9 @@ pub struct NodeCache {
 #[derive(Default)]
 struct Inner {
     /// By node name.
-    slots: BTreeMap<String, Arc<Slot>>,
+    slots: BTreeMap<Box<str>, Arc<Slot>>,
     /// Instance IDs, with the names of the nodes whose providerIDs name them.
-    holders: BTreeSet<(String, String)>,
+    holders: BTreeSet<(Box<str>, Box<str>)>,
     provider: Option<Arc<dyn Provider>>,
     subscribers: Vec<mpsc::UnboundedSender<NodeWatch>>,
     any_change: watch::Sender<()>,
@@ -71,14 +71,14 @@ impl NodeCache {
 
     pub fn retain(&self, names: &HashSet<String>) {
         let mut inner = self.inner.lock();
-        let gone: Vec<_> = inner.slots.keys().filter(|&name| !names.contains(name)).cloned().collect();
+        let gone: Vec<_> = inner.slots.keys().filter(|&name| !names.contains(&**name)).cloned().collect();
         for name in gone {
             inner.remove(&name);
         }
     }
 
     pub fn names(&self) -> HashSet<String> {
-        self.inner.lock().slots.keys().cloned().collect()
+        self.inner.lock().slots.keys().map(|name| name.to_string()).collect()
     }
 
     pub fn len(&self) -> usize {
@@ -128,8 +128,8 @@ impl NodeCache {
     /// The nodes whose providerIDs, in any spelling, name this instance.
     pub fn holders(&self, instance_id: &str) -> Vec<Arc<Node>> {
         let inner = self.inner.lock();
-        let holders = inner.holders.range((instance_id.to_owned(), String::new())..);
-        holders.take_while(|(id, _)| id == instance_id).filter_map(|(_, name)| inner.get(name)).collect()
+        let holders = inner.holders.range((instance_id.into(), Box::default())..);
+        holders.take_while(|(id, _)| **id == *instance_id).filter_map(|(_, name)| inner.get(name)).collect()
     }
 
     pub fn is_synced(&self) -> bool {
@@ -160,8 +160,9 @@ impl Inner {
         self.slots.get(name)?.node()
     }
 
-    fn index_entry(&self, node: &Node) -> Option<(String, String)> {
-        Some((self.provider.as_ref()?.instance_id(node.provider_id.as_ref()?)?, node.name.clone()))
+    fn index_entry(&self, node: &Node) -> Option<(Box<str>, Box<str>)> {
+        let instance_id = self.provider.as_ref()?.instance_id(node.provider_id.as_ref()?)?;
+        Some((instance_id.into(), node.name.as_str().into()))
     }
 
     fn put(&mut self, node: Node) {
@@ -172,7 +173,7 @@ impl Inner {
             self.unindex(&known);
             self.holders.extend(self.index_entry(&node));
         }
-        if let Some(slot) = self.slots.get(&node.name)
+        if let Some(slot) = self.slots.get(node.name.as_str())
             && slot.update(node)
         {
             self.any_change.send_replace(());
@@ -181,7 +182,7 @@ impl Inner {
 
     /// An earlier Node of this name counts as deleted.
     fn add(&mut self, node: Node) {
-        let name = node.name.clone();
+        let name = Box::<str>::from(node.name.as_str());
         self.remove(&name);
         self.holders.extend(self.index_entry(&node));
         let slot = Slot::new(node);
