@@ -73,7 +73,7 @@ pub struct Claims(Arc<Mutex<HashMap<String, String>>>);
 /// Reserves an instance until it is dropped.
 pub struct Claim {
     claims: Claims,
-    instance_id: String,
+    instance_id: Box<str>,
 }
 
 impl Claims {
@@ -84,21 +84,21 @@ impl Claims {
         instance_id: String,
         node_name: &str,
     ) -> Result<(), String> {
-        if held.as_ref().is_some_and(|claim| claim.instance_id == instance_id) {
+        if held.as_ref().is_some_and(|claim| *claim.instance_id == instance_id) {
             return Ok(());
         }
         match self.0.lock().entry(instance_id.clone()) {
             Entry::Occupied(first) => return Err(first.get().clone()),
             Entry::Vacant(free) => free.insert(node_name.into()),
         };
-        *held = Some(Claim { claims: self.clone(), instance_id });
+        *held = Some(Claim { claims: self.clone(), instance_id: instance_id.into() });
         Ok(())
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.claims.0.lock().remove(&self.instance_id);
+        self.claims.0.lock().remove(&*self.instance_id);
     }
 }
 

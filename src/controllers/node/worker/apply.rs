@@ -46,7 +46,7 @@ pub struct Applier {
     /// Its share of `ccm_skipped_nodes`.
     skipped: Option<Counted>,
     /// The changes that `--dry-run` last logged.
-    last_dry_run: Vec<String>,
+    last_dry_run: Box<[String]>,
 }
 
 impl Applier {
@@ -221,13 +221,13 @@ impl Applier {
 
     fn log_dry_run(&mut self, node: &Node, plan: &Plan, answer: Option<&Answer>) {
         let changes = plan.changes(node);
-        if !changes.is_empty() && changes != self.last_dry_run {
+        if !changes.is_empty() && changes != *self.last_dry_run {
             let predicted =
                 rules::predictions(plan, answer).into_iter().find(|(reason, _)| !reason.is_warning());
             let why = predicted.map(|(_, text)| text).or(plan.reasons.first().cloned()).unwrap_or_default();
             tracing::info!(node = node.name, why, "dry run: would {}", changes.join("; "));
         }
-        self.last_dry_run = changes;
+        self.last_dry_run = changes.into();
     }
 
     fn warn(&mut self, context: &Context, node: &Node, notice: &Notice) {

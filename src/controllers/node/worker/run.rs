@@ -45,18 +45,17 @@ pub fn run(context: Arc<Context>, watch: NodeWatch) -> impl Future<Output = ()> 
     };
     async move {
         loop {
-            // This is boxed because most workers are idle, and should be small while they are.
+            // Working and waiting are boxed, so that a worker pays only for the one that it is doing.
             let work = {
                 let Some(node) = worker.watch.node() else { break };
                 let span = tracing::debug_span!("node", name = node.name);
                 Box::pin(worker.work(node).instrument(span))
             };
-            let until = work.await;
-            tokio::select! {
-                biased;
-                () = worker.watch.changed() => {}
-                () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => {}
-            }
+            let wait = {
+                let until = work.await;
+                Box::pin(change_or_time(&mut worker.watch, until))
+            };
+            wait.await;
         }
         worker.applier.note_node_deleted(&worker.context);
         worker.context.first_pass.forget_deleted(&worker.context.shared.nodes);
@@ -125,8 +124,31 @@ impl Worker {
     }
 }
 
+async fn change_or_time(watch: &mut NodeWatch, until: Option<Instant>) {
+    tokio::select! {
+        biased;
+        () = watch.changed() => {}
+        () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => {}
+    }
+}
+
 async fn comes_back(mut watch: NodeWatch) {
     while !watch.node().as_deref().is_some_and(is_back) {
         watch.changed().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// tokio adds 104 bytes to a task, and rounds the sum up to a multiple of 128.
+    #[test]
+    fn a_workers_task_fits_into_384_bytes() {
+        fn size_of_future<F>(_: fn(Arc<Context>, NodeWatch) -> F) -> usize {
+            size_of::<F>()
+        }
+        let size = size_of_future(run);
+        assert!(size + 104 <= 384, "{size}");
     }
 }
