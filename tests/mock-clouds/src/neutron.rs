@@ -22,7 +22,7 @@ pub struct Neutron {
     pub subnets: Vec<Value>,
     pub floating_ips: Vec<Value>,
     pub security_groups: Vec<Value>,
-    /// The fields of a port that can be written, by its ID.
+    /// The fields of a port that can be written, by its ID. One with `has_stateless_group` takes no other group.
     pub ports: BTreeMap<String, Value>,
     pub router: Router,
     made: u32,
@@ -163,6 +163,15 @@ impl Neutron {
                     "Port security must be enabled",
                 );
             }
+            if port["has_stateless_group"] == true
+                && call.json()["port"]["security_groups"].as_array().is_some_and(|groups| groups.len() > 1)
+            {
+                return error(
+                    409,
+                    "SecurityGroupConflict",
+                    "Cannot apply both stateful and stateless groups",
+                );
+            }
             if call.json()["port"]["allowed_address_pairs"].as_array().is_some_and(|pairs| pairs.len() > 10) {
                 return error(
                     400,
@@ -248,6 +257,6 @@ impl Neutron {
         for rule in rules {
             merge(present.push_mut(json!({"id": new_id()})), rule);
         }
-        Reply::new(201, json!({"security_group_rules": rules}))
+        Reply::new(201, json!({"security_group_rules": present[present.len() - rules.len()..]}))
     }
 }

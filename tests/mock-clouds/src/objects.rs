@@ -41,5 +41,6 @@ pub fn filtered(call: &Call, key: &str, rows: impl Iterator<Item = Value>) -> Re
     for row in rows.iter_mut().filter(|_| !fields.is_empty()) {
         row.as_object_mut().unwrap().retain(|name, _| fields.contains(&name.as_str()));
     }
-    paged(call, key, rows.into_iter().skip(start).take(PAGE_SIZE).collect(), PAGE_SIZE)
+    let size = call.get("limit").map_or(PAGE_SIZE, |limit| limit.parse().unwrap()).min(PAGE_SIZE);
+    paged(call, key, rows.into_iter().skip(start).take(size).collect(), size)
 }

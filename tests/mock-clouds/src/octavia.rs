@@ -20,6 +20,8 @@ pub struct Octavia {
     pub failing_changes: usize,
     /// The most load balancers that the project may have.
     pub quota: Option<usize>,
+    /// A write whose body holds one of these texts gets a 400, as for a limit that only this cloud has.
+    pub rejected: Vec<String>,
     made: u32,
 }
 
@@ -50,6 +52,27 @@ fn object(defaults: Value, given: &Value) -> Value {
     merge(&mut object, &defaults);
     merge(&mut object, given);
     object
+}
+
+/// The bounds of `octavia/api/v2/types`, at any depth of a request's body.
+fn check_limits(body: &Value) -> Outcome<()> {
+    if let Some(items) = body.as_array() {
+        return items.iter().try_for_each(check_limits);
+    }
+    for (field, value) in body.as_object().into_iter().flatten() {
+        let allowed = match field.as_str() {
+            "connection_limit" => -1..=i64::MAX,
+            "max_retries" | "max_retries_down" => 1..=10,
+            "delay" | "timeout" => 0..=i64::MAX,
+            _ if field.starts_with("timeout_") => 0..=24 * 24 * 60 * 60 * 1000,
+            _ => i64::MIN..=i64::MAX,
+        };
+        if value.as_i64().is_some_and(|number| !allowed.contains(&number)) {
+            return Err(fault(400, format!("Invalid input for field/attribute {field}. Value: '{value}'.")));
+        }
+        check_limits(value)?;
+    }
+    Ok(())
 }
 
 /// Takes a nested object out of a request's body.
@@ -132,6 +155,14 @@ impl Octavia {
             ["pools"] => {
                 filtered(call, "pools", parents().flat_map(|b| b.pools.iter().map(|pool| b.show(pool))))
             }
+            ["listeners", id] => {
+                let mut listeners = self.balancers[self.holder(id)?].listeners.iter();
+                Reply::new(200, json!({"listener": listeners.find(|listener| listener["id"] == id)}))
+            }
+            ["pools", id] => {
+                let pool = pools(id)?.find(|pool| pool.fields["id"] == id).unwrap();
+                Reply::new(200, json!({"pool": self.balancers[self.holder(id)?].show(pool)}))
+            }
             ["pools", id, "members"] => {
                 let pool = pools(id)?.find(|pool| pool.fields["id"] == id).unwrap();
                 filtered(call, "members", pool.members.iter().map(show_member))
@@ -151,6 +182,11 @@ impl Octavia {
             .as_object_mut()
             .and_then(|body| body.values_mut().next().map(Value::take))
             .unwrap_or_default();
+        check_limits(&body)?;
+        if let Some(text) = self.rejected.iter().find(|text| call.body.contains(*text)) {
+            return Err(fault(400, format!("This cloud does not take {text}")));
+        }
+        let pool_id = path.get(1).map_or(body["pool_id"].clone(), |id| json!(id));
         let (index, pending) = match (call.method.as_str(), path) {
             ("POST", ["loadbalancers"]) if self.quota.is_some_and(|quota| self.balancers.len() >= quota) => {
                 return Err(fault(403, "Quota has been met for resources: Load Balancer"));
@@ -197,7 +233,7 @@ impl Octavia {
         balancer.fields["provisioning_status"] = pending.into();
         balancer.ending = Some((Instant::now() + self.change_time, ending));
         Ok(match call.method.as_str() {
-            "POST" => Reply::new(201, json!({"loadbalancer": balancer.fields})),
+            "POST" => Reply::new(201, balancer.show_newest(path, &pool_id)),
             "PUT" => Reply::new(202, ""),
             _ => Reply::new(204, ""),
         })
@@ -230,10 +266,22 @@ impl Balancer {
         let users = self.listeners.iter().filter(|listener| listener["default_pool_id"] == pool.fields["id"]);
         let mut shown = pool.fields.clone();
         shown["listeners"] = users.map(|listener| json!({"id": listener["id"]})).collect();
+        shown["members"] = pool.members.iter().map(|member| json!({"id": member["id"]})).collect();
         if let Some(monitor) = &pool.monitor {
             shown["healthmonitor_id"] = monitor["id"].clone();
         }
         shown
+    }
+
+    /// The reply to a creation in this collection.
+    fn show_newest(&mut self, collection: &[&str], pool: &Value) -> Value {
+        match collection {
+            ["listeners"] => json!({"listener": self.listeners.last()}),
+            ["pools"] => json!({"pool": self.show(self.pools.last().unwrap())}),
+            ["pools", _, "members"] => json!({"member": self.pool(pool).members.last()}),
+            ["healthmonitors"] => json!({"healthmonitor": self.pool(pool).monitor}),
+            _ => json!({"loadbalancer": self.fields}),
+        }
     }
 
     fn pool(&mut self, id: &Value) -> &mut Pool {
@@ -261,7 +309,15 @@ impl Balancer {
                     .for_each(|l| l["default_pool_id"] = Value::Null);
             }
             ("PUT", ["pools", _, "members"]) => self.set_members(&id, &body)?,
-            ("POST", ["pools", _, "members"]) => self.pool(&id).members.push(object(json!({}), &body)),
+            ("POST", ["pools", _, "members"]) => {
+                let members = &mut self.pool(&id).members;
+                let is_same =
+                    |row: &Value| ["address", "protocol_port"].iter().all(|key| row[key] == body[key]);
+                if members.iter().any(is_same) {
+                    return Err(fault(409, "Another member on this pool is already using this ip and port"));
+                }
+                members.push(object(json!({}), &body));
+            }
             ("PUT", ["pools", _, "members", member]) => {
                 merge(self.pool(&id).members.iter_mut().find(|row| row["id"] == *member).unwrap(), &body);
             }
@@ -286,7 +342,7 @@ impl Balancer {
         Ok(())
     }
 
-    /// What ovn-octavia-provider's driver refuses.
+    /// What the drivers of amphora and OVN refuse.
     fn check_provider(&self, body: &Value) -> Outcome<()> {
         let is_outside =
             |key: &str, allowed: &[&str]| body[key].as_str().is_some_and(|value| !allowed.contains(&value));
@@ -297,6 +353,9 @@ impl Balancer {
             || is_outside("type", &["TCP", "UDP-CONNECT"]);
         if self.fields["provider"] == "ovn" && is_unsupported {
             return Err(fault(501, "Provider 'ovn' does not support a requested option"));
+        }
+        if self.fields["provider"] == "amphora" && body["lb_algorithm"] == "SOURCE_IP_PORT" {
+            return Err(fault(501, "Amphora provider does not support SOURCE_IP_PORT algorithm."));
         }
         Ok(())
     }
