@@ -41,20 +41,7 @@ pub async fn keep_up(
             current.push(Notice::new(Reason::NoNodesManaged, why));
         }
 
-        for warning in current.iter().filter(|warning| standing.is_due(warning)) {
-            // The others were logged where they arose.
-            if warning.reason == Reason::NoNodesManaged {
-                tracing::warn!(reason = ?warning.reason, "{}", warning.message);
-            }
-            if let Some(lease) = &lease {
-                recorder.queue(lease.clone(), warning.clone());
-            }
-        }
-        for ended in standing.take_ended(|reason| current.iter().all(|warning| warning.reason != reason)) {
-            if let Some(lease) = &lease {
-                recorder.resolve(lease.clone(), ended);
-            }
-        }
+        standing.set(recorder, lease.as_ref(), &current);
         tokio::select! {
             biased;
             Ok(()) = problem.changed() => {}

@@ -86,17 +86,9 @@ impl<'a> Reporter<'a> {
 
     /// Returns whether an Event was raised.
     fn report_on_node(&mut self, node: &Node, notice: Option<&Notice>) -> bool {
-        let Some(notice) = notice else {
-            for ended in self.on_nodes.remove(&node.uid).unwrap_or_default().take_ended(|_| true) {
-                self.term.recorder.resolve(node.as_subject(), ended);
-            }
-            return false;
-        };
-        let is_due = self.on_nodes.entry(node.uid.clone()).or_default().is_due(notice);
-        if is_due {
-            self.term.recorder.record(node.as_subject(), notice.clone());
-        }
-        is_due
+        let current: Vec<_> = notice.into_iter().cloned().collect();
+        let standing = self.on_nodes.entry(node.uid.clone()).or_default();
+        standing.set(&self.term.recorder, Some(&node.as_subject()), &current)
     }
 
     fn report_on_lease(&mut self, findings: &Findings) {
@@ -115,13 +107,7 @@ impl<'a> Reporter<'a> {
                 format!("Kept, since it is not ours: {first}{more}"),
             ));
         }
-        for notice in current.iter().filter(|notice| self.on_lease.is_due(notice)) {
-            tracing::warn!(reason = ?notice.reason, "{}", notice.message);
-            lease.iter().for_each(|lease| recorder.queue(lease.clone(), notice.clone()));
-        }
-        for ended in self.on_lease.take_ended(|reason| current.iter().all(|notice| notice.reason != reason)) {
-            lease.iter().for_each(|lease| recorder.resolve(lease.clone(), ended.clone()));
-        }
+        self.on_lease.set(recorder, lease.as_ref(), &current);
     }
 }
 

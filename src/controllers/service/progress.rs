@@ -139,12 +139,7 @@ impl Progress {
 
     /// These are now all the Warnings that stand.
     fn raise(&mut self, current: Vec<Notice>, context: &Context) {
-        for ended in self.standing.take_ended(|reason| current.iter().all(|notice| notice.reason != reason)) {
-            context.recorder.resolve(self.subject.clone(), ended);
-        }
-        for notice in current.into_iter().filter(|notice| self.standing.is_due(notice)) {
-            context.recorder.record(self.subject.clone(), notice);
-        }
+        self.standing.set(&context.recorder, Some(&self.subject), &current);
     }
 }
 

@@ -1,3 +1,4 @@
+use super::Subject;
 use crate::text::printable;
 
 /// An Event's reason. Alerts match on these names, so they never change.
@@ -62,6 +63,12 @@ impl Reason {
         )
     }
 
+    /// Whether a standby logs this too, which raises no Event.
+    pub(super) fn is_logged_where_it_arises(self) -> bool {
+        use Reason::*;
+        matches!(self, ControllersNotRun | RoutesNotCreated | CloudConfigInvalid | CloudCredentialsRefused)
+    }
+
     /// The name under which the Go controllers report the same kind of thing.
     pub fn component(self) -> &'static str {
         use Reason::*;
@@ -101,6 +108,17 @@ pub struct Notice {
 impl Notice {
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         Self { reason, message: printable(message.as_ref()) }
+    }
+
+    pub(super) fn log(&self, subject: Option<&Subject>) {
+        let Self { reason, message } = self;
+        let node = subject.and_then(Subject::node);
+        let service = subject.and_then(Subject::service);
+        if reason.is_warning() {
+            tracing::warn!(node, service, ?reason, "{message}");
+        } else {
+            tracing::info!(node, service, ?reason, "{message}");
+        }
     }
 }
 

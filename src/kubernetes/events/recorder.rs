@@ -12,7 +12,7 @@ use ccm_provider::Backoff;
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{Event, EventSource, Node, Service},
+    api::core::v1::{Event, EventSource},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Notice, Subject};
+use super::{Notice, Reason, Subject};
 use crate::{
     kubernetes::client::{ApiError, Collection, Throttled},
     logging::ThrottledLog,
@@ -78,15 +78,7 @@ impl Recorder {
 
     /// Logs the notice, and queues its Event.
     pub fn record(&self, subject: Subject, notice: Notice) {
-        let (reason, message) = (notice.reason, &notice.message);
-        let node = subject.is::<Node>().then_some(&*subject.name);
-        let service =
-            subject.is::<Service>().then(|| format!("{}/{}", subject.event_namespace(), subject.name));
-        if reason.is_warning() {
-            tracing::warn!(node, service, ?reason, "{message}");
-        } else {
-            tracing::info!(node, service, ?reason, "{message}");
-        }
+        notice.log(Some(&subject));
         self.queue(subject, notice);
     }
 
@@ -96,8 +88,11 @@ impl Recorder {
     }
 
     /// Marks the Event of a Warning as one whose cause has ended.
-    pub fn resolve(&self, subject: Subject, notice: Notice) {
-        self.push(subject, notice, true);
+    pub(super) fn resolve(&self, subject: Subject, notice: Notice) {
+        // The Node itself shows that it is initialized, which saves a write for each of a burst.
+        if notice.reason != Reason::InitializationFailed {
+            self.push(subject, notice, true);
+        }
     }
 
     fn push(&self, subject: Subject, notice: Notice, is_resolved: bool) {
@@ -219,11 +214,12 @@ impl Recorder {
 mod tests {
     use std::sync::Arc;
 
+    use k8s_openapi::api::core::v1::Node;
     use serde_json::Value;
     use tokio::time::timeout;
 
     use super::*;
-    use crate::kubernetes::{client::ApiOptions, events::Reason};
+    use crate::kubernetes::client::ApiOptions;
 
     /// When each Event was sent, in milliseconds, to a server that takes 100 ms for each.
     async fn deliveries(reasons: &[Reason], is_busy: bool, qps: Option<f64>) -> Vec<(u128, String)> {

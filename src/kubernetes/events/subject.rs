@@ -1,4 +1,7 @@
-use k8s_openapi::{Resource, api::core::v1::ObjectReference};
+use k8s_openapi::{
+    Resource,
+    api::core::v1::{Node, ObjectReference, Service},
+};
 
 /// The object that an Event is about. Thousands can be queued, so it is smaller than an [`ObjectReference`].
 #[derive(Clone, Debug)]
@@ -20,7 +23,17 @@ impl Subject {
         }
     }
 
-    pub fn is<K: Resource>(&self) -> bool {
+    /// Its name in the log, if it is a Node.
+    pub fn node(&self) -> Option<&str> {
+        self.is::<Node>().then_some(&self.name)
+    }
+
+    /// Its name in the log, if it is a Service.
+    pub fn service(&self) -> Option<String> {
+        self.is::<Service>().then(|| format!("{}/{}", self.event_namespace(), self.name))
+    }
+
+    fn is<K: Resource>(&self) -> bool {
         *self.api_version_and_kind == (K::API_VERSION, K::KIND)
     }
 

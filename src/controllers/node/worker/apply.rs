@@ -135,9 +135,7 @@ impl Applier {
     /// For a node that is no longer ours.
     pub fn release(&mut self, context: &Context, node: &Node) {
         (self.held, self.skipped) = (None, None);
-        for ended in self.warnings.take_ended(|_| true) {
-            context.recorder.resolve(node.as_subject(), ended);
-        }
+        self.warnings.set(&context.recorder, Some(&node.as_subject()), &[]);
         context.first_pass.note(&node.uid, Outlook::NotOurs);
     }
 
@@ -154,17 +152,7 @@ impl Applier {
             Reason::NodeUpdateFailed if has_write_failed => true,
             _ => observation.detail == Detail::Full,
         };
-        let has_ended =
-            |reason| could_raise(reason) && plan.notices.iter().all(|notice| notice.reason != reason);
-        // The Node itself shows that it is initialized, which saves a write for each of a burst.
-        for ended in self
-            .warnings
-            .take_ended(has_ended)
-            .into_iter()
-            .filter(|ended| ended.reason != Reason::InitializationFailed)
-        {
-            context.recorder.resolve(node.as_subject(), ended);
-        }
+        self.warnings.set_among(&context.recorder, Some(&node.as_subject()), &plan.notices, could_raise);
     }
 
     fn decide(&mut self, context: &Context, node: &Node, observation: Option<&Observation>) -> Plan {
@@ -231,9 +219,7 @@ impl Applier {
     }
 
     fn warn(&mut self, context: &Context, node: &Node, notice: &Notice) {
-        if self.warnings.is_due(notice) {
-            context.recorder.record(node.as_subject(), notice.clone());
-        }
+        self.warnings.raise(&context.recorder, Some(&node.as_subject()), notice);
     }
 }
 
