@@ -2,6 +2,7 @@
 
 mod controller;
 pub mod node;
+pub mod preview;
 #[cfg(feature = "routes")]
 pub mod route;
 #[cfg(feature = "load-balancers")]

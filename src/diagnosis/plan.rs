@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     cli::{Format, Options, RouteRequest},
-    controllers::node::rules::{Difference, Outlook, Tally, differences},
+    controllers::{
+        node::rules::{Difference, differences, plan_status},
+        preview::{PlanCounts, PlanStatus},
+    },
     kubernetes::{events::Notice, nodes::Node},
     text::printable,
 };
@@ -33,7 +36,7 @@ struct Pass {
     warnings: Vec<Remark>,
     no_answer: Vec<Remark>,
     not_ours: Vec<Remark>,
-    counts: Tally,
+    counts: PlanCounts,
     /// Only under `--manage-load-balancers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     services: Option<ServicePass>,
@@ -160,23 +163,23 @@ impl Pass {
 
     fn add_unasked(&mut self, node: &Node, assessment: &Assessment, refusal: Option<&str>) {
         if let Some(why) = assessment.exclusion(node) {
-            self.counts.add(Outlook::NotOurs);
+            self.counts.add(PlanStatus::NotOurs);
             self.not_ours.push(Remark::new(node, why));
         } else if let Some(cause) = refusal {
-            self.counts.add(Outlook::NoAnswer);
+            self.counts.add(PlanStatus::NoAnswer);
             self.no_answer.push(Remark::new(node, cause));
         }
     }
 
     fn add(&mut self, Outcome { node, observation, plan }: &Outcome) {
-        let outlook = Outlook::of(&observation.answer, plan);
-        self.counts.add(outlook);
+        let status = plan_status(&observation.answer, plan);
+        self.counts.add(status);
         let change = |difference| Change { node: node.name.clone(), difference };
         self.changes.extend(differences(plan, node).into_iter().map(change));
-        match outlook {
-            Outlook::NoAnswer => self.no_answer.push(Remark::new(node, &observation.answer)),
-            Outlook::NotOurs => self.not_ours.push(Remark::new(node, &observation.answer)),
-            Outlook::Unchanged | Outlook::WouldChange => {
+        match status {
+            PlanStatus::NoAnswer => self.no_answer.push(Remark::new(node, &observation.answer)),
+            PlanStatus::NotOurs => self.not_ours.push(Remark::new(node, &observation.answer)),
+            PlanStatus::Unchanged | PlanStatus::WouldChange => {
                 let warnings = plan.notices.iter().filter(|notice| notice.reason.is_warning());
                 let remark =
                     |notice: &Notice| Remark::new(node, format!("{:?}: {}", notice.reason, notice.message));

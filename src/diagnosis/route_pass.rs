@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::explain::sections;
-use crate::controllers::node::rules::Tally;
+use crate::controllers::preview::PlanCounts;
 
 /// The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
@@ -13,20 +13,20 @@ pub struct RoutePass {
     pub problems: Vec<String>,
     pub foreign: Vec<String>,
     /// Of the nodes that have a range.
-    pub counts: Tally,
+    pub counts: PlanCounts,
 }
 
 #[cfg(feature = "routes")]
 impl From<crate::controllers::route::Preview> for RoutePass {
     fn from(preview: crate::controllers::route::Preview) -> Self {
-        use crate::controllers::node::rules::Outlook;
+        use crate::controllers::preview::PlanStatus;
 
         let mut pass = Self { changes: preview.removals, foreign: preview.foreign, ..Self::default() };
         for node in preview.nodes {
             pass.counts.add(match node.problem {
-                Some(_) => Outlook::NoAnswer,
-                None if node.changes.is_empty() => Outlook::Unchanged,
-                None => Outlook::WouldChange,
+                Some(_) => PlanStatus::NoAnswer,
+                None if node.changes.is_empty() => PlanStatus::Unchanged,
+                None => PlanStatus::WouldChange,
             });
             pass.changes.extend(node.changes.iter().map(|change| format!("{}: {change}", node.name)));
             pass.problems.extend(node.problem.map(|problem| format!("{}: {problem}", node.name)));

@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::explain::sections;
-use crate::controllers::node::rules::Tally;
+use crate::controllers::preview::PlanCounts;
 
 /// The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 pub struct ServicePass {
     /// Those of which there is something to say.
     pub items: Vec<ServiceItem>,
-    pub counts: Tally,
+    pub counts: PlanCounts,
 }
 
 #[derive(Serialize)]

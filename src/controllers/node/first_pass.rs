@@ -4,49 +4,51 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::rules::{Outlook, Tally};
-use crate::kubernetes::nodes::{Node, NodeCache};
+use crate::{
+    controllers::preview::{PlanCounts, PlanStatus},
+    kubernetes::nodes::{Node, NodeCache},
+};
 
 /// The names of the nodes that are still to be looked at, by UID, and the counts so far. The default counts nothing.
 #[derive(Default)]
-pub struct FirstPass(Mutex<(HashMap<String, String>, Tally)>);
+pub struct FirstPass(Mutex<(HashMap<String, String>, PlanCounts)>);
 
 impl FirstPass {
     pub fn over(nodes: &[Arc<Node>]) -> Self {
         if nodes.is_empty() {
-            log(&Tally::default());
+            log(&PlanCounts::default());
         }
         let remaining = nodes.iter().map(|node| (node.uid.clone(), node.name.clone())).collect();
-        Self(Mutex::new((remaining, Tally::default())))
+        Self(Mutex::new((remaining, PlanCounts::default())))
     }
 
-    pub fn note(&self, uid: &str, outlook: Outlook) {
-        let (remaining, tally) = &mut *self.0.lock();
+    pub fn note(&self, uid: &str, status: PlanStatus) {
+        let (remaining, counts) = &mut *self.0.lock();
         if remaining.remove(uid).is_none() {
             return;
         }
-        tally.add(outlook);
+        counts.add(status);
         if remaining.is_empty() {
-            log(tally);
+            log(counts);
         }
     }
 
     pub fn forget_deleted(&self, nodes: &NodeCache) {
-        let (remaining, tally) = &mut *self.0.lock();
+        let (remaining, counts) = &mut *self.0.lock();
         if remaining.is_empty() {
             return;
         }
         remaining.retain(|uid, name| nodes.get(name).is_some_and(|node| node.uid == *uid));
         if remaining.is_empty() {
-            log(tally);
+            log(counts);
         }
     }
 }
 
-fn log(tally: &Tally) {
-    if tally.is_inconclusive() {
-        tracing::warn!("dry run: the first pass is inconclusive: {tally}");
+fn log(counts: &PlanCounts) {
+    if counts.is_inconclusive() {
+        tracing::warn!("dry run: the first pass is inconclusive: {counts}");
     } else {
-        tracing::info!("dry run: the first pass is done: {tally}");
+        tracing::info!("dry run: the first pass is done: {counts}");
     }
 }

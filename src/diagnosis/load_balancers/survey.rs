@@ -9,7 +9,7 @@ use kube::{Client, core::params::ListParams};
 
 use crate::{
     controllers::{
-        node::rules::Outlook,
+        preview::PlanStatus,
         service::{Backends, Preview, ServiceObject, preview},
     },
     diagnosis::{
@@ -51,19 +51,20 @@ impl Survey {
     pub async fn pass(&self, cloud: &Arc<dyn LoadBalancers>) -> ServicePass {
         let mut pass = ServicePass::default();
         for (service, preview) in self.previews(cloud).await {
-            let (outlook, changes, remarks) = match preview {
+            let (status, changes, remarks) = match preview {
                 Preview::Planned { changes, warnings } => {
-                    let outlook = if changes.is_empty() { Outlook::Unchanged } else { Outlook::WouldChange };
-                    (outlook, changes, said(&warnings))
+                    let status =
+                        if changes.is_empty() { PlanStatus::Unchanged } else { PlanStatus::WouldChange };
+                    (status, changes, said(&warnings))
                 }
                 // A Service that would be refused would stop following the nodes, so a swap is not safe.
-                Preview::Refused(notice) => (Outlook::NoAnswer, Vec::new(), said(&[notice])),
-                Preview::NoAnswer(why) => (Outlook::NoAnswer, Vec::new(), vec![why]),
+                Preview::Refused(notice) => (PlanStatus::NoAnswer, Vec::new(), said(&[notice])),
+                Preview::NoAnswer(why) => (PlanStatus::NoAnswer, Vec::new(), vec![why]),
                 Preview::NotOurs(why) | Preview::Unsupported(why) => {
-                    (Outlook::NotOurs, Vec::new(), vec![why])
+                    (PlanStatus::NotOurs, Vec::new(), vec![why])
                 }
             };
-            pass.counts.add(outlook);
+            pass.counts.add(status);
             if !changes.is_empty() || !remarks.is_empty() {
                 pass.items.push(ServiceItem { service: service.to_string(), changes, remarks });
             }

@@ -29,4 +29,4 @@ pub use lifecycle::needs_heartbeat;
 pub use observation::{Facts, Heartbeat, Observation};
 pub use plan::{Binding, Edit, Plan, Recheck, Skip, Write};
 pub use policy::{Policy, exclusion};
-pub use preview::{Difference, Outlook, Tally, differences, predictions};
+pub use preview::{Difference, differences, plan_status, predictions};

@@ -1,39 +1,17 @@
 //! A plan that is shown instead of carried out, by `plan`, `explain` and `--dry-run`.
 
-use std::fmt;
-
 use ccm_provider::Answer;
 use serde::Serialize;
 
 use super::{Edit, Hold, Plan};
 use crate::{
+    controllers::preview::PlanStatus,
     kubernetes::{
         events::Reason,
         nodes::{Node, Taint},
     },
     text::{list, printable},
 };
-
-/// What a swap would mean for one node.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outlook {
-    Unchanged,
-    WouldChange,
-    /// Nothing can be said of it: its lookup failed, or did not show which instance it has or that this is gone.
-    NoAnswer,
-    NotOurs,
-}
-
-/// The JSON form is a promise to scripts: add to it, and change nothing.
-#[derive(Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Tally {
-    pub checked: usize,
-    pub unchanged: usize,
-    pub would_change: usize,
-    pub no_answer: usize,
-    pub not_ours: usize,
-}
 
 /// One field of a Node. `None` is a field that is not set.
 #[derive(Debug, PartialEq, Serialize)]
@@ -43,43 +21,15 @@ pub struct Difference {
     pub after: Option<String>,
 }
 
-impl Outlook {
-    pub fn of(answer: &Answer, plan: &Plan) -> Self {
-        let is_known_gone = plan.delete || matches!(plan.hold, Some(Hold::Exempt | Hold::Delay));
-        match answer {
-            Answer::NotOurs => Self::NotOurs,
-            Answer::Absent(_) if !is_known_gone => Self::NoAnswer,
-            Answer::Ambiguous(_) | Answer::Failed(_) => Self::NoAnswer,
-            _ if plan.next_write().is_some() => Self::WouldChange,
-            _ => Self::Unchanged,
-        }
-    }
-}
-
-impl Tally {
-    pub fn add(&mut self, outlook: Outlook) {
-        self.checked += 1;
-        match outlook {
-            Outlook::Unchanged => self.unchanged += 1,
-            Outlook::WouldChange => self.would_change += 1,
-            Outlook::NoAnswer => self.no_answer += 1,
-            Outlook::NotOurs => self.not_ours += 1,
-        }
-    }
-
-    /// Whether the pass shows nothing about some node, or about any.
-    pub fn is_inconclusive(&self) -> bool {
-        self.no_answer > 0 || self.not_ours == self.checked
-    }
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { checked, unchanged, would_change, no_answer, not_ours } = self;
-        write!(
-            f,
-            "{checked} checked, {unchanged} unchanged, {would_change} would change, {no_answer} no answer, {not_ours} not ours"
-        )
+/// There is no answer for a node whose lookup failed, or did not show which instance it has or that this is gone.
+pub fn plan_status(answer: &Answer, plan: &Plan) -> PlanStatus {
+    let is_known_gone = plan.delete || matches!(plan.hold, Some(Hold::Exempt | Hold::Delay));
+    match answer {
+        Answer::NotOurs => PlanStatus::NotOurs,
+        Answer::Absent(_) if !is_known_gone => PlanStatus::NoAnswer,
+        Answer::Ambiguous(_) | Answer::Failed(_) => PlanStatus::NoAnswer,
+        _ if plan.next_write().is_some() => PlanStatus::WouldChange,
+        _ => PlanStatus::Unchanged,
     }
 }
 

@@ -14,12 +14,13 @@ use crate::{
         context::Context,
         observer::Evidence,
         rules::{
-            self, Facts, Observation, Outlook, Plan, is_skipped,
+            self, Facts, Observation, Plan, is_skipped,
             matching::{self, Claim},
             staleness,
         },
         write_queue::Priority,
     },
+    controllers::preview::{DryRunLog, PlanStatus},
     kubernetes::{
         events::{Notice, Reason, StandingWarnings},
         nodes::{Node, NodeWatch, Ready},
@@ -45,8 +46,7 @@ pub struct Applier {
     held: Option<Counted>,
     /// Its share of `ccm_skipped_nodes`.
     skipped: Option<Counted>,
-    /// The changes that `--dry-run` last logged.
-    last_dry_run: Box<[String]>,
+    dry_run: DryRunLog,
 }
 
 impl Applier {
@@ -136,7 +136,7 @@ impl Applier {
     pub fn release(&mut self, context: &Context, node: &Node) {
         (self.held, self.skipped) = (None, None);
         self.warnings.set(&context.recorder, Some(&node.as_subject()), &[]);
-        context.first_pass.note(&node.uid, Outlook::NotOurs);
+        context.first_pass.note(&node.uid, PlanStatus::NotOurs);
     }
 
     /// Call this when nothing is left to write. A Warning has ended if this plan could have raised it, and did not.
@@ -194,7 +194,7 @@ impl Applier {
         }
         let Some(observation) = observation else { return };
         if context.shared.dry_run && plan.confirmation_delay().is_none() {
-            context.first_pass.note(&node.uid, Outlook::of(&observation.answer, plan));
+            context.first_pass.note(&node.uid, rules::plan_status(&observation.answer, plan));
         }
         for warning in plan.notices.iter().filter(|notice| notice.reason.is_warning()) {
             self.warn(context, node, warning);
@@ -208,14 +208,9 @@ impl Applier {
     }
 
     fn log_dry_run(&mut self, node: &Node, plan: &Plan, answer: Option<&Answer>) {
-        let changes = plan.changes(node);
-        if !changes.is_empty() && changes != *self.last_dry_run {
-            let predicted =
-                rules::predictions(plan, answer).into_iter().find(|(reason, _)| !reason.is_warning());
-            let why = predicted.map(|(_, text)| text).or(plan.reasons.first().cloned()).unwrap_or_default();
-            tracing::info!(node = node.name, why, "dry run: would {}", changes.join("; "));
-        }
-        self.last_dry_run = changes.into();
+        let predicted = rules::predictions(plan, answer).into_iter().find(|(reason, _)| !reason.is_warning());
+        let why = predicted.map(|(_, text)| text).or(plan.reasons.first().cloned()).unwrap_or_default();
+        self.dry_run.log(Some(&node.as_subject()), plan.changes(node), Some(&why));
     }
 
     fn warn(&mut self, context: &Context, node: &Node, notice: &Notice) {
