@@ -99,7 +99,7 @@ mutate "backoff" in_the_wrong_project $node/schedule.rs 'setbacks.saturating_sub
 mutate "the newest write has a turn" a_webhook_that_hangs $node/write_queue.rs '= !self.is_newest_next' '= false'
 mutate "retries leave room" a_webhook_that_hangs $node/write_queue.rs 'self.retrying >= most_retrying' false
 mutate "adapting to 429s" concurrency_adapts src/kubernetes/client/throttle.rs 'seat.was_rejected();' 'drop(seat);'
-mutate "the audit of the cache" a_restored_etcd src/kubernetes/nodes/audit.rs 'sleep(pause).await;' 'sleep(pause * 100).await;'
+mutate "the audit of the cache" a_restored_etcd src/kubernetes/follow/audit.rs 'sleep(pause).await;' 'sleep(pause * 100).await;'
 
 # The Lease
 mutate "compare-and-swap on the Lease" $random $lease 'lease.metadata.name =' 'lease.metadata.resource_version = None; lease.metadata.name ='

@@ -3,5 +3,6 @@
 pub mod client;
 pub mod election;
 pub mod events;
+pub mod follow;
 pub mod nodes;
 pub mod permissions;

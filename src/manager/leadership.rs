@@ -14,7 +14,7 @@ use crate::{
         client::Fence,
         election::Elector,
         events::{Notice, Reason, Recorder},
-        nodes,
+        follow::follow,
     },
     metrics::Counted,
     task::spawn_scoped,
@@ -57,7 +57,7 @@ pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], 
     tokio::select! {
         biased;
         () = candidacy.serve_terms() => {}
-        never = spawn_scoped(nodes::follow(replica.client.clone(), replica.shared.nodes.clone())) => match never {},
+        never = spawn_scoped(follow(replica.client.clone(), replica.shared.nodes.clone())) => match never {},
     }
 }
 

@@ -22,7 +22,7 @@ use crate::{
     kubernetes::{
         client::{ApiError, Collection},
         events::Reason,
-        nodes::is_older,
+        follow::is_older,
     },
     text::printable,
 };

@@ -7,6 +7,7 @@ use std::{
 };
 
 use ccm_provider::Provider;
+use k8s_openapi::api::core::v1;
 use parking_lot::Mutex;
 use tokio::{
     sync::{mpsc, watch},
@@ -16,6 +17,10 @@ use tokio::{
 use super::{
     Node,
     slot::{NodeWatch, Slot},
+};
+use crate::kubernetes::{
+    client::Collection,
+    follow::{Cache, is_older},
 };
 
 /// kube's reflector store is not used, since it takes no node from the reply to a write, and so
@@ -39,22 +44,6 @@ struct Inner {
 }
 
 impl NodeCache {
-    /// Records a node from a list, whatever its version: etcd may have been restored.
-    pub fn put(&self, node: Node) {
-        self.inner.lock().put(node);
-    }
-
-    /// Records a node from the watch, which may lag behind our own writes.
-    pub fn put_if_newer(&self, node: Node) {
-        let mut inner = self.inner.lock();
-        if inner
-            .get(&node.name)
-            .is_none_or(|known| !is_older(&node.resource_version, &known.resource_version))
-        {
-            inner.put(node);
-        }
-    }
-
     /// Records a node from a reply. Only the watch adds and replaces nodes.
     pub fn update(&self, node: Node) {
         let mut inner = self.inner.lock();
@@ -63,26 +52,6 @@ impl NodeCache {
         }) {
             inner.put(node);
         }
-    }
-
-    pub fn remove(&self, name: &str) {
-        self.inner.lock().remove(name);
-    }
-
-    pub fn retain(&self, names: &HashSet<String>) {
-        let mut inner = self.inner.lock();
-        let gone: Vec<_> = inner.slots.keys().filter(|&name| !names.contains(&**name)).cloned().collect();
-        for name in gone {
-            inner.remove(&name);
-        }
-    }
-
-    pub fn names(&self) -> HashSet<String> {
-        self.inner.lock().slots.keys().map(|name| name.to_string()).collect()
-    }
-
-    pub fn len(&self) -> usize {
-        self.inner.lock().slots.len()
     }
 
     pub fn get(&self, name: &str) -> Option<Arc<Node>> {
@@ -136,10 +105,6 @@ impl NodeCache {
         *self.synced.borrow()
     }
 
-    pub fn set_synced(&self, synced: bool) {
-        self.synced.send_replace(synced);
-    }
-
     pub async fn synced(&self) {
         let _ = self.synced.subscribe().wait_for(|&synced| synced).await;
     }
@@ -152,6 +117,65 @@ impl NodeCache {
                 return;
             }
         }
+    }
+}
+
+impl Cache for NodeCache {
+    type Object = Node;
+    const PLURAL: &'static str = "nodes";
+
+    fn collection() -> Collection {
+        Collection::of::<v1::Node>(None)
+    }
+
+    fn key(node: &Node) -> &str {
+        &node.name
+    }
+
+    fn version(node: &Node) -> &str {
+        &node.resource_version
+    }
+
+    fn put(&self, node: Node) {
+        self.inner.lock().put(node);
+    }
+
+    fn put_if_newer(&self, node: Node) {
+        let mut inner = self.inner.lock();
+        if inner
+            .get(&node.name)
+            .is_none_or(|known| !is_older(&node.resource_version, &known.resource_version))
+        {
+            inner.put(node);
+        }
+    }
+
+    fn remove(&self, name: &str) {
+        self.inner.lock().remove(name);
+    }
+
+    fn retain(&self, names: &HashSet<String>) {
+        let mut inner = self.inner.lock();
+        let gone: Vec<_> = inner.slots.keys().filter(|&name| !names.contains(&**name)).cloned().collect();
+        for name in gone {
+            inner.remove(&name);
+        }
+    }
+
+    fn keys(&self) -> HashSet<String> {
+        self.inner.lock().slots.keys().map(|name| name.to_string()).collect()
+    }
+
+    fn len(&self) -> usize {
+        self.inner.lock().slots.len()
+    }
+
+    fn set_synced(&self, synced: bool) {
+        self.synced.send_replace(synced);
+    }
+
+    fn cached_version(&self, name: &str) -> Option<String> {
+        self.get(name).map(|node| node.resource_version.clone())
     }
 }
 
@@ -206,12 +230,6 @@ impl Inner {
             self.holders.remove(&entry);
         }
     }
-}
-
-/// Versions that are not numbers count as newer. That costs a conflict at worst.
-pub fn is_older(version: &str, other: &str) -> bool {
-    let number = |version: &str| version.parse::<u128>().ok();
-    number(version).zip(number(other)).is_some_and(|(version, other)| version < other)
 }
 
 #[cfg(test)]

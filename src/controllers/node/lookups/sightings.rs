@@ -6,7 +6,10 @@ use parking_lot::Mutex;
 
 use crate::{
     controllers::node::rules::witness::Sighting,
-    kubernetes::nodes::{Node, NodeCache},
+    kubernetes::{
+        follow::Cache,
+        nodes::{Node, NodeCache},
+    },
 };
 
 /// By UID. A node that was found in good time, and was never a witness, has no entry.

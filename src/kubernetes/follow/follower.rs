@@ -1,9 +1,8 @@
-//! Keeps the cache in step with the API server: a list, and then a watch that resumes where it ended.
+//! A list, and then a watch that resumes where it ended.
 
 use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
 use ccm_provider::Backoff;
-use k8s_openapi::api::core::v1;
 use kube::{
     Client,
     core::params::{ListParams, WatchParams},
@@ -11,7 +10,7 @@ use kube::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Node, NodeCache, audit, cache::is_older};
+use super::{Cache, audit, is_older};
 use crate::{
     kubernetes::client::{ApiError, Change, Collection, Pages, Watch},
     logging::ThrottledLog,
@@ -23,12 +22,11 @@ const MOST_FAILURES: usize = 4;
 /// A watch that is going to be refused says so in its first event, and well within this time.
 const WATCH_PROVEN_AFTER: Duration = Duration::from_secs(1);
 const PAUSE_WHEN_THROTTLED: Duration = Duration::from_secs(1);
-const MOST_NODES: usize = 200_000;
+const MOST_OBJECTS: usize = 200_000;
 
-pub async fn follow(client: Client, cache: Arc<NodeCache>) -> Infallible {
-    let follower =
-        Follower { client, cache, nodes: Collection::of::<v1::Node>(None), version: Mutex::default() };
-    let mut retries = Retries::new();
+pub async fn follow<C: Cache>(client: Client, cache: Arc<C>) -> Infallible {
+    let follower = Follower { client, cache, collection: C::collection(), version: Mutex::default() };
+    let mut retries = Retries::new(&*follower.cache);
     loop {
         follower.cache.set_synced(false);
         if follower.list(&mut retries).await.is_err() {
@@ -38,17 +36,17 @@ pub async fn follow(client: Client, cache: Arc<NodeCache>) -> Infallible {
         tokio::select! {
             biased;
             StartAgain = follower.watch(&mut retries) => {}
-            evidence = audit::until_stale(client, cache, version) => {
-                tracing::warn!("listing nodes again, since the watch has missed changes: {evidence}");
+            evidence = audit::until_stale(client, &**cache, version) => {
+                tracing::warn!("listing {} again, since the watch has missed changes: {evidence}", C::PLURAL);
             }
         }
     }
 }
 
-struct Follower {
+struct Follower<C> {
     client: Client,
-    cache: Arc<NodeCache>,
-    nodes: Collection,
+    cache: Arc<C>,
+    collection: Collection,
     /// The resourceVersion up to which the cache has every change.
     version: Mutex<String>,
 }
@@ -56,12 +54,13 @@ struct Follower {
 /// Only a new list can help.
 struct StartAgain;
 
-impl Follower {
-    async fn list(&self, retries: &mut Retries) -> Result<(), StartAgain> {
-        let mut pages = Pages::new(&self.client, &self.nodes, ListParams::default());
-        let (known, mut listed) = (self.cache.names(), HashSet::new());
+impl<C: Cache> Follower<C> {
+    async fn list(&self, retries: &mut Retries<'_, C>) -> Result<(), StartAgain> {
+        let mut pages = Pages::new(&self.client, &self.collection, ListParams::default());
+        let known = self.cache.keys();
+        let mut listed = HashSet::new();
         loop {
-            let mut page = match pages.next::<Node>().await {
+            let mut page = match pages.next::<C::Object>().await {
                 Ok(page) => page,
                 Err(error) => {
                     retries.pause(&error).await?;
@@ -69,9 +68,9 @@ impl Follower {
                 }
             };
             retries.note_progress();
-            for node in page.items.drain(..) {
-                listed.insert(node.name.clone());
-                self.cache.put(node);
+            for object in page.items.drain(..) {
+                listed.insert(C::key(&object).to_owned());
+                self.cache.put(object);
             }
             if page.is_last() {
                 self.cache.retain(&listed);
@@ -79,16 +78,17 @@ impl Follower {
                 *self.version.lock() = page.metadata.resource_version;
                 return Ok(());
             }
-            if listed.len() > MOST_NODES {
+            if listed.len() > MOST_OBJECTS {
                 // A list that did not end shows no deletion, so only what it added is dropped.
                 self.cache.retain(&known);
-                retries.pause(&ApiError::Transport(format!("the list has over {MOST_NODES} nodes"))).await?;
+                let cause = format!("the list has over {MOST_OBJECTS} {}", C::PLURAL);
+                retries.pause(&ApiError::Transport(cause)).await?;
                 return Err(StartAgain);
             }
         }
     }
 
-    async fn watch(&self, retries: &mut Retries) -> StartAgain {
+    async fn watch(&self, retries: &mut Retries<'_, C>) -> StartAgain {
         loop {
             if let Err(error) = self.watch_once(retries).await {
                 self.cache.set_synced(false);
@@ -99,9 +99,9 @@ impl Follower {
         }
     }
 
-    async fn watch_once(&self, retries: &mut Retries) -> Result<(), ApiError> {
+    async fn watch_once(&self, retries: &mut Retries<'_, C>) -> Result<(), ApiError> {
         let version = self.version.lock().clone();
-        let mut watch = Watch::open(&self.client, &self.nodes, WatchParams::default(), &version).await?;
+        let mut watch = Watch::open(&self.client, &self.collection, WatchParams::default(), &version).await?;
         let opened = Instant::now();
         if let Ok(first) = timeout(WATCH_PROVEN_AFTER, watch.next()).await {
             self.record(first?.ok_or(ApiError::Transport("the watch ended at once".into()))?)?;
@@ -116,9 +116,9 @@ impl Follower {
         Ok(())
     }
 
-    fn record(&self, change: Change<Node>) -> Result<(), ApiError> {
+    fn record(&self, change: Change<C::Object>) -> Result<(), ApiError> {
         let reached = match &change {
-            Change::Put(node) | Change::Delete(node) => &node.resource_version,
+            Change::Put(object) | Change::Delete(object) => C::version(object),
             Change::Bookmark(reached) => reached,
         };
         let mut version = self.version.lock();
@@ -129,33 +129,35 @@ impl Follower {
                 retry_after: None,
             });
         }
-        version.clone_from(reached);
+        reached.clone_into(&mut version);
         match change {
-            Change::Put(node) => self.cache.put_if_newer(node),
-            Change::Delete(node) => self.cache.remove(&node.name),
+            Change::Put(object) => self.cache.put_if_newer(object),
+            Change::Delete(object) => self.cache.remove(C::key(&object)),
             Change::Bookmark(_) => {}
         }
         Ok(())
     }
 }
 
-struct Retries {
+struct Retries<'a, C> {
+    cache: &'a C,
     backoff: Backoff,
     /// In a row, and not counting 429s, which show that the API server is there.
     failures: usize,
     log: ThrottledLog,
 }
 
-impl Retries {
-    fn new() -> Self {
+impl<'a, C: Cache> Retries<'a, C> {
+    fn new(cache: &'a C) -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
-        Self { backoff, failures: 0, log: ThrottledLog::default() }
+        Self { cache, backoff, failures: 0, log: ThrottledLog::default() }
     }
 
     /// Waits before the next try, and says whether the same request is worth one.
     async fn pause(&mut self, error: &ApiError) -> Result<(), StartAgain> {
         if !error.is_expired() {
-            self.log.report("cannot watch nodes, and will keep trying", error);
+            self.log.report(&format!("cannot watch {}, and will keep trying", C::PLURAL), error);
+            self.cache.note_attempt(false);
         }
         if error.is_throttled() {
             sleep(error.retry_after().max(PAUSE_WHEN_THROTTLED)).await;
@@ -174,7 +176,8 @@ impl Retries {
     fn note_success(&mut self) {
         self.failures = 0;
         self.backoff.reset();
-        self.log.end("nodes are being watched again");
+        self.cache.note_attempt(true);
+        self.log.end(&format!("{} are being watched again", C::PLURAL));
     }
 }
 
@@ -183,6 +186,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
+    use crate::kubernetes::nodes::{Node, NodeCache};
 
     #[tokio::test(start_paused = true)]
     async fn a_list_that_does_not_end_deletes_no_node_and_leaves_none_behind() {
@@ -196,13 +200,13 @@ mod tests {
         });
         let follower = Follower {
             client: Client::new(endless, "default"),
-            cache: Arc::default(),
-            nodes: Collection::of::<v1::Node>(None),
+            cache: Arc::new(NodeCache::default()),
+            collection: NodeCache::collection(),
             version: Mutex::default(),
         };
         follower.cache.put(Node { name: "known".into(), ..Node::default() });
 
-        assert!(follower.list(&mut Retries::new()).await.is_err());
-        assert_eq!(follower.cache.names(), HashSet::from(["known".to_owned()]));
+        assert!(follower.list(&mut Retries::new(&*follower.cache)).await.is_err());
+        assert_eq!(follower.cache.keys(), HashSet::from(["known".to_owned()]));
     }
 }

@@ -1,26 +1,25 @@
 //! Notices a cache that has gone stale without an error, as it does when etcd is restored to an older
-//! revision or a watch stops delivering. A list of one node gives the revision, the count and a sample.
+//! revision or a watch stops delivering. A list of one object gives the revision, the count and a sample.
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::{Node, NodeCache, cache::is_older};
-use crate::kubernetes::client::{Collection, DEADLINE, Page};
+use super::{Cache, is_older};
+use crate::kubernetes::client::{DEADLINE, Page};
 
 const PERIOD: Duration = Duration::from_secs(15);
 
 /// Returns the evidence. `version` is where the watch has got to.
-pub async fn until_stale(client: &Client, cache: &NodeCache, version: &Mutex<String>) -> String {
-    let call = Collection::of::<v1::Node>(None).list(&ListParams::default().limit(1));
+pub async fn until_stale<C: Cache>(client: &Client, cache: &C, version: &Mutex<String>) -> String {
+    let call = C::collection().list(&ListParams::default().limit(1));
     let (mut last_difference, mut pause) = (None, PERIOD);
     loop {
         sleep(pause).await;
         let reached = version.lock().clone();
-        let page = call.send::<Page<Node>>(client, DEADLINE).await;
+        let page = call.send::<Page<C::Object>>(client, DEADLINE).await;
         pause = page.as_ref().map_or_else(|error| error.retry_after().max(PERIOD), |_| PERIOD);
         // The watch reports an API server that is down.
         let Ok(page) = page else { continue };
@@ -37,17 +36,17 @@ pub async fn until_stale(client: &Client, cache: &NodeCache, version: &Mutex<Str
     }
 }
 
-fn difference(page: &Page<Node>, cache: &NodeCache) -> Option<String> {
+fn difference<C: Cache>(page: &Page<C::Object>, cache: &C) -> Option<String> {
     let (theirs, ours) = (page.count_to_end().unwrap_or(cache.len()), cache.len());
     if theirs != ours {
         let side = if theirs > ours { "more" } else { "fewer" };
         return Some(format!(
-            "the API server has {side} nodes than we know of, by {}",
+            "the API server has {side} {} than we know of, by {}",
+            C::PLURAL,
             theirs.abs_diff(ours)
         ));
     }
     let sample = page.items.first()?;
-    let known = cache.get(&sample.name).map(|node| node.resource_version.clone()).unwrap_or_default();
-    (known != sample.resource_version)
-        .then(|| format!("node {} is no longer at version {known}", sample.name))
+    let known = cache.cached_version(C::key(sample)).unwrap_or_default();
+    (known != C::version(sample)).then(|| format!("{} is no longer at version {known}", C::key(sample)))
 }
