@@ -10,8 +10,9 @@ use super::{ApiError, Collection, throttle::TRIES_WHEN_THROTTLED};
 
 /// A page of nodes takes some 10 KiB for each.
 const PAGE_SIZE: u32 = 100;
-/// No object is larger than 1.5 MiB in etcd, so this many fit into a reply.
-const SMALL_PAGE_SIZE: u32 = 5;
+/// A page that is too large is asked for again, this many times smaller. No object is larger than 1.5 MiB in
+/// etcd, and JSON can take six times that, so one always fits into a reply.
+const SHRINKING: u32 = 20;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const MOST_PAGES: usize = 10_000;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -56,12 +57,17 @@ impl<'a> Pages<'a> {
 
     /// `T` may be any part of the listed kind. Do not call this again after the last page.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Page<T>, ApiError> {
-        let page: Page<T> = match self.ask().await {
-            Err(ApiError::TooLarge) => {
-                self.parameters.limit = Some(SMALL_PAGE_SIZE);
-                self.ask().await?
+        let page: Page<T> = loop {
+            let size = self.parameters.limit.unwrap_or(PAGE_SIZE);
+            match self.ask().await {
+                Err(ApiError::TooLarge) if size > 1 => self.parameters.limit = Some(size.div_ceil(SHRINKING)),
+                Err(error) => return Err(error),
+                Ok(page) => {
+                    // A few huge objects must not make thousands of small ones come singly.
+                    self.parameters.limit = Some(PAGE_SIZE.min(size * 2));
+                    break page;
+                }
             }
-            page => page?,
         };
         let token = &page.metadata.r#continue;
         if self.tokens_seen.len() == MOST_PAGES || !self.tokens_seen.insert(token.clone()) {
@@ -123,5 +129,20 @@ mod tests {
             json!({"items": items, "metadata": {}}).to_string()
         };
         assert_eq!(read(1, huge).await, [Ok(5)]);
+    }
+
+    #[tokio::test]
+    async fn the_largest_objects_are_listed_singly_and_pages_grow_again_after_them() {
+        let outcomes = read(3, |query| {
+            let limit = query.split('&').find_map(|pair| pair.strip_prefix("limit=")).unwrap();
+            let count: usize = limit.parse().unwrap();
+            let items = if query.contains("continue=") {
+                vec![String::new(); count]
+            } else {
+                vec!["x".repeat(9 << 20); count.min(2)]
+            };
+            json!({"items": items, "metadata": {"continue": limit}}).to_string()
+        });
+        assert_eq!(outcomes.await, [Ok(1), Ok(2), Ok(4)]);
     }
 }
