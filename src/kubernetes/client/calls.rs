@@ -157,6 +157,7 @@ async fn refusal(response: Response<Body>) -> ApiError {
     let (head, body) = response.into_parts();
     let (code, body) = (head.status.as_u16(), REPLIES.read(body).await.unwrap_or_default());
     let message = match serde_json::from_slice::<Status>(&body) {
+        Ok(status) if is_namespace_terminating(&status) => return ApiError::NamespaceTerminating,
         Ok(status) if status.is_failure() => status.message,
         // A proxy's 404 does not say that the object is missing.
         _ if code == 404 => return ApiError::Transport("HTTP 404, not from the API server".into()),
@@ -164,4 +165,9 @@ async fn refusal(response: Response<Body>) -> ApiError {
     };
     let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     ApiError::Refused { code, message, retry_after: seconds.map(Duration::from_secs) }
+}
+
+fn is_namespace_terminating(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
 }

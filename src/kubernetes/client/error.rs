@@ -13,6 +13,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub enum ApiError {
     #[error("{message} (HTTP {code})")]
     Refused { code: u16, message: String, retry_after: Option<Duration> },
+    #[error("the namespace is being deleted")]
+    NamespaceTerminating,
     #[error("{0}")]
     Transport(String),
     #[error("the API server did not answer within {0:.0?}")]

@@ -62,7 +62,7 @@ impl Throttled {
     fn count(&self, call: &Call, error: &ApiError) {
         let is_routine = error.is_conflict()
             || error.is_not_found()
-            || matches!(error, ApiError::NotLeader | ApiError::OutOfDate);
+            || matches!(error, ApiError::NotLeader | ApiError::OutOfDate | ApiError::NamespaceTerminating);
         if let Some(verb) = call.write_verb().filter(|_| !is_routine) {
             self.write_failures.get_or_create(&[("verb", verb)]).inc();
         }

@@ -4,6 +4,8 @@ mod notice;
 mod recorder;
 mod standing;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 pub use notice::{Notice, Reason};
 pub use recorder::{RESOLVED, Recorder};

@@ -2,14 +2,13 @@
 //! which the Go controllers' roles do not grant, and it would make each caller wait for the write.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     convert::Infallible,
-    iter,
     time::Duration,
 };
 
 use ccm_provider::Backoff;
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource},
@@ -19,7 +18,7 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::{
-    sync::{Notify, watch},
+    sync::{AcquireError, Notify, Semaphore, SemaphorePermit, watch},
     time::{Instant, sleep},
 };
 
@@ -31,7 +30,9 @@ use crate::{
 
 /// For Warnings and for the rest, each. When a queue is full its oldest entry is dropped.
 const QUEUE_LENGTH: usize = 8192;
-const WRITES_AT_ONCE: usize = 16;
+const WRITES_AT_ONCE: u32 = 16;
+/// How many Events may be between their tries. In an outage the rest stay queued, and so keep theirs.
+const MOST_UNDER_WAY: usize = 256;
 const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const TRIES: usize = 8;
 
@@ -43,7 +44,12 @@ pub struct Recorder {
     dry_run: bool,
     warnings: Mutex<Queue>,
     others: Mutex<Queue>,
-    filled: Notify,
+    /// The Events that are being written or retried. What is queued for the same Event waits, so that an older
+    /// wording cannot overtake a newer one.
+    under_way: Mutex<HashSet<EventKey>>,
+    /// Tells that an entry was queued, or is no longer under way.
+    changed: Notify,
+    writes: Semaphore,
     /// Whether nothing is queued or being written.
     is_idle: watch::Sender<bool>,
     /// By name, for the Events that were repeated.
@@ -62,6 +68,17 @@ struct Entry {
     is_resolved: bool,
 }
 
+/// The subject's UID and the reason. Entries with the same key fold into one Event.
+type EventKey = (Box<str>, Reason);
+
+type WritePermit<'a> = Result<SemaphorePermit<'a>, AcquireError>;
+
+impl Entry {
+    fn key(&self) -> EventKey {
+        (self.subject.uid.clone(), self.notice.reason)
+    }
+}
+
 impl Recorder {
     pub fn new(provider: &'static str, dry_run: bool) -> Self {
         Self {
@@ -69,7 +86,9 @@ impl Recorder {
             dry_run,
             warnings: Mutex::default(),
             others: Mutex::default(),
-            filled: Notify::new(),
+            under_way: Mutex::default(),
+            changed: Notify::new(),
+            writes: Semaphore::new(WRITES_AT_ONCE as usize),
             is_idle: watch::Sender::new(true),
             counts: Mutex::default(),
             failure_log: Mutex::default(),
@@ -83,7 +102,7 @@ impl Recorder {
     }
 
     /// For a notice that has been logged already.
-    pub fn queue(&self, subject: Subject, notice: Notice) {
+    pub(super) fn queue(&self, subject: Subject, notice: Notice) {
         self.push(subject, notice, false);
     }
 
@@ -104,7 +123,7 @@ impl Recorder {
             }
             queue.push_back(Box::new(Entry { subject, notice, time: Timestamp::now(), is_resolved }));
             self.is_idle.send_replace(false);
-            self.filled.notify_one();
+            self.changed.notify_one();
         }
     }
 
@@ -116,44 +135,73 @@ impl Recorder {
     /// Writes the queued Events, but only one a second while a controller `is_busy` with its own writes.
     /// They pass no fence, since they only tell what was done, and must be told after a term too.
     pub async fn deliver(&self, api: &Throttled, is_busy: impl Fn() -> bool) -> Infallible {
+        let entries = stream::repeat(()).then(|()| self.next(api, &is_busy));
+        let write = |(entry, permit)| self.write_with_retries(api, entry, permit);
+        entries.for_each_concurrent(MOST_UNDER_WAY, write).await;
+        std::future::pending().await
+    }
+
+    /// Waits for an entry that may be written, and for its turn.
+    async fn next(&self, api: &Throttled, is_busy: &impl Fn() -> bool) -> (Box<Entry>, WritePermit<'_>) {
         loop {
             let waiting_since = Instant::now();
             while is_busy() && waiting_since.elapsed() < LONGEST_YIELD {
                 sleep(Duration::from_millis(50)).await;
             }
-            // Under a rate limit, each Event that is under way takes a token that a joining node needs.
-            let must_yield = is_busy() || api.has_rate_limit();
-            let entries = self.take(if must_yield { 1 } else { WRITES_AT_ONCE });
-            if entries.is_empty() {
-                self.is_idle.send_replace(true);
-                self.filled.notified().await;
+            let permit = self.permit(api).await;
+            if let Some(entry) = self.take() {
+                return (entry, permit);
             }
-            let writes = entries.iter().map(|entry| self.write_with_retries(api, entry));
-            writes.collect::<FuturesUnordered<_>>().collect::<()>().await;
+            drop(permit);
+            if self.under_way.lock().is_empty() {
+                self.is_idle.send_replace(true);
+            }
+            self.changed.notified().await;
         }
     }
 
-    /// Warnings go first, and singly, so that an older wording cannot overtake a newer one.
-    fn take(&self, most: usize) -> Vec<Entry> {
-        if let Some(warning) = self.warnings.lock().pop_front() {
-            return vec![*warning];
-        }
-        let mut others = self.others.lock();
-        iter::from_fn(|| others.pop_front()).take(most).map(|entry| *entry).collect()
+    /// Under a rate limit Events go singly, since each takes a token that a joining node needs.
+    async fn permit(&self, api: &Throttled) -> WritePermit<'_> {
+        self.writes.acquire_many(if api.has_rate_limit() { WRITES_AT_ONCE } else { 1 }).await
     }
 
-    async fn write_with_retries(&self, api: &Throttled, entry: &Entry) {
+    /// Warnings go first.
+    fn take(&self) -> Option<Box<Entry>> {
+        let mut under_way = self.under_way.lock();
+        for queue in [&self.warnings, &self.others] {
+            let mut queue = queue.lock();
+            if let Some(index) = queue.iter().position(|entry| under_way.insert(entry.key())) {
+                return queue.remove(index);
+            }
+        }
+        None
+    }
+
+    /// An entry holds no permit between its tries, so one that keeps failing delays no other.
+    async fn write_with_retries(&self, api: &Throttled, entry: Box<Entry>, permit: WritePermit<'_>) {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
-        for _ in 0..TRIES {
-            let Err(error) = self.write(api, entry).await else {
-                return self.failure_log.lock().end("Events are being written again");
+        let mut outcome = self.write(api, &entry).await;
+        drop(permit);
+        for tries in 1..=TRIES {
+            let error = match outcome {
+                Ok(()) => {
+                    self.failure_log.lock().end_if_quiet("Events are being written again");
+                    break;
+                }
+                // Its subject goes with the namespace, or has gone.
+                Err(ApiError::NamespaceTerminating | ApiError::Refused { code: 404, .. }) => break,
+                Err(error) => error,
             };
             self.failure_log.lock().report("cannot write Events", &error);
-            if matches!(error, ApiError::Refused { code: 400 | 422, .. }) {
-                return;
+            if tries == TRIES || matches!(error, ApiError::Refused { code: 400 | 422, .. }) {
+                break;
             }
             sleep(backoff.next_delay().max(error.retry_after())).await;
+            let _permit = self.permit(api).await;
+            outcome = self.write(api, &entry).await;
         }
+        self.under_way.lock().remove(&entry.key());
+        self.changed.notify_one();
     }
 
     async fn write(&self, api: &Throttled, entry: &Entry) -> Result<(), ApiError> {
@@ -207,63 +255,5 @@ impl Recorder {
         let uid: String = subject.uid.chars().take(8).collect();
         format!("{}.{}.{:?}.{uid}", name.trim_end_matches(['.', '-']), self.provider, notice.reason)
             .to_lowercase()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use k8s_openapi::api::core::v1::Node;
-    use serde_json::Value;
-    use tokio::time::timeout;
-
-    use super::*;
-    use crate::kubernetes::client::ApiOptions;
-
-    /// When each Event was sent, in milliseconds, to a server that takes 100 ms for each.
-    async fn deliveries(reasons: &[Reason], is_busy: bool, qps: Option<f64>) -> Vec<(u128, String)> {
-        let (start, sent) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
-        let seen = sent.clone();
-        let server = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-            let seen = seen.clone();
-            async move {
-                let event: Value =
-                    serde_json::from_slice(&request.into_body().collect_bytes().await.unwrap()).unwrap();
-                seen.lock()
-                    .push((start.elapsed().as_millis(), event["message"].as_str().unwrap().to_owned()));
-                sleep(Duration::from_millis(100)).await;
-                http::Response::builder().body(kube::client::Body::from(b"{}".to_vec()))
-            }
-        });
-        let api = Throttled::new(
-            kube::Client::new(server, "default"),
-            &ApiOptions { qps, burst: 30, ..ApiOptions::default() },
-        );
-        let recorder = Recorder::new("fake", false);
-        for (number, &reason) in reasons.iter().enumerate() {
-            recorder.queue(
-                Subject::new::<Node>(None, "a".into(), "1".into()),
-                Notice::new(reason, number.to_string()),
-            );
-        }
-        let _ = timeout(Duration::from_secs(10), recorder.deliver(&api, || is_busy)).await;
-        sent.lock().clone()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn warnings_go_first_and_in_order_and_all_yield_to_node_writes() {
-        let reasons = [Reason::Synced, Reason::DeletionHeld, Reason::Synced, Reason::DeletionHeld];
-        let order = ["1", "3", "0", "2"].map(String::from);
-        for (is_busy, qps, times) in [
-            (false, None, [0, 100, 200, 200]),
-            (false, Some(20.0), [0, 100, 200, 300]),
-            (true, None, [1000, 2100, 3200, 4300]),
-        ] {
-            assert_eq!(
-                deliveries(&reasons, is_busy, qps).await,
-                Vec::from_iter(times.into_iter().zip(order.clone()))
-            );
-        }
     }
 }
