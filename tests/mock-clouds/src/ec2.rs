@@ -45,6 +45,7 @@ pub struct Ec2 {
     pub disrupted_zone: Option<String>,
     pub route_tables: Vec<RouteTable>,
     /// The IDs of those whose source/destination check is off.
+    pub allowances: std::collections::HashMap<String, crate::route_tables::WriteAllowance>,
     pub unchecked_interfaces: HashSet<String>,
 }
 

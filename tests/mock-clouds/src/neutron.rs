@@ -25,6 +25,8 @@ pub struct Neutron {
     /// The fields of a port that can be written, by its ID. One with `has_stateless_group` takes no other group.
     pub ports: BTreeMap<String, Value>,
     pub router: Router,
+    /// ML2 can list the ports of one security group. Another plugin may pass over that filter.
+    pub filters_by_group: bool,
     made: u32,
 }
 
@@ -49,6 +51,7 @@ impl Default for Neutron {
             security_groups: Vec::new(),
             ports: BTreeMap::new(),
             router: Router::default(),
+            filters_by_group: true,
             made: 0,
         }
     }
@@ -77,7 +80,11 @@ impl Neutron {
                 None => not_found("Subnet"),
             },
             ("GET", ["ports"]) if call.get("fixed_ips").is_some() => self.ports_by_address(call, servers),
-            ("GET", ["ports"]) => filtered(call, "ports", self.all_ports(servers)),
+            ("GET", ["ports"]) => {
+                let mut call = call.clone();
+                call.parameters.retain(|(name, _)| self.filters_by_group || name != "security_groups");
+                filtered(&call, "ports", self.all_ports(servers))
+            }
             (_, ["routers", id, action @ ..]) => self.router.answer(call, id, action),
             (_, ["ports", id]) => self.port(call, id, servers),
             ("GET", ["floatingips"]) => filtered(call, "floatingips", self.floating_ips.iter().cloned()),

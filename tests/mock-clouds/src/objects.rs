@@ -35,12 +35,8 @@ pub fn filtered(call: &Call, key: &str, rows: impl Iterator<Item = Value>) -> Re
         let mut filters = call.parameters.iter().filter(|(name, _)| row.get(name).is_some());
         filters.all(|(name, _)| call.all(name).iter().any(|text| has(&row[name], text)))
     };
-    let mut rows = Vec::from_iter(rows.filter(passes));
+    let rows: Vec<_> = rows.filter(passes).collect();
     let start = rows.iter().position(|row| row["id"].as_str() == call.get("marker")).map_or(0, |at| at + 1);
-    let fields = call.all("fields");
-    for row in rows.iter_mut().filter(|_| !fields.is_empty()) {
-        row.as_object_mut().unwrap().retain(|name, _| fields.contains(&name.as_str()));
-    }
     let size = call.get("limit").map_or(PAGE_SIZE, |limit| limit.parse().unwrap()).min(PAGE_SIZE);
     paged(call, key, rows.into_iter().skip(start).take(size).collect(), size)
 }

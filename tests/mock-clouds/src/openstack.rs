@@ -316,7 +316,13 @@ impl OpenStack {
 }
 
 /// As in the real services, a full last page still has a link to the next.
-pub(crate) fn paged(call: &Call, key: &str, page: Vec<Value>, size: usize) -> Reply {
+pub(crate) fn paged(call: &Call, key: &str, mut page: Vec<Value>, size: usize) -> Reply {
+    let fields = call.all("fields");
+    if !fields.is_empty() {
+        for row in &mut page {
+            row.as_object_mut().unwrap().retain(|name, _| fields.contains(&name.as_str()));
+        }
+    }
     let next = page.last().filter(|_| page.len() == size).map(|last| {
         let mut url = url::Url::parse(&format!("{}{}", call.base_url, call.path)).unwrap();
         url.query_pairs_mut().extend_pairs(call.parameters.iter().filter(|(name, _)| name != "marker"));

@@ -1,5 +1,9 @@
 //! EC2's route tables and source/destination checks, after the API reference.
 
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use crate::{
     Call, Reply,
     ec2::{CLUSTER_TAG, Ec2, Instance, error, error_with_message, items, numbered, success},
@@ -12,6 +16,27 @@ pub struct RouteTable {
     /// Each destination, with the ID of an interface or of a gateway.
     pub routes: Vec<(String, String)>,
     pub quota: usize,
+}
+
+/// EC2's allowance for calls that write: a burst of 50, and then 5 a second.
+#[derive(Clone, Debug, Default)]
+pub struct WriteAllowance {
+    full_at: Option<Instant>,
+}
+
+impl WriteAllowance {
+    const BURST: u32 = 50;
+    const REFILL: Duration = Duration::from_millis(200);
+
+    fn take(&mut self) -> bool {
+        let now = Instant::now();
+        let full_at = self.full_at.unwrap_or(now).max(now) + Self::REFILL;
+        let is_allowed = full_at <= now + Self::REFILL * Self::BURST;
+        if is_allowed {
+            self.full_at = Some(full_at);
+        }
+        is_allowed
+    }
 }
 
 impl RouteTable {
@@ -83,6 +108,10 @@ impl Ec2 {
     }
 
     pub(crate) fn change_routing(&mut self, action: &str, call: &Call) -> Result<Reply, Reply> {
+        // Each action has an allowance of its own.
+        if !self.allowances.entry(action.into()).or_default().take() {
+            return Err(error(503, "RequestLimitExceeded"));
+        }
         let done = success(action, "<return>true</return>");
         let interface = if action == "DeleteRoute" { String::new() } else { self.interface_in(call)? };
         if action.starts_with("Modify") {

@@ -51,6 +51,8 @@ pub enum Fault {
     /// A 200 whose body never ends, and does not say how long it is.
     Endless,
     Hang,
+    /// The server gets to the call only this much later.
+    Delay(Duration),
     /// A gateway gives up with a 504, and the server carries the call out this much later.
     GatewayTimeout(Duration),
 }
@@ -61,6 +63,17 @@ struct Shared<C> {
     calls: Vec<Call>,
     /// The text that a call must hold, how many more it strikes, and how.
     faults: Vec<(String, usize, Fault)>,
+}
+
+impl<C> Shared<C> {
+    /// Records the call if the first fault that strikes it is a delay.
+    fn take_delay(&mut self, call: &Call) -> Option<Duration> {
+        let fault = self.faults.iter_mut().find(|(text, times, _)| *times > 0 && call.mentions(text));
+        let Some((_, times, Fault::Delay(delay))) = fault else { return None };
+        *times -= 1;
+        self.calls.push(call.clone());
+        Some(*delay)
+    }
 }
 
 pub struct Mock<C> {
@@ -199,11 +212,16 @@ async fn respond<C: Cloud>(
         base_url,
     };
 
+    let delay = shared.lock().unwrap().take_delay(&call);
+    if let Some(delay) = delay {
+        tokio::time::sleep(delay).await;
+        return Ok(response(shared.lock().unwrap().cloud.answer(&call)));
+    }
     let (reply, latency) = {
         let Shared { cloud, latency, calls, faults } = &mut *shared.lock().unwrap();
         let fault = faults.iter_mut().find(|(text, times, _)| *times > 0 && call.mentions(text));
         let reply = match fault.map(|(_, times, fault)| (*times -= 1, fault.clone()).1) {
-            Some(Fault::Hang) => None,
+            Some(Fault::Hang | Fault::Delay(_)) => None,
             Some(Fault::Endless) => {
                 let spaces = stream::repeat(Ok::<_, Infallible>(Bytes::from_static(&[b' '; 1 << 16])));
                 return Ok(Response::new(Body::from_stream(spaces)));
@@ -238,8 +256,12 @@ async fn respond<C: Cloud>(
     if !latency.is_zero() {
         tokio::time::sleep_until(arrived + latency).await;
     }
+    Ok(response(reply))
+}
+
+fn response(reply: Reply) -> Response<Body> {
     let response = Response::builder().status(reply.status);
     let response =
         reply.headers.into_iter().fold(response, |response, (name, value)| response.header(name, value));
-    Ok(response.body(reply.body.into()).unwrap())
+    response.body(reply.body.into()).unwrap()
 }
