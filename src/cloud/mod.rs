@@ -8,8 +8,10 @@ mod reload;
 #[cfg(test)]
 mod tests;
 
-#[cfg(any(feature = "load-balancers", feature = "routes"))]
-pub use guarded::guard;
+#[cfg(feature = "routes")]
+pub use guarded::GuardedRoutes;
+#[cfg(feature = "load-balancers")]
+pub use guarded::{GuardedLoadBalancers, GuardedSession};
 pub use health::Credentials;
 pub use in_use::{Build, Cloud, CloudOptions};
 

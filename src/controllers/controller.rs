@@ -22,6 +22,11 @@ pub trait Controller: Send + Sync {
     /// Whether it has as many writes under way as it may. Events then wait.
     fn is_busy(&self) -> bool;
 
+    /// Why it cannot do its work, if a fault keeps it from seeing what it works on.
+    fn readiness_fault(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Called before each scrape, on standbys too.
     fn update_metrics(&self);
 }

@@ -3,6 +3,8 @@
 mod controller;
 pub mod node;
 pub mod preview;
+#[cfg(any(feature = "load-balancers", feature = "routes"))]
+mod retries;
 #[cfg(feature = "routes")]
 pub mod route;
 #[cfg(feature = "load-balancers")]

@@ -22,7 +22,7 @@ use crate::{
             why_none_is_managed,
         },
     },
-    kubernetes::{self, client::Collection, nodes::Node},
+    kubernetes::{self, client::Collection, follow::Cache, nodes::Node},
     manager,
 };
 

@@ -137,15 +137,15 @@ impl Explanation {
     }
 
     #[cfg(feature = "routes")]
-    fn add_routes(&mut self, node: &Node, preview: Result<crate::controllers::route::Preview, String>) {
+    fn add_routes(&mut self, node: &Node, preview: Result<crate::controllers::route::RoutePreview, String>) {
         let planned = match preview {
-            Ok(preview) => preview.nodes.into_iter().find(|planned| planned.name == node.name),
+            Ok(preview) => preview.nodes.into_iter().find(|(name, _)| *name == node.name),
             Err(cause) => return self.skipped.push(cause),
         };
         let ranges = list(&node.pod_cidrs);
         self.reasons.push(match &planned {
-            Some(planned) => match &planned.problem {
-                Some(problem) => format!("FailedToCreateRoute: {problem}"),
+            Some((_, planned)) => match planned.warnings.first() {
+                Some(warning) => format!("{:?}: {}", warning.reason, warning.message),
                 None => format!("its pods in {ranges} need a route to its machine"),
             },
             None if node.pod_cidrs.is_empty() => {
@@ -153,7 +153,7 @@ impl Explanation {
             }
             None => "it gets no route until it is ours and has a providerID".into(),
         });
-        self.changes.extend(planned.into_iter().flat_map(|planned| planned.changes));
+        self.changes.extend(planned.into_iter().flat_map(|(_, planned)| planned.changes));
     }
 
     fn text(&self) -> String {

@@ -96,7 +96,7 @@ pub async fn plan(
     #[cfg(feature = "load-balancers")]
     if options.manages_load_balancers() {
         progress.set_message("reading load balancers");
-        let Some(cloud) = assessment.provider.load_balancers() else {
+        let Some(cloud) = crate::cloud::GuardedLoadBalancers::of(&*assessment.provider) else {
             return Err(vec![
                 "--manage-load-balancers is given, and the provider or its config offers none".into(),
             ]);

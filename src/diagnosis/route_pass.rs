@@ -17,19 +17,13 @@ pub struct RoutePass {
 }
 
 #[cfg(feature = "routes")]
-impl From<crate::controllers::route::Preview> for RoutePass {
-    fn from(preview: crate::controllers::route::Preview) -> Self {
-        use crate::controllers::preview::PlanStatus;
-
+impl From<crate::controllers::route::RoutePreview> for RoutePass {
+    fn from(preview: crate::controllers::route::RoutePreview) -> Self {
         let mut pass = Self { changes: preview.removals, foreign: preview.foreign, ..Self::default() };
-        for node in preview.nodes {
-            pass.counts.add(match node.problem {
-                Some(_) => PlanStatus::NoAnswer,
-                None if node.changes.is_empty() => PlanStatus::Unchanged,
-                None => PlanStatus::WouldChange,
-            });
-            pass.changes.extend(node.changes.iter().map(|change| format!("{}: {change}", node.name)));
-            pass.problems.extend(node.problem.map(|problem| format!("{}: {problem}", node.name)));
+        for (name, node) in preview.nodes {
+            pass.counts.add(node.status);
+            pass.changes.extend(node.changes.iter().map(|change| format!("{name}: {change}")));
+            pass.problems.extend(node.warnings.iter().map(|warning| format!("{name}: {}", warning.message)));
         }
         pass
     }

@@ -139,7 +139,9 @@ impl Status for Replica {
                     Some("the cloud has not said yet whether it accepts the credentials")
                 }
                 Credentials::Refused(_) => Some("the cloud refuses the credentials"),
-                Credentials::Accepted | Credentials::Unreachable(_) => None,
+                Credentials::Accepted | Credentials::Unreachable(_) => {
+                    self.controllers.iter().find_map(|controller| controller.readiness_fault())
+                }
             }
         }
     }

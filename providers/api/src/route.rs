@@ -15,6 +15,12 @@ pub trait Routes: Send + Sync {
     /// Reads the tables and the machines afresh, and writes nothing.
     async fn survey(&self, cluster: &Cluster) -> Result<Survey, String>;
 
+    /// The most routes that one call of [`create`](Self::create) or [`delete`](Self::delete) is given. Say 1
+    /// where the cloud takes them singly, so that no node waits for another's route.
+    fn routes_per_call(&self) -> usize {
+        200
+    }
+
     /// Creates these routes, which are all in one table. Returns a result for each, in order. One that is
     /// refused must not fail the others.
     async fn create(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>>;

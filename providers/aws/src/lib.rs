@@ -52,6 +52,7 @@ impl Factory for Aws {
                 ec2: ec2.clone(),
                 scope: scope.clone(),
                 id: settings.route_table,
+                writer: Default::default(),
             }),
             name: connection.region,
             credentials: connection.credentials,

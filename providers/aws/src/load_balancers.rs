@@ -1,11 +1,13 @@
 //! No load balancer is made on AWS, which recommends its own controller for that. This only tells whose
 //! each Service is.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use ccm_provider::{
-    async_trait,
-    load_balancer::{Claim, Cluster, Error, LoadBalancers, Plan, Service, Session},
+    Leadership, async_trait,
+    load_balancer::{
+        Applied, BoxedSession, Claim, Cluster, Error, LoadBalancers, Plan, Service, Session, boxed,
+    },
 };
 
 const TYPE: &str = "service.beta.kubernetes.io/aws-load-balancer-type";
@@ -22,14 +24,20 @@ impl LoadBalancers for LeftToOthers {
         Claim::Unsupported(format!("it asks for {kind}, which only the Go controller makes and deletes"))
     }
 
-    fn open(self: Arc<Self>) -> Box<dyn Session> {
-        Box::new(Self)
+    fn open(self: Arc<Self>) -> BoxedSession {
+        boxed(Self)
     }
 }
 
 #[async_trait]
 impl Session for LeftToOthers {
-    async fn plan(&mut self, _: &Service, _: &dyn Cluster) -> Result<Plan, Error> {
+    type Write = Infallible;
+
+    async fn plan(&mut self, _: &Service, _: &dyn Cluster) -> Result<Plan<Infallible>, Error> {
         Err(Error::Refused("load balancers are not managed on AWS".into()))
+    }
+
+    async fn apply(&mut self, write: Infallible, _: &dyn Leadership) -> Result<Applied, Error> {
+        match write {}
     }
 }

@@ -1,26 +1,29 @@
 //! A Service gets the address of a node on which its ports are free. kube-proxy then sends that address
 //! and port to the pods, so this needs no proxy and no privilege.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, net::IpAddr, sync::Arc};
 
 use ccm_provider::{
-    async_trait,
+    Leadership, async_trait,
     load_balancer::{
-        Backend, Cluster, Error, Ingress, IpMode, LoadBalancers, Plan, Port, Protocol, Service, Session,
+        Applied, Backend, BoxedSession, Cluster, Error, Ingress, IpMode, LoadBalancers, Plan, Port, Protocol,
+        Service, Session, boxed,
     },
 };
 
 pub struct NodeAddresses;
 
 impl LoadBalancers for NodeAddresses {
-    fn open(self: Arc<Self>) -> Box<dyn Session> {
-        Box::new(Self)
+    fn open(self: Arc<Self>) -> BoxedSession {
+        boxed(Self)
     }
 }
 
 #[async_trait]
 impl Session for NodeAddresses {
-    async fn plan(&mut self, service: &Service, cluster: &dyn Cluster) -> Result<Plan, Error> {
+    type Write = Infallible;
+
+    async fn plan(&mut self, service: &Service, cluster: &dyn Cluster) -> Result<Plan<Infallible>, Error> {
         let mut plan = Plan::default();
         if !service.is_wanted {
             return Ok(plan);
@@ -45,6 +48,10 @@ impl Session for NodeAddresses {
             );
         }
         Ok(plan)
+    }
+
+    async fn apply(&mut self, write: Infallible, _: &dyn Leadership) -> Result<Applied, Error> {
+        match write {}
     }
 }
 
@@ -124,27 +131,13 @@ fn belongs_to_the_node(port: &Port) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use ccm_conformance::load_balancers::{self, Cloud, FixedCluster};
+    use ccm_conformance::load_balancers::{self, FixedCluster};
 
     use super::*;
 
-    #[async_trait]
-    impl Cloud for NodeAddresses {
-        async fn load_balancers(&mut self) -> Arc<dyn LoadBalancers> {
-            Arc::new(Self)
-        }
-        async fn launch(&mut self, ip: IpAddr) -> Backend {
-            Backend::new(ip.to_string(), [ip])
-        }
-        async fn contents(&mut self) -> String {
-            String::new()
-        }
-        async fn break_down(&mut self) {}
-    }
-
     #[tokio::test]
     async fn conforms() {
-        load_balancers::run(&mut NodeAddresses).await;
+        load_balancers::run_without_cloud(Arc::new(NodeAddresses)).await;
     }
 
     fn node(number: u8) -> Backend {

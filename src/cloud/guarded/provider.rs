@@ -1,21 +1,13 @@
-//! Holds a provider to its contract. A panic, a hang or a wrong number of answers is one failed call.
+//! The calls about nodes. A wrong number of answers is one failed call too.
 
-use std::{
-    any::Any,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
 use ccm_provider::{
     Answer, CheckError, Provider, Query, Scope, async_trait, load_balancer::LoadBalancers, route::Routes,
 };
-use futures::FutureExt;
-use tokio::time::timeout;
 
-use super::health::Health;
-
-const DEADLINE: Duration = Duration::from_secs(60);
+use super::call::{catch, guard};
+use crate::cloud::health::Health;
 
 pub struct Guarded {
     pub provider: Arc<dyn Provider>,
@@ -26,7 +18,7 @@ pub struct Guarded {
 impl Provider for Guarded {
     /// A node whose providerID the provider cannot read is left alone.
     fn instance_id(&self, provider_id: &str) -> Option<String> {
-        catch_unwind(AssertUnwindSafe(|| self.provider.instance_id(provider_id))).ok().flatten()
+        catch(|| self.provider.instance_id(provider_id)).ok().flatten()
     }
 
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
@@ -43,7 +35,7 @@ impl Provider for Guarded {
     }
 
     fn is_throttled(&self) -> bool {
-        catch_unwind(AssertUnwindSafe(|| self.provider.is_throttled())).unwrap_or_default()
+        catch(|| self.provider.is_throttled()).unwrap_or_default()
     }
 
     async fn check(&self) -> Result<(), CheckError> {
@@ -55,34 +47,20 @@ impl Provider for Guarded {
     }
 
     fn config_warnings(&self, nodes: &mut dyn Iterator<Item = Query>) -> Vec<String> {
-        catch_unwind(AssertUnwindSafe(|| self.provider.config_warnings(nodes))).unwrap_or_default()
+        catch(|| self.provider.config_warnings(nodes)).unwrap_or_default()
     }
 
-    /// The Service controller guards each call that it makes into these.
+    /// `GuardedLoadBalancers` makes the calls into these.
     fn load_balancers(&self) -> Option<Arc<dyn LoadBalancers>> {
-        catch_unwind(AssertUnwindSafe(|| self.provider.load_balancers())).ok().flatten()
+        catch(|| self.provider.load_balancers()).ok().flatten()
     }
 
-    /// The route controller guards each call that it makes into these.
+    /// `GuardedRoutes` makes the calls into these.
     fn routes(&self) -> Option<Arc<dyn Routes>> {
-        catch_unwind(AssertUnwindSafe(|| self.provider.routes())).ok().flatten()
+        catch(|| self.provider.routes()).ok().flatten()
     }
 }
 
 pub async fn check(provider: &dyn Provider) -> Result<(), CheckError> {
     guard(async { provider.check().await }).await.map_err(CheckError::Failed)?
-}
-
-/// Fails with the cause if a call into a provider panics or does not end.
-pub async fn guard<T>(call: impl Future<Output = T>) -> Result<T, String> {
-    match timeout(DEADLINE, AssertUnwindSafe(call).catch_unwind()).await {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(panic)) => Err(format!("the provider panicked: {}", message_of(&*panic))),
-        Err(_) => Err(format!("no answer within {DEADLINE:?}")),
-    }
-}
-
-fn message_of(panic: &(dyn Any + Send)) -> &str {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

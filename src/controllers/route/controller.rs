@@ -3,22 +3,25 @@
 use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
 use ccm_provider::{
-    Backoff, Leadership, Provider, async_trait,
+    Backoff, Provider, async_trait,
     route::{self, Survey, Target},
 };
 use prometheus_client::registry::Registry;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 
 use super::{
-    apply::{Outcome, Writer},
+    apply::{Applier, Outcome},
     metrics::RouteMetrics,
-    preview::{Preview, survey},
+    preview::{DryRun, survey},
     reporter::{Findings, Reporter},
-    rules::decide,
+    rules::{NodePlan, Plan, decide},
     view::{Scope, View},
 };
 use crate::{
-    controllers::{Controller, Shared, Term},
+    controllers::{Controller, Shared, Term, retries::FIRST_RETRY},
     kubernetes::nodes::Node,
     task::spawn_scoped,
 };
@@ -26,108 +29,43 @@ use crate::{
 /// Nodes that join together get their ranges moments apart, and this lets one write take them all.
 const GATHERING: Duration = Duration::from_millis(200);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// Conditions and Events are looked after this often, which costs no cloud call.
-const REPORT_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct RouteController {
     shared: Arc<Shared>,
     scope: Scope,
     refresh: Duration,
-    metrics: RouteMetrics,
+    metrics: Arc<RouteMetrics>,
 }
 
-/// What one term remembers between passes.
-#[derive(Default)]
-struct Memory {
+/// The passes of one term, and what is remembered between them.
+struct Passes<'a> {
+    controller: &'a RouteController,
+    term: &'a Term,
     view: View,
     /// Deleted nodes that may still have routes. Their machines may live on, and would pass for strangers.
     former: Vec<route::Node>,
-    findings: Findings,
-    logged: Preview,
+    /// The last pass's, or why the cloud could not be read.
+    plan: Result<Plan, String>,
+    applier: Applier,
+    dry_run: DryRun,
+    last_pass: Instant,
+    /// Each change has a backoff of its own. This one bounds the surveys that their retries cost together.
+    backoff: Backoff,
+    no_retry_before: Instant,
 }
 
 impl RouteController {
     pub fn new(shared: Arc<Shared>, scope: Scope, refresh: Duration, registry: &mut Registry) -> Self {
-        Self { shared, scope, refresh, metrics: RouteMetrics::new(registry) }
+        Self { shared, scope, refresh, metrics: Arc::new(RouteMetrics::new(registry)) }
     }
 
     async fn lead(self: Arc<Self>, term: Term) -> Infallible {
-        let Shared { nodes: cache, cloud, .. } = &*self.shared;
-        let (mut node_changes, mut rebuilt) = (cache.changes(), cloud.provider.subscribe());
-        let (mut memory, mut reporter) =
-            (Memory::default(), Reporter::new(&self.shared, &term, &self.metrics));
-        let mut backoff = Backoff::new(2 * SHORTEST_PAUSE, self.refresh);
-        let (mut due, mut quiet_until) = (Instant::now(), Instant::now());
-        loop {
-            cache.synced().await;
-            node_changes.mark_unchanged();
-            let (nodes, provider) = (cache.nodes(), cloud.current().unwrap_or(term.provider.clone()));
-            let view = View::of(nodes.iter().map(AsRef::as_ref), &self.scope, &*provider);
-            if view != memory.view || Instant::now() >= due {
-                memory.move_on_to(view, &nodes);
-                let is_settled = self.pass(&mut memory, &*provider, &nodes, &term).await;
-                if is_settled {
-                    backoff.reset();
-                }
-                due = Instant::now() + if is_settled { self.refresh } else { backoff.next_delay() };
-                quiet_until = Instant::now() + SHORTEST_PAUSE;
-            }
-            // Writes that the fence stopped are no fault of a node's.
-            if term.fence.holds() && !reporter.report(&cache.nodes(), &memory.findings).await {
-                quiet_until = Instant::now() + SHORTEST_PAUSE;
-            }
-            drop(nodes);
-            tokio::select! {
-                biased;
-                Ok(()) = rebuilt.changed() => due = Instant::now(),
-                Ok(()) = node_changes.changed() => sleep(GATHERING).await,
-                () = sleep_until(due.min(Instant::now() + REPORT_PERIOD)) => {}
-            }
-            sleep_until(quiet_until).await;
+        let (findings, latest) = watch::channel(Findings::default());
+        tokio::select! {
+            biased;
+            never = Passes::new(&self, &term).run(&findings) => never,
+            never = Reporter::new(&self.shared, &term, &self.metrics).run(latest) => never,
         }
-    }
-
-    /// Returns whether nothing is left to try again.
-    async fn pass(
-        &self,
-        memory: &mut Memory,
-        provider: &dyn Provider,
-        nodes: &[Arc<Node>],
-        term: &Term,
-    ) -> bool {
-        let mut view = memory.view.clone();
-        view.cluster.nodes.extend_from_slice(&memory.former);
-        let survey = match survey(provider, &view).await {
-            Ok(survey) => survey,
-            Err(cause) => {
-                self.metrics.failures.inc();
-                let ranged = view.cluster.nodes.iter().filter(|node| !node.pod_cidrs.is_empty());
-                let problems = ranged.map(|node| (node.uid.clone(), Some(cause.clone()))).collect();
-                memory.findings.outcome = Outcome { problems, failure: Some(cause) };
-                memory.findings.is_surveyed = false;
-                return false;
-            }
-        };
-        memory.forget_those_without_routes(&survey);
-
-        let plan = decide(&view, &survey);
-        let outcome = match provider.routes().filter(|_| !self.shared.dry_run) {
-            Some(cloud) => {
-                Writer { cloud: &*cloud, fence: &term.fence, metrics: &self.metrics }.apply(&plan).await
-            }
-            None => {
-                let preview = Preview::of(&plan, nodes.iter().map(AsRef::as_ref));
-                if preview != memory.logged {
-                    preview.log();
-                    memory.logged = preview;
-                }
-                let problems = plan.nodes.iter().map(|(uid, node)| (uid.clone(), node.problem.clone()));
-                Outcome { problems: problems.collect(), failure: None }
-            }
-        };
-        let is_settled = outcome.failure.is_none() && outcome.problems.values().all(Option::is_none);
-        memory.findings = Findings { outcome, is_surveyed: true, foreign: plan.foreign };
-        is_settled
     }
 }
 
@@ -145,7 +83,146 @@ impl Controller for RouteController {
     fn update_metrics(&self) {}
 }
 
-impl Memory {
+impl<'a> Passes<'a> {
+    fn new(controller: &'a RouteController, term: &'a Term) -> Self {
+        Self {
+            controller,
+            term,
+            view: View::default(),
+            former: Vec::new(),
+            plan: Ok(Plan::default()),
+            applier: Applier::new(term.fence.clone(), controller.metrics.clone(), controller.refresh),
+            dry_run: DryRun::default(),
+            last_pass: Instant::now(),
+            backoff: Backoff::new(FIRST_RETRY, controller.refresh),
+            no_retry_before: Instant::now(),
+        }
+    }
+
+    async fn run(mut self, findings: &watch::Sender<Findings>) -> Infallible {
+        let Shared { nodes: cache, cloud, .. } = &*self.controller.shared;
+        let mut node_changes = cache.changes();
+        let mut rebuilt = cloud.provider.subscribe();
+        // When the nodes are next compared with the view, and whether a pass follows even if they are the same.
+        let mut look_at = Some(Instant::now());
+        let mut must_pass = true;
+        loop {
+            let now = Instant::now();
+            must_pass |= self.next_pass() <= now;
+            if look_at.is_some_and(|time| time <= now) || self.next_pass() <= now {
+                cache.synced().await;
+                node_changes.mark_unchanged();
+                if self.look(must_pass).await {
+                    findings.send_replace(self.findings());
+                }
+                look_at = None;
+                must_pass = false;
+            }
+            self.applier.start_calls();
+            let next_pass = self.next_pass();
+            let earliest = self.last_pass + SHORTEST_PAUSE;
+            tokio::select! {
+                biased;
+                Ok(()) = rebuilt.changed() => {
+                    self.applier.pause();
+                    self.applier.start_over();
+                    must_pass = true;
+                    look_at = Some(earliest);
+                }
+                Ok(()) = node_changes.changed(), if look_at.is_none() => {
+                    look_at = Some(earliest.max(Instant::now() + GATHERING));
+                }
+                is_news = self.applier.next_ending() => {
+                    if is_news {
+                        self.backoff.reset();
+                        self.no_retry_before = self.no_retry_before.min(Instant::now() + FIRST_RETRY);
+                    }
+                    findings.send_replace(self.findings());
+                }
+                () = sleep_until(look_at.map_or(next_pass, |time| time.min(next_pass))) => {}
+            }
+        }
+    }
+
+    /// When the cloud is next surveyed, if the nodes stay as they are.
+    fn next_pass(&self) -> Instant {
+        let has_problem = match &self.plan {
+            Ok(plan) => plan.nodes.values().any(|node| node.problem.is_some()),
+            Err(_) => true,
+        };
+        let retry_at = self.applier.next_retry().map(|time| time.max(self.no_retry_before));
+        // A pass that came just before a change's backoff ends would put that change off until the next.
+        let is_retry_near = retry_at.is_some_and(|time| time <= self.no_retry_before + FIRST_RETRY);
+        let mut due = self.last_pass + self.controller.refresh;
+        if self.applier.needs_a_survey() {
+            due = self.last_pass;
+        } else if has_problem && !is_retry_near {
+            due = due.min(self.no_retry_before);
+        } else if let Some(time) = retry_at {
+            due = due.min(time);
+        }
+        due.max(self.last_pass + SHORTEST_PAUSE)
+    }
+
+    /// Makes a pass if it must, or the nodes have changed. Returns whether it did.
+    async fn look(&mut self, must_pass: bool) -> bool {
+        let RouteController { shared, scope, .. } = self.controller;
+        let nodes = shared.nodes.nodes();
+        let provider = shared.cloud.current().unwrap_or(self.term.provider.clone());
+        let view = View::of(nodes.iter().map(AsRef::as_ref), scope, &*provider);
+        if view != self.view {
+            self.backoff.reset();
+        } else if !must_pass {
+            return false;
+        }
+        self.move_on_to(view, &nodes);
+        self.applier.pause();
+        self.plan = self.pass(&*provider, &nodes).await;
+        if self.plan.is_err() {
+            self.controller.metrics.failures.inc();
+        }
+        self.last_pass = Instant::now();
+        self.no_retry_before = self.last_pass + self.backoff.next_delay();
+        true
+    }
+
+    async fn pass(&mut self, provider: &dyn Provider, nodes: &[Arc<Node>]) -> Result<Plan, String> {
+        let mut view = self.view.clone();
+        view.cluster.nodes.extend_from_slice(&self.former);
+        let surveyed_at = Instant::now();
+        let (cloud, survey) = survey(provider, &view).await?;
+        // A call that is under way may still give a former node its route.
+        if self.applier.is_idle() {
+            self.forget_those_without_routes(&survey);
+        }
+        let plan = decide(&view, &survey);
+        if self.controller.shared.dry_run {
+            self.dry_run.log(&plan, nodes);
+        } else {
+            self.applier.take_plan(&plan, cloud, surveyed_at);
+        }
+        if plan.deletions.is_empty() && plan.nodes.values().all(|node| *node == NodePlan::default()) {
+            self.backoff.reset();
+        }
+        Ok(plan)
+    }
+
+    fn findings(&self) -> Findings {
+        match &self.plan {
+            Ok(plan) => Findings {
+                outcome: self.applier.outcome(plan),
+                is_surveyed: true,
+                foreign: plan.foreign.clone(),
+            },
+            Err(cause) => {
+                let ranged = self.view.cluster.nodes.iter().filter(|node| !node.pod_cidrs.is_empty());
+                let problems = ranged.map(|node| (node.uid.clone(), Some(cause.clone()))).collect();
+                let outcome = Outcome { problems, failure: Some(cause.clone()) };
+                Findings { outcome, is_surveyed: false, foreign: Vec::new() }
+            }
+        }
+    }
+
     /// A node that still exists but is no longer ours is not a former node.
     fn move_on_to(&mut self, view: View, nodes: &[Arc<Node>]) {
         let present = HashSet::<_>::from_iter(nodes.iter().map(|node| node.uid.as_str()));

@@ -1,9 +1,10 @@
 //! Cloud routes to pods, under `--manage-routes`.
 //!
 //! Each pass takes a `view` of the nodes, has the provider survey the cloud, lets the `rules` make a plan
-//! of the two, carries that out, and reports the outcome on each Node.
+//! of the two, and hands its changes to `apply`. The `reporter` tells the outcome on each Node as it comes.
 
 mod apply;
+mod change;
 mod condition;
 mod controller;
 mod metrics;
@@ -13,5 +14,5 @@ mod rules;
 mod view;
 
 pub use controller::RouteController;
-pub use preview::{Preview, preview};
+pub use preview::{RoutePreview, preview};
 pub use view::Scope;

@@ -1,27 +1,48 @@
-//! Tells the outcome of the last pass: in conditions, Events and metrics.
+//! Tells the outcome so far: in conditions, Events and metrics.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
-use futures::{StreamExt, stream};
+use ccm_provider::Leadership;
+use tokio::{
+    sync::watch,
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
 
 use super::{apply::Outcome, condition, metrics::RouteMetrics};
 use crate::{
-    controllers::{Shared, Term},
+    controllers::{Shared, Term, retries::Retries},
     kubernetes::{
+        client::{ApiError, Call},
         events::{Notice, Reason, StandingWarnings},
         nodes::Node,
     },
     logging::ThrottledLog,
+    task::pass_on_panic,
 };
 
-const WRITES_AT_ONCE: usize = 8;
+/// Retries may take only half, since they are the likeliest to hang.
+const WRITES_AT_ONCE: usize = 32;
+/// Conditions and Events are looked after this often, which costs no cloud call.
+const REPORT_PERIOD: Duration = Duration::from_secs(10);
+/// One report takes in all that happens within this time.
+const GATHERING: Duration = Duration::from_millis(100);
 
 pub struct Reporter<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     term: &'a Term,
     metrics: &'a RouteMetrics,
-    /// By UID.
+    /// By UID, as the next two are.
     on_nodes: HashMap<String, StandingWarnings>,
+    /// The nodes whose condition is being written.
+    under_way: HashSet<String>,
+    retries: Retries<String>,
+    writes: JoinSet<(String, Result<Node, ApiError>)>,
     on_lease: StandingWarnings,
     failure_log: ThrottledLog,
 }
@@ -37,58 +58,123 @@ pub struct Findings {
 }
 
 impl<'a> Reporter<'a> {
-    pub fn new(shared: &'a Shared, term: &'a Term, metrics: &'a RouteMetrics) -> Self {
-        let (on_nodes, on_lease, failure_log) = Default::default();
-        Self { shared, term, metrics, on_nodes, on_lease, failure_log }
+    pub fn new(shared: &'a Arc<Shared>, term: &'a Term, metrics: &'a RouteMetrics) -> Self {
+        Self {
+            shared,
+            term,
+            metrics,
+            on_nodes: HashMap::new(),
+            under_way: HashSet::new(),
+            retries: Retries::new(REPORT_PERIOD),
+            writes: JoinSet::new(),
+            on_lease: StandingWarnings::default(),
+            failure_log: ThrottledLog::default(),
+        }
     }
 
-    /// Returns whether every write succeeded.
-    pub async fn report(&mut self, nodes: &[Arc<Node>], findings: &Findings) -> bool {
+    pub async fn run(mut self, mut findings: watch::Receiver<Findings>) -> Infallible {
+        let cache = &self.shared.nodes;
+        let mut node_changes = cache.changes();
+        loop {
+            cache.synced().await;
+            while let Some(ending) = self.writes.try_join_next() {
+                ending.map_or_else(pass_on_panic, |(uid, reply)| self.note_reply(uid, reply));
+            }
+            node_changes.mark_unchanged();
+            findings.mark_unchanged();
+            let now = Instant::now();
+            // Writes that the fence stopped are no fault of a node's.
+            if self.term.fence.holds() {
+                self.report(&cache.nodes(), &findings.borrow());
+            }
+            tokio::select! {
+                biased;
+                Some(ending) = self.writes.join_next() => {
+                    ending.map_or_else(pass_on_panic, |(uid, reply)| self.note_reply(uid, reply));
+                }
+                Ok(()) = findings.changed() => {}
+                Ok(()) = node_changes.changed() => {}
+                () = sleep_until(self.retries.next_retry(now).unwrap_or(now + REPORT_PERIOD)) => {}
+            }
+            sleep(GATHERING).await;
+        }
+    }
+
+    fn report(&mut self, nodes: &[Arc<Node>], findings: &Findings) {
         self.report_on_lease(findings);
-        let problems = &findings.outcome.problems;
-        self.on_nodes.retain(|uid, _| problems.contains_key(uid));
-        let (mut calls, mut unrouted) = (Vec::new(), 0);
+        let present: HashSet<_> = nodes.iter().map(|node| &node.uid).collect();
+        self.on_nodes.retain(|uid, _| present.contains(uid));
+        self.retries.retain(|uid| present.contains(uid));
+        let mut unrouted = 0;
         for node in nodes {
-            let Some(problem) = problems.get(&node.uid) else { continue };
+            let Some(problem) = findings.outcome.problems.get(&node.uid) else { continue };
             if !findings.is_surveyed && condition::says(node, false) {
                 continue;
             }
             unrouted += i64::from(problem.is_some());
             let notice = problem.as_ref().map(|problem| Notice::new(Reason::FailedToCreateRoute, problem));
-            let is_reworded = self.report_on_node(node, notice.as_ref());
+            let is_reworded = self.report_on_node(node, notice.as_slice());
             if findings.is_surveyed
                 && !self.shared.dry_run
                 && (is_reworded || !condition::says(node, notice.is_some()))
+                && self.may_write_to(node)
             {
-                calls.push(condition::patch(node, notice.as_ref().map(|notice| notice.message.as_str())));
+                self.write(
+                    node,
+                    condition::patch(node, notice.as_ref().map(|notice| notice.message.as_str())),
+                );
             }
         }
         self.metrics.unrouted.set(unrouted);
-        self.metrics.foreign.set(findings.foreign.len().try_into().unwrap_or(i64::MAX));
-
-        let writes = Vec::from_iter(
-            calls.iter().map(|call| self.shared.api.write::<Node>(call, &self.term.fence, None)),
-        );
-        let (mut replies, mut has_succeeded) = (stream::iter(writes).buffer_unordered(WRITES_AT_ONCE), true);
-        while let Some(reply) = replies.next().await {
-            match reply {
-                Ok(node) => self.shared.nodes.update(node),
-                Err(error) if error.is_not_found() => {}
-                Err(error) => {
-                    self.failure_log.report("cannot set NetworkUnavailable, and will keep trying", &error);
-                    has_succeeded = false;
-                }
-            }
+        if findings.is_surveyed {
+            self.metrics.foreign.set(findings.foreign.len().try_into().unwrap_or(i64::MAX));
         }
         self.failure_log.end_if_quiet("NetworkUnavailable is being set again");
-        has_succeeded
+    }
+
+    fn may_write_to(&self, node: &Node) -> bool {
+        let is_retry = self.retries.retry_at(&node.uid).is_some();
+        let most = if is_retry { WRITES_AT_ONCE / 2 } else { WRITES_AT_ONCE };
+        self.under_way.len() < most
+            && !self.under_way.contains(&node.uid)
+            && !self.retries.is_backing_off(&node.uid)
+    }
+
+    fn write(&mut self, node: &Node, call: Call) {
+        let uid = node.uid.clone();
+        let api = self.shared.api.clone();
+        let fence = self.term.fence.clone();
+        self.under_way.insert(uid.clone());
+        self.writes.spawn(async move { (uid, api.write(&call, &fence, None).await) });
+    }
+
+    fn note_reply(&mut self, uid: String, reply: Result<Node, ApiError>) {
+        self.under_way.remove(&uid);
+        match reply {
+            Ok(node) => {
+                self.retries.forget(&uid);
+                self.shared.nodes.update(node);
+            }
+            Err(error) => {
+                if !error.is_not_found() {
+                    self.failure_log.report("cannot set NetworkUnavailable, and will keep trying", &error);
+                }
+                self.retries.note_failure(uid, error.to_string());
+            }
+        }
     }
 
     /// Returns whether an Event was raised.
-    fn report_on_node(&mut self, node: &Node, notice: Option<&Notice>) -> bool {
-        let current: Vec<_> = notice.into_iter().cloned().collect();
-        let standing = self.on_nodes.entry(node.uid.clone()).or_default();
-        standing.set(&self.term.recorder, Some(&node.as_subject()), &current)
+    fn report_on_node(&mut self, node: &Node, current: &[Notice]) -> bool {
+        let mut standing = match self.on_nodes.remove(&node.uid) {
+            None if current.is_empty() => return false,
+            standing => standing.unwrap_or_default(),
+        };
+        let has_raised = standing.set(&self.term.recorder, Some(&node.as_subject()), current);
+        if !current.is_empty() {
+            self.on_nodes.insert(node.uid.clone(), standing);
+        }
+        has_raised
     }
 
     fn report_on_lease(&mut self, findings: &Findings) {
@@ -107,7 +193,8 @@ impl<'a> Reporter<'a> {
                 format!("Kept, since it is not ours: {first}{more}"),
             ));
         }
-        self.on_lease.set(recorder, lease.as_ref(), &current);
+        let was_checked = |reason| findings.is_surveyed || reason != Reason::ForeignRoutesKept;
+        self.on_lease.set_among(recorder, lease.as_ref(), &current, was_checked);
     }
 }
 

@@ -1,14 +1,18 @@
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use ccm_provider::load_balancer::Service;
-use kube::runtime::reflector::Store;
-use tokio::sync::{Semaphore, watch};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
 
-use super::{Backends, ServiceObject, metrics::ServiceMetrics};
+use super::{Backends, cache::ServiceCache, metrics::ServiceMetrics};
 use crate::{
     controllers::Shared,
     kubernetes::{client::Fence, events::Recorder},
 };
+
+/// A call that takes longer gives its permit up, so that calls that hang cannot keep others from the cloud.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
 /// What the workers of one term share.
 pub struct Context {
@@ -16,18 +20,25 @@ pub struct Context {
     pub fence: Fence,
     pub recorder: Arc<Recorder>,
     pub metrics: Arc<ServiceMetrics>,
-    pub store: Store<ServiceObject>,
+    pub cache: Arc<ServiceCache>,
     /// Each send has every Service planned again, which costs no cloud call unless something differs.
     pub backends: watch::Sender<Arc<Backends>>,
-    /// For talking to the cloud. Waiting for it takes none.
+    /// Limits how many Services call the cloud at once. One that only waits for its load balancer holds none.
     pub permits: Semaphore,
     /// How often each load balancer is read afresh.
     pub refresh: Duration,
 }
 
 impl Context {
-    pub fn services(&self) -> Vec<Arc<Service>> {
-        self.store.state().iter().filter_map(|object| object.service.clone()).collect()
+    /// Starts the work once a permit is free.
+    pub async fn with_permit<T>(&self, work: impl Future<Output = T>) -> T {
+        let permit = self.permits.acquire().await;
+        let mut work = pin!(work);
+        if let Ok(outcome) = timeout(LONGEST_HOLD, &mut work).await {
+            return outcome;
+        }
+        drop(permit);
+        work.await
     }
 
     pub fn wake_all(&self) {

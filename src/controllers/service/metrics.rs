@@ -1,5 +1,7 @@
 //! The Service controller's metrics. They exist only under `--manage-load-balancers`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
@@ -36,7 +38,8 @@ impl State {
 pub struct ServiceMetrics {
     states: Family<Label, Gauge>,
     pub changes: Counter,
-    pub watch_failures: Counter,
+    watch_failures: Counter,
+    is_watch_failing: AtomicBool,
 }
 
 impl ServiceMetrics {
@@ -64,7 +67,19 @@ impl ServiceMetrics {
                 "Failures to list or watch Services",
                 Counter::default(),
             ),
+            is_watch_failing: AtomicBool::new(false),
         }
+    }
+
+    pub fn note_watch(&self, has_worked: bool) {
+        self.is_watch_failing.store(!has_worked, Ordering::Relaxed);
+        if !has_worked {
+            self.watch_failures.inc();
+        }
+    }
+
+    pub fn is_watch_failing(&self) -> bool {
+        self.is_watch_failing.load(Ordering::Relaxed)
     }
 
     pub fn count_in(&self, state: State) -> Counted {

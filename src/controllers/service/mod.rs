@@ -1,19 +1,24 @@
 //! Load balancers for Services, under `--manage-load-balancers`.
 //!
-//! Each Service has a `worker`, which gets a plan from the provider, has the [`rules`] turn it into writes
-//! to the Service, and then has the provider make one change.
+//! Each Service in the `cache` has a `worker`. That gets a plan from the provider, has the [`rules`] turn it
+//! into writes to the Service, and has the provider make the change that its `attempts` so far make next.
 
+mod attempts;
 mod backends;
+mod cache;
 mod context;
 mod controller;
 mod metrics;
+mod notices;
 mod object;
 mod preview;
 mod progress;
 pub mod rules;
+mod wire;
 mod worker;
+mod writer;
 
 pub use backends::Backends;
 pub use controller::ServiceController;
 pub use object::ServiceObject;
-pub use preview::{Preview, preview};
+pub use preview::{ServicePreview, preview};

@@ -2,25 +2,15 @@
 
 use std::sync::Arc;
 
-use ccm_provider::load_balancer::{Claim, Error, LoadBalancers, Plan, Service};
+use ccm_provider::load_balancer::{Claim, Error, Service};
 
-use super::{
-    Backends,
-    backends::View,
-    progress::{failure_notice, plan_notices},
-    rules,
-    worker::guarded,
-};
-use crate::{kubernetes::events::Notice, text::printable};
+use super::{Backends, backends::View, notices, rules};
+use crate::{cloud::GuardedLoadBalancers, controllers::preview::Preview, text::printable};
 
 #[derive(Debug)]
-pub enum Preview {
-    Planned {
-        /// To the Service, and then to the cloud.
-        changes: Vec<String>,
-        warnings: Vec<Notice>,
-    },
-    Refused(Notice),
+pub enum ServicePreview {
+    /// The changes to the Service come before those to the cloud.
+    Planned(Preview),
     /// The cloud failed, or is still busy.
     NoAnswer(String),
     /// Another controller serves it, and nothing is left to do.
@@ -30,32 +20,45 @@ pub enum Preview {
 }
 
 pub async fn preview(
-    load_balancers: Arc<dyn LoadBalancers>,
+    load_balancers: &GuardedLoadBalancers,
     service: &Service,
     backends: &Backends,
     all: &[Arc<Service>],
-) -> Preview {
-    match load_balancers.claim(service) {
+) -> ServicePreview {
+    let view = View { backends, services: &|| all.to_vec() };
+    match try_preview(load_balancers, service, &view).await {
+        Ok(preview) => preview,
+        Err(Error::Refused(why)) => {
+            ServicePreview::Planned(Preview::new(&[], vec![notices::refusal(service, &why)], false))
+        }
+        Err(error) => ServicePreview::NoAnswer(printable(&error.to_string())),
+    }
+}
+
+async fn try_preview(
+    load_balancers: &GuardedLoadBalancers,
+    service: &Service,
+    view: &View<'_>,
+) -> Result<ServicePreview, Error> {
+    match load_balancers.claim(service)? {
         Claim::Ours => {}
         Claim::ServedBy(other) => {
             let changes = rules::release(service).describe();
             if changes.is_empty() {
-                return Preview::NotOurs(format!("{other} serves it"));
+                return Ok(ServicePreview::NotOurs(format!("{other} serves it")));
             }
-            return Preview::Planned { changes, warnings: Vec::new() };
+            return Ok(ServicePreview::Planned(Preview::new(&changes, Vec::new(), true)));
         }
-        Claim::Unsupported(why) => return Preview::Unsupported(printable(&why)),
-        _ => return Preview::NotOurs("the provider does not serve it".into()),
+        Claim::Unsupported(why) => return Ok(ServicePreview::Unsupported(printable(&why))),
+        _ => return Ok(ServicePreview::NotOurs("the provider does not serve it".into())),
     }
-    let view = View { backends, services: &|| all.to_vec() };
-    match guarded(load_balancers.open().plan(service, &view)).await {
-        Ok(Plan { pending: Some(what), .. }) => Preview::NoAnswer(printable(&what)),
-        Ok(plan) => {
-            let changes = [rules::edit(service, &plan).describe(), plan.changes.clone()].concat();
-            let changes = changes.iter().map(|change| printable(change)).collect();
-            Preview::Planned { changes, warnings: plan_notices(&plan) }
-        }
-        Err(refusal @ Error::Refused(_)) => Preview::Refused(failure_notice(service, &refusal)),
-        Err(error) => Preview::NoAnswer(printable(&error.to_string())),
+    let plan = load_balancers.open()?.plan(service, view).await?;
+    if let Some(what) = plan.pending {
+        return Err(Error::Failed(what));
     }
+    if !plan.failures.is_empty() {
+        return Err(Error::Failed(plan.failures.join("; ")));
+    }
+    let changes = rules::describe(service, &plan);
+    Ok(ServicePreview::Planned(Preview::new(&changes, notices::of_plan(&plan), plan.refusals.is_empty())))
 }

@@ -1,11 +1,12 @@
 //! What is said of one Service's progress, in Events and in metrics.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use ccm_provider::load_balancer::{Error, Plan, Service};
+use ccm_provider::load_balancer::{Ingress, Plan, Service};
+use k8s_openapi::api::core::v1;
 use tokio::time::Instant;
 
-use super::{context::Context, metrics::State};
+use super::{context::Context, metrics::State, notices};
 use crate::{
     kubernetes::events::{Notice, Reason, StandingWarnings, Subject},
     metrics::Counted,
@@ -14,156 +15,163 @@ use crate::{
 
 /// An amphora takes a minute or two to boot, and a large pool some minutes to change.
 const SLOW_AFTER: Duration = Duration::from_secs(300);
-/// So many writes of one change, with no rest between them, mean that something undoes it.
-const MOST_REPEATS: u8 = 4;
 const CHANGES_SHOWN: usize = 5;
+/// More would not fit into an Event.
+const FAILURES_SHOWN: usize = 10;
 
 pub struct Progress {
-    subject: Subject,
-    state: Option<(State, Counted)>,
+    pub subject: Subject,
+    /// This Service's share of `ccm_load_balancers`.
+    state: Option<Counted>,
     standing: StandingWarnings,
-    /// The work since the load balancer was last as it should be.
+    /// The Warnings of the last plan that saw the whole load balancer.
+    planned: Vec<Notice>,
+    /// What the cloud is busy with, and since when.
+    pending: Option<(String, Instant)>,
+    /// The work since the load balancer was last at rest.
     run: Option<Run>,
 }
 
-#[derive(Default)]
 struct Run {
-    is_new: bool,
-    is_deletion: bool,
-    times_made: HashMap<String, u8>,
+    kind: RunKind,
     first_made: Vec<String>,
-    pending_since: Option<Instant>,
+    count_made: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum RunKind {
+    Creation,
+    Update,
+    Deletion,
 }
 
 impl Progress {
-    pub fn new(subject: Subject) -> Self {
-        Self { subject, state: None, standing: StandingWarnings::default(), run: None }
+    pub fn new(service: &Service) -> Self {
+        let Service { namespace, name, uid, .. } = service;
+        Self {
+            subject: Subject::new::<v1::Service>(Some(namespace.clone()), name.clone(), uid.clone()),
+            state: None,
+            standing: StandingWarnings::default(),
+            planned: Vec::new(),
+            pending: None,
+            run: None,
+        }
     }
 
     /// The cloud needs a change, or the Service does.
     pub fn begin(&mut self, service: &Service, context: &Context) {
-        if self.run.as_ref().is_some_and(|run| run.is_deletion != service.is_wanted) {
+        let is_deletion = !service.is_wanted;
+        let was_deletion = self.run.as_ref().map(|run| run.kind == RunKind::Deletion);
+        if was_deletion == Some(is_deletion) {
             return;
         }
-        let (is_new, is_deletion) = (service.is_wanted && service.ingress.is_empty(), !service.is_wanted);
-        self.run = Some(Run { is_new, is_deletion, ..Run::default() });
-        if is_new {
-            self.record(Reason::EnsuringLoadBalancer, "Making the load balancer", context);
-        } else if is_deletion {
+        let kind = if is_deletion {
             self.record(Reason::DeletingLoadBalancer, "Deleting the load balancer", context);
-        }
-        if self.state.as_ref().is_none_or(|&(state, _)| state != State::Failing) {
-            self.enter(State::Changing, context);
+            RunKind::Deletion
+        } else if service.ingress.is_empty() {
+            self.record(Reason::EnsuringLoadBalancer, "Making the load balancer", context);
+            RunKind::Creation
+        } else {
+            RunKind::Update
+        };
+        self.run = Some(Run { kind, first_made: Vec::new(), count_made: 0 });
+    }
+
+    pub fn note_plan<W>(&mut self, plan: &Plan<W>) {
+        let since = self.pending.take().map_or_else(Instant::now, |(_, since)| since);
+        match &plan.pending {
+            Some(what) => self.pending = Some((what.clone(), since)),
+            None => self.planned = notices::of_plan(plan),
         }
     }
 
-    /// Fails if the cloud keeps needing this same change.
-    pub fn check_repeats(&mut self, change: &str) -> Result<(), Error> {
-        let Some(run) = &mut self.run else { return Ok(()) };
-        if run.times_made.get(change).is_none_or(|&times| times < MOST_REPEATS) {
-            return Ok(());
-        }
-        run.times_made.clear();
-        Err(Error::Failed(format!(
-            "this change does not last: {change}. Check that no other controller manages the load balancer"
-        )))
+    pub fn note_refusal(&mut self, service: &Service, why: &str) {
+        self.planned = vec![notices::refusal(service, why)];
     }
 
-    pub fn made(&mut self, service: &Service, change: &str, context: &Context) {
-        tracing::info!(%service, "changed the cloud: {}", printable(change));
+    pub fn note_made(&mut self, service: &Service, summary: String, context: &Context) {
+        tracing::info!(%service, "changed the cloud: {}", printable(&summary));
         context.metrics.changes.inc();
         let Some(run) = &mut self.run else { return };
-        run.pending_since = None;
-        *run.times_made.entry(change.into()).or_default() += 1;
+        run.count_made += 1;
         if run.first_made.len() < CHANGES_SHOWN {
-            run.first_made.push(change.into());
+            run.first_made.push(summary);
         }
     }
 
-    pub fn waiting(&mut self, service: &Service, what: &str, context: &Context) {
-        let Some(run) = &mut self.run else { return };
-        if run.pending_since.get_or_insert_with(Instant::now).elapsed() >= SLOW_AFTER {
-            let cause = format!(
-                "{what}, and has been for over five minutes. Only the cloud's administrator can end that"
-            );
-            self.failed(service, &Error::Failed(cause), context);
-        }
-    }
-
-    pub fn failed(&mut self, service: &Service, error: &Error, context: &Context) {
-        let notice = failure_notice(service, error);
-        let is_refused = matches!(error, Error::Refused(_));
-        self.enter(if is_refused { State::Refused } else { State::Failing }, context);
-        self.raise(vec![notice], context);
-    }
-
-    /// The cloud and the Service are as the plan wants them.
-    pub fn settled(&mut self, service: &Service, plan: &Plan, context: &Context) {
-        match self.run.take() {
-            Some(Run { is_deletion: true, .. }) => {
+    /// Nothing is pending and nothing can be tried. The work on a new Service ends only once it has an address,
+    /// and that on an old one once its finalizer is gone.
+    pub fn note_rest(&mut self, ingress: &[Ingress], has_finalizer: bool, context: &Context) {
+        let Some(Run { kind, first_made, count_made }) = &self.run else { return };
+        match kind {
+            RunKind::Deletion if has_finalizer => return,
+            RunKind::Deletion => {
                 self.record(Reason::DeletedLoadBalancer, "Deleted the load balancer", context)
             }
-            Some(Run { is_new: true, .. }) if plan.unavailable.is_none() => {
-                let message =
-                    format!("The load balancer is ready, at {}", list(plan.ingress.iter().flatten()));
+            RunKind::Creation if ingress.is_empty() => return,
+            RunKind::Creation => {
+                let message = format!("The load balancer is ready, at {}", list(ingress));
                 self.record(Reason::EnsuredLoadBalancer, &message, context);
             }
-            Some(Run { first_made, times_made, .. }) if !first_made.is_empty() => {
-                let more = if times_made.len() > first_made.len() { "; and more" } else { "" };
+            RunKind::Update if first_made.is_empty() => {}
+            RunKind::Update => {
+                let more = if *count_made > first_made.len() { "; and more" } else { "" };
                 let message = format!("Changed the load balancer: {}{more}", first_made.join("; "));
                 self.record(Reason::UpdatedLoadBalancer, &message, context);
             }
-            _ => {}
         }
-        self.raise(plan_notices(plan), context);
-        if service.is_wanted {
-            self.enter(if plan.unavailable.is_some() { State::Unavailable } else { State::Ready }, context);
+        self.run = None;
+    }
+
+    /// Sets the Service's Warnings and its state. Returns when a Warning is next due.
+    pub fn report(
+        &mut self,
+        service: &Service,
+        mut failures: Vec<String>,
+        context: &Context,
+    ) -> Option<Instant> {
+        if let Some((what, since)) = &self.pending
+            && since.elapsed() >= SLOW_AFTER
+        {
+            failures.push(format!(
+                "{what}, and has been for over five minutes. Only the cloud's administrator can end that"
+            ));
+        }
+        failures.truncate(FAILURES_SHOWN);
+        let mut current = self.planned.clone();
+        if !failures.is_empty() {
+            let failure = notices::failure(service, &failures.join("; "));
+            current.retain(|notice| notice.reason != failure.reason);
+            current.push(failure);
+        }
+        self.standing.set(&context.recorder, Some(&self.subject), &current);
+
+        let has = |reason| current.iter().any(|notice| notice.reason == reason);
+        let state = if has(Reason::SyncLoadBalancerFailed) || has(Reason::DeleteLoadBalancerFailed) {
+            State::Failing
+        } else if has(Reason::LoadBalancerRefused) {
+            State::Refused
+        } else if has(Reason::UnAvailableLoadBalancer) {
+            State::Unavailable
+        } else if self.run.is_some() {
+            State::Changing
         } else {
-            self.state = None;
-        }
+            State::Ready
+        };
+        self.state = Some(context.metrics.count_in(state));
+        current.iter().map(|notice| self.standing.due_at(notice)).min()
     }
 
     /// The Service is not ours, or no longer.
     pub fn leave(&mut self, context: &Context) {
-        (self.run, self.state) = (None, None);
-        self.raise(Vec::new(), context);
+        self.run = None;
+        self.state = None;
+        self.pending = None;
+        self.planned.clear();
+        self.standing.set(&context.recorder, Some(&self.subject), &[]);
     }
 
     pub fn record(&self, reason: Reason, message: &str, context: &Context) {
         context.recorder.record(self.subject.clone(), Notice::new(reason, message));
     }
-
-    fn enter(&mut self, state: State, context: &Context) {
-        self.state = Some((state, context.metrics.count_in(state)));
-    }
-
-    /// These are now all the Warnings that stand.
-    fn raise(&mut self, current: Vec<Notice>, context: &Context) {
-        self.standing.set(&context.recorder, Some(&self.subject), &current);
-    }
-}
-
-pub fn failure_notice(service: &Service, error: &Error) -> Notice {
-    match error {
-        _ if !service.is_wanted => Notice::new(
-            Reason::DeleteLoadBalancerFailed,
-            format!("The load balancer cannot be deleted yet: {error}"),
-        ),
-        Error::Refused(why) => {
-            Notice::new(Reason::LoadBalancerRefused, format!("Nothing is changed, since {why}"))
-        }
-        _ => Notice::new(
-            Reason::SyncLoadBalancerFailed,
-            format!("The load balancer is not up to date: {error}"),
-        ),
-    }
-}
-
-pub fn plan_notices(plan: &Plan) -> Vec<Notice> {
-    let mut notices =
-        Vec::from_iter(plan.unavailable.iter().map(|why| Notice::new(Reason::UnAvailableLoadBalancer, why)));
-    if !plan.warnings.is_empty() {
-        notices.push(Notice::new(Reason::LoadBalancerDiffers, plan.warnings.join("; ")));
-    }
-    notices
 }

@@ -21,9 +21,14 @@ pub struct Edit {
     pub finalizer: Option<bool>,
 }
 
-pub fn edit(service: &Service, plan: &Plan) -> Edit {
+/// `has_work` says whether something is pending, or a change is still to be tried.
+pub fn edit<W>(service: &Service, plan: &Plan<W>, has_work: bool) -> Edit {
     let mut edit =
         Edit { ingress: plan.ingress.clone(), annotations: plan.annotations.clone(), finalizer: None };
+    // A new address is not given out before it works. One that is out already is kept right.
+    if has_work && service.ingress.is_empty() {
+        edit.ingress = None;
+    }
     if service.is_wanted {
         // A Service for which nothing is done gets none, so that its deletion never waits for us.
         let is_served =
@@ -40,6 +45,12 @@ pub fn edit(service: &Service, plan: &Plan) -> Edit {
     edit.ingress.take_if(|entries| is_published(entries, &service.ingress));
     edit.annotations.retain(|key, value| service.annotations.get(key) != value.as_ref());
     edit
+}
+
+/// The writes to the Service and then those to the cloud, each as a phrase that starts with a verb.
+pub fn describe<W>(service: &Service, plan: &Plan<W>) -> Vec<String> {
+    let has_work = plan.pending.is_some() || !plan.changes.is_empty();
+    [edit(service, plan, has_work).describe(), plan.summaries()].concat()
 }
 
 /// For a Service that another controller serves. Its status is that controller's.
@@ -67,10 +78,10 @@ impl Edit {
         if self.finalizer.is_none() && self.annotations.is_empty() {
             return None;
         }
-        let mut finalizers = Vec::from_iter(object.metadata.finalizers.iter().flatten().map(String::as_str));
+        let mut finalizers = object.finalizers.clone();
         match self.finalizer {
-            Some(true) => finalizers.push(FINALIZER),
-            Some(false) => finalizers.retain(|&finalizer| finalizer != FINALIZER),
+            Some(true) => finalizers.push(FINALIZER.into()),
+            Some(false) => finalizers.retain(|finalizer| finalizer != FINALIZER),
             None => {}
         }
         let mut metadata = guard(object);
@@ -99,27 +110,27 @@ impl Edit {
 
 /// With these, a write that comes late changes no newer version and no other Service of the same name.
 fn guard(object: &ServiceObject) -> BTreeMap<&'static str, Value> {
-    [("uid", json!(object.metadata.uid)), ("resourceVersion", json!(object.resource_version()))].into()
+    [("uid", json!(object.uid)), ("resourceVersion", json!(object.resource_version))].into()
 }
 
 #[cfg(test)]
 mod tests {
-    use ccm_provider::load_balancer::IpMode;
+    use ccm_provider::load_balancer::{Change, IpMode, Part};
 
     use super::*;
 
-    fn describe(service: Value, prepare: impl FnOnce(&mut Plan)) -> Option<String> {
+    fn describe(service: Value, prepare: impl FnOnce(&mut Plan<()>)) -> Option<String> {
         let mut object = json!({"metadata": {}, "spec": {"type": "LoadBalancer"}});
         json_patch::merge(&mut object, &service);
         let mut plan = Plan::default();
         prepare(&mut plan);
         let object: ServiceObject = serde_json::from_value(object).unwrap();
-        Some(edit(&*object.service?, &plan).describe().join("; "))
+        Some(edit(&*object.service?, &plan, !plan.is_settled()).describe().join("; "))
     }
 
     #[test]
     fn the_finalizer_comes_before_the_first_change_and_goes_after_the_last() {
-        let creates = |plan: &mut Plan| plan.changes.push("create".into());
+        let creates = |plan: &mut Plan<()>| plan.changes.push(Change::new(Part::Ports.id("a"), "create", ()));
         assert_eq!(describe(json!({}), creates).unwrap(), "add the finalizer");
         assert_eq!(describe(json!({}), |_| {}).unwrap(), "");
 
@@ -128,6 +139,7 @@ mod tests {
             json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {"type": "NodePort"}, "status": status});
         assert_eq!(describe(retyped.clone(), creates).unwrap(), "");
         assert_eq!(describe(retyped.clone(), |plan| plan.pending = Some("busy".into())).unwrap(), "");
+        assert_eq!(describe(retyped.clone(), |plan| plan.failures.push("unread".into())).unwrap(), "");
         assert_eq!(describe(retyped, |_| {}).unwrap(), "set the address to none; remove the finalizer");
     }
 
@@ -142,8 +154,9 @@ mod tests {
 
     #[test]
     fn an_ip_mode_that_the_api_server_drops_is_not_written_again() {
-        let proxied =
-            |plan: &mut Plan| plan.ingress = Some(vec![Ingress::ip([192, 0, 2, 1].into(), IpMode::Proxy)]);
+        let proxied = |plan: &mut Plan<()>| {
+            plan.ingress = Some(vec![Ingress::ip([192, 0, 2, 1].into(), IpMode::Proxy)])
+        };
         let with_mode = |mode: Option<&str>| {
             let status = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1", "ipMode": mode}]}});
             describe(json!({"metadata": {"finalizers": [FINALIZER]}, "status": status}), proxied).unwrap()

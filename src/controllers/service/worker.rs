@@ -1,266 +1,356 @@
-//! One Service's turns. Each makes at most one change to the cloud, so the next starts from the newest
-//! Service and the newest nodes.
+//! The work on one Service. Each step makes at most one change to the cloud, so the next starts from the
+//! newest Service and the newest nodes.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use ccm_provider::{
-    Backoff,
-    load_balancer::{Claim, Error, LoadBalancers, Plan, Service, Session},
+    Backoff, Leadership, Provider,
+    load_balancer::{Applied, BoxedWrite, Change, Claim, Error, Plan, Service},
 };
-use k8s_openapi::api::core::v1;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    ServiceObject,
+    Backends, ServiceObject,
+    attempts::{Attempts, LONGEST_RETRY, Next},
     backends::View,
+    cache::ServiceWatch,
     context::Context,
     progress::Progress,
     rules::{self, Edit},
+    writer::Writer,
 };
 use crate::{
-    cloud::guard,
-    kubernetes::{
-        client::{ApiError, Collection},
-        events::Reason,
-        follow::is_older,
-    },
-    text::printable,
+    cloud::{GuardedLoadBalancers, GuardedSession},
+    controllers::{preview::DryRunLog, retries::FIRST_RETRY},
+    kubernetes::events::Reason,
 };
 
-const FIRST_RETRY: Duration = Duration::from_secs(2);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// A creation that got no answer has ended by then, one way or the other.
-const UNCONFIRMED_PAUSE: Duration = Duration::from_secs(60);
-/// The watch brings the newer Service sooner than this, unless it lags.
-const CONFLICT_PAUSE: Duration = Duration::from_secs(1);
+/// Whatever a provider answers, a worker cannot spin.
+const PAUSE_BETWEEN_STEPS: Duration = Duration::from_millis(10);
 
-pub struct Worker {
-    /// The newest version, from the watch or from the reply to a write.
-    object: Arc<ServiceObject>,
+struct Worker {
+    context: Arc<Context>,
+    provider: Option<Arc<dyn Provider>>,
+    /// Those of the last plan, to tell when they change.
+    backends: Weak<Backends>,
+    writer: Writer,
     open: Option<OpenSession>,
-    backoff: Backoff,
-    /// After a failure. A change of the Service or the config ends this wait, and one of the nodes does not.
-    retry_at: Option<Instant>,
-    /// After a creation that got no answer. Nothing ends this wait.
-    held_until: Option<Instant>,
-    provider: Option<Arc<dyn ccm_provider::Provider>>,
+    /// Why the last plan could not be made, or not for every part.
+    read_failures: Vec<String>,
+    read_backoff: Backoff,
+    /// After a plan that could not be made. A change of the Service or the config ends this wait, and one of
+    /// the nodes does not.
+    no_plan_before: Option<Instant>,
+    attempts: Attempts,
     progress: Progress,
-    last_dry_run: Vec<String>,
+    dry_run: DryRunLog,
 }
 
 struct OpenSession {
-    session: Box<dyn Session>,
+    session: GuardedSession,
     expires: Instant,
+    has_failed_reads: bool,
+    /// Whether the last plan had something to try or to wait for.
+    is_at_work: bool,
 }
 
-/// Why a turn ended early.
-enum Interruption {
-    Cloud(Error),
-    Api(ApiError),
+impl OpenSession {
+    /// Work under way may go on for longer, since reading everything again could take as long as a session lasts.
+    fn has_expired(&self, refresh: Duration) -> bool {
+        let grace = match (self.is_at_work, self.has_failed_reads) {
+            (false, _) => Duration::ZERO,
+            (true, true) => LONGEST_RETRY,
+            (true, false) => refresh,
+        };
+        self.expires + grace <= Instant::now()
+    }
 }
 
-impl From<Error> for Interruption {
-    fn from(error: Error) -> Self {
-        Self::Cloud(error)
+/// What a worker waits for after a step, beside a change of its Service.
+enum Wait {
+    /// This time, if any, or a change of the nodes.
+    Until(Option<Instant>),
+    Cloud,
+    Nothing,
+}
+
+/// Returns once the Service is deleted.
+pub async fn run(mut watch: ServiceWatch, context: Arc<Context>) {
+    let mut backends = context.backends.subscribe();
+    let mut worker = None;
+    loop {
+        let object = watch.borrow_and_update().clone();
+        backends.mark_unchanged();
+        let wait = match &object.service {
+            Some(service) => {
+                let worker = worker.get_or_insert_with(|| Worker::new(&object, service, context.clone()));
+                Box::pin(worker.step(&object, service)).await
+            }
+            None => {
+                // Another Service may be waiting for a port that this one had.
+                if let Some(mut ended) = worker.take() {
+                    ended.progress.leave(&context);
+                    context.wake_all();
+                }
+                Wait::Until(None)
+            }
+        };
+        let waiting = async {
+            match (wait, &mut worker) {
+                (Wait::Until(Some(time)), _) => drop(timeout_at(time, backends.changed()).await),
+                (Wait::Cloud, Some(worker)) => worker.wait_for_cloud().await,
+                (Wait::Nothing, _) => {}
+                _ => drop(backends.changed().await),
+            }
+        };
+        sleep(PAUSE_BETWEEN_STEPS).await;
+        tokio::select! {
+            biased;
+            changed = watch.changed() => if changed.is_err() { break },
+            () = waiting => {}
+        }
+    }
+    if worker.is_some() {
+        context.wake_all();
     }
 }
 
 impl Worker {
-    pub fn new(object: Arc<ServiceObject>) -> Self {
+    fn new(object: &Arc<ServiceObject>, service: &Service, context: Arc<Context>) -> Self {
         Self {
-            progress: Progress::new(object.as_subject()),
-            object,
-            open: None,
-            backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
-            retry_at: None,
-            held_until: None,
             provider: None,
-            last_dry_run: Vec::new(),
+            backends: Weak::new(),
+            writer: Writer::new(object.clone()),
+            open: None,
+            read_failures: Vec::new(),
+            read_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+            no_plan_before: None,
+            attempts: Attempts::new(),
+            progress: Progress::new(service),
+            dry_run: DryRunLog::default(),
+            context,
         }
     }
 
-    /// Returns how soon the next turn is due, if one is due before the next change.
-    pub async fn take_turn(&mut self, watched: Arc<ServiceObject>, context: &Context) -> Option<Duration> {
-        self.take_in(watched, context);
-        let service = self.object.service.clone()?;
-        let Some(load_balancers) = self.provider.as_ref()?.load_balancers() else {
-            self.progress.leave(context);
-            return None;
+    async fn step(&mut self, object: &Arc<ServiceObject>, service: &Service) -> Wait {
+        let context = self.context.clone();
+        let started = Instant::now();
+        self.take_in(object);
+        let Some(load_balancers) = self.provider.as_deref().and_then(GuardedLoadBalancers::of) else {
+            self.progress.leave(&context);
+            return Wait::Until(None);
         };
-        let resume_at = self.retry_at.max(self.held_until).filter(|&time| time > Instant::now());
-        if let Some(time) = resume_at {
-            return Some(time - Instant::now());
+        if self.no_plan_before.is_some_and(|time| started < time) {
+            return Wait::Until(self.no_plan_before);
         }
 
-        let outcome = match load_balancers.claim(&service) {
-            Claim::Ours => self.serve(&service, load_balancers, context).await.map(Some),
-            Claim::ServedBy(other) => self.release(&service, other, context).await.map(|()| None),
-            _ => {
-                self.progress.leave(context);
-                Ok(None)
+        let outcome = match load_balancers.claim(service) {
+            Ok(Claim::Ours) => context.with_permit(self.serve(service, &load_balancers)).await,
+            Ok(Claim::ServedBy(other)) => {
+                self.release(service, other).await;
+                return Wait::Until(self.writer.next_retry(started));
             }
+            Ok(_) => {
+                self.progress.leave(&context);
+                return Wait::Until(None);
+            }
+            Err(error) => Err(error),
         };
-        outcome.unwrap_or_else(|interruption| self.recover(&service, interruption, context))
+        if let Some(open) = &mut self.open {
+            open.is_at_work = matches!(outcome, Ok(Wait::Cloud | Wait::Nothing));
+        }
+        let wait = outcome.unwrap_or_else(|error| {
+            self.give_up_session(service, &error);
+            Wait::Until(self.no_plan_before)
+        });
+        let warning_due = self.report(service);
+        match wait {
+            Wait::Until(time) => {
+                let times =
+                    [time, warning_due, self.writer.next_retry(started), self.attempts.unconfirmed_until()];
+                Wait::Until(times.into_iter().flatten().min())
+            }
+            other => other,
+        }
     }
 
-    /// What was read is dropped when the Service or the provider changes.
-    fn take_in(&mut self, watched: Arc<ServiceObject>, context: &Context) {
-        let mut has_changed = false;
-        if !is_older(watched.resource_version(), self.object.resource_version()) {
-            has_changed = watched.service != self.object.service;
-            self.object = watched;
+    /// What was read is dropped when the provider changes, or somebody else changes the Service.
+    fn take_in(&mut self, object: &Arc<ServiceObject>) {
+        let provider = self.context.shared.cloud.current();
+        let is_same_provider =
+            provider.as_ref().zip(self.provider.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+        if !is_same_provider || object.service != self.writer.object.service {
+            self.open = None;
+            self.no_plan_before = None;
+            self.attempts.start_over();
+            self.writer.start_over();
         }
-        let provider = context.shared.cloud.current();
-        has_changed |=
-            !provider.as_ref().zip(self.provider.as_ref()).is_some_and(|(new, old)| Arc::ptr_eq(new, old));
         self.provider = provider;
-        if has_changed {
-            (self.open, self.retry_at) = (None, None);
+        self.writer.object = object.clone();
+
+        let has_expired = self.open.as_ref().is_some_and(|open| open.has_expired(self.context.refresh));
+        if self.attempts.take_ended_creation() || has_expired {
+            self.open = None;
+            self.writer.forget_conflict();
         }
     }
 
     async fn serve(
         &mut self,
         service: &Service,
-        load_balancers: Arc<dyn LoadBalancers>,
-        context: &Context,
-    ) -> Result<Duration, Interruption> {
-        let permit = context.permits.acquire().await;
-        let mut open =
-            self.open.take().filter(|open| Instant::now() < open.expires).unwrap_or_else(|| OpenSession {
-                session: load_balancers.open(),
+        load_balancers: &GuardedLoadBalancers,
+    ) -> Result<Wait, Error> {
+        let context = self.context.clone();
+        // What such a creation makes could land after the cleanup, and stay for ever.
+        if !service.is_wanted && self.attempts.unconfirmed_until().is_some() {
+            return Ok(Wait::Until(None));
+        }
+        let (mut plan, expires) = self.plan(service, load_balancers).await?;
+        if context.shared.dry_run {
+            self.dry_run.log(Some(&self.progress.subject), rules::describe(service, &plan), None);
+            return Ok(Wait::Until(Some(expires)));
+        }
+
+        let has_work = plan.pending.is_some() || matches!(self.attempts.next(&plan, true), Next::Try(_));
+        let edit = rules::edit(service, &plan, has_work);
+        if has_work || edit.finalizer.is_some() {
+            self.progress.begin(service, &context);
+        }
+        let was_outdated = self.writer.is_outdated();
+        self.writer.write(service, &edit, &context).await;
+        // The newer Service may want something else. If the watch does not bring it, the work goes on.
+        if self.writer.is_outdated() && !was_outdated {
+            return Ok(Wait::Until(Some(Instant::now() + FIRST_RETRY)));
+        }
+
+        let retry_at = match self.attempts.next(&plan, self.writer.has_finalizer()) {
+            Next::Try(index) => {
+                self.apply(service, plan.changes.swap_remove(index)).await;
+                return Ok(Wait::Nothing);
+            }
+            _ if plan.pending.is_some() => return Ok(Wait::Cloud),
+            Next::RetryAt(time) => time.min(expires),
+            Next::Nothing => expires,
+        };
+        self.attempts.note_rest(&plan);
+        let ingress = self.writer.object.service.as_ref().map(|written| written.ingress.as_slice());
+        self.progress.note_rest(ingress.unwrap_or_default(), self.writer.has_finalizer(), &context);
+        Ok(Wait::Until(Some(retry_at)))
+    }
+
+    /// Returns the plan, and when the cloud is to be read afresh.
+    async fn plan(
+        &mut self,
+        service: &Service,
+        load_balancers: &GuardedLoadBalancers,
+    ) -> Result<(Plan<BoxedWrite>, Instant), Error> {
+        let context = &self.context;
+        let backends = context.backends.borrow().clone();
+        if !self.backends.ptr_eq(&Arc::downgrade(&backends)) {
+            self.attempts.note_other_nodes();
+            self.backends = Arc::downgrade(&backends);
+        }
+        let mut open = match self.open.take() {
+            Some(open) => open,
+            None => OpenSession {
+                session: load_balancers.open()?,
                 // The jitter spreads the refreshes of Services that were first read together.
                 expires: Instant::now() + context.refresh.mul_f64(0.9 - fastrand::f64() * 0.3),
-            });
-        let backends = context.backends.borrow().clone();
-        let view = View { backends: &backends, services: &|| context.services() };
-        let plan = match guarded(open.session.plan(service, &view)).await {
-            Ok(plan) => plan,
-            Err(refusal @ Error::Refused(_)) => {
-                // The cure may be in the cloud, where no watch sees it.
-                self.progress.failed(service, &refusal, context);
-                open.expires = open.expires.min(Instant::now() + LONGEST_RETRY);
-                return Ok(self.rest(open));
-            }
-            Err(error) => return Err(error.into()),
+                has_failed_reads: false,
+                is_at_work: false,
+            },
         };
+        let view = View { backends: &backends, services: &|| context.cache.services() };
+        let plan = open.session.plan(service, &view).await?;
 
-        let edit = rules::edit(service, &plan);
-        if context.shared.dry_run {
-            self.log_dry_run(service, &edit, &plan);
-            return Ok(self.rest(open));
+        if !plan.failures.is_empty() && !open.has_failed_reads {
+            open.has_failed_reads = true;
+            open.expires = open.expires.min(Instant::now() + self.read_backoff.next_delay());
+        } else if plan.is_settled() {
+            self.read_backoff.reset();
         }
-        if !plan.is_settled() || edit.finalizer.is_some() {
-            self.progress.begin(service, context);
+        // The cure for a refusal may be in the cloud, where no watch sees it.
+        if !plan.refusals.is_empty() {
+            open.expires = open.expires.min(Instant::now() + LONGEST_RETRY);
         }
-        self.write(&edit, context).await?;
+        self.read_failures.clone_from(&plan.failures);
+        self.progress.note_plan(&plan);
+        Ok((plan, self.open.insert(open).expires))
+    }
 
-        if let Some(what) = &plan.pending {
-            drop((permit, backends));
-            self.progress.waiting(service, what, context);
-            guarded(open.session.wait()).await?;
+    async fn apply(&mut self, service: &Service, change: Change<BoxedWrite>) {
+        let Change { id, summary, write, .. } = change;
+        let Some(open) = &mut self.open else { return };
+        let outcome = match self.attempts.check_repeats(&id) {
+            Err(error) => Err(error),
+            Ok(()) => match open.session.apply(write, &self.context.fence).await {
+                Ok(outcome) => outcome,
+                // The write may have left, and the session may be in any state.
+                Err(cause) => {
+                    self.open = None;
+                    Err(if id.part.may_create() { Error::Unconfirmed(cause) } else { Error::Failed(cause) })
+                }
+            },
+        };
+        self.attempts.note(id, &summary, &outcome);
+        if outcome == Ok(Applied::Made) {
+            self.progress.note_made(service, summary, &self.context);
+        }
+    }
+
+    async fn wait_for_cloud(&mut self) {
+        let Some(open) = &mut self.open else { return };
+        match open.session.wait().await {
             // Nothing can drift while the cloud is busy, and a new session would not know how long it has been.
-            open.expires = open.expires.max(Instant::now() + Duration::from_secs(1));
-        } else if let Some(change) = plan.changes.first() {
-            self.progress.check_repeats(change)?;
-            let _pass = context.fence.pass().await.ok_or(Interruption::Api(ApiError::NotLeader))?;
-            if guarded(open.session.apply(&context.fence))
-                .await
-                .map_err(|error| while_trying(change, error))?
-            {
-                self.progress.made(service, change, context);
+            Ok(()) => open.expires = open.expires.max(Instant::now() + Duration::from_secs(1)),
+            Err(error) => {
+                let Some(service) = self.writer.object.service.clone() else { return };
+                self.give_up_session(&service, &error);
+                self.report(&service);
             }
-        } else {
-            self.backoff.reset();
-            self.progress.settled(service, &plan, context);
-            return Ok(self.rest(open));
         }
-        self.open = Some(open);
-        Ok(Duration::ZERO)
     }
 
-    /// Keeps the session, and returns the time until it expires.
-    fn rest(&mut self, open: OpenSession) -> Duration {
-        self.open.insert(open).expires.saturating_duration_since(Instant::now())
+    fn give_up_session(&mut self, service: &Service, error: &Error) {
+        self.open = None;
+        if let Error::Refused(why) = error {
+            self.progress.note_refusal(service, why);
+            self.read_failures.clear();
+            self.no_plan_before = Some(Instant::now() + LONGEST_RETRY);
+        } else {
+            self.read_failures = vec![error.to_string()];
+            self.no_plan_before = Some(Instant::now() + self.read_backoff.next_delay());
+        }
     }
 
-    async fn release(
-        &mut self,
-        service: &Service,
-        other: &str,
-        context: &Context,
-    ) -> Result<(), Interruption> {
-        self.progress.leave(context);
+    /// Returns when a Warning is next due.
+    fn report(&mut self, service: &Service) -> Option<Instant> {
+        // Writes that the fence stopped are no fault of the Service's.
+        if !self.context.fence.holds() {
+            return None;
+        }
+        let mut failures = self.read_failures.clone();
+        failures.extend(self.writer.failures().chain(self.attempts.failures()).map(str::to_owned));
+        self.progress.report(service, failures, &self.context)
+    }
+
+    async fn release(&mut self, service: &Service, other: &str) {
+        let context = self.context.clone();
         let edit = rules::release(service);
         if context.shared.dry_run {
-            self.log_dry_run(service, &edit, &Plan::default());
+            self.dry_run.log(Some(&self.progress.subject), edit.describe(), None);
         } else if edit != Edit::default() {
-            self.write(&edit, context).await?;
+            self.writer.write(service, &edit, &context).await;
+            if self.writer.has_finalizer() {
+                self.report(service);
+                return;
+            }
             let message = format!("Removed the Go controller's finalizer, since {other} serves this Service");
-            self.progress.record(Reason::ReleasedLoadBalancer, &message, context);
+            self.progress.record(Reason::ReleasedLoadBalancer, &message, &context);
         }
-        Ok(())
+        self.progress.leave(&context);
     }
-
-    /// A Service gets its finalizer before its address, and loses them in the other order.
-    async fn write(&mut self, edit: &Edit, context: &Context) -> Result<(), Interruption> {
-        let is_last = edit.finalizer == Some(false);
-        for is_status in [is_last, !is_last] {
-            let metadata = &self.object.metadata;
-            let services = Collection::of::<v1::Service>(metadata.namespace.as_deref());
-            let name = metadata.name.as_deref().unwrap_or_default();
-            let call = if is_status {
-                edit.status_patch(&self.object).map(|patch| services.patch_status(name, &patch))
-            } else {
-                edit.metadata_patch(&self.object).map(|patch| services.patch(name, &patch))
-            };
-            if let Some(call) = call {
-                let written = context.shared.api.write(&call, &context.fence, None).await;
-                self.object = Arc::new(written.map_err(Interruption::Api)?);
-            }
-        }
-        Ok(())
-    }
-
-    /// The session is gone by now, so a write whose reply was lost is followed by a read.
-    fn recover(
-        &mut self,
-        service: &Service,
-        interruption: Interruption,
-        context: &Context,
-    ) -> Option<Duration> {
-        let error = match interruption {
-            Interruption::Api(error) if error.is_not_found() => return None,
-            Interruption::Api(error) if error.is_conflict() || matches!(error, ApiError::NotLeader) => {
-                self.retry_at = Some(Instant::now() + CONFLICT_PAUSE);
-                return Some(CONFLICT_PAUSE);
-            }
-            Interruption::Api(error) => Error::Failed(format!("cannot write to the Service: {error}")),
-            Interruption::Cloud(error) => error,
-        };
-        if matches!(error, Error::Unconfirmed(_)) {
-            self.held_until = Some(Instant::now() + UNCONFIRMED_PAUSE);
-        }
-        self.progress.failed(service, &error, context);
-        let pause = self.backoff.next_delay();
-        self.retry_at = Some(Instant::now() + pause);
-        Some(pause)
-    }
-
-    fn log_dry_run(&mut self, service: &Service, edit: &Edit, plan: &Plan) {
-        let changes = [edit.describe(), plan.changes.clone()].concat();
-        if changes != self.last_dry_run && !changes.is_empty() {
-            tracing::info!(%service, "dry run: would {}", printable(&changes.join("; ")));
-        }
-        self.last_dry_run = changes;
-    }
-}
-
-pub async fn guarded<T>(call: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    guard(call).await.map_err(Error::Failed)?
-}
-
-fn while_trying(change: &str, error: Error) -> Error {
-    let message = format!("cannot {change}: {error}");
-    if matches!(error, Error::Unconfirmed(_)) { Error::Unconfirmed(message) } else { Error::Failed(message) }
 }

@@ -59,15 +59,13 @@ pub async fn check(
             found.extend(preview.foreign.iter().map(|route| Notice::new(Reason::ForeignRoutesKept, route)));
             let mut drift =
                 Vec::from_iter(preview.removals.into_iter().map(|change| ("a stale route", change)));
-            for planned in &preview.nodes {
-                let Some(node) = nodes.iter().find(|node| node.name == planned.name) else { continue };
+            for (name, planned) in &preview.nodes {
+                let Some(node) = nodes.iter().find(|node| node.name == *name) else { continue };
                 let has_event =
                     warnings.on_node(node).iter().any(|said| said.reason == Reason::FailedToCreateRoute);
-                match &planned.problem {
+                match planned.warnings.first() {
                     _ if has_event => {}
-                    Some(problem) => {
-                        super::nodes::add(report, node, &Notice::new(Reason::FailedToCreateRoute, problem))
-                    }
+                    Some(warning) => super::nodes::add(report, node, warning),
                     None => drift
                         .extend(planned.changes.iter().map(|change| (node.name.as_str(), change.clone()))),
                 }

@@ -8,8 +8,8 @@ use kube::Client;
 use super::Survey;
 use crate::{
     cli::Options,
-    cloud::guard,
-    controllers::service::Preview,
+    cloud::GuardedLoadBalancers,
+    controllers::{preview::Preview, service::ServicePreview},
     diagnosis::{
         report::{Report, Severity::*},
         warnings::Warnings,
@@ -41,7 +41,7 @@ pub async fn check(
             "this takes the cloud flags and --manage-load-balancers",
         );
     };
-    let Some(cloud) = provider.load_balancers() else {
+    let Some(cloud) = GuardedLoadBalancers::of(&*provider) else {
         let cause = "--manage-load-balancers does nothing, since the provider or its config offers none";
         return report
             .finding(Problem, "load-balancers-off", cause, "check `enabled` in [LoadBalancer]")
@@ -51,7 +51,7 @@ pub async fn check(
     for (service, preview) in survey.previews(&cloud).await {
         let has_event = standing.as_ref().is_some_and(|warnings| !warnings.on_uid(&service.uid).is_empty());
         match preview {
-            Preview::Unsupported(why) => {
+            ServicePreview::Unsupported(why) => {
                 let fix = "keep the Go controller running with --controllers=service, or move them to another controller";
                 report
                     .finding(
@@ -63,7 +63,7 @@ pub async fn check(
                     .about(service, why);
             }
             _ if has_event => {}
-            Preview::Planned { changes, warnings } => {
+            ServicePreview::Planned(Preview { changes, warnings, .. }) => {
                 warnings.iter().for_each(|notice| add(report, service, notice));
                 if !changes.is_empty() {
                     let fix =
@@ -78,15 +78,12 @@ pub async fn check(
                         .about(service, changes.join("; "));
                 }
             }
-            Preview::Refused(notice) => add(report, service, &notice),
-            Preview::NoAnswer(why) => report.skip(&format!("the load balancer of {service}"), why),
-            Preview::NotOurs(_) => {}
+            ServicePreview::NoAnswer(why) => report.skip(&format!("the load balancer of {service}"), why),
+            ServicePreview::NotOurs(_) => {}
         }
     }
 
-    let orphans = guard(cloud.orphans(&survey.services))
-        .await
-        .and_then(|found| found.map_err(|error| error.to_string()));
+    let orphans = cloud.orphans(&survey.services).await;
     for orphan in report.or_skip("orphans in the cloud", orphans).unwrap_or_default() {
         let cause = "These were made for Services that this cluster no longer has";
         let fix = "make sure that no other cluster has the same --cluster-name, and then delete them by hand";

@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::Survey;
 use crate::{
     cli::{Format, Options},
-    controllers::service::Preview,
+    cloud::GuardedLoadBalancers,
+    controllers::service::ServicePreview,
     diagnosis::{
         assessment::{self, Access},
         explain::{said, sections},
@@ -58,7 +59,7 @@ pub async fn explain_service(
     }
     let mut status = ExitCode::SUCCESS;
     match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
-        Access::Working(assessment) => match assessment.provider.load_balancers() {
+        Access::Working(assessment) => match GuardedLoadBalancers::of(&*assessment.provider) {
             Some(cloud) => explanation.add(survey.preview(&cloud, service).await),
             None => explanation.reasons.push("the provider or its config offers no load balancers".into()),
         },
@@ -104,16 +105,16 @@ impl Explanation {
         self.skipped.push(printable(&what));
     }
 
-    fn add(&mut self, preview: Preview) {
+    fn add(&mut self, preview: ServicePreview) {
         match preview {
-            Preview::Planned { changes, warnings } => {
-                (self.changes, self.reasons) = (Some(changes), said(&warnings))
+            ServicePreview::Planned(planned) => {
+                self.reasons = said(&planned.warnings);
+                self.changes = Some(planned.changes);
             }
-            Preview::Refused(notice) => (self.changes, self.reasons) = (Some(Vec::new()), said(&[notice])),
-            Preview::NotOurs(why) | Preview::Unsupported(why) => {
+            ServicePreview::NotOurs(why) | ServicePreview::Unsupported(why) => {
                 (self.changes, self.reasons) = (Some(Vec::new()), vec![why])
             }
-            Preview::NoAnswer(why) => self.skip(format!("the load balancer: {why}")),
+            ServicePreview::NoAnswer(why) => self.skip(format!("the load balancer: {why}")),
         }
     }
 

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use ccm_provider::load_balancer::{LoadBalancers, Service};
+use ccm_provider::load_balancer::Service;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
 
 use crate::{
+    cloud::GuardedLoadBalancers,
     controllers::{
         preview::PlanStatus,
-        service::{Backends, Preview, ServiceObject, preview},
+        service::{Backends, ServiceObject, ServicePreview, preview},
     },
     diagnosis::{
         explain::said,
@@ -38,29 +39,25 @@ impl Survey {
         Ok(Self { services, backends: Backends::of(nodes) })
     }
 
-    pub async fn preview(&self, cloud: &Arc<dyn LoadBalancers>, service: &Service) -> Preview {
-        preview(cloud.clone(), service, &self.backends, &self.services).await
+    pub async fn preview(&self, cloud: &GuardedLoadBalancers, service: &Service) -> ServicePreview {
+        preview(cloud, service, &self.backends, &self.services).await
     }
 
-    pub async fn previews(&self, cloud: &Arc<dyn LoadBalancers>) -> Vec<(&Service, Preview)> {
+    pub async fn previews(&self, cloud: &GuardedLoadBalancers) -> Vec<(&Service, ServicePreview)> {
         let each = stream::iter(&self.services)
             .map(async |service| (&**service, self.preview(cloud, service).await));
         each.buffered(SERVICES_AT_ONCE).collect().await
     }
 
-    pub async fn pass(&self, cloud: &Arc<dyn LoadBalancers>) -> ServicePass {
+    pub async fn pass(&self, cloud: &GuardedLoadBalancers) -> ServicePass {
         let mut pass = ServicePass::default();
         for (service, preview) in self.previews(cloud).await {
             let (status, changes, remarks) = match preview {
-                Preview::Planned { changes, warnings } => {
-                    let status =
-                        if changes.is_empty() { PlanStatus::Unchanged } else { PlanStatus::WouldChange };
-                    (status, changes, said(&warnings))
+                ServicePreview::Planned(planned) => {
+                    (planned.status, planned.changes, said(&planned.warnings))
                 }
-                // A Service that would be refused would stop following the nodes, so a swap is not safe.
-                Preview::Refused(notice) => (PlanStatus::NoAnswer, Vec::new(), said(&[notice])),
-                Preview::NoAnswer(why) => (PlanStatus::NoAnswer, Vec::new(), vec![why]),
-                Preview::NotOurs(why) | Preview::Unsupported(why) => {
+                ServicePreview::NoAnswer(why) => (PlanStatus::NoAnswer, Vec::new(), vec![why]),
+                ServicePreview::NotOurs(why) | ServicePreview::Unsupported(why) => {
                     (PlanStatus::NotOurs, Vec::new(), vec![why])
                 }
             };

@@ -1,18 +1,20 @@
 //! The optional interface for Services of type `LoadBalancer`.
 //!
-//! The controller repeats one step for each Service. It asks a [`Session`] for a [`Plan`], writes what
-//! the plan says to the Service, and has the session make the plan's first change.
+//! The controller repeats one step for each Service. It asks a [`Session`] for a [`Plan`], writes what the
+//! plan says to the Service, and has the session make the most urgent [`Change`] that is not backing off.
 
+mod change;
 mod plan;
 mod service;
+mod session;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use change::{Applied, Change, ChangeId, Part};
 pub use plan::{Error, Plan};
-pub use service::{Backend, Finalizer, Ingress, IpMode, Port, Protocol, Service};
-
-use crate::Leadership;
+pub use service::{Backend, Finalizer, Ingress, IpMode, Oversized, Port, Protocol, Service};
+pub use session::{BoxedSession, BoxedWrite, Cluster, Session, boxed};
 
 /// A cloud's load balancers.
 #[async_trait]
@@ -22,47 +24,13 @@ pub trait LoadBalancers: Send + Sync {
         Claim::Ours
     }
 
-    /// Starts work on one Service. Makes no cloud call.
-    fn open(self: Arc<Self>) -> Box<dyn Session>;
+    /// Starts work on one Service. Makes no cloud call. Pass your [`Session`] through [`boxed`].
+    fn open(self: Arc<Self>) -> BoxedSession;
 
     /// What was made for a Service of this cluster that is not among these. It is shown, never deleted.
     async fn orphans(&self, _services: &[Arc<Service>]) -> Result<Vec<Orphan>, Error> {
         Ok(Vec::new())
     }
-}
-
-/// The work on one Service's load balancer.
-///
-/// A session may remember what it has read. The controller opens a new one when the Service is edited,
-/// after any failure, and at each refresh, which is how drift is found.
-#[async_trait]
-pub trait Session: Send {
-    /// Says what should change, and writes nothing. For a Service that is not [wanted](Service::is_wanted),
-    /// a plan with no change and nothing pending means that nothing of its own is left in the cloud.
-    async fn plan(&mut self, service: &Service, cluster: &dyn Cluster) -> Result<Plan, Error>;
-
-    /// Makes the first change of the last plan, with one write that is never repeated. Returns `false`
-    /// without writing if the plan has gone out of date.
-    async fn apply(&mut self, _leadership: &dyn Leadership) -> Result<bool, Error> {
-        Ok(false)
-    }
-
-    /// Returns when what the last plan called [pending](Plan::pending) may have ended, and within 30 s.
-    async fn wait(&mut self) -> Result<(), Error> {
-        Ok(())
-    }
-}
-
-/// What a plan may depend on, beside its Service.
-pub trait Cluster: Send + Sync {
-    /// The nodes that may get traffic, by name.
-    fn backends(&self) -> &[Backend];
-
-    /// The nodes that only a label keeps from being backends, as kubeadm does for control planes.
-    fn excluded_nodes(&self) -> &[Backend];
-
-    /// Every Service that wants a load balancer or still has one.
-    fn services(&self) -> Vec<Arc<Service>>;
 }
 
 /// Whose Service it is.

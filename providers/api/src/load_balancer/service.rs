@@ -38,9 +38,30 @@ pub struct Service {
     pub has_client_ip_affinity: bool,
     /// What its status says now.
     pub ingress: Vec<Ingress>,
+    /// What was left out of the fields above for its size. Treat a setting that may be among it as a bad value.
+    pub oversized: Vec<Oversized>,
+}
+
+/// A part of a Service that is past a limit. The limits bound what one Service's author can cost the others.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Oversized {
+    /// The annotation with this key, which is longer than [`Service::LONGEST_ANNOTATION`].
+    Annotation(String),
+    /// The annotations beyond [`Service::MOST_ANNOTATIONS`].
+    Annotations,
+    /// The source ranges beyond [`Service::MOST_SOURCE_RANGES`].
+    SourceRanges,
 }
 
 impl Service {
+    /// The most bytes of one annotation's value.
+    pub const LONGEST_ANNOTATION: usize = 1024;
+    /// The most annotations that are read.
+    pub const MOST_ANNOTATIONS: usize = 256;
+    /// The most source ranges that are read.
+    pub const MOST_SOURCE_RANGES: usize = 1000;
+
     /// One that wants a load balancer, and has no port yet.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>, uid: impl Into<String>) -> Self {
         let (namespace, name, uid) = (namespace.into(), name.into(), uid.into());

@@ -3,5 +3,6 @@
 mod calls;
 mod survey;
 mod tables;
+mod writer;
 
 pub use tables::Tables;

@@ -5,25 +5,20 @@ use ccm_provider::{
     Leadership, async_trait,
     route::{Cluster, Permit, Route, Routes, Survey},
 };
-use futures::future::join_all;
 
-use super::{calls, survey::survey};
+use super::{calls, survey::survey, writer::Writer};
 use crate::{
     ec2::Ec2,
-    failure::{Failure, Kind},
     machine::{CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG},
     scope::{Scope, ScopeFinder},
 };
-
-/// EC2 takes one route in a call, and refills its allowance for such calls at about this many a second.
-const WRITES_AT_ONCE: usize = 5;
-const NOT_LEADING: &str = "this replica no longer leads";
 
 pub struct Tables {
     pub ec2: Arc<Ec2>,
     pub scope: Arc<ScopeFinder>,
     /// `RouteTableID`.
     pub id: Option<String>,
+    pub writer: Writer,
 }
 
 impl Tables {
@@ -65,46 +60,30 @@ impl Routes for Tables {
         survey(&self.ec2, &self.read().await?, cluster).await.map_err(|failure| failure.to_string())
     }
 
+    fn routes_per_call(&self) -> usize {
+        1
+    }
+
     async fn create(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
-        write_each(routes, leadership, |route| calls::create_route(&self.ec2, route)).await
+        let mut results = Vec::new();
+        for route in routes {
+            let write = || calls::create_route(&self.ec2, route);
+            results.push(self.writer.write(&format!("create in {}", route.table), leadership, write).await);
+        }
+        results
     }
 
     async fn delete(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
-        write_each(routes, leadership, |route| calls::delete_route(&self.ec2, route)).await
+        let mut results = Vec::new();
+        for route in routes {
+            let write = || calls::delete_route(&self.ec2, route);
+            results.push(self.writer.write(&format!("delete in {}", route.table), leadership, write).await);
+        }
+        results
     }
 
     async fn grant(&self, permit: &Permit, leadership: &dyn Leadership) -> Result<(), String> {
-        if !leadership.holds() {
-            return Err(NOT_LEADING.into());
-        }
-        calls::turn_check_off(&self.ec2, &permit.holder).await.map_err(|failure| failure.to_string())
+        let write = || calls::turn_check_off(&self.ec2, &permit.holder);
+        self.writer.write(&permit.holder, leadership, write).await
     }
-}
-
-/// Stops at a failure that the rest would share.
-async fn write_each<'a, F: Future<Output = Result<(), Failure>>>(
-    routes: &'a [Route],
-    leadership: &dyn Leadership,
-    write: impl Fn(&'a Route) -> F,
-) -> Vec<Result<(), String>> {
-    let mut results = Vec::new();
-    for batch in routes.chunks(WRITES_AT_ONCE) {
-        if !leadership.holds() {
-            results.resize(routes.len(), Err(NOT_LEADING.into()));
-            break;
-        }
-        let outcomes = join_all(batch.iter().map(&write)).await;
-        results.extend(outcomes.iter().map(|outcome| outcome.clone().map_err(|failure| failure.to_string())));
-        if let Some(failure) = outcomes.into_iter().filter_map(Result::err).find(is_shared) {
-            results.resize(routes.len(), Err(failure.to_string()));
-            break;
-        }
-    }
-    results
-}
-
-fn is_shared(failure: &Failure) -> bool {
-    matches!(failure.kind, Kind::Throttled | Kind::TimedOut)
-        || failure.is_lasting()
-        || failure.code.as_deref() == Some("RouteLimitExceeded")
 }

@@ -119,6 +119,8 @@ async fn a_machine_with_several_interfaces_is_routed_to_the_one_that_has_the_nod
     assert!(
         grant(0).await.unwrap_err().starts_with("ModifyNetworkInterfaceAttribute: UnauthorizedOperation")
     );
+    // The refusal stands for a moment, and is gone before the controller tries again.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert_eq!(grant(0).await, Ok(()));
 
     let after = routes.survey(&cluster).await.unwrap();
@@ -142,5 +144,5 @@ async fn a_refusal_fails_one_route_and_a_full_table_ends_the_calls() {
         results.iter().filter(|result| result.as_ref().is_err_and(|cause| cause.contains(code))).count()
     };
     assert_eq!(["IncorrectInstanceState", "RouteAlreadyExists", "RouteLimitExceeded"].map(count), [1, 1, 22]);
-    assert_eq!((results.len(), mock.calls("CreateRoute").len()), (30, 10));
+    assert_eq!((results.len(), mock.calls("CreateRoute").len()), (30, 9));
 }

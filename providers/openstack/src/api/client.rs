@@ -100,7 +100,7 @@ impl Api {
                 );
             }
             cooldown.wait().await;
-            let login = self.keystone.login().await?;
+            let login = self.keystone.login().await.map_err(Failure::before_sending)?;
             if !may_send() {
                 return Err("this replica no longer leads".to_owned().into());
             }
@@ -150,7 +150,17 @@ impl Api {
         request: &Request,
         is_enough: impl Fn(&[T]) -> bool,
     ) -> Result<Vec<T>, Failure> {
-        let (mut rows, mut restarts) = (Vec::<T>::new(), 0);
+        self.list_mapped(request, |row| row, is_enough).await
+    }
+
+    /// Like [`list`](Self::list), but keeps only what `keep` makes of each row, so that large rows do not pile up.
+    pub async fn list_mapped<T: Row, U>(
+        &self,
+        request: &Request,
+        keep: impl Fn(T) -> U,
+        is_enough: impl Fn(&[U]) -> bool,
+    ) -> Result<Vec<U>, Failure> {
+        let (mut rows, mut restarts) = (Vec::new(), 0);
         let (mut next, mut markers) = (request.clone(), HashSet::new());
         let service = request.service;
         for _ in 0..MOST_PAGES {
@@ -168,7 +178,7 @@ impl Api {
             // The link itself often names a host behind the proxy, so only its presence is used.
             let has_more = page.links.iter().any(|link| link.rel == "next");
             let marker = page.rows.last().filter(|_| has_more).map(|row| row.id().to_owned());
-            rows.extend(page.rows);
+            rows.extend(page.rows.into_iter().map(&keep));
             match marker.filter(|_| !is_enough(&rows)) {
                 Some(marker) if !markers.insert(marker.clone()) => {
                     return Err(

@@ -104,8 +104,4 @@ impl Request {
     pub fn is_deletion(&self) -> bool {
         self.method == Method::DELETE
     }
-
-    pub fn is_creation(&self) -> bool {
-        self.method == Method::POST
-    }
 }

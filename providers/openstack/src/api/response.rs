@@ -19,6 +19,8 @@ pub struct Failure {
     pub is_item_not_found: bool,
     /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
     pub may_be_partial: bool,
+    /// The request left, and no whole response came. So a write may have been made, or may still be.
+    pub is_unanswered: bool,
     message: String,
 }
 
@@ -28,16 +30,30 @@ impl Failure {
         matches!(self.status, Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
     }
 
+    /// Whether the service turned down what a write holds, and so changed nothing. Octavia's 403 is also for
+    /// a full quota, and its 501 for what a provider lacks.
+    #[cfg(feature = "load-balancers")]
+    pub fn is_rejection(&self) -> bool {
+        self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 403 | 413 | 501))
+    }
+
     /// A failed login. Keystone has several statuses for a refusal, and none says anything of a server.
     pub fn of_login(message: String, status: Option<StatusCode>) -> Self {
         let is_refusal = status.is_some_and(|status| matches!(status.as_u16(), 400 | 401 | 403 | 404));
         Self { status: is_refusal.then_some(StatusCode::UNAUTHORIZED), ..message.into() }
     }
 
+    /// For the failure of a step that a request needed first.
+    pub fn before_sending(mut self) -> Self {
+        self.is_unanswered = false;
+        self
+    }
+
     /// For a request that got no whole response.
     pub fn of_transport(who: &str, error: reqwest::Error) -> Self {
         Self {
             may_be_partial: error.is_timeout() && !error.is_connect(),
+            is_unanswered: !error.is_connect(),
             ..format!("{who}: {}", explain(error)).into()
         }
     }
@@ -45,7 +61,7 @@ impl Failure {
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
-        Self { status: None, is_item_not_found: false, may_be_partial: false, message }
+        Self { status: None, is_item_not_found: false, may_be_partial: false, is_unanswered: false, message }
     }
 }
 
@@ -74,6 +90,7 @@ pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<
         status: Some(status),
         is_item_not_found: status == StatusCode::NOT_FOUND && names_a_missing_object(&body),
         may_be_partial: status.is_server_error(),
+        is_unanswered: matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT),
         message: format!("{who} answered {status}: {}", message.unwrap_or("the reply is not its own")),
     })
 }

@@ -1,6 +1,11 @@
 //! Which subnets a floating IP may come from.
 
-use regex_lite::Regex;
+use regex_lite::{Regex, RegexBuilder};
+
+/// A match takes memory for each group in each state of the compiled pattern, so all three are bounded.
+const LONGEST_PATTERN: usize = 255;
+const MOST_GROUPS: usize = 16;
+const LARGEST_COMPILED_PATTERN: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
 pub enum FloatingSubnets {
@@ -51,6 +56,9 @@ impl FloatingSubnets {
 
 impl NamePattern {
     fn new(text: &str) -> Result<Self, String> {
+        if text.len() > LONGEST_PATTERN {
+            return Err(format!("is longer than the limit of {LONGEST_PATTERN} bytes"));
+        }
         let (is_negated, text) = strip(text, '!');
         let expression = match strip(text, '~') {
             (true, expression) => expression.to_owned(),
@@ -61,8 +69,14 @@ impl NamePattern {
             }
             (false, glob) => regex_lite::escape(glob).replace(r"\*", ".*").replace(r"\?", "."),
         };
-        let regex = Regex::new(&format!("^(?:{expression})$"));
-        Ok(Self { regex: regex.map_err(|error| format!("is no regular expression: {error}"))?, is_negated })
+        let built =
+            RegexBuilder::new(&format!("^(?:{expression})$")).size_limit(LARGEST_COMPILED_PATTERN).build();
+        let regex = built.map_err(|error| format!("is no regular expression that can be used: {error}"))?;
+        // The whole match counts as a group too.
+        if regex.captures_len() > MOST_GROUPS + 1 {
+            return Err(format!("has more than the limit of {MOST_GROUPS} groups"));
+        }
+        Ok(Self { regex, is_negated })
     }
 }
 
@@ -105,5 +119,16 @@ mod tests {
         for bad in ["~(", "ext[12]"] {
             assert!(FloatingSubnets::new(None, Some(bad.into()), None).is_err(), "{bad}");
         }
+    }
+
+    #[test]
+    fn a_pattern_that_would_be_costly_is_refused() {
+        let problem =
+            |pattern: String| FloatingSubnets::new(None, Some(pattern), None).err().unwrap_or_default();
+        assert!(problem(format!("~{}(a{{300}}){{300}}", "()".repeat(100))).contains("size limit"));
+        assert!(problem("~((?:){4000000000}){4000000000}".into()).contains("size limit"));
+        assert!(problem(format!("~{}", "()".repeat(17))).contains("limit of 16 groups"));
+        assert!(problem("a".repeat(256)).contains("limit of 255 bytes"));
+        assert_eq!([problem("*".repeat(255)), problem(format!("~{}", "(a|b)".repeat(16)))], ["", ""]);
     }
 }

@@ -1,6 +1,6 @@
 //! `[LoadBalancer]` and `[LoadBalancerClass]` in cloud.conf.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use ccm_cloud_config::{CloudConfig, Section};
 use ccm_provider::Setup;
@@ -11,6 +11,7 @@ use super::floating_subnets::FloatingSubnets;
 const SECTION: &str = "LoadBalancer";
 const CLASS: &str = "LoadBalancerClass";
 pub const METHODS: [&str; 4] = ["ROUND_ROBIN", "LEAST_CONNECTIONS", "SOURCE_IP", "SOURCE_IP_PORT"];
+pub const MONITOR_RETRIES: RangeInclusive<i64> = 1..=10;
 
 #[derive(Debug)]
 pub struct Config {
@@ -54,19 +55,21 @@ pub struct MonitorTiming {
 }
 
 impl Networks {
-    /// Fails with what is wrong with `floating-subnet`.
-    pub fn read(mut text: impl FnMut(&'static str) -> Option<String>) -> Result<Self, String> {
-        Ok(Self {
+    /// Also returns what is wrong with `floating-subnet`, which is then left out.
+    pub fn read(mut text: impl FnMut(&'static str) -> Option<String>) -> (Self, Option<String>) {
+        let subnets = FloatingSubnets::new(
+            text("floating-subnet-id"),
+            text("floating-subnet"),
+            text("floating-subnet-tags"),
+        );
+        let networks = Self {
             network: text("network-id"),
             subnet: text("subnet-id"),
             member_subnet: text("member-subnet-id"),
             floating_network: text("floating-network-id"),
-            floating_subnets: FloatingSubnets::new(
-                text("floating-subnet-id"),
-                text("floating-subnet"),
-                text("floating-subnet-tags"),
-            )?,
-        })
+            floating_subnets: subnets.clone().unwrap_or_default(),
+        };
+        (networks, subnets.err())
     }
 }
 
@@ -98,8 +101,8 @@ impl Config {
             timing: MonitorTiming {
                 delay_seconds: seconds(file, "monitor-delay").unwrap_or(5),
                 timeout_seconds: seconds(file, "monitor-timeout").unwrap_or(3),
-                successes: number(file, "monitor-max-retries").unwrap_or(1),
-                failures: number(file, "monitor-max-retries-down").unwrap_or(3),
+                successes: retries(file, setup, "monitor-max-retries").unwrap_or(1),
+                failures: retries(file, setup, "monitor-max-retries-down").unwrap_or(3),
             },
             manages_security_groups: security_groups.unwrap_or(false),
             hostname_suffix: file.flag(SECTION, "enable-ingress-hostname").unwrap_or(false).then_some(suffix),
@@ -119,10 +122,21 @@ impl Config {
 }
 
 fn networks(file: &mut CloudConfig, section: Section) -> Networks {
-    Networks::read(|key| file.text(section, key)).unwrap_or_else(|problem| {
+    let (networks, problem) = Networks::read(|key| file.text(section, key));
+    if let Some(problem) = problem {
         file.reject(section, "floating-subnet", problem);
-        Networks::default()
-    })
+    }
+    networks
+}
+
+/// A number that Octavia would reject is passed over, since the Go controller starts with it too.
+fn retries(file: &mut CloudConfig, setup: &mut Setup, key: &'static str) -> Option<u32> {
+    let number = number(file, key)?;
+    if !MONITOR_RETRIES.contains(&number.into()) {
+        setup.warn(format!("[{SECTION}] {key} is ignored, since Octavia takes only 1 to 10"));
+        return None;
+    }
+    Some(number)
 }
 
 fn choice(file: &mut CloudConfig, key: &'static str, allowed: &[&str]) -> Option<String> {

@@ -1,11 +1,13 @@
 //! Reads a Service's annotations, and collects every mistake in them.
 
-use std::{collections::BTreeSet, net::IpAddr, str::FromStr};
+use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
 
-use ccm_provider::load_balancer::Service;
+use ccm_provider::load_balancer::{Oversized, Service};
 
 pub const PREFIX: &str = "loadbalancer.openstack.org/";
 pub const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
+pub const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+pub const CERTIFICATE: &str = "loadbalancer.openstack.org/default-tls-container-ref";
 pub const KEEP_FLOATING_IP: &str = "loadbalancer.openstack.org/keep-floatingip";
 pub const HEALTH_MONITOR: &str = "loadbalancer.openstack.org/enable-health-monitor";
 
@@ -24,6 +26,45 @@ pub fn published_addresses(service: &Service) -> Vec<IpAddr> {
     addresses
 }
 
+/// Whether the Service may have this annotation, though it was too large to be read.
+pub fn is_unread(service: &Service, key: &str) -> bool {
+    service.oversized.iter().any(|oversized| match oversized {
+        Oversized::Annotation(other) => other == key,
+        Oversized::Annotations => !service.annotations.contains_key(key),
+        _ => false,
+    })
+}
+
+/// Whether a value, good or bad, plainly means no.
+pub fn means_no(value: &str) -> bool {
+    ["", "false", "no", "off", "0"].iter().any(|no| value.trim().eq_ignore_ascii_case(no))
+}
+
+/// One setting of a Service. If it is refused, its value is the default.
+#[derive(Clone, Copy, Debug)]
+pub struct Setting<T> {
+    pub value: T,
+    pub is_refused: bool,
+}
+
+impl<T> Setting<T> {
+    pub fn given(value: T) -> Self {
+        Self { value, is_refused: false }
+    }
+
+    pub fn refused(default: T) -> Self {
+        Self { value: default, is_refused: true }
+    }
+
+    /// A refused setting keeps its last working value, which is the one in the cloud, if there is any.
+    pub fn or_last(self, last: Option<T>) -> T {
+        match last {
+            Some(last) if self.is_refused => last,
+            _ => self.value,
+        }
+    }
+}
+
 pub struct Annotations<'a> {
     service: &'a Service,
     asked_for: BTreeSet<String>,
@@ -37,52 +78,59 @@ fn full_name(name: &str) -> String {
 
 impl<'a> Annotations<'a> {
     pub fn of(service: &'a Service) -> Self {
-        Self { service, asked_for: [ID, ADDRESS].map(String::from).into(), problems: Vec::new() }
+        Self { service, asked_for: [ADDRESS, SOURCE_RANGES].map(String::from).into(), problems: Vec::new() }
     }
 
-    pub fn text(&mut self, name: &str) -> Option<String> {
-        let name = full_name(name);
-        let value = self.service.annotation(&name).map(str::to_owned);
-        self.asked_for.insert(name);
-        value
-    }
-
-    pub fn flag(&mut self, name: &str) -> Option<bool> {
-        self.parsed(name, "true or false")
-    }
-
-    pub fn number<T: FromStr>(&mut self, name: &str) -> Option<T> {
-        self.parsed(name, "a whole number")
-    }
-
-    pub fn choice(&mut self, name: &str, allowed: &[&str]) -> Option<String> {
-        let text = self.text(name)?;
-        if !allowed.contains(&text.as_str()) {
-            self.reject(name, &format!("must be one of {}, not {text:?}", allowed.join(", ")));
+    /// `parse` fails with what the value must be.
+    pub fn read<T>(
+        &mut self,
+        name: &str,
+        default: T,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Setting<T> {
+        let key = full_name(name);
+        self.asked_for.insert(key.clone());
+        if self.service.oversized.contains(&Oversized::Annotation(key.clone())) {
+            self.reject(name, &format!("is longer than the limit of {} bytes", Service::LONGEST_ANNOTATION));
         }
-        Some(text)
+        let Some(text) = self.service.annotation(&key) else {
+            return Setting { value: default, is_refused: is_unread(self.service, &key) };
+        };
+        match parse(text) {
+            Ok(value) => Setting::given(value),
+            Err(expected) => {
+                self.reject(name, &format!("must be {expected}, not {text:?}"));
+                Setting::refused(default)
+            }
+        }
+    }
+
+    pub fn text(&mut self, name: &str, default: Option<String>) -> Setting<Option<String>> {
+        self.read(name, default, |text| Ok(Some(text.to_owned())))
+    }
+
+    pub fn flag<T: From<bool>>(&mut self, name: &str, default: T) -> Setting<T> {
+        self.read(name, default, |text| text.parse::<bool>().map(T::from).map_err(|_| "true or false".into()))
+    }
+
+    pub fn number(&mut self, name: &str, default: i64, allowed: RangeInclusive<i64>) -> Setting<i64> {
+        self.read(name, default, |text| {
+            let number = text.parse().ok().filter(|number| allowed.contains(number));
+            number.ok_or_else(|| format!("a whole number from {} to {}", allowed.start(), allowed.end()))
+        })
     }
 
     pub fn reject(&mut self, name: &str, problem: &str) {
         self.problems.push(format!("the annotation {} {problem}", full_name(name)));
     }
 
-    /// Every mistake, those annotations included that have our prefix and were never asked for.
-    pub fn into_problems(mut self) -> Vec<String> {
-        for name in self.service.annotations.keys() {
-            if name.starts_with(PREFIX) && !self.asked_for.contains(name) {
-                self.reject(name, "is not supported; correct its spelling, or remove it");
-            }
-        }
-        self.problems
+    /// The mistakes since this was last asked.
+    pub fn take_problems(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.problems)
     }
 
-    fn parsed<T: FromStr>(&mut self, name: &str, expected: &str) -> Option<T> {
-        let text = self.text(name)?;
-        let value = text.parse().ok();
-        if value.is_none() {
-            self.reject(name, &format!("must be {expected}, not {text:?}"));
-        }
-        value
+    /// The key of every annotation that has been asked for.
+    pub fn into_known(self) -> BTreeSet<String> {
+        self.asked_for
     }
 }

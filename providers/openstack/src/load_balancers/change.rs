@@ -1,49 +1,126 @@
 //! One write to the cloud, as the rules decide on it.
 
+use ccm_provider::load_balancer::{self, ChangeId};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::members::Members;
 use crate::api::Request;
 
+pub type Change = load_balancer::Change<Write>;
+pub type Plan = load_balancer::Plan<Write>;
+
 #[derive(Debug)]
-pub struct Change {
-    /// A phrase that starts with a verb.
-    pub summary: String,
-    pub write: Write,
+pub struct Write {
+    pub action: Action,
+    /// The change's ID, if the rules know smaller steps to the same end. They take those once the cloud has
+    /// rejected this write, so that one value in it does not hold up the others.
+    pub divisible_as: Option<ChangeId>,
 }
 
 #[derive(Debug)]
-pub enum Write {
-    Plain(Request),
-    /// This and the next are large, so they become requests only when they are sent.
+pub enum Action {
+    Octavia(OctaviaAction),
+    FloatingIp(FloatingIpAction),
+    Group(GroupAction),
+}
+
+/// Each leaves the load balancer pending. Those with members are large, and so become requests only when
+/// they are sent.
+#[derive(Debug)]
+pub enum OctaviaAction {
     Create(Box<NewLoadBalancer>),
+    Update(Request),
+    Delete(Request),
+    /// Deletes a load balancer that failed as it was made. That counts as a failure, so that retries back off.
+    Discard(Request),
+    /// Deletes another load balancer, which was made twice.
+    DeleteDuplicate(Request),
+    CreateListener(Request),
+    ChangeListener {
+        id: String,
+        request: Request,
+    },
+    CreatePool {
+        listener: String,
+        request: Request,
+    },
+    /// Of the pool or of its monitor.
+    ChangePool {
+        id: String,
+        request: Request,
+    },
     SetMembers {
         pool: String,
         members: Members,
     },
-    /// It relies on the pool's other members, so they must have just been read.
-    RemoveMember(Request),
-    /// Each request is for another subnet, and the next is tried when one is full.
-    CreateFloatingIp(Vec<Request>),
-    SetGroupOnPort {
-        port: String,
-        group: String,
-        is_on: bool,
+    ChangeMember {
+        pool: String,
+        request: Request,
     },
-    /// Deletes a load balancer that failed as it was made. That counts as a failure, so that retries back off.
-    Discard(Request),
+    /// It is sent only if a fresh list shows one of the members that are to stay.
+    RemoveMember {
+        pool: String,
+        staying: Members,
+        request: Request,
+    },
 }
 
-impl Change {
-    pub fn new(summary: impl Into<String>, write: impl Into<Write>) -> Self {
-        Self { summary: summary.into(), write: write.into() }
+#[derive(Debug)]
+pub enum FloatingIpAction {
+    /// Each request is for another subnet, and the next is tried when one is full.
+    Create(Vec<Request>),
+    Update(Request),
+    Delete {
+        id: String,
+    },
+}
+
+#[derive(Debug)]
+pub enum GroupAction {
+    Create(Request),
+    Delete { id: String },
+    CreateRules(Request),
+    DeleteRule { id: String },
+    SetOnPort { port: String, group: String, is_on: bool },
+}
+
+/// What must be read again once Octavia has ended a change.
+#[derive(Debug)]
+pub enum Touched {
+    /// The change was somebody else's.
+    Anything,
+    Balancer,
+    Listener(String),
+    Pool(String),
+    /// `outcome` is what the pool has if the change ends well, where that is known without reading it.
+    Members {
+        pool: String,
+        outcome: Option<Members>,
+    },
+}
+
+/// Marks a change for which the rules know smaller steps.
+pub fn divisible(mut change: Change) -> Change {
+    change.write.divisible_as = Some(change.id.clone());
+    change
+}
+
+impl From<OctaviaAction> for Write {
+    fn from(action: OctaviaAction) -> Self {
+        Self { action: Action::Octavia(action), divisible_as: None }
     }
 }
 
-impl From<Request> for Write {
-    fn from(request: Request) -> Self {
-        Self::Plain(request)
+impl From<FloatingIpAction> for Write {
+    fn from(action: FloatingIpAction) -> Self {
+        Self { action: Action::FloatingIp(action), divisible_as: None }
+    }
+}
+
+impl From<GroupAction> for Write {
+    fn from(action: GroupAction) -> Self {
+        Self { action: Action::Group(action), divisible_as: None }
     }
 }
 

@@ -1,18 +1,21 @@
-//! What only some plans need to know, such as where a new load balancer goes. Each answer is kept for
-//! as long as the observation is.
+//! What only some plans need to know, such as where a new load balancer goes. Each answer is kept for the
+//! session, or until a write may have changed it.
 
-use std::{collections::HashSet, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr};
 
 use ccm_provider::load_balancer::{Backend, Error, Service};
 use ipnet::IpNet;
 use serde::de::IgnoredAny;
+use tokio::time::Instant;
 
 use super::{
     Octavia,
+    group_ports::{GroupPorts, PortFinder, ports_of},
     members::Hosts,
-    objects::{FloatingIp, Network, Port, Subnet},
+    objects::{FloatingIp, Network, Subnet},
     observation::Observation,
     ownership::Role,
+    reading::Reading,
     requests::{Kind, find, list},
     wanted::Wanted,
 };
@@ -20,7 +23,6 @@ use crate::{
     api::{self, Api, Request},
     config::floating_subnets::FloatingSubnets,
     identity::is_uuid,
-    ports::list_by,
 };
 
 /// One node may be on no network of the cloud, and must not keep the subnet from being found.
@@ -29,14 +31,20 @@ const NODES_TRIED: usize = 10;
 #[derive(Debug, Default)]
 pub struct Lookups {
     /// For a load balancer that is still to be made. `None` leaves the choice to Octavia.
-    pub vip_subnet: Option<String>,
+    pub vip_subnet: Reading<Option<String>>,
+    /// The nodes that it was looked up for.
+    hosts: Hosts,
     /// The floating IP that `loadBalancerIP` names, if it exists.
-    pub requested_ip: Option<FloatingIp>,
+    pub requested_ip: Reading<Option<FloatingIp>>,
     /// Where a new floating IP may come from. `None` if the cloud has no external network.
-    pub floating_place: Option<FloatingPlace>,
-    pub member_cidr: Option<IpNet>,
-    pub ports: PortWork,
-    is_complete: bool,
+    pub floating_place: Reading<Option<FloatingPlace>>,
+    /// Whether a certificate that no listener has yet can be read.
+    pub certificate: Reading<()>,
+    /// The CIDR of each subnet that was checked, by its ID.
+    pub subnets: BTreeMap<String, Reading<Option<IpNet>>>,
+    /// The one that the Service names if that exists, and otherwise the one that the members have.
+    pub member_subnet: Option<String>,
+    pub ports: Reading<GroupPorts>,
 }
 
 #[derive(Debug)]
@@ -46,15 +54,23 @@ pub struct FloatingPlace {
     pub subnets: Vec<String>,
 }
 
-/// The ports whose security groups must change. The others are not kept, since there can be thousands.
-#[derive(Debug, Default)]
-pub struct PortWork {
-    pub lacking: Vec<String>,
-    /// Each port with the group that must come off it.
-    pub surplus: Vec<(String, String)>,
-    /// A member's address on a port that no security group can guard.
-    pub unguarded: Option<IpAddr>,
-    read_for: Option<Hosts>,
+impl Lookups {
+    pub fn member_cidr(&self) -> Option<IpNet> {
+        *self.subnets.get(self.member_subnet.as_ref()?)?.get()?
+    }
+
+    pub fn failures(&self) -> Vec<String> {
+        let mut failures = Vec::new();
+        failures.extend(self.vip_subnet.failure("the subnet for the VIP"));
+        failures.extend(self.requested_ip.failure("the floating IP that loadBalancerIP names"));
+        failures.extend(self.floating_place.failure("the external network"));
+        failures.extend(self.certificate.failure("the certificate"));
+        for (id, subnet) in &self.subnets {
+            failures.extend(subnet.failure(&format!("the subnet {id}")));
+        }
+        failures.extend(self.ports.failure("the nodes' ports"));
+        failures
+    }
 }
 
 pub struct Inquiry<'a> {
@@ -63,60 +79,70 @@ pub struct Inquiry<'a> {
     pub observation: &'a Observation,
     pub backends: &'a [&'a Backend],
     pub hosts: &'a Hosts,
+    pub deadline: Instant,
 }
 
 impl Inquiry<'_> {
     /// `wanted` is `None` for a deletion.
-    pub async fn fill(&self, lookups: &mut Lookups, wanted: Option<&Wanted>) -> Result<(), Error> {
-        let has_groups = wanted.is_some() && self.octavia.config.manages_security_groups;
-        if let Some(wanted) = wanted.filter(|_| !lookups.is_complete) {
-            match self.observation.balancer() {
-                None if self.hosts.is_empty() => return Ok(()),
-                None => lookups.vip_subnet = self.vip_subnet(wanted).await?,
-                Some(balancer) => lookups.vip_subnet.clone_from(&balancer.vip_subnet_id),
+    pub async fn fill(&self, lookups: &mut Lookups, wanted: Option<&Wanted>, cluster_size: usize) {
+        if let Some(wanted) = wanted {
+            if self.observation.balancer().is_none() {
+                if self.hosts.is_empty() {
+                    return;
+                }
+                if lookups.hosts != *self.hosts && lookups.vip_subnet.refusal().is_some() {
+                    lookups.vip_subnet = Reading::Due;
+                }
+                lookups.hosts = self.hosts.clone();
+                if matches!(lookups.vip_subnet, Reading::Due) {
+                    lookups.vip_subnet = Reading::of(self.deadline, self.vip_subnet(lookups, wanted)).await;
+                }
+            } else {
+                lookups.hosts = Hosts::default();
             }
-            if !wanted.is_internal && self.observation.role() != Some(Role::Guest) {
-                self.find_floating_ip(lookups, wanted).await?;
+            self.find_member_subnet(lookups, wanted).await;
+            self.find_floating_ip(lookups, wanted).await;
+            if let Some(reference) = self.new_certificate(wanted) {
+                lookups.certificate.fill(self.deadline, self.check_certificate(reference)).await;
             }
-            let member_subnet = wanted.networks.member_subnet.as_ref().or(lookups.vip_subnet.as_ref());
-            if let Some(id) = member_subnet.filter(|_| has_groups || self.observation.balancer().is_none()) {
-                lookups.member_cidr = self.subnet(id).await?.cidr.parse().ok();
-            }
-            self.check_certificate(wanted).await?;
-            lookups.is_complete = true;
         }
-        if lookups.ports.read_for.as_ref() != Some(self.hosts) {
-            lookups.ports = self.port_work(has_groups).await?;
-        }
-        Ok(())
+        self.find_ports(lookups, wanted.is_some(), cluster_size).await;
     }
 
     fn api(&self) -> &Api {
         &self.octavia.api
     }
 
-    /// A subnet that must exist, and be of the Service's family.
-    async fn subnet(&self, id: &str) -> Result<Subnet, Error> {
-        let found: Option<Subnet> =
-            if is_uuid(id) { find(self.api(), Kind::Subnet, id).await? } else { None };
-        match found {
-            Some(subnet) if (subnet.ip_version == 6) == self.service.is_ipv6 => Ok(subnet),
-            Some(_) => Err(Error::Refused(format!(
-                "the subnet {id} is not of the Service's first IP family; annotate the Service with a subnet-id and a \
-                 member-subnet-id that are"
-            ))),
-            None => Err(Error::Refused(format!(
-                "there is no subnet {id:?}; check subnet-id and member-subnet-id"
-            ))),
-        }
+    /// Reads a subnet that must exist, and be of the Service's family.
+    async fn subnet<'l>(&self, lookups: &'l mut Lookups, id: &str) -> &'l Reading<Option<IpNet>> {
+        let read = async {
+            let found: Option<Subnet> =
+                if is_uuid(id) { find(self.api(), Kind::Subnet, id).await? } else { None };
+            match found {
+                Some(subnet) if (subnet.ip_version == 6) == self.service.is_ipv6 => {
+                    Ok(subnet.cidr.parse().ok())
+                }
+                Some(_) => {
+                    Err(Error::Refused(format!("the subnet {id} is not of the Service's first IP family")))
+                }
+                None => Err(Error::Refused(format!("there is no subnet {id:?}"))),
+            }
+        };
+        let reading = lookups.subnets.entry(id.to_owned()).or_default();
+        reading.fill(self.deadline, read).await;
+        reading
     }
 
-    async fn vip_subnet(&self, wanted: &Wanted) -> Result<Option<String>, Error> {
+    async fn vip_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) -> Result<Option<String>, Error> {
         if wanted.vip_port.is_some() {
             return Ok(None);
         }
         if let Some(id) = &wanted.networks.subnet {
-            return Ok(Some(self.subnet(id).await?.id));
+            return match self.subnet(lookups, id).await {
+                Reading::Refused(why) => Err(Error::Refused(format!("{why}; check subnet-id"))),
+                Reading::Failed(cause) => Err(Error::Failed(cause.clone())),
+                _ => Ok(Some(id.clone())),
+            };
         }
         match &wanted.networks.network {
             // Left to itself, Octavia takes an IPv4 subnet that has room.
@@ -130,12 +156,9 @@ impl Inquiry<'_> {
     }
 
     async fn subnet_of_nodes(&self) -> Result<String, Error> {
-        let usable = self
-            .backends
-            .iter()
-            .filter(|node| node.provider_id.is_some() && node.ip_for(self.service).is_some());
-        let nodes = Vec::from_iter(usable.take(NODES_TRIED).copied());
-        let ports = self.ports_of(&nodes).await?;
+        let is_usable = |node: &&Backend| node.provider_id.is_some() && node.ip_for(self.service).is_some();
+        let nodes: Vec<_> = self.backends.iter().copied().filter(is_usable).take(NODES_TRIED).collect();
+        let ports = ports_of(self.api(), &nodes).await?;
         let subnet_of = |node: &&Backend| {
             let mut ips = ports.iter().flat_map(|port| &port.fixed_ips);
             ips.find(|ip| Some(ip.ip_address) == node.ip_for(self.service)).map(|ip| ip.subnet_id.clone())
@@ -149,40 +172,64 @@ impl Inquiry<'_> {
             .await?)
     }
 
-    async fn ports_of(&self, nodes: &[&Backend]) -> Result<Vec<Port>, Error> {
-        let last_segments = nodes.iter().filter_map(|node| node.provider_id.as_deref()?.rsplit('/').next());
-        let servers = Vec::from_iter(last_segments.filter(|id| is_uuid(id)).map(str::to_ascii_lowercase));
-        Ok(list_by(self.api(), &Kind::Port.list(), "device_id", servers.iter().map(String::as_str).collect())
-            .await?)
+    /// Octavia would reject every change of members for a subnet that does not exist, so a new one is checked.
+    async fn find_member_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) {
+        let vip_subnet = match self.observation.balancer() {
+            Some(balancer) => balancer.vip_subnet_id.clone(),
+            None => lookups.vip_subnet.get().cloned().flatten(),
+        };
+        let in_use = self.observation.known_members().find_map(|members| members.subnet.clone());
+        let chosen = match &wanted.networks.member_subnet {
+            _ if wanted.is_member_subnet_refused => None,
+            None => vip_subnet.clone(),
+            Some(id) if in_use.as_ref() == Some(id) => in_use.clone(),
+            Some(id) => self.subnet(lookups, id).await.get().map(|_| id.clone()),
+        };
+        lookups.member_subnet = match chosen.or(in_use) {
+            None if self.observation.knows_all_members() => vip_subnet,
+            found => found,
+        };
+        if let Some(id) = lookups.member_subnet.clone()
+            && self.octavia.config.manages_security_groups
+        {
+            self.subnet(lookups, &id).await;
+        }
     }
 
-    async fn find_floating_ip(&self, lookups: &mut Lookups, wanted: &Wanted) -> Result<(), Error> {
-        let attached = self.observation.floating_ip.as_ref().map(|ip| ip.floating_ip_address);
-        if let Some(address) = wanted.requested_ip.filter(|&address| Some(address) != attached) {
-            let request = Kind::FloatingIp.list().with("project_id", self.api().project_id().await?);
-            let listed: Vec<FloatingIp> =
-                list(self.api(), request.with("floating_ip_address", address)).await?;
-            lookups.requested_ip = listed.into_iter().find(|ip| ip.floating_ip_address == address);
+    async fn find_floating_ip(&self, lookups: &mut Lookups, wanted: &Wanted) {
+        let Some(ips) = self.observation.floating_ips.get() else { return };
+        if wanted.is_internal.value || self.observation.role() == Some(Role::Guest) {
+            return;
         }
-        if attached.is_some() || lookups.requested_ip.is_some() {
-            return Ok(());
+        let attached = ips.attached.as_ref().map(|ip| ip.floating_ip_address);
+        let requested = wanted.requested_ip.filter(|&address| Some(address) != attached);
+        lookups.requested_ip.fill(self.deadline, self.floating_ip_at(requested)).await;
+        if attached.is_none() && matches!(lookups.requested_ip, Reading::Read(None)) {
+            lookups.floating_place.fill(self.deadline, self.floating_place(wanted)).await;
         }
+    }
+
+    async fn floating_ip_at(&self, address: Option<IpAddr>) -> Result<Option<FloatingIp>, Error> {
+        let Some(address) = address else { return Ok(None) };
+        let request = Kind::FloatingIp.list().with("project_id", self.api().project_id().await?);
+        let listed: Vec<FloatingIp> = list(self.api(), request.with("floating_ip_address", address)).await?;
+        Ok(listed.into_iter().find(|ip| ip.floating_ip_address == address))
+    }
+
+    async fn floating_place(&self, wanted: &Wanted) -> Result<Option<FloatingPlace>, Error> {
         let network = match &wanted.networks.floating_network {
             Some(network) => Some(network.clone()),
             None => self.first_external_network().await?,
         };
-        let Some(network) = network else { return Ok(()) };
+        let Some(network) = network else { return Ok(None) };
         let mut subnets = Vec::new();
         match &wanted.networks.floating_subnets {
             // An external network's subnets are often hidden, so an ID is left for Neutron to check.
             Some(FloatingSubnets::Id(id)) => subnets.push(id.clone()),
             Some(patterns) => {
-                let all = self.subnets_of(&network, 4).await?;
-                subnets.extend(
-                    all.into_iter()
-                        .filter(|subnet| patterns.include(&subnet.id, &subnet.name, &subnet.tags))
-                        .map(|subnet| subnet.id),
-                );
+                let mut all = self.subnets_of(&network, 4).await?;
+                all.retain(|subnet| patterns.include(&subnet.id, &subnet.name, &subnet.tags));
+                subnets.extend(all.into_iter().map(|subnet| subnet.id));
                 if subnets.is_empty() {
                     return Err(Error::Refused(format!(
                         "no subnet of the network {network} matches floating-subnet and floating-subnet-tags"
@@ -191,8 +238,7 @@ impl Inquiry<'_> {
             }
             None => {}
         }
-        lookups.floating_place = Some(FloatingPlace { network, subnets });
-        Ok(())
+        Ok(Some(FloatingPlace { network, subnets }))
     }
 
     /// The first that has a subnet which is not known to be IPv6.
@@ -207,20 +253,23 @@ impl Inquiry<'_> {
         Ok(None)
     }
 
-    /// A listener is deleted before its TLS twin is made, so a wrong reference must be found first.
-    async fn check_certificate(&self, wanted: &Wanted) -> Result<(), Error> {
-        let Some(reference) = wanted.certificate.as_deref().filter(|_| self.octavia.config.uses_barbican)
-        else {
-            return Ok(());
-        };
-        let mut in_use =
-            self.observation.listeners.iter().filter_map(|l| l.settings.get("default_tls_container_ref"));
-        if in_use.any(|other| other == reference) {
-            return Ok(());
+    /// The certificate, if it is in Barbican and no listener has it.
+    fn new_certificate<'w>(&self, wanted: &'w Wanted) -> Option<&'w str> {
+        if !self.octavia.config.uses_barbican || self.observation.is_pending() {
+            return None;
         }
+        let reference = wanted.certificate.value.as_deref()?;
+        let is_in_use =
+            self.observation.listeners.iter().any(|listener| listener.certificate() == Some(reference));
+        (!is_in_use).then_some(reference)
+    }
+
+    /// A listener is deleted before its TLS twin is made, so a wrong reference must be found first.
+    async fn check_certificate(&self, reference: &str) -> Result<(), Error> {
         let refuse = |why: &str| Error::Refused(format!("default-tls-container-ref {reference:?} {why}"));
         // Only the end of the reference is used, so that the token goes to no host that a Service names.
-        let request = match Vec::from_iter(reference.rsplit('/').take(2))[..] {
+        let last_segments: Vec<_> = reference.rsplit('/').take(2).collect();
+        let request = match last_segments[..] {
             [id, kind @ ("containers" | "secrets")] if is_uuid(id) => {
                 Request::new("secret_get", api::Service::Barbican, &[kind, id])
             }
@@ -235,37 +284,17 @@ impl Inquiry<'_> {
         }
     }
 
-    async fn port_work(&self, has_groups: bool) -> Result<PortWork, Error> {
-        let mut work = PortWork { read_for: Some(self.hosts.clone()), ..PortWork::default() };
-        let addresses = HashSet::<IpAddr>::from_iter(self.hosts.iter().map(|host| host.address));
-        let member_ips = |port: &Port| {
-            Vec::from_iter(port.fixed_ips.iter().map(|ip| ip.ip_address).filter(|ip| addresses.contains(ip)))
+    async fn find_ports(&self, lookups: &mut Lookups, is_wanted: bool, cluster_size: usize) {
+        let Some(groups) = self.observation.security_groups.get() else { return };
+        let Self { octavia, service, backends, hosts, .. } = *self;
+        let is_group_wanted = is_wanted && octavia.config.manages_security_groups;
+        let finder = PortFinder { octavia, service, groups, is_group_wanted, backends, hosts, cluster_size };
+        lookups.ports = match std::mem::take(&mut lookups.ports) {
+            Reading::Due => Reading::of(self.deadline, finder.find(None)).await,
+            Reading::Read(last) if !finder.is_current(&last) => {
+                Reading::of(self.deadline, finder.find(Some(last))).await
+            }
+            known => known,
         };
-        let mut covered = HashSet::new();
-        for (index, group) in self.observation.security_groups.iter().enumerate() {
-            let ports: Vec<Port> =
-                list(self.api(), Kind::Port.list().with("security_groups", &group.id)).await?;
-            for port in ports.into_iter().filter(|port| port.security_groups.contains(&group.id)) {
-                let ips = member_ips(&port);
-                if has_groups && index == 0 && (!ips.is_empty() || addresses.is_empty()) {
-                    covered.extend(ips);
-                } else {
-                    work.surplus.push((port.id, group.id.clone()));
-                }
-            }
-        }
-        if has_groups {
-            let is_uncovered =
-                |node: &&Backend| node.ip_for(self.service).is_some_and(|ip| !covered.contains(&ip));
-            let uncovered = Vec::from_iter(self.backends.iter().copied().filter(is_uncovered));
-            for port in self.ports_of(&uncovered).await? {
-                match member_ips(&port).first() {
-                    Some(&ip) if port.port_security_enabled == Some(false) => work.unguarded = Some(ip),
-                    Some(_) => work.lacking.push(port.id),
-                    None => {}
-                }
-            }
-        }
-        Ok(work)
     }
 }

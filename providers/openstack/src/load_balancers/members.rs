@@ -42,13 +42,15 @@ impl HostLists {
 pub struct Present {
     pub hosts: Hosts,
     /// Each pair of port and monitor port that some member has.
-    ports: BTreeSet<(u16, Option<u16>)>,
+    pub ports: BTreeSet<(u16, Option<u16>)>,
+    /// That of the first member which has one.
+    pub subnet: Option<String>,
     /// Kept only where members are changed one at a time.
     pub rows: Vec<Member>,
 }
 
 impl Present {
-    pub fn new(rows: Vec<Member>, lists: &HostLists, is_serial: bool) -> Self {
+    pub fn new(rows: Vec<Member>, lists: &HostLists, keeps_rows: bool) -> Self {
         let host = |row: &Member| {
             let serial_name = row.name.strip_prefix("member_").and_then(|name| name.split('_').next());
             Host { name: serial_name.unwrap_or(&row.name).to_owned(), address: row.address }
@@ -56,7 +58,8 @@ impl Present {
         Self {
             hosts: lists.share(rows.iter().map(host).collect()),
             ports: rows.iter().map(|row| (row.protocol_port, row.monitor_port)).collect(),
-            rows: if is_serial { rows } else { Vec::new() },
+            subnet: rows.iter().find_map(|row| row.subnet_id.clone()),
+            rows: if keeps_rows { rows } else { Vec::new() },
         }
     }
 
@@ -67,7 +70,12 @@ impl Present {
 
 impl From<&Members> for Present {
     fn from(members: &Members) -> Self {
-        Self { hosts: members.hosts.clone(), ports: [members.ports()].into(), rows: Vec::new() }
+        Self {
+            hosts: members.hosts.clone(),
+            ports: [members.ports()].into(),
+            subnet: members.subnet.clone(),
+            rows: Vec::new(),
+        }
     }
 }
 
@@ -108,9 +116,16 @@ impl Members {
         }
     }
 
-    /// For a provider that takes members one at a time.
-    pub fn single(&self, host: &Host) -> NewMember<'_> {
-        self.named(cut(format!("member_{}_{}_{}", host.name, host.address, self.port)), host)
+    /// One member by itself. The Go controller gives it a longer name where all are made that way.
+    pub fn single(&self, host: &Host, is_serial: bool) -> NewMember<'_> {
+        let Host { name, address } = host;
+        let name =
+            if is_serial { cut(format!("member_{name}_{address}_{}", self.port)) } else { name.clone() };
+        self.named(name, host)
+    }
+
+    pub fn include(&self, row: &Member) -> bool {
+        row.protocol_port == self.port && self.hosts.iter().any(|host| host.address == row.address)
     }
 }
 

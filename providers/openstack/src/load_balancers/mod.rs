@@ -1,23 +1,28 @@
 //! Load balancers on Octavia.
 //!
-//! A `session` has `observation` read the cloud and the `rules` decide on changes, and has the `writer`
-//! make the first of them.
+//! A `session` has `observe` and `lookups` read the cloud and the `rules` decide on changes, and has the
+//! `writer` make the one that the controller chooses.
 
 mod annotations;
 mod change;
+mod group_ports;
 mod lookups;
 mod members;
 mod names;
 mod objects;
 mod observation;
+mod observe;
 mod octavia;
 mod orphans;
 mod ownership;
 mod polling;
+mod reading;
 mod requests;
 mod rules;
 mod session;
+mod silent_ports;
 mod turns;
+mod unknown_annotations;
 mod wanted;
 mod writer;
 
@@ -25,7 +30,7 @@ use std::sync::Arc;
 
 use ccm_provider::{
     async_trait,
-    load_balancer::{Error, LoadBalancers, Orphan, Service, Session},
+    load_balancer::{BoxedSession, Error, LoadBalancers, Orphan, Service, boxed},
 };
 pub use octavia::Octavia;
 
@@ -33,8 +38,8 @@ use crate::api::Failure;
 
 #[async_trait]
 impl LoadBalancers for Octavia {
-    fn open(self: Arc<Self>) -> Box<dyn Session> {
-        Box::new(session::OctaviaSession::new(self))
+    fn open(self: Arc<Self>) -> BoxedSession {
+        boxed(session::OctaviaSession::new(self))
     }
 
     async fn orphans(&self, services: &[Arc<Service>]) -> Result<Vec<Orphan>, Error> {

@@ -2,16 +2,22 @@
 
 use std::net::IpAddr;
 
+use ccm_provider::load_balancer::Protocol;
+use ipnet::IpNet;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::names::{OWNER_PREFIX, PREFIX};
+use super::{
+    names::{OWNER_PREFIX, PREFIX},
+    wanted::everywhere,
+};
 use crate::api::Row;
 
 pub const ACTIVE: &str = "ACTIVE";
 pub const ERROR: &str = "ERROR";
 pub const DELETED: &str = "DELETED";
+pub const FORWARDED_FOR: &str = "X-Forwarded-For";
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct LoadBalancer {
@@ -39,6 +45,10 @@ impl LoadBalancer {
         self.provisioning_status.starts_with("PENDING")
     }
 
+    pub fn is_being_deleted(&self) -> bool {
+        self.provisioning_status == "PENDING_DELETE"
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|other| other == tag)
     }
@@ -46,6 +56,11 @@ impl LoadBalancer {
     /// One for each Service on it.
     pub fn service_tags(&self) -> impl Iterator<Item = &str> {
         self.tags.iter().map(String::as_str).filter(|tag| tag.starts_with(PREFIX))
+    }
+
+    /// Whether it has a Service beside the one with this tag.
+    pub fn is_shared_with_another(&self, tag: &str) -> bool {
+        self.service_tags().any(|other| other != tag)
     }
 
     pub fn owner_tag(&self) -> Option<&str> {
@@ -72,6 +87,43 @@ pub struct Listener {
     pub settings: Map<String, Value>,
 }
 
+impl Listener {
+    /// Its port and its transport. No other listener of the load balancer has both.
+    pub fn place(&self) -> (u16, Protocol) {
+        let transport = match self.protocol.as_str() {
+            "UDP" => Protocol::Udp,
+            "SCTP" => Protocol::Sctp,
+            _ => Protocol::Tcp,
+        };
+        (self.protocol_port, transport)
+    }
+
+    /// Sorted. A listener without ranges is open to all.
+    pub fn source_ranges(&self, is_ipv6: bool) -> Vec<IpNet> {
+        let texts = self.settings.get("allowed_cidrs").and_then(Value::as_array).into_iter().flatten();
+        let mut ranges: Vec<_> =
+            texts.filter_map(|text| Some(text.as_str()?.parse::<IpNet>().ok()?.trunc())).collect();
+        if ranges.is_empty() {
+            ranges.push(everywhere(is_ipv6));
+        }
+        ranges.sort();
+        ranges.dedup();
+        ranges
+    }
+
+    pub fn certificate(&self) -> Option<&str> {
+        self.settings.get("default_tls_container_ref")?.as_str()
+    }
+
+    pub fn headers(&self) -> Option<&Map<String, Value>> {
+        self.settings.get("insert_headers")?.as_object()
+    }
+
+    pub fn forwards_for(&self) -> bool {
+        self.headers().is_some_and(|headers| headers.contains_key(FORWARDED_FOR))
+    }
+}
+
 #[derive(Debug, Deserialize)]
 pub struct Pool {
     pub id: String,
@@ -82,9 +134,20 @@ pub struct Pool {
     pub loadbalancers: Vec<Id>,
     #[serde(default)]
     pub listeners: Vec<Id>,
-    pub healthmonitor_id: Option<String>,
+    healthmonitor_id: Option<String>,
     pub lb_algorithm: String,
     pub session_persistence: Option<Persistence>,
+}
+
+impl Pool {
+    pub fn monitor_id(&self) -> Option<&str> {
+        self.healthmonitor_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// Its protocol, if that is a version of PROXY.
+    pub fn proxy(&self) -> Option<&'static str> {
+        ["PROXY", "PROXYV2"].into_iter().find(|&protocol| self.protocol == protocol)
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -100,6 +163,7 @@ pub struct Member {
     pub address: IpAddr,
     pub protocol_port: u16,
     pub monitor_port: Option<u16>,
+    pub subnet_id: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -151,6 +215,12 @@ pub struct Port {
     pub security_groups: Vec<String>,
     /// Missing where Neutron lacks the extension, and security is then always on.
     pub port_security_enabled: Option<bool>,
+}
+
+impl Port {
+    pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.fixed_ips.iter().map(|ip| ip.ip_address)
+    }
 }
 
 #[derive(Debug, Deserialize)]

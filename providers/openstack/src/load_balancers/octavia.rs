@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use super::{members::HostLists, polling::Poller, turns::Turns};
+use tokio::sync::OnceCell;
+
+use super::{members::HostLists, polling::Poller, silent_ports::SilentPorts, turns::Turns};
 use crate::{api::Api, config::load_balancers::Config};
 
 /// What the sessions of all Services share.
@@ -10,6 +12,9 @@ pub struct Octavia {
     pub(super) host_lists: HostLists,
     pub(super) poller: Poller,
     pub(super) turns: Turns,
+    pub(super) silent_ports: SilentPorts,
+    /// Whether Neutron can list the ports of one security group.
+    pub(super) heeds_group_filter: OnceCell<bool>,
 }
 
 impl Octavia {
@@ -20,6 +25,8 @@ impl Octavia {
             host_lists: HostLists::default(),
             poller: Poller::default(),
             turns: Turns::default(),
+            silent_ports: SilentPorts::default(),
+            heeds_group_filter: OnceCell::new(),
         }
     }
 }

@@ -59,7 +59,7 @@ pub fn identify(
         } else if !is_namesake(balancer) {
             found(balancer, Role::Guest)
         } else if balancer.owner_tag().is_some() {
-            blocked(foreign(balancer))
+            blocked_by(balancer)
         } else {
             found(balancer, Role::Owner)
         });
@@ -74,7 +74,8 @@ pub fn identify(
                 || has_published_address(service, balancer, published)
                 || was_made_after(service, balancer))
     };
-    match (&Vec::from_iter(namesakes.iter().filter(is_proven))[..], namesakes.first()) {
+    let in_the_way = namesakes.iter().find(|other| !other.is_being_deleted());
+    match (&Vec::from_iter(namesakes.iter().filter(is_proven))[..], in_the_way) {
         ([balancer], _) => Ok(found(balancer, Role::Owner)),
         ([one, other, ..], _) => Err(Error::Refused(format!(
             "both {} and {} could be this Service's load balancer. Name the right one in the annotation {}",
@@ -82,7 +83,7 @@ pub fn identify(
             other.id,
             annotations::ID
         ))),
-        ([], Some(balancer)) => Ok(blocked(foreign(balancer))),
+        ([], Some(balancer)) => Ok(blocked_by(balancer)),
         ([], None) => Ok(Ownership::default()),
     }
 }
@@ -105,6 +106,11 @@ fn found(balancer: &LoadBalancer, role: Role) -> Ownership {
 
 fn blocked(obstacle: String) -> Ownership {
     Ownership { obstacle: Some(obstacle), ..Ownership::default() }
+}
+
+/// A namesake that is being deleted is in nobody's way.
+fn blocked_by(namesake: &LoadBalancer) -> Ownership {
+    if namesake.is_being_deleted() { Ownership::default() } else { blocked(foreign(namesake)) }
 }
 
 fn foreign(balancer: &LoadBalancer) -> String {

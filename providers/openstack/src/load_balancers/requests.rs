@@ -82,6 +82,10 @@ pub fn members(label: &'static str, pool: &str, member: Option<&str>) -> Request
     Kind::Pool.request(label, &Vec::from_iter([pool, "members"].into_iter().chain(member)))
 }
 
+pub fn member_list(pool: &str) -> Request {
+    members("loadbalancer_member_list", pool, None)
+}
+
 pub async fn list<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure> {
     api.list(&request, |_| false).await
 }
@@ -89,11 +93,13 @@ pub async fn list<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure
 /// `None` only where the service itself says that there is no such object.
 pub async fn find<T: DeserializeOwned>(api: &Api, kind: Kind, id: &str) -> Result<Option<T>, Failure> {
     match api.get::<BTreeMap<String, T>>(&kind.get(id)).await {
-        Ok(mut wrapped) => match wrapped.pop_first() {
-            Some((_, object)) => Ok(Some(object)),
-            None => Err(format!("the reply about {id} is empty").into()),
-        },
+        Ok(reply) => unwrapped(reply).map(Some),
         Err(failure) if failure.is_item_not_found => Ok(None),
         Err(failure) => Err(failure),
     }
+}
+
+/// A reply about one object has a single field, which is named for its kind.
+pub fn unwrapped<T>(mut reply: BTreeMap<String, T>) -> Result<T, Failure> {
+    reply.pop_first().map(|(_, object)| object).ok_or_else(|| "the reply is empty".to_owned().into())
 }

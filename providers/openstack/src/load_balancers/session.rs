@@ -1,197 +1,243 @@
-//! The work on one Service. What was read is kept between steps, so a change of nodes costs only its writes.
+//! The work on one Service. What was read is kept between steps, and only what a write touched is read again.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ccm_provider::{
     Leadership, async_trait,
-    load_balancer::{Backend, Cluster, Error, Plan, Service, Session},
+    load_balancer::{Applied, Backend, ChangeId, Cluster, Error, Service, Session},
 };
+use reqwest::StatusCode;
 use tokio::time::Instant;
 
 use super::{
     Octavia,
-    change::{Change, Write},
+    change::{Action, OctaviaAction, Plan, Touched, Write},
     lookups::{Inquiry, Lookups},
     members::{Host, Hosts},
+    names::Names,
     objects::{ACTIVE, LoadBalancer},
-    observation::{Observation, observe},
+    observation::Observation,
+    observe::Observer,
     requests::{Kind, find},
-    rules::{self, Decision, Facts},
+    rules::{self, Facts},
     turns::Moment,
     wanted::Wanted,
-    writer::Writer,
+    writer::{WriteError, Writer},
 };
+use crate::api::Failure;
+
+/// A plan has a minute. A read that hangs fails before that, and so costs only its own part.
+const TIME_FOR_READING: Duration = Duration::from_secs(50);
 
 pub struct OctaviaSession {
     octavia: Arc<Octavia>,
+    /// `None` before the first plan.
     known: Option<Known>,
-    next_change: Option<Change>,
-    /// The Service's load balancer, for as long as Octavia is changing it.
-    pending: Option<Pending>,
 }
 
 struct Known {
+    /// `None` for a Service that wants no load balancer.
+    wanted: Option<Wanted>,
     observation: Observation,
     lookups: Lookups,
-    /// Up to then, it takes in every write that this process has made to the load balancer.
-    as_of: Moment,
+    /// The observation includes all our writes to the load balancer up to this point. `None` if the load
+    /// balancer must be found afresh.
+    as_of: Option<Moment>,
+    /// The change that Octavia is making to the load balancer.
+    pending: Option<Pending>,
+    /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
+    rejected: HashSet<ChangeId>,
 }
 
 struct Pending {
-    id: String,
-    status: String,
+    touched: Touched,
     since: Instant,
     has_ended: bool,
 }
 
 impl Pending {
-    fn new(id: &str, status: &str) -> Self {
-        Self { id: id.into(), status: status.into(), since: Instant::now(), has_ended: false }
-    }
-
-    fn plan(&self) -> Plan {
-        let mut plan = Plan::default();
-        plan.pending = Some(format!("the load balancer {} is {}", self.id, self.status));
-        plan
+    fn new(touched: Touched) -> Self {
+        Self { touched, since: Instant::now(), has_ended: false }
     }
 }
 
 impl OctaviaSession {
     pub fn new(octavia: Arc<Octavia>) -> Self {
-        Self { octavia, known: None, next_change: None, pending: None }
-    }
-
-    /// What is known stays true only if the write that it took in has ended well.
-    async fn check_ending(&mut self, id: &str) -> Result<(), Error> {
-        if self.known.is_some() {
-            let balancer: Option<LoadBalancer> = find(&self.octavia.api, Kind::LoadBalancer, id).await?;
-            if balancer.is_none_or(|balancer| balancer.provisioning_status != ACTIVE) {
-                self.known = None;
-            }
-        }
-        Ok(())
-    }
-
-    async fn known(&mut self, service: &Service) -> Result<Known, Error> {
-        if let Some(known) = self.known.take() {
-            return Ok(known);
-        }
-        let as_of = self.octavia.turns.now();
-        Ok(Known { observation: observe(&self.octavia, service).await?, lookups: Lookups::default(), as_of })
-    }
-
-    /// A node that has lost its address for a moment keeps the one that its members have.
-    fn hosts(&self, service: &Service, backends: &[&Backend], observation: &Observation) -> Hosts {
-        let last_address = |name: &str| {
-            let mut present = observation.pools.iter().flat_map(|pool| pool.members.hosts.iter());
-            present.find(|host| host.name == name).map(|host| host.address)
-        };
-        let (mut hosts, mut taken) = (Vec::new(), HashSet::new());
-        for backend in backends {
-            let address = backend.ip_for(service).or_else(|| last_address(&backend.name));
-            // Octavia refuses a list that has an address twice.
-            if let Some(address) = address.filter(|&address| taken.insert(address)) {
-                hosts.push(Host { name: backend.name.clone(), address });
-            }
-        }
-        self.octavia.host_lists.share(hosts)
-    }
-
-    /// Brings what is known up to date with a write, or forgets it.
-    fn take_in(&mut self, write: &Write, mut known: Known) {
-        match write {
-            Write::SetMembers { pool, members } => {
-                for observed in
-                    known.observation.pools.iter_mut().filter(|observed| observed.pool.id == *pool)
-                {
-                    observed.members = members.into();
-                }
-                self.pending =
-                    known.observation.balancer().map(|found| Pending::new(&found.id, "PENDING_UPDATE"));
-            }
-            Write::SetGroupOnPort { port, is_on: true, .. } => {
-                known.lookups.ports.lacking.retain(|id| id != port)
-            }
-            Write::SetGroupOnPort { port, group, is_on: false } => {
-                known.lookups.ports.surplus.retain(|(id, other)| (id, other) != (port, group));
-            }
-            _ => return,
-        }
-        self.known = Some(known);
+        Self { octavia, known: None }
     }
 }
 
 #[async_trait]
 impl Session for OctaviaSession {
+    type Write = Write;
+
     async fn plan(&mut self, service: &Service, cluster: &dyn Cluster) -> Result<Plan, Error> {
-        self.next_change = None;
-        let octavia = self.octavia.clone();
-        let wanted = if service.is_wanted { Some(Wanted::read(service, &octavia.config)?) } else { None };
-        if let Some(ended) = self.pending.take_if(|pending| pending.has_ended) {
-            self.check_ending(&ended.id).await?;
-        }
-        if let Some(pending) = &self.pending {
-            return Ok(pending.plan());
-        }
-        let is_remembered = self.known.is_some();
-        let known = self.known(service).await?;
-        if let Some(balancer) = known.observation.balancer().filter(|balancer| balancer.is_pending()) {
-            return Ok(self.pending.insert(Pending::new(&balancer.id, &balancer.provisioning_status)).plan());
-        }
+        let octavia = &*self.octavia;
+        let deadline = Instant::now() + TIME_FOR_READING;
+        let known = self.known.get_or_insert_with(|| Known::new(octavia, service));
+        known.observe(octavia, service, deadline).await?;
 
+        let Known { wanted, observation, lookups, rejected, .. } = known;
         let is_selected = |backend: &&Backend| wanted.as_ref().is_some_and(|wanted| wanted.selects(backend));
-        let backends = &Vec::from_iter(cluster.backends().iter().filter(is_selected));
-        let hosts = &self.hosts(service, backends, &known.observation);
-        let Known { observation, lookups, .. } = self.known.insert(known);
-        if let Some(wanted) = &wanted {
-            rules::check(service, wanted, &octavia.config, observation)?;
-        }
-        Inquiry { octavia: &octavia, service, observation, backends, hosts }
-            .fill(lookups, wanted.as_ref())
-            .await?;
+        let backends: Vec<_> = cluster.backends().iter().filter(is_selected).collect();
+        let hosts = &hosts(octavia, service, &backends, observation);
+        let inquiry = Inquiry { octavia, service, observation, backends: &backends, hosts, deadline };
+        inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
 
-        let facts = Facts { service, config: &octavia.config, observation, lookups, hosts };
-        let Decision { mut plan, changes } = match &wanted {
-            Some(wanted) => rules::ensure(facts, wanted)?,
-            None => rules::clean_up(facts)?,
+        let facts = Facts { service, config: &octavia.config, observation, lookups, hosts, rejected };
+        let mut plan = match wanted {
+            Some(wanted) => rules::ensure(facts, wanted),
+            None => rules::clean_up(facts),
         };
-        // Somebody may have deleted the other members since they were read, and this one may be the last.
-        if is_remembered && matches!(changes.first(), Some(Change { write: Write::RemoveMember(_), .. })) {
-            self.known = None;
-            return self.plan(service, cluster).await;
+        plan.failures.extend(observation.failures());
+        plan.failures.extend(lookups.failures());
+        if let Some(LoadBalancer { id, provisioning_status, .. }) = observation.balancer() {
+            if observation.is_pending() {
+                plan.pending = Some(format!("the load balancer {id} is {provisioning_status}"));
+            } else if service.is_wanted && observation.unread_pools().next().is_some() {
+                plan.pending = Some(format!("the pools of the load balancer {id} are still being read"));
+            }
         }
-        plan.changes = changes.iter().map(|change| change.summary.clone()).collect();
-        self.next_change = changes.into_iter().next();
         Ok(plan)
     }
 
-    async fn apply(&mut self, leadership: &dyn Leadership) -> Result<bool, Error> {
-        let (Some(change), Some(mut known)) = (self.next_change.take(), self.known.take()) else {
-            return Ok(false);
-        };
-        let octavia = self.octavia.clone();
-        let writer = Writer { octavia: &octavia, leadership };
-        match known.observation.balancer() {
-            Some(balancer) => {
-                let mut turn = octavia.turns.take(&balancer.id).await;
-                if turn.was_written_since(known.as_of) {
-                    return Ok(false);
-                }
-                turn.note_write();
-                let outcome = writer.write(&change.write).await;
-                known.as_of = turn.note_write();
-                outcome?;
+    async fn apply(&mut self, write: Write, leadership: &dyn Leadership) -> Result<Applied, Error> {
+        let Some(known) = &mut self.known else { return Ok(Applied::PlanOutdated) };
+        let is_discarded = matches!(write.action, Action::Octavia(OctaviaAction::Discard(_)));
+        let is_to_octavia = matches!(write.action, Action::Octavia(_));
+        let error = match known.write(&self.octavia, write.action, leadership).await {
+            Ok(()) if is_discarded => {
+                return Err(Error::Failed(
+                    "Octavia failed to make it, so it was deleted and will be made again".into(),
+                ));
             }
-            None => writer.write(&change.write).await?,
+            Ok(()) => return Ok(Applied::Made),
+            Err(error) => error,
+        };
+
+        let is_conflict = error.failure().is_some_and(|failure| failure.status == Some(StatusCode::CONFLICT));
+        let is_rejected = error.failure().is_some_and(Failure::is_rejection);
+        // A cleanup goes by fresh reads alone, since another Service may have joined during a backoff.
+        if (is_to_octavia && !is_rejected) || known.wanted.is_none() {
+            known.as_of = None;
         }
-        self.take_in(&change.write, known);
-        Ok(true)
+        if is_to_octavia && is_conflict && known.has_become_busy(&self.octavia).await {
+            return Ok(Applied::PlanOutdated);
+        }
+        // Neutron's word for a full quota is a conflict.
+        if let Some(id) = write.divisible_as
+            && (is_rejected || is_conflict)
+        {
+            known.rejected.insert(id);
+            return Ok(Applied::PlanOutdated);
+        }
+        error.into_error().map_or(Ok(Applied::PlanOutdated), Err)
     }
 
     async fn wait(&mut self) -> Result<(), Error> {
-        if let Some(Pending { id, status, since, has_ended }) = &mut self.pending {
-            *has_ended = self.octavia.poller.has_left(&self.octavia.api, id, status, *since).await?;
+        if let Some(Known { observation, pending: Some(pending), .. }) = &mut self.known
+            && let Some(LoadBalancer { id, provisioning_status, .. }) = observation.balancer()
+        {
+            let Octavia { poller, api, .. } = &*self.octavia;
+            pending.has_ended = poller.has_left(api, id, provisioning_status, pending.since).await?;
         }
         Ok(())
     }
+}
+
+impl Known {
+    fn new(octavia: &Octavia, service: &Service) -> Self {
+        Self {
+            wanted: service.is_wanted.then(|| Wanted::read(service, &octavia.config)),
+            observation: Observation::new(Names::of(service, &octavia.config.cluster)),
+            lookups: Lookups::default(),
+            as_of: None,
+            pending: None,
+            rejected: HashSet::new(),
+        }
+    }
+
+    async fn observe(
+        &mut self,
+        octavia: &Octavia,
+        service: &Service,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let keeps_member_rows = octavia.config.is_serial || !self.rejected.is_empty();
+        let observer = Observer { octavia, service, deadline, keeps_member_rows };
+        if let Some(ended) = self.pending.take_if(|pending| pending.has_ended)
+            && let Some(as_of) = self.as_of.take()
+        {
+            // Who else is on a load balancer decides what a cleanup deletes next.
+            let is_enough = service.is_wanted || matches!(ended.touched, Touched::Balancer);
+            if is_enough && observer.read_touched(&mut self.observation, ended.touched).await? {
+                self.as_of = Some(as_of);
+            }
+        }
+        if self.as_of.is_none() {
+            let as_of = octavia.turns.now();
+            observer.find_balancer(&mut self.observation).await?;
+            self.as_of = Some(as_of);
+            self.pending = self.observation.is_pending().then(|| Pending::new(Touched::Anything));
+        }
+        observer.fill(&mut self.observation).await
+    }
+
+    async fn write(
+        &mut self,
+        octavia: &Octavia,
+        action: Action,
+        leadership: &dyn Leadership,
+    ) -> Result<(), WriteError> {
+        // A security group is one Service's own, but other Services may be writing to its load balancer.
+        let mut turn = None;
+        if let Some(balancer) = self.observation.balancer()
+            && !matches!(action, Action::Group(_))
+        {
+            let turn = turn.insert(octavia.turns.take(&balancer.id).await);
+            if self.as_of.is_none_or(|as_of| turn.was_written_since(as_of)) {
+                self.as_of = None;
+                return Err(WriteError::Outdated);
+            }
+            turn.note_write();
+        }
+        let mut writer =
+            Writer { octavia, leadership, observation: &mut self.observation, lookups: &mut self.lookups };
+        let outcome = match action {
+            Action::Octavia(action) => {
+                writer.write_octavia(action).await.map(|touched| self.pending = Some(Pending::new(touched)))
+            }
+            Action::FloatingIp(action) => writer.write_floating_ip(action).await,
+            Action::Group(action) => writer.write_group(action).await,
+        };
+        if let Some(turn) = &mut turn {
+            self.as_of = Some(turn.note_write());
+        }
+        outcome
+    }
+
+    /// Whether a conflict came of somebody else's change, which is no failure of ours.
+    async fn has_become_busy(&self, octavia: &Octavia) -> bool {
+        let Some(known) = self.observation.balancer() else { return false };
+        let found = find::<LoadBalancer>(&octavia.api, Kind::LoadBalancer, &known.id).await;
+        found.is_ok_and(|found| found.is_some_and(|balancer| balancer.provisioning_status != ACTIVE))
+    }
+}
+
+/// A node that has lost its address for a moment keeps the one that its members have.
+fn hosts(octavia: &Octavia, service: &Service, backends: &[&Backend], observation: &Observation) -> Hosts {
+    let last_address = |name: &str| {
+        let mut present = observation.known_members().flat_map(|members| members.hosts.iter());
+        present.find(|host| host.name == name).map(|host| host.address)
+    };
+    let mut hosts = Vec::new();
+    let mut taken = HashSet::new();
+    for backend in backends {
+        let address = backend.ip_for(service).or_else(|| last_address(&backend.name));
+        // Octavia refuses a list that has an address twice.
+        if let Some(address) = address.filter(|&address| taken.insert(address)) {
+            hosts.push(Host { name: backend.name.clone(), address });
+        }
+    }
+    octavia.host_lists.share(hosts)
 }

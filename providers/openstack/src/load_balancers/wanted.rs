@@ -1,87 +1,161 @@
 //! What a Service asks for, from its spec, its annotations, its class and the config.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, ops::RangeInclusive, sync::Arc};
 
-use ccm_provider::load_balancer::{Backend, Error, Finalizer, Protocol, Service};
+use ccm_provider::load_balancer::{Backend, Finalizer, Oversized, Service};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
-use super::annotations::{Annotations, HEALTH_MONITOR, INTERNAL, KEEP_FLOATING_IP};
-use crate::config::load_balancers::{Config, METHODS, MonitorTiming, Networks};
+use super::{
+    annotations::{
+        Annotations, CERTIFICATE, HEALTH_MONITOR, ID, INTERNAL, KEEP_FLOATING_IP, SOURCE_RANGES, Setting,
+        is_unread, means_no,
+    },
+    unknown_annotations,
+};
+use crate::config::load_balancers::{Config, METHODS, MONITOR_RETRIES, Networks};
 
-/// Each annotation, its field in Octavia, and its default in milliseconds.
-const TIMEOUTS: [(&str, &str, u32); 4] = [
-    ("timeout-client-data", "timeout_client_data", 50_000),
-    ("timeout-member-data", "timeout_member_data", 50_000),
-    ("timeout-member-connect", "timeout_member_connect", 5000),
-    ("timeout-tcp-inspect", "timeout_tcp_inspect", 0),
+/// Octavia's bounds. It stores each number in 32 bits.
+const MILLISECONDS: RangeInclusive<i64> = 0..=24 * 24 * 60 * 60 * 1000;
+const SECONDS: RangeInclusive<i64> = 0..=i32::MAX as i64;
+const CONNECTIONS: RangeInclusive<i64> = -1..=i32::MAX as i64;
+
+/// Each annotation, its field in Octavia, its default and its bounds.
+const LISTENER_NUMBERS: [(&str, &str, i64, RangeInclusive<i64>); 5] = [
+    ("timeout-client-data", "timeout_client_data", 50_000, MILLISECONDS),
+    ("timeout-member-data", "timeout_member_data", 50_000, MILLISECONDS),
+    ("timeout-member-connect", "timeout_member_connect", 5000, MILLISECONDS),
+    ("timeout-tcp-inspect", "timeout_tcp_inspect", 0, MILLISECONDS),
+    ("connection-limit", "connection_limit", -1, CONNECTIONS),
 ];
 
-#[derive(Debug)]
+/// Each port has its own copy of the source ranges in the cloud, and so in a plan.
+const MOST_RANGES_ON_ALL_PORTS: usize = 20_000;
+const LONGEST_HOSTNAME: usize = 253;
+
+#[derive(Clone, Debug)]
 pub struct Wanted {
-    pub is_internal: bool,
+    pub is_internal: Setting<bool>,
     pub requested_ip: Option<IpAddr>,
     /// Those of the Service's family. Never empty.
-    pub source_ranges: Vec<IpNet>,
+    pub source_ranges: Setting<Arc<[IpNet]>>,
     pub networks: Networks,
+    pub is_member_subnet_refused: bool,
     pub vip_port: Option<String>,
     pub flavor: Option<String>,
     pub zone: Option<String>,
-    pub method: Option<String>,
-    /// The pools' protocol, under PROXY protocol.
-    pub proxy: Option<&'static str>,
-    pub forwards_for: bool,
-    pub certificate: Option<String>,
-    pub timeouts: [(&'static str, u32); 4],
-    pub connection_limit: i32,
-    pub monitor: Option<MonitorTiming>,
+    pub method: Setting<Option<String>>,
+    /// The TCP pools' protocol, under PROXY protocol.
+    pub proxy: Setting<Option<&'static str>>,
+    pub forwards_for: Setting<bool>,
+    pub certificate: Setting<Option<String>>,
+    /// By their fields in Octavia, as the monitor's are.
+    pub listener_numbers: [(&'static str, Setting<i64>); 5],
+    pub has_monitor: Setting<bool>,
+    pub monitor_numbers: [(&'static str, Setting<i64>); 4],
     /// Whether only `externalTrafficPolicy: Local` asks for the monitor.
     pub is_monitor_implied: bool,
-    pub hostname: Option<String>,
+    pub hostname: Setting<Option<String>>,
     node_selector: Option<String>,
+    pub problems: Problems,
+}
+
+/// What is wrong with a Service, by what it costs. None of it stops the members or the restrictions.
+#[derive(Clone, Debug, Default)]
+pub struct Problems {
+    /// The Service asks for less exposure, and cannot have that. So nothing more is exposed than is already.
+    pub of_exposure: Vec<String>,
+    /// It is not known where the Service is to be reached. So no load balancer and no floating IP is made,
+    /// since neither can be moved later.
+    pub of_place: Vec<String>,
+    /// Each costs only its own setting.
+    pub of_settings: Vec<String>,
 }
 
 impl Wanted {
-    pub fn read(service: &Service, config: &Config) -> Result<Self, Error> {
-        let (mut given, mut problems) = (Annotations::of(service), Vec::new());
-        let is_internal = given.flag(INTERNAL).unwrap_or(false) || config.is_internal || service.is_ipv6;
-        given.flag(KEEP_FLOATING_IP);
-        let timing = timing(&mut given, config.timing);
-        let has_monitor = given.flag(HEALTH_MONITOR).or(config.creates_monitors);
+    pub fn read(service: &Service, config: &Config) -> Self {
+        let mut given = Annotations::of(service);
+        let mut problems = Problems::default();
+
+        let is_internal = is_internal(service, config, &mut given, &mut problems);
+        let source_ranges = match source_ranges(service) {
+            Ok(ranges) => Setting::given(ranges.into()),
+            Err(problem) => {
+                problems.of_exposure.push(problem);
+                Setting::refused([everywhere(service.is_ipv6)].into())
+            }
+        };
+        let certificate = given.text(CERTIFICATE, config.certificate.clone());
+        problems.of_exposure.extend(given.take_problems());
+        if service.oversized.contains(&Oversized::Annotations) {
+            let most = Service::MOST_ANNOTATIONS;
+            problems.of_exposure.push(format!("the Service has more than the limit of {most} annotations"));
+        }
+
+        let (networks, is_member_subnet_refused) = networks(service, &mut given, config, is_internal.value);
+        let vip_port = given.text("port-id", None).value;
+        let flavor = given.text("flavor-id", config.flavor.clone()).value;
+        let zone = given.text("availability-zone", config.zone.clone()).value;
+        given.text(ID, None);
+        problems.of_place.extend(given.take_problems());
+        let requested_ip = requested_ip(service).unwrap_or_else(|problem| {
+            problems.of_place.push(problem);
+            None
+        });
+
+        given.flag(KEEP_FLOATING_IP, false);
+        let has_monitor = given.flag(HEALTH_MONITOR, config.creates_monitors);
         // A load balancer that is taken over keeps its members as they are, and a monitor would change them.
-        let is_monitor_implied = has_monitor.is_none()
+        let is_monitor_needed = has_monitor.value.is_none()
             && service.health_check_node_port.is_some()
             && service.finalizer != Finalizer::Inherited;
-        let wanted = Self {
+        let (proxy, forwards_for) = client_address(&mut given);
+        let mut wanted = Self {
             is_internal,
-            requested_ip: requested_ip(service, &mut problems),
-            source_ranges: source_ranges(service, &mut problems),
-            networks: networks(&mut given, config, is_internal),
-            vip_port: given.text("port-id"),
-            flavor: given.text("flavor-id").or(config.flavor.clone()),
-            zone: given.text("availability-zone").or(config.zone.clone()),
-            method: given.choice("lb-method", &METHODS).or(config.method.clone()),
-            proxy: match given.choice("proxy-protocol", &["true", "false", "v1", "v2"]).as_deref() {
-                Some("true" | "v1") => Some("PROXY"),
-                Some("v2") => Some("PROXYV2"),
-                _ => None,
+            requested_ip,
+            source_ranges,
+            networks,
+            is_member_subnet_refused,
+            vip_port,
+            flavor,
+            zone,
+            method: given.read("lb-method", config.method.clone(), method),
+            proxy,
+            forwards_for,
+            certificate,
+            listener_numbers: LISTENER_NUMBERS
+                .map(|(name, field, default, allowed)| (field, given.number(name, default, allowed))),
+            has_monitor: Setting {
+                value: has_monitor.value.unwrap_or(is_monitor_needed),
+                is_refused: has_monitor.is_refused,
             },
-            forwards_for: given.flag("x-forwarded-for").unwrap_or(false),
-            certificate: given.text("default-tls-container-ref").or(config.certificate.clone()),
-            timeouts: TIMEOUTS.map(|(name, field, default)| (field, given.number(name).unwrap_or(default))),
-            connection_limit: given.number("connection-limit").unwrap_or(-1),
-            monitor: has_monitor.unwrap_or(is_monitor_implied).then_some(timing),
-            is_monitor_implied,
-            hostname: given.text("hostname"),
-            node_selector: given.text("node-selector").or(config.node_selector.clone()),
+            monitor_numbers: monitor_numbers(&mut given, config),
+            is_monitor_implied: is_monitor_needed && !has_monitor.is_refused,
+            hostname: given.read("hostname", None, hostname),
+            node_selector: given.text("node-selector", config.node_selector.clone()).value,
+            problems,
         };
-        problems.extend(given.into_problems());
-        problems.extend(wanted.conflicts(service));
-        if problems.is_empty() { Ok(wanted) } else { Err(Error::Refused(problems.join("; "))) }
+        wanted.problems.of_settings.extend(given.take_problems());
+        for unknown in unknown_annotations::find(service, &given.into_known()) {
+            if unknown.protection.is_some_and(|key| !wanted.has_protection(key)) {
+                wanted.problems.of_exposure.push(unknown.message);
+            } else {
+                wanted.problems.of_settings.push(unknown.message);
+            }
+        }
+        wanted
     }
 
     /// Whether some source is shut out.
     pub fn is_restricted(&self) -> bool {
-        self.source_ranges.iter().all(|range| range.prefix_len() > 0)
+        self.source_ranges.value.iter().all(|range| range.prefix_len() > 0)
+    }
+
+    fn has_protection(&self, key: &str) -> bool {
+        match key {
+            INTERNAL => self.is_internal.value,
+            SOURCE_RANGES => self.is_restricted(),
+            _ => self.certificate.value.is_some(),
+        }
     }
 
     pub fn selects(&self, backend: &Backend) -> bool {
@@ -91,74 +165,124 @@ impl Wanted {
             None => backend.labels.contains_key(term),
         })
     }
-
-    fn conflicts(&self, service: &Service) -> Vec<String> {
-        let mut problems = Vec::new();
-        if self.proxy.is_some() && self.forwards_for {
-            problems.push("proxy-protocol and x-forwarded-for cannot both be on".into());
-        }
-        let needs_tcp = self.proxy.is_some() || self.forwards_for || self.certificate.is_some();
-        for port in &service.ports {
-            if needs_tcp && port.protocol != Protocol::Tcp {
-                problems.push(format!(
-                    "{port} cannot have proxy-protocol, x-forwarded-for or default-tls-container-ref"
-                ));
-            }
-            if port.node_port.is_none() {
-                problems.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
-            }
-        }
-        problems
-    }
 }
 
-fn timing(given: &mut Annotations, default: MonitorTiming) -> MonitorTiming {
-    MonitorTiming {
-        delay_seconds: given.number("health-monitor-delay").unwrap_or(default.delay_seconds),
-        timeout_seconds: given.number("health-monitor-timeout").unwrap_or(default.timeout_seconds),
-        successes: given.number("health-monitor-max-retries").unwrap_or(default.successes),
-        failures: given.number("health-monitor-max-retries-down").unwrap_or(default.failures),
+fn is_internal(
+    service: &Service,
+    config: &Config,
+    given: &mut Annotations,
+    problems: &mut Problems,
+) -> Setting<bool> {
+    let annotated = given.flag(INTERNAL, false);
+    let is_forced = config.is_internal || service.is_ipv6;
+    if is_forced || service.annotation(INTERNAL).is_some_and(means_no) {
+        problems.of_settings.extend(given.take_problems());
     }
+    if is_forced { Setting::given(true) } else { annotated }
 }
 
-/// The order of precedence is the Go controller's, so that both put a load balancer in the same place.
-fn networks(given: &mut Annotations, config: &Config, is_internal: bool) -> Networks {
-    let annotated = Networks::read(|name| given.text(name)).unwrap_or_else(|problem| {
-        given.reject("floating-subnet", &problem);
-        Networks::default()
+/// The two ways to tell a pod the client's address: PROXY protocol, and the header X-Forwarded-For.
+fn client_address(given: &mut Annotations) -> (Setting<Option<&'static str>>, Setting<bool>) {
+    let proxy = given.read("proxy-protocol", None, |text| match text {
+        "true" | "v1" => Ok(Some("PROXY")),
+        "v2" => Ok(Some("PROXYV2")),
+        "false" => Ok(None),
+        _ => Err("one of true, false, v1, v2".into()),
     });
-    let mut class = Networks::default();
-    if let Some(name) = given.text("class") {
-        match config.classes.get(&name) {
-            Some(known) => class = known.clone(),
-            None => given.reject("class", &format!("names {name:?}, which is no [LoadBalancerClass]")),
-        }
+    let forwards_for = given.flag("x-forwarded-for", false);
+    if proxy.value.is_some() && forwards_for.value {
+        given.reject("proxy-protocol", "and x-forwarded-for cannot both be on");
+        return (Setting::refused(None), Setting::refused(false));
     }
+    (proxy, forwards_for)
+}
+
+fn method(text: &str) -> Result<Option<String>, String> {
+    if METHODS.contains(&text) {
+        Ok(Some(text.into()))
+    } else {
+        Err(format!("one of {}", METHODS.join(", ")))
+    }
+}
+
+/// The API server takes only such a name into a Service's status.
+fn hostname(text: &str) -> Result<Option<String>, String> {
+    let is_label = |label: &str| {
+        let is_plain = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+    };
+    if text.len() <= LONGEST_HOSTNAME && text.split('.').all(is_label) && text.parse::<IpAddr>().is_err() {
+        Ok(Some(text.into()))
+    } else {
+        Err("a DNS name in lower case".into())
+    }
+}
+
+fn monitor_numbers(given: &mut Annotations, config: &Config) -> [(&'static str, Setting<i64>); 4] {
+    let default = config.timing;
+    let mut read = |name, default: u32, allowed| given.number(name, default.into(), allowed);
+    [
+        ("delay", read("health-monitor-delay", default.delay_seconds, SECONDS)),
+        ("timeout", read("health-monitor-timeout", default.timeout_seconds, SECONDS)),
+        ("max_retries", read("health-monitor-max-retries", default.successes, MONITOR_RETRIES)),
+        ("max_retries_down", read("health-monitor-max-retries-down", default.failures, MONITOR_RETRIES)),
+    ]
+}
+
+/// The order of precedence is the Go controller's, so that both put a load balancer in the same place. Also
+/// says whether the members' subnet is in doubt.
+fn networks(
+    service: &Service,
+    given: &mut Annotations,
+    config: &Config,
+    is_internal: bool,
+) -> (Networks, bool) {
+    let (annotated, problem) = Networks::read(|name| given.text(name, None).value);
+    if let Some(problem) = problem {
+        given.reject("floating-subnet", &problem);
+    }
+    let Setting { value: class, is_refused: is_class_refused } =
+        given.read("class", Networks::default(), |name| {
+            config.classes.get(name).cloned().ok_or("the name of a [LoadBalancerClass]".into())
+        });
+    let is_member_subnet_refused = is_unread(service, "loadbalancer.openstack.org/member-subnet-id")
+        || (is_class_refused && annotated.member_subnet.is_none());
     let keys = config.networks.clone();
     let either = |annotated: Option<String>, class: Option<String>| {
         if is_internal { annotated.or(class) } else { class.or(annotated) }
     };
-    Networks {
+    let networks = Networks {
         network: either(annotated.network, class.network).or(keys.network),
         subnet: either(annotated.subnet, class.subnet).or(keys.subnet.clone()),
         member_subnet: annotated.member_subnet.or(class.member_subnet).or(keys.member_subnet).or(keys.subnet),
         floating_network: class.floating_network.or(annotated.floating_network).or(keys.floating_network),
         floating_subnets: class.floating_subnets.or(annotated.floating_subnets).or(keys.floating_subnets),
+    };
+    (networks, is_member_subnet_refused)
+}
+
+fn requested_ip(service: &Service) -> Result<Option<IpAddr>, String> {
+    let Some(text) = &service.requested_ip else { return Ok(None) };
+    match text.parse::<IpAddr>() {
+        Ok(ip) if ip.is_ipv6() == service.is_ipv6 => Ok(Some(ip)),
+        _ => Err(format!("loadBalancerIP \"{text:.64}\" is not an address of the Service's first IP family")),
     }
 }
 
-fn requested_ip(service: &Service, problems: &mut Vec<String>) -> Option<IpAddr> {
-    let text = service.requested_ip.as_ref()?;
-    let ip = text.parse().ok().filter(|ip: &IpAddr| ip.is_ipv6() == service.is_ipv6);
-    if ip.is_none() {
-        problems.push(format!("loadBalancerIP {text:?} is not an address of the Service's first IP family"));
-    }
-    ip
-}
-
-fn source_ranges(service: &Service, problems: &mut Vec<String>) -> Vec<IpNet> {
+fn source_ranges(service: &Service) -> Result<Vec<IpNet>, String> {
     if service.source_ranges.is_empty() {
-        return vec![everywhere(service.is_ipv6)];
+        return Ok(vec![everywhere(service.is_ipv6)]);
+    }
+    if service.oversized.contains(&Oversized::SourceRanges) {
+        return Err(format!(
+            "the Service has more than the limit of {} source ranges",
+            Service::MOST_SOURCE_RANGES
+        ));
+    }
+    if service.source_ranges.len() * service.ports.len() > MOST_RANGES_ON_ALL_PORTS {
+        return Err(format!(
+            "the source ranges times the ports are more than the limit of {MOST_RANGES_ON_ALL_PORTS}"
+        ));
     }
     let mut ranges = Vec::new();
     for text in &service.source_ranges {
@@ -166,15 +290,15 @@ fn source_ranges(service: &Service, problems: &mut Vec<String>) -> Vec<IpNet> {
             Ok(range) if range.addr().is_ipv6() == service.is_ipv6 => ranges.push(range.trunc()),
             // No client of the other family can reach the address anyway.
             Ok(_) => {}
-            Err(_) => problems.push(format!("the source range {text:?} is not a CIDR")),
+            Err(_) => return Err(format!("the source range \"{text:.64}\" is not a CIDR")),
         }
     }
     if ranges.is_empty() {
-        problems.push("no source range is of the Service's first IP family".into());
+        return Err("no source range is of the Service's first IP family".into());
     }
     ranges.sort();
     ranges.dedup();
-    ranges
+    Ok(ranges)
 }
 
 pub fn everywhere(is_ipv6: bool) -> IpNet {

@@ -1,46 +1,229 @@
-//! Makes one write to the cloud.
+//! Makes one write to the cloud, and brings what is known up to date with it, or marks that as due.
 
 use std::collections::BTreeMap;
 
 use ccm_provider::{Leadership, load_balancer::Error};
 use reqwest::StatusCode;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{
     Octavia,
-    change::Write,
-    requests::{self, Kind},
+    change::{FloatingIpAction, GroupAction, OctaviaAction, Touched},
+    lookups::Lookups,
+    members::Present,
+    objects::{FloatingIp, Id, Member, Rule, SecurityGroup},
+    observation::Observation,
+    ownership::Role,
+    reading::Reading,
+    requests::{self, Kind, list, unwrapped},
 };
 use crate::api::{Failure, ListField, Request};
 
 pub struct Writer<'a> {
     pub octavia: &'a Octavia,
     pub leadership: &'a dyn Leadership,
+    pub observation: &'a mut Observation,
+    pub lookups: &'a mut Lookups,
+}
+
+pub enum WriteError {
+    /// The write rested on something that is no longer so, and was not sent.
+    Outdated,
+    Failed(Failure),
+    /// A creation that a gateway or we gave up on may still be running, and no list shows it until it ends.
+    Unconfirmed(Failure),
+}
+
+impl From<Failure> for WriteError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
 }
 
 impl Writer<'_> {
-    pub async fn write(&self, write: &Write) -> Result<(), Error> {
-        match write {
-            Write::Plain(request) | Write::RemoveMember(request) => {
-                self.send(request).await.map_err(|failure| error_of(request, failure))
+    /// Returns what to read once the load balancer is no longer pending.
+    pub async fn write_octavia(&mut self, action: OctaviaAction) -> Result<Touched, WriteError> {
+        let mut status = "PENDING_UPDATE";
+        let touched = match action {
+            OctaviaAction::Create(new) => {
+                let request = Kind::LoadBalancer.create(&BTreeMap::from([("loadbalancer", new)]));
+                self.observation.ownership.found = Some((self.create(&request).await?, Role::Owner));
+                self.observation.floating_ips = Reading::Due;
+                self.lookups.requested_ip = Reading::Due;
+                status = "PENDING_CREATE";
+                Touched::Balancer
             }
-            Write::Create(balancer) => {
-                let request = Kind::LoadBalancer.create(&BTreeMap::from([("loadbalancer", balancer)]));
-                self.send(&request).await.map_err(|failure| error_of(&request, failure))
+            OctaviaAction::Update(request) => {
+                self.send(&request).await?;
+                Touched::Balancer
             }
-            Write::SetMembers { pool, members } => {
-                let request = requests::members("loadbalancer_members_update", pool, None);
-                Ok(self.send(&request.put(&BTreeMap::from([("members", members)]))).await?)
+            OctaviaAction::Delete(request) | OctaviaAction::Discard(request) => {
+                self.send(&request).await?;
+                status = "PENDING_DELETE";
+                Touched::Balancer
             }
-            Write::CreateFloatingIp(requests) => self.create_floating_ip(requests).await,
-            Write::SetGroupOnPort { port, group, is_on } => Ok(self.set_group(port, group, *is_on).await?),
-            Write::Discard(request) => {
-                self.send(request).await?;
-                Err(Error::Failed(
-                    "Octavia failed to make it, so it was deleted and will be made again".into(),
-                ))
+            OctaviaAction::DeleteDuplicate(request) => {
+                self.send(&request).await?;
+                Touched::Anything
             }
+            OctaviaAction::CreateListener(request) => {
+                Touched::Listener(self.create::<Id>(&request).await?.id)
+            }
+            OctaviaAction::ChangeListener { id, request } => {
+                self.send(&request).await?;
+                Touched::Listener(id)
+            }
+            OctaviaAction::CreatePool { listener, request } => {
+                let Id { id } = self.create(&request).await?;
+                if let Some(listener) =
+                    self.observation.listeners.iter_mut().find(|other| other.id == listener)
+                {
+                    listener.default_pool_id = Some(id.clone());
+                }
+                self.observation.members.insert(id.clone(), Reading::Read(Present::default()));
+                Touched::Pool(id)
+            }
+            OctaviaAction::ChangePool { id, request } => {
+                if let Some(monitor) = self.observation.pools.get(&id).and_then(|pool| pool.monitor_id()) {
+                    self.observation.monitors.remove(monitor);
+                }
+                self.send(&request).await?;
+                Touched::Pool(id)
+            }
+            OctaviaAction::SetMembers { pool, members } => {
+                self.observation.members.remove(&pool);
+                let request = requests::members("loadbalancer_members_update", &pool, None);
+                self.send(&request.put(&BTreeMap::from([("members", &members)]))).await?;
+                Touched::Members { pool, outcome: Some(members) }
+            }
+            OctaviaAction::ChangeMember { pool, request } => {
+                let outcome = self.send(&request).await;
+                if !outcome.as_ref().is_err_and(Failure::is_rejection) {
+                    self.observation.members.remove(&pool);
+                }
+                outcome?;
+                Touched::Members { pool, outcome: None }
+            }
+            OctaviaAction::RemoveMember { pool, staying, request } => {
+                self.observation.members.remove(&pool);
+                // Somebody may have deleted the other members since they were read, and this one may be the last.
+                let rows: Vec<Member> = list(&self.octavia.api, requests::member_list(&pool)).await?;
+                if !rows.iter().any(|row| staying.include(row)) {
+                    return Err(WriteError::Outdated);
+                }
+                self.send(&request).await?;
+                Touched::Members { pool, outcome: None }
+            }
+        };
+        self.observation.set_status(status);
+        Ok(touched)
+    }
+
+    pub async fn write_floating_ip(&mut self, action: FloatingIpAction) -> Result<(), WriteError> {
+        self.lookups.requested_ip = Reading::Due;
+        // They stay due unless the write succeeds and its outcome is known.
+        let mut known = std::mem::take(&mut self.observation.floating_ips);
+        let Some(ips) = known.get_mut() else { return Err(WriteError::Outdated) };
+        match action {
+            FloatingIpAction::Create(requests) => {
+                ips.attached = Some(self.create_floating_ip(&requests).await?)
+            }
+            FloatingIpAction::Update(request) => return Ok(self.send(&request).await?),
+            FloatingIpAction::Delete { id } => {
+                self.send(&Kind::FloatingIp.delete(&id)).await?;
+                ips.attached.take_if(|ip| ip.id == id);
+                ips.detached.retain(|ip| ip.id != id);
+            }
+        }
+        self.observation.floating_ips = known;
+        Ok(())
+    }
+
+    async fn create_floating_ip(&self, requests: &[Request]) -> Result<FloatingIp, WriteError> {
+        let mut outcome = Err(WriteError::Outdated);
+        for request in requests {
+            outcome = self.create(request).await;
+            // Neutron has several errors for a subnet that is full.
+            let may_be_full = matches!(
+                outcome,
+                Err(WriteError::Failed(Failure {
+                    status: Some(StatusCode::CONFLICT | StatusCode::BAD_REQUEST),
+                    ..
+                }))
+            );
+            if !may_be_full {
+                break;
+            }
+        }
+        outcome
+    }
+
+    pub async fn write_group(&mut self, action: GroupAction) -> Result<(), WriteError> {
+        let is_on_a_port = matches!(action, GroupAction::SetOnPort { .. });
+        let outcome = self.try_group(action).await;
+        // A port's failure says nothing of the group, unless it is that the group has gone.
+        let is_about_the_port =
+            matches!(&outcome, Err(WriteError::Failed(failure)) if !failure.is_item_not_found);
+        if outcome.is_err() && !(is_on_a_port && is_about_the_port) {
+            self.observation.security_groups = Reading::Due;
+            self.lookups.ports = Reading::Due;
+        }
+        outcome
+    }
+
+    async fn try_group(&mut self, action: GroupAction) -> Result<(), WriteError> {
+        match action {
+            GroupAction::Create(request) => {
+                let group: SecurityGroup = self.create(&request).await?;
+                self.groups()?.push(group);
+            }
+            GroupAction::Delete { id } => {
+                self.send(&Kind::SecurityGroup.delete(&id)).await?;
+                self.groups()?.retain(|group| group.id != id);
+            }
+            GroupAction::CreateRules(request) => {
+                let rules: Vec<Rule> = self.create(&request).await?;
+                let group = self.groups()?.first_mut().ok_or(WriteError::Outdated)?;
+                group.security_group_rules.extend(rules);
+            }
+            GroupAction::DeleteRule { id } => {
+                self.send(&Kind::Rule.delete(&id)).await?;
+                for group in self.groups()? {
+                    group.security_group_rules.retain(|rule| rule.id != id);
+                }
+            }
+            GroupAction::SetOnPort { port, group, is_on } => {
+                self.set_group(&port, &group, is_on).await?;
+                if let Some(ports) = self.lookups.ports.get_mut() {
+                    ports.note_written(&port, &group, is_on);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn groups(&mut self) -> Result<&mut Vec<SecurityGroup>, WriteError> {
+        self.observation.security_groups.get_mut().ok_or(WriteError::Outdated)
+    }
+
+    async fn set_group(&self, id: &str, group: &str, is_on: bool) -> Result<(), Failure> {
+        let Octavia { api, turns, silent_ports, .. } = self.octavia;
+        silent_ports.check(id)?;
+        let asked = Instant::now();
+        let _turn = turns.take(id).await;
+        silent_ports.check_since(id, asked)?;
+        let edit = |groups: &mut Vec<Value>| {
+            groups.retain(|other| other != group);
+            groups.extend(is_on.then(|| group.into()));
+        };
+        let outcome = ListField::of_port(id, "security_groups").edit(api, self.leadership, &edit).await;
+        silent_ports.note(id, &outcome);
+        match outcome {
+            // A port that is gone needs no change, but a group that is gone is a failure.
+            Err(failure) if failure.is_item_not_found && !failure.to_string().contains(group) => Ok(()),
+            outcome => outcome,
         }
     }
 
@@ -51,45 +234,29 @@ impl Writer<'_> {
         }
     }
 
-    async fn create_floating_ip(&self, requests: &[Request]) -> Result<(), Error> {
-        let mut outcome = Ok(());
-        for request in requests {
-            match self.send(request).await {
-                Ok(()) => return Ok(()),
-                // Neutron has several errors for a subnet that is full.
-                Err(failure)
-                    if matches!(failure.status, Some(StatusCode::CONFLICT | StatusCode::BAD_REQUEST)) =>
-                {
-                    outcome = Err(failure.into());
-                }
-                Err(failure) => return Err(error_of(request, failure)),
-            }
-        }
-        outcome
-    }
-
-    async fn set_group(&self, id: &str, group: &str, is_on: bool) -> Result<(), Failure> {
-        let _turn = self.octavia.turns.take(id).await;
-        let edit = |groups: &mut Vec<Value>| {
-            groups.retain(|other| other != group);
-            groups.extend(is_on.then(|| group.into()));
-        };
-        match ListField::of_port(id, "security_groups").edit(&self.octavia.api, self.leadership, &edit).await
-        {
-            // A port that is gone needs no change, but a group that is gone is a failure.
-            Err(failure) if failure.is_item_not_found && !failure.to_string().contains(group) => Ok(()),
-            outcome => outcome,
+    async fn create<T: DeserializeOwned>(&self, request: &Request) -> Result<T, WriteError> {
+        match self.octavia.api.call(request, &|| self.leadership.holds()).await {
+            Ok(reply) => Ok(unwrapped(reply)?),
+            Err(failure) if failure.is_unanswered => Err(WriteError::Unconfirmed(failure)),
+            Err(failure) => Err(WriteError::Failed(failure)),
         }
     }
 }
 
-/// A creation that a gateway or we gave up on may still be running, and no list shows it until it ends.
-fn error_of(request: &Request, failure: Failure) -> Error {
-    let is_unanswered =
-        matches!(failure.status, None | Some(StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT));
-    if request.is_creation() && is_unanswered {
-        Error::Unconfirmed(failure.to_string())
-    } else {
-        failure.into()
+impl WriteError {
+    pub fn failure(&self) -> Option<&Failure> {
+        match self {
+            Self::Outdated => None,
+            Self::Failed(failure) | Self::Unconfirmed(failure) => Some(failure),
+        }
+    }
+
+    /// `None` for a write that was only outdated.
+    pub fn into_error(self) -> Option<Error> {
+        match self {
+            Self::Outdated => None,
+            Self::Failed(failure) => Some(failure.into()),
+            Self::Unconfirmed(failure) => Some(Error::Unconfirmed(failure.to_string())),
+        }
     }
 }

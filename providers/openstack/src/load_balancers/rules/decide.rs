@@ -1,112 +1,165 @@
 //! The plan for a Service that wants a load balancer.
 
-use std::net::IpAddr;
-
-use ccm_provider::load_balancer::{Error, Ingress, IpMode};
+use ccm_provider::load_balancer::Part;
 use serde_json::json;
 
 use super::{
-    Decision, Facts, floating_ip, is_ovn, listeners, security_group,
+    Facts, floating_ip, listeners,
+    refusals::{self, Allowed},
+    security_group,
     shapes::{Shape, shapes, without_nulls},
-    warnings,
+    status, warnings,
 };
 use crate::load_balancers::{
-    annotations::{ADDRESS, HEALTH_MONITOR, ID, OWNED_ID},
-    change::{Change, NewListener, NewLoadBalancer, NewPool, Write},
+    annotations::{ADDRESS, HEALTH_MONITOR, ID},
+    change::{Change, NewListener, NewLoadBalancer, NewPool, OctaviaAction, Plan, divisible},
+    members::Hosts,
     objects::{ERROR, LoadBalancer},
     ownership::Role,
     requests::Kind,
     wanted::Wanted,
 };
 
-pub fn ensure(facts: Facts, wanted: &Wanted) -> Result<Decision, Error> {
-    let Facts { observation, lookups, .. } = facts;
-    let mut decision = Decision::default();
-    if facts.hosts.is_empty() {
-        let outcome =
-            if observation.balancer().is_some() { "its members stay as they are" } else { "none is made" };
-        decision.plan.unavailable = Some(format!(
+pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
+    let mut plan = Plan::default();
+    if let Some(obstacle) = refusals::obstacle(facts) {
+        plan.refusals.push(format!("Nothing is changed, since {obstacle}"));
+        return plan;
+    }
+    let allowed = refusals::check(facts, wanted);
+    let hosts = &guarded_hosts(facts, &allowed.wanted);
+    let facts = Facts { hosts, ..facts };
+    warnings::about_problems(facts, &allowed.wanted, &mut plan);
+    if hosts.is_empty() {
+        let outcome = if facts.observation.balancer().is_some() {
+            "its members stay as they are"
+        } else {
+            "none is made"
+        };
+        plan.unavailable = Some(format!(
             "no node can be a member of the load balancer, so {outcome}. A node needs an address of the Service's \
              first IP family, must match any node-selector, and must not be excluded by a label"
         ));
-        if observation.balancer().is_none() {
-            return Ok(decision);
-        }
     }
-    if let Some(address) =
-        lookups.ports.unguarded.filter(|_| wanted.is_restricted() && is_ovn(facts.config, observation))
-    {
-        return Err(Error::Refused(format!(
-            "OVN cannot enforce source ranges, since port security is off for {address}"
-        )));
+    match &facts.observation.ownership.found {
+        Some((balancer, role)) => update(facts, &allowed, balancer, *role, &mut plan),
+        None => begin(facts, &allowed, &mut plan),
     }
-    floating_ip::check(facts, wanted)?;
-    if wanted.is_monitor_implied {
+    let is_served = facts.observation.balancer().is_some() || !plan.changes.is_empty();
+    if wanted.is_monitor_implied && is_served {
         // With this, the Go controller keeps the monitor if it takes over.
-        decision.plan.annotations.insert(HEALTH_MONITOR.into(), Some("true".into()));
+        plan.annotations.insert(HEALTH_MONITOR.into(), Some("true".into()));
     }
-
-    let shapes = shapes(facts, wanted);
-    let (openings, closings) = security_group::changes(facts, wanted);
-    decision.changes.extend(openings);
-    let Some((balancer, role)) = &observation.ownership.found else {
-        decision.changes.push(create(facts, wanted, shapes));
-        return Ok(decision);
-    };
-    if balancer.provisioning_status == ERROR {
-        return Ok(Decision { changes: vec![discard(facts, balancer)?], ..Decision::default() });
-    }
-
-    decision.changes.extend(tag(facts, balancer, *role));
-    decision.changes.extend(listeners::changes(facts, balancer, &shapes));
-    decision.changes.extend(closings);
-    let address = match role {
-        Role::Owner => floating_ip::decide(facts, wanted, balancer, &mut decision),
-        Role::Guest => {
-            observation.floating_ip.as_ref().map(|ip| ip.floating_ip_address).or(balancer.vip_address)
-        }
-    };
-    let is_unused = |other: &&LoadBalancer| !other.is_pending() && other.service_tags().count() <= 1;
-    for LoadBalancer { id, .. } in observation.ownership.duplicates.iter().filter(is_unused) {
-        let request = Kind::LoadBalancer.delete(id).with("cascade", true);
-        decision
-            .changes
-            .push(Change::new(format!("delete the load balancer {id}, which was made twice"), request));
-    }
-    if let Some(address) = address {
-        decision.plan.warnings.extend(warnings::about(facts, wanted, balancer, address));
-        // A new address is not given out before it works. One that is out already is kept right.
-        if decision.changes.is_empty() || facts.service.annotation(ADDRESS).is_some() {
-            publish(facts, wanted, balancer, address, &mut decision);
-        }
-    }
-    Ok(decision)
+    plan
 }
 
+/// Under OVN only a port's security groups enforce source ranges, so a node without them does not join.
+fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
+    let unguarded = facts.lookups.ports.get().map(|ports| ports.unguarded.as_slice()).unwrap_or_default();
+    let has_balancer = facts.observation.balancer().is_some();
+    if unguarded.is_empty() || !has_balancer || !facts.is_ovn() || !wanted.is_restricted() {
+        return facts.hosts.clone();
+    }
+    let is_member = |host| facts.observation.known_members().any(|members| members.hosts.contains(host));
+    facts.hosts.iter().filter(|host| !unguarded.contains(&host.address) || is_member(host)).cloned().collect()
+}
+
+/// For a Service that has no load balancer yet.
+fn begin(facts: Facts, allowed: &Allowed, plan: &mut Plan) {
+    let Facts { observation, lookups, .. } = facts;
+    let shapes = shapes(facts, allowed, plan);
+    let is_place_known = allowed.wanted.problems.of_place.is_empty()
+        && observation.floating_ips.get().is_some()
+        && lookups.failures().is_empty();
+    if shapes.is_empty() || facts.hosts.is_empty() || !is_place_known {
+        return;
+    }
+    plan.changes.extend(security_group::openings(facts, allowed));
+    plan.changes.push(create(facts, &allowed.wanted, shapes));
+}
+
+fn update(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, role: Role, plan: &mut Plan) {
+    let observation = facts.observation;
+    let shapes = if observation.has_children { shapes(facts, allowed, plan) } else { Vec::new() };
+    // A guest takes a place only once it has a port to serve.
+    let has_a_place = role == Role::Owner
+        || balancer.has_tag(&observation.names.balancer)
+        || (allowed.may_expose && !shapes.is_empty());
+    if !has_a_place && observation.own_listeners().next().is_none() {
+        return;
+    }
+    if role == Role::Owner {
+        plan.changes.extend(floating_ip::restriction(facts, allowed, balancer));
+    }
+    let openings = security_group::openings(facts, allowed);
+    let is_open = security_group::is_open(facts, allowed);
+
+    // Octavia takes no change meanwhile, but Neutron does.
+    let takes_changes = !balancer.is_pending() && balancer.provisioning_status != ERROR;
+    let mut on_ports = Vec::new();
+    let tagging = if has_a_place { tag(facts, balancer, role) } else { None };
+    if takes_changes {
+        // Until a guest has its tag, nothing counts it, and the load balancer could be deleted under it.
+        let first = if role == Role::Guest { tagging.as_slice() } else { &[] };
+        on_ports = listeners::changes(facts, balancer, &shapes, first);
+    }
+    let closings = security_group::closings(facts, allowed, &openings, &on_ports);
+    plan.changes.extend(openings);
+    if takes_changes {
+        plan.changes.extend(tagging);
+    }
+    plan.changes.extend(on_ports);
+    plan.changes.extend(closings);
+
+    if balancer.provisioning_status == ERROR {
+        discard(facts, balancer, plan);
+    }
+    if !takes_changes {
+        return;
+    }
+    let address = match role {
+        Role::Owner => floating_ip::address(facts, allowed, balancer, plan),
+        Role::Guest => floating_ip::of_host(facts, balancer),
+    };
+    plan.changes.extend(observation.ownership.duplicates.iter().filter_map(delete_duplicate));
+    if let Some(address) = address {
+        plan.warnings.extend(warnings::about_differences(facts, &allowed.wanted, balancer, address));
+        let works = is_open && observation.known_members().any(|members| !members.hosts.is_empty());
+        if works || !facts.service.ingress.is_empty() || facts.service.annotation(ADDRESS).is_some() {
+            status::publish(facts, &allowed.wanted, balancer, address, plan);
+        }
+    }
+}
+
+/// One request makes it with all its ports. If the cloud rejects that, it is made empty, and the ports follow.
 fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
     let names = &facts.observation.names;
-    let network = wanted.networks.network.as_ref().filter(|_| wanted.vip_port.is_none());
+    let network = if wanted.vip_port.is_none() { wanted.networks.network.as_ref() } else { None };
+    let vip_address = if wanted.is_internal.value { wanted.requested_ip } else { None };
     let fields = json!({"name": names.balancer, "description": names.description,
         "tags": [names.balancer, names.owner_tag], "provider": facts.config.provider,
         "flavor_id": wanted.flavor, "availability_zone": wanted.zone,
-        "vip_port_id": wanted.vip_port, "vip_subnet_id": facts.lookups.vip_subnet, "vip_network_id": network,
-        "vip_address": wanted.requested_ip.filter(|_| wanted.is_internal)});
-    let listener = |shape: Shape| NewListener {
-        fields: shape.listener.with(json!({})),
-        default_pool: NewPool {
-            fields: shape.pool.with(json!({})),
-            members: shape.members,
-            healthmonitor: shape.monitor.map(|monitor| monitor.with(json!({}))),
-        },
+        "vip_port_id": wanted.vip_port, "vip_subnet_id": facts.lookups.vip_subnet.get(), "vip_network_id": network,
+        "vip_address": vip_address});
+    let listener = |shape: Shape| {
+        let default_pool = NewPool {
+            fields: shape.pool.whole(),
+            members: shape.members?,
+            healthmonitor: shape.monitor.map(|monitor| monitor.whole()),
+        };
+        Some(NewListener { fields: shape.listener.whole(), default_pool })
     };
-    let listeners =
-        if facts.config.is_serial { Vec::new() } else { shapes.into_iter().map(listener).collect() };
-    let balancer = NewLoadBalancer { fields: without_nulls(fields), listeners };
-    Change::new(format!("create the load balancer {}", names.balancer), Write::Create(Box::new(balancer)))
+    let id = Part::Ports.id("create the load balancer");
+    let is_empty = facts.config.is_serial || facts.rejected.contains(&id);
+    let listeners = if is_empty { Vec::new() } else { shapes.into_iter().filter_map(listener).collect() };
+    let action =
+        OctaviaAction::Create(Box::new(NewLoadBalancer { fields: without_nulls(fields), listeners }));
+    let change = Change::new(id, format!("create the load balancer {}", names.balancer), action);
+    if is_empty { change } else { divisible(change) }
 }
 
 /// Clients may depend on the address of one that was ever published, so that one is never made again.
-fn discard(facts: Facts, balancer: &LoadBalancer) -> Result<Change, Error> {
+fn discard(facts: Facts, balancer: &LoadBalancer, plan: &mut Plan) {
     let Facts { service, observation, .. } = facts;
     let id = &balancer.id;
     let was_published = match service.annotation(ID) {
@@ -114,40 +167,50 @@ fn discard(facts: Facts, balancer: &LoadBalancer) -> Result<Change, Error> {
         None => !service.ingress.is_empty() || service.annotation(ADDRESS).is_some(),
     };
     let is_only_ours = observation.role() == Some(Role::Owner) && balancer.service_tags().count() <= 1;
-    if was_published || !is_only_ours || observation.floating_ip.is_some() {
-        return Err(Error::Failed(format!(
+    let has_no_floating_ip = observation.floating_ips.get().is_some_and(|ips| ips.attached.is_none());
+    if was_published || !is_only_ours || !has_no_floating_ip {
+        plan.failures.push(format!(
             "the load balancer {id} is in ERROR, and takes no change. It is kept, since its address may be in use. Ask \
              the cloud's administrator for `openstack loadbalancer failover {id}`"
-        )));
+        ));
+        return;
     }
-    let request = Kind::LoadBalancer.delete(id).with("cascade", true);
-    Ok(Change::new(format!("replace the load balancer {id}, which is in ERROR"), Write::Discard(request)))
+    plan.changes.push(Change::new(
+        Part::Ports.id("replace the load balancer"),
+        format!("replace the load balancer {id}, which is in ERROR"),
+        OctaviaAction::Discard(Kind::LoadBalancer.delete(id).with("cascade", true)),
+    ));
 }
 
 fn tag(facts: Facts, balancer: &LoadBalancer, role: Role) -> Option<Change> {
     let names = &facts.observation.names;
-    let mut missing = vec![&names.balancer];
-    missing.extend((role == Role::Owner).then_some(&names.owner_tag));
-    missing.retain(|tag| !balancer.has_tag(tag));
-    let tags = Vec::from_iter(balancer.tags.iter().chain(missing.iter().copied()));
-    let request = Kind::LoadBalancer.update(&balancer.id, &json!({"loadbalancer": {"tags": tags}}));
-    (!missing.is_empty())
-        .then(|| Change::new(format!("tag the load balancer {} as this Service's", balancer.id), request))
+    let mut tags = balancer.tags.clone();
+    if !balancer.has_tag(&names.balancer) {
+        tags.push(names.balancer.clone());
+    }
+    if role == Role::Owner && !balancer.has_tag(&names.owner_tag) {
+        tags.push(names.owner_tag.clone());
+    }
+    if tags == balancer.tags {
+        return None;
+    }
+    Some(Change::new(
+        Part::Ports.id("tag the load balancer"),
+        format!("tag the load balancer {} as this Service's", balancer.id),
+        OctaviaAction::Update(
+            Kind::LoadBalancer.update(&balancer.id, &json!({"loadbalancer": {"tags": tags}})),
+        ),
+    ))
 }
 
-fn publish(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: IpAddr, decision: &mut Decision) {
-    let owned = (facts.observation.role() == Some(Role::Owner)).then(|| balancer.id.clone());
-    let annotations =
-        [(ID, Some(balancer.id.clone())), (ADDRESS, Some(address.to_string())), (OWNED_ID, owned)];
-    decision.plan.annotations.extend(annotations.map(|(key, value)| (key.to_owned(), value)));
-    let ingress = match (&wanted.hostname, wanted.proxy, &facts.config.hostname_suffix) {
-        (Some(name), ..) => Ingress::hostname(name),
-        (None, Some(_), Some(suffix)) if address.is_ipv4() => {
-            Ingress::hostname(format!("{address}.{suffix}"))
-        }
-        // kube-proxy would otherwise bypass the load balancer, and the pods would get no PROXY header.
-        (None, Some(_), _) => Ingress::ip(address, IpMode::Proxy),
-        (None, None, _) => Ingress::ip(address, IpMode::Vip),
-    };
-    decision.plan.ingress = Some(vec![ingress]);
+fn delete_duplicate(duplicate: &LoadBalancer) -> Option<Change> {
+    let id = &duplicate.id;
+    if duplicate.is_pending() || duplicate.service_tags().count() > 1 {
+        return None;
+    }
+    Some(Change::new(
+        Part::Address.id(format!("delete the load balancer {id}")),
+        format!("delete the load balancer {id}, which was made twice"),
+        OctaviaAction::DeleteDuplicate(Kind::LoadBalancer.delete(id).with("cascade", true)),
+    ))
 }

@@ -1,36 +1,56 @@
 //! Brings one pool's members into line with the nodes.
 
+use std::collections::HashMap;
+
+use ccm_provider::load_balancer::{Part, Port};
 use serde_json::json;
 
-use super::shapes::Shape;
+use super::Facts;
 use crate::load_balancers::{
-    change::{Change, Write},
-    members::{Host, Members},
-    objects::Member,
-    observation::ObservedPool,
+    change::{Change, OctaviaAction, divisible},
+    members::{Host, Members, Present},
+    objects::Pool,
     requests,
 };
 
 const NAMES_SHOWN: usize = 3;
 
-pub fn changes(observed: &ObservedPool, shape: &Shape, is_serial: bool) -> Vec<Change> {
-    let (present, members) = (&observed.members, &shape.members);
+/// One write sets them all. If the cloud rejects that, they go singly, so that one node costs no other.
+pub fn changes(
+    facts: Facts,
+    pool: &Pool,
+    present: &Present,
+    port: Port,
+    mut members: Members,
+) -> Vec<Change> {
     // With no node to send to, the old members are the best guess there is.
-    if members.hosts.is_empty() || present.equals(members) {
+    if members.hosts.is_empty() || present.equals(&members) {
         return Vec::new();
     }
-    if is_serial {
-        return one_at_a_time(observed, shape);
+    let id = Part::Members.id(format!("set the members of the pool {}", pool.id));
+    if facts.rejected.contains(&id) {
+        // It may be the subnet that was rejected.
+        members.subnet = present.subnet.clone().or(members.subnet);
+    } else if !facts.config.is_serial {
+        let summary = format!("set the members for {port}: {}", describe(present, &members));
+        return vec![divisible(Change::new(
+            id,
+            summary,
+            OctaviaAction::SetMembers { pool: pool.id.clone(), members },
+        ))];
     }
+    one_at_a_time(facts, &pool.id, present, port, &members)
+}
+
+fn describe(present: &Present, members: &Members) -> String {
     let added = some_of("add", &members.hosts, &present.hosts);
     let removed = some_of("remove", &present.hosts, &members.hosts);
-    let mut parts = Vec::from_iter(added.into_iter().chain(removed));
+    let parts: Vec<_> = added.into_iter().chain(removed).collect();
     if parts.is_empty() {
         let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();
-        parts.push(format!("use node port {}{probed}", members.port));
+        return format!("use node port {}{probed}", members.port);
     }
-    let summary = format!("set the members for {}: {}", shape.port, parts.join("; "));
-    vec![Change::new(summary, Write::SetMembers { pool: observed.pool.id.clone(), members: members.clone() })]
+    parts.join("; ")
 }
 
 /// Names the first few of these hosts that are not among the others.
@@ -44,34 +64,45 @@ fn some_of(verb: &str, hosts: &[Host], others: &[Host]) -> Option<String> {
     }
 }
 
-/// New members come first, so that the pool is never empty.
-fn one_at_a_time(observed: &ObservedPool, Shape { port, members, .. }: &Shape) -> Vec<Change> {
-    let (pool, rows) = (&observed.pool.id, &observed.members.rows);
-    let Members { hosts, monitor_port, .. } = members;
-    let is_for = |row: &Member, host: &Host| row.address == host.address && row.protocol_port == members.port;
+/// New members come first, and none is removed until one of them is there, so that the pool is never empty.
+fn one_at_a_time(facts: Facts, pool: &str, present: &Present, port: Port, members: &Members) -> Vec<Change> {
+    let change = |verb: &str, address: &dyn std::fmt::Display, summary: String, action: OctaviaAction| {
+        Change::new(
+            Part::Members.id(format!("{verb} the member {address} of the pool {pool}")),
+            summary,
+            action,
+        )
+    };
+    let mut rows: HashMap<_, _> =
+        present.rows.iter().map(|row| ((row.address, row.protocol_port), row)).collect();
     let mut changes = Vec::new();
-    for host in hosts.iter() {
-        match rows.iter().find(|row| is_for(row, host)) {
+    for host in members.hosts.iter() {
+        match rows.remove(&(host.address, members.port)) {
             None => {
-                let request = requests::members("loadbalancer_member_create", pool, None);
+                let body = json!({"member": members.single(host, facts.config.is_serial)});
+                let request = requests::members("loadbalancer_member_create", pool, None).post(&body);
                 let summary = format!("add {} ({}) to the members for {port}", host.name, host.address);
-                changes.push(Change::new(summary, request.post(&json!({"member": members.single(host)}))));
+                let action = OctaviaAction::ChangeMember { pool: pool.into(), request };
+                changes.push(change("add", &host.address, summary, action));
             }
-            Some(row) if row.monitor_port != *monitor_port => {
-                let request = requests::members("loadbalancer_member_update", pool, Some(&row.id));
+            Some(row) if row.monitor_port != members.monitor_port => {
+                let body = json!({"member": {"monitor_port": members.monitor_port}});
+                let request = requests::members("loadbalancer_member_update", pool, Some(&row.id)).put(&body);
                 let summary = format!("set the monitor port of {} for {port}", host.name);
-                changes.push(Change::new(
-                    summary,
-                    request.put(&json!({"member": {"monitor_port": monitor_port}})),
-                ));
+                let action = OctaviaAction::ChangeMember { pool: pool.into(), request };
+                changes.push(change("update", &row.id, summary, action));
             }
             Some(_) => {}
         }
     }
-    for row in rows.iter().filter(|row| !hosts.iter().any(|host| is_for(row, host))) {
-        let request = requests::members("loadbalancer_member_delete", pool, Some(&row.id));
+    if rows.len() == present.rows.len() {
+        return changes;
+    }
+    for row in present.rows.iter().filter(|row| rows.contains_key(&(row.address, row.protocol_port))) {
+        let request = requests::members("loadbalancer_member_delete", pool, Some(&row.id)).delete();
         let summary = format!("remove {} from the members for {port}", row.name);
-        changes.push(Change::new(summary, Write::RemoveMember(request.delete())));
+        let action = OctaviaAction::RemoveMember { pool: pool.into(), staying: members.clone(), request };
+        changes.push(change("remove", &row.id, summary, action));
     }
     changes
 }

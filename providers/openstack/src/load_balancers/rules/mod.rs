@@ -1,21 +1,27 @@
-//! Every rule about a load balancer, with no I/O.
+//! Every rule about a load balancer, with no I/O. Each plans what it can from what has been read, so that a
+//! part which is refused or unknown holds up no other.
 
 mod cleanup;
 mod decide;
 mod floating_ip;
 mod listeners;
 mod members;
+mod pools;
 mod refusals;
 mod security_group;
+mod settings;
 mod shapes;
+mod source_ranges;
+mod status;
 mod warnings;
 
-use ccm_provider::load_balancer::{Plan, Service};
+use std::collections::HashSet;
+
+use ccm_provider::load_balancer::{ChangeId, Service};
 pub use cleanup::clean_up;
 pub use decide::ensure;
-pub use refusals::check;
 
-use super::{change::Change, lookups::Lookups, members::Hosts, observation::Observation};
+use super::{lookups::Lookups, members::Hosts, observation::Observation};
 use crate::config::load_balancers::Config;
 
 #[derive(Clone, Copy)]
@@ -26,17 +32,18 @@ pub struct Facts<'a> {
     pub lookups: &'a Lookups,
     /// The nodes that should be members.
     pub hosts: &'a Hosts,
+    /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
+    pub rejected: &'a HashSet<ChangeId>,
 }
 
-#[derive(Default)]
-pub struct Decision {
-    pub plan: Plan,
-    /// In order. The cloud is looked at again after each, so those after the first are a forecast.
-    pub changes: Vec<Change>,
-}
+impl Facts<'_> {
+    /// A load balancer keeps the provider that it was made with.
+    fn provider(&self) -> &str {
+        self.observation.balancer().and_then(|found| found.provider.as_ref()).unwrap_or(&self.config.provider)
+    }
 
-/// OVN balances in the switches, so it can do less than the other providers. A load balancer keeps the
-/// provider that it was made with.
-fn is_ovn(config: &Config, observation: &Observation) -> bool {
-    observation.balancer().and_then(|found| found.provider.as_ref()).unwrap_or(&config.provider) == "ovn"
+    /// OVN balances in the switches, so it can do less than the other providers.
+    fn is_ovn(&self) -> bool {
+        self.provider() == "ovn"
+    }
 }

@@ -1,101 +1,155 @@
-//! What cannot be honoured. Each of these leaves the load balancer untouched.
+//! What of a Service's wishes this cloud and this load balancer allow.
 
-use ccm_provider::load_balancer::{Error, Service};
+use ccm_provider::load_balancer::Protocol;
 
-use super::{floating_ip::was_made_for, is_ovn, shapes::transport_of};
-use crate::{
-    config::load_balancers::Config,
-    load_balancers::{
-        annotations::{ID, OWNED_ID, PREFIX},
-        objects::LoadBalancer,
-        observation::Observation,
-        ownership::Role,
-        wanted::Wanted,
-    },
+use super::{Facts, floating_ip::was_made_for};
+use crate::load_balancers::{
+    annotations::{ID, OWNED_ID, PREFIX, Setting},
+    objects::LoadBalancer,
+    ownership::Role,
+    reading::Reading,
+    wanted::Wanted,
 };
 
-pub fn check(
-    service: &Service,
-    wanted: &Wanted,
-    config: &Config,
-    observation: &Observation,
-) -> Result<(), Error> {
-    let mut problems = Vec::from_iter(observation.ownership.obstacle.clone());
-    if let Some((balancer, role)) = &observation.ownership.found {
-        problems.extend(clashes(service, balancer, observation));
-        if *role == Role::Guest {
-            problems.extend(as_a_guest(wanted, config, balancer, observation));
-        }
-    } else if let Some(id) = service.annotation(ID).filter(|_| problems.is_empty()) {
-        let was_owner = service.annotation(OWNED_ID) == Some(id)
-            || observation.detached_ips.iter().any(|ip| was_made_for(service, ip));
-        if !was_owner {
-            problems.push(format!(
-                "there is no load balancer {id:?}. Correct the annotation {ID}, or remove it to have a new one made"
-            ));
-        }
-    }
-    if is_ovn(config, observation) {
-        problems.extend(under_ovn(service, wanted, config, observation.balancer().is_none()));
-    }
-    if problems.is_empty() { Ok(()) } else { Err(Error::Refused(problems.join("; "))) }
+const AMPHORA: [&str; 3] = ["amphora", "amphorav2", "octavia"];
+
+pub struct Allowed {
+    /// With each setting refused that cannot be had, and the problems that say so.
+    pub wanted: Wanted,
+    /// Whether the Service may get a load balancer, a floating IP, a port or a source that it does not have yet.
+    pub may_expose: bool,
 }
 
-fn clashes(service: &Service, balancer: &LoadBalancer, observation: &Observation) -> Vec<String> {
-    let id = &balancer.id;
-    let mut problems = Vec::new();
-    if balancer.vip_address.is_some_and(|vip| vip.is_ipv6() != service.is_ipv6) {
-        problems.push(format!("the load balancer {id} is not of the Service's first IP family"));
+/// Why the Service has no place on any load balancer, if it has none.
+pub fn obstacle(facts: Facts) -> Option<String> {
+    let Facts { service, observation, .. } = facts;
+    if let Some(balancer) = observation.balancer() {
+        let is_other_family = balancer.vip_address.is_some_and(|vip| vip.is_ipv6() != service.is_ipv6);
+        return is_other_family
+            .then(|| format!("the load balancer {} is not of the Service's first IP family", balancer.id));
     }
-    for listener in observation.listeners.iter().filter(|listener| !observation.owns(listener)) {
-        let taken = (listener.protocol_port, transport_of(&listener.protocol));
-        if let Some(port) = service.ports.iter().find(|port| (port.port, port.protocol) == taken) {
-            problems.push(format!(
-                "{port} of the load balancer {id} is another's, on the listener {}",
-                listener.id
-            ));
-        }
+    if let Some(obstacle) = &observation.ownership.obstacle {
+        return Some(obstacle.clone());
     }
-    problems
+    let id = service.annotation(ID)?;
+    let was_owner = service.annotation(OWNED_ID) == Some(id)
+        || observation.floating_ips.get()?.detached.iter().any(|ip| was_made_for(service, ip));
+    (!was_owner).then(|| {
+        format!("there is no load balancer {id:?}. Correct the annotation {ID}, or remove it to have a new one made")
+    })
 }
 
-fn as_a_guest(
-    wanted: &Wanted,
-    config: &Config,
-    balancer: &LoadBalancer,
-    observation: &Observation,
-) -> Vec<String> {
+pub fn check(facts: Facts, wanted: &Wanted) -> Allowed {
+    let Facts { service, observation, lookups, .. } = facts;
+    let mut wanted = wanted.clone();
+    // Whether it is known that each protection which the Service asks for can be had.
+    let mut is_checked = true;
+
+    if facts.is_ovn() {
+        refuse_for_ovn(facts, &mut wanted);
+        is_checked &= !wanted.is_restricted() || lookups.ports.get().is_some();
+    } else if matches!(lookups.certificate, Reading::Refused(_) | Reading::Failed(_)) {
+        wanted.certificate = Setting::refused(None);
+        wanted.problems.of_exposure.extend(lookups.certificate.refusal());
+        is_checked = false;
+    }
+    if AMPHORA.contains(&facts.provider()) && wanted.method.value.as_deref() == Some("SOURCE_IP_PORT") {
+        wanted.method = Setting::refused(None);
+        wanted.problems.of_settings.push("amphora does not support the lb-method SOURCE_IP_PORT".into());
+    }
+    if wanted.certificate.value.is_some() {
+        for port in service.ports.iter().filter(|port| port.protocol != Protocol::Tcp) {
+            wanted.problems.of_settings.push(format!("{port} cannot have TLS"));
+        }
+    }
+    let member_subnet = wanted.networks.member_subnet.as_ref().and_then(|id| lookups.subnets.get(id));
+    if let Some(why) = member_subnet.and_then(Reading::refusal) {
+        wanted.problems.of_settings.push(format!("member-subnet-id is wrong: {why}"));
+    }
+
+    match &observation.ownership.found {
+        Some((balancer, Role::Guest)) => {
+            refuse_as_a_guest(facts, balancer, &mut wanted);
+            is_checked &= !wanted.is_internal.value || observation.floating_ips.get().is_some();
+        }
+        Some((_, Role::Owner)) => refuse_the_address(facts, &mut wanted),
+        None => {
+            wanted.problems.of_place.extend(lookups.vip_subnet.refusal());
+            refuse_the_address(facts, &mut wanted);
+        }
+    }
+    Allowed { may_expose: is_checked && wanted.problems.of_exposure.is_empty(), wanted }
+}
+
+fn refuse_the_address(facts: Facts, wanted: &mut Wanted) {
+    let Facts { observation, lookups, .. } = facts;
+    if observation.floating_ip().is_some() {
+        return;
+    }
+    wanted.problems.of_place.extend(lookups.floating_place.refusal());
+    if let Some(Some(ip)) = lookups.requested_ip.get()
+        && let Some(port) = &ip.port_id
+    {
+        let address = ip.floating_ip_address;
+        wanted.problems.of_place.push(format!("loadBalancerIP {address} is in use, on the port {port}"));
+    }
+}
+
+fn refuse_as_a_guest(facts: Facts, balancer: &LoadBalancer, wanted: &mut Wanted) {
+    let Facts { config, observation, .. } = facts;
     let id = &balancer.id;
-    let mut problems = Vec::new();
+    let problems = &mut wanted.problems.of_exposure;
     let services = balancer.service_tags().count();
     if !balancer.has_tag(&observation.names.balancer) && services >= config.most_services {
         problems.push(format!(
             "the load balancer {id} has {services} Services, and max-shared-lb allows no more"
         ));
     }
-    if wanted.is_internal && observation.floating_ip.is_some() {
+    if wanted.is_internal.value && observation.floating_ip().is_some() {
         problems.push(format!("the Service is internal, and the load balancer {id} has a floating IP"));
     }
-    problems
 }
 
-fn under_ovn(service: &Service, wanted: &Wanted, config: &Config, is_new: bool) -> Vec<String> {
-    let has_timeout = service.annotations.keys().any(|key| key.starts_with(&format!("{PREFIX}timeout-")));
-    let method = wanted.method.as_deref().unwrap_or("SOURCE_IP_PORT");
+fn refuse_for_ovn(facts: Facts, wanted: &mut Wanted) {
+    let Facts { service, config, observation, lookups, .. } = facts;
+    let is_new = observation.balancer().is_none();
+    let has = |name: &str| service.annotations.keys().any(|key| key.starts_with(&format!("{PREFIX}{name}")));
+    let method = wanted.method.value.clone().unwrap_or("SOURCE_IP_PORT".into());
+    let has_other_method = !method.starts_with("SOURCE_IP");
     let settings = [
-        ("proxy-protocol", wanted.proxy.is_some()),
-        ("x-forwarded-for", wanted.forwards_for),
-        ("default-tls-container-ref", wanted.certificate.is_some()),
-        ("timeouts", has_timeout),
-        ("connection-limit", wanted.connection_limit != -1),
-        ("flavor-id", is_new && wanted.flavor.is_some()),
-        ("availability-zone", is_new && wanted.zone.is_some()),
-        (method, !method.starts_with("SOURCE_IP")),
+        ("proxy-protocol", wanted.proxy.value.is_some()),
+        ("x-forwarded-for", wanted.forwards_for.value),
+        ("timeouts", has("timeout-")),
+        (
+            "connection-limit",
+            service.annotation(&format!("{PREFIX}connection-limit")).is_some_and(|text| text != "-1"),
+        ),
+        ("flavor-id", wanted.flavor.is_some() && (is_new || has("flavor-id"))),
+        ("availability-zone", wanted.zone.is_some() && (is_new || has("availability-zone"))),
+        (&method, has_other_method),
     ];
-    let asked_for = settings.into_iter().filter(|&(_, is_asked_for)| is_asked_for);
-    let mut problems = Vec::from_iter(asked_for.map(|(name, _)| format!("OVN does not support {name}")));
-    if wanted.is_restricted() && !config.manages_security_groups {
+    for (name, is_asked_for) in settings {
+        if is_asked_for {
+            wanted.problems.of_settings.push(format!("OVN does not support {name}"));
+        }
+    }
+    wanted.proxy = Setting::given(None);
+    wanted.forwards_for = Setting::given(false);
+    wanted.flavor = None;
+    wanted.zone = None;
+    if has_other_method {
+        wanted.method = Setting::refused(None);
+    }
+
+    let is_restricted = wanted.is_restricted();
+    let problems = &mut wanted.problems.of_exposure;
+    if wanted.certificate.value.take().is_some() {
+        problems.push("OVN does not support default-tls-container-ref".into());
+    }
+    if is_restricted && !config.manages_security_groups {
         problems.push("OVN enforces source ranges only with manage-security-groups=true".into());
     }
-    problems
+    if is_restricted && let Some(address) = lookups.ports.get().and_then(|ports| ports.unguarded.first()) {
+        problems.push(format!("OVN cannot enforce source ranges, since port security is off for {address}"));
+    }
 }

@@ -2,107 +2,227 @@
 
 use std::collections::BTreeSet;
 
-use ccm_provider::load_balancer::Protocol;
+use ccm_provider::load_balancer::{Part, Protocol};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Facts, is_ovn};
+use super::{Facts, refusals::Allowed, source_ranges};
 use crate::load_balancers::{
-    change::{Change, Write},
+    change::{Action, Change, GroupAction, divisible},
     objects::{Rule, SecurityGroup},
     requests::Kind,
-    wanted::{Wanted, everywhere},
+    wanted::everywhere,
 };
 
 /// The protocol, the port, and who may reach it.
 type Opening = (String, u16, IpNet);
 
-/// What must be open before the members change, and what may be closed afterwards.
-pub fn changes(facts: Facts, wanted: &Wanted) -> (Vec<Change>, Vec<Change>) {
-    let Facts { observation, lookups, .. } = facts;
-    if !facts.config.manages_security_groups {
-        return (Vec::new(), removal(facts, &observation.security_groups));
+/// The group, its rules and its place on the nodes' ports. They are tried before the members that need them,
+/// but no member waits for them, since another group may open the same ports.
+pub fn openings(facts: Facts, allowed: &Allowed) -> Vec<Change> {
+    let Facts { config, observation, lookups, .. } = facts;
+    let Some(groups) = observation.security_groups.get() else { return Vec::new() };
+    if !config.manages_security_groups {
+        return Vec::new();
     }
-    let Some((group, duplicates)) = observation.security_groups.split_first() else {
+    let Some(group) = groups.first() else {
         let names = &observation.names;
         let fields = json!({"name": names.security_group, "description": names.security_group_description});
-        let request = Kind::SecurityGroup.create(&json!({"security_group": fields}));
-        return (vec![Change::new("create the security group", request)], Vec::new());
+        let action = GroupAction::Create(Kind::SecurityGroup.create(&json!({"security_group": fields})));
+        return vec![Change::new(
+            Part::Ports.id("create the security group"),
+            "create the security group",
+            action,
+        )];
     };
+    let mut changes = open(facts, group, &missing(facts, allowed, group).unwrap_or_default());
+    for port in lookups.ports.get().iter().flat_map(|ports| &ports.lacking) {
+        let action = GroupAction::SetOnPort { port: port.clone(), group: group.id.clone(), is_on: true };
+        let id = Part::Members.id(format!("add the group to the port {port}"));
+        changes.push(Change::new(id, format!("put the security group on the port {port}"), action));
+    }
+    changes
+}
 
-    let (mut before, mut after) = (Vec::new(), Vec::new());
-    // Where Octavia chooses the subnet, the rules must wait for the load balancer.
-    if let Some(needed) = openings(facts, wanted) {
-        let present = BTreeSet::from_iter(group.security_group_rules.iter().filter_map(opening_of));
-        before.extend(open(group, needed.difference(&present).collect()));
-        for rule in &group.security_group_rules {
-            if opening_of(rule).is_none_or(|opening| !needed.contains(&opening)) {
-                let what = opening_of(rule)
-                    .map_or(format!("{} {}", rule.direction, rule.id), |opening| describe(&opening));
-                after.push(Change::new(
-                    format!("delete the security group's rule for {what}"),
-                    Kind::Rule.delete(&rule.id),
-                ));
-            }
+/// Whether the group, if there is to be one, has every rule that traffic needs.
+pub fn is_open(facts: Facts, allowed: &Allowed) -> bool {
+    if !facts.config.manages_security_groups {
+        return true;
+    }
+    let group = facts.observation.security_groups.get().and_then(|groups| groups.first());
+    let has_rules =
+        group.and_then(|group| missing(facts, allowed, group)).is_some_and(|missing| missing.is_empty());
+    has_rules && facts.lookups.ports.get().is_some()
+}
+
+/// What is no longer needed. Nothing is closed to a member that may still get traffic.
+pub fn closings(facts: Facts, allowed: &Allowed, openings: &[Change], on_ports: &[Change]) -> Vec<Change> {
+    let Facts { config, observation, .. } = facts;
+    let Some(groups) = observation.security_groups.get() else { return Vec::new() };
+    let kept = usize::from(config.manages_security_groups).min(groups.len());
+    let (kept, others) = groups.split_at(kept);
+    let mut changes = Vec::new();
+    if let Some(group) = kept.first() {
+        changes.extend(close(facts, allowed, group, openings));
+    }
+    if observation.knows_all_members() {
+        // Each plan has fewer, so waiting for the first is waiting for all.
+        let member_change = on_ports.iter().find(|change| change.id.part == Part::Members);
+        changes.extend(removal(facts, others, member_change));
+    }
+    changes
+}
+
+/// Takes each group off the ports that should not have it, after the change `first`, and deletes these groups.
+pub fn removal(facts: Facts, groups: &[SecurityGroup], first: Option<&Change>) -> Vec<Change> {
+    let Some(ports) = facts.lookups.ports.get() else { return Vec::new() };
+    let mut changes = Vec::new();
+    for (port, group) in &ports.surplus {
+        let action = GroupAction::SetOnPort { port: port.clone(), group: group.clone(), is_on: false };
+        let id = Part::Members.id(format!("take the group {group} off the port {port}"));
+        changes.push(
+            Change::new(id, format!("take the security group off the port {port}"), action).after(first),
+        );
+    }
+    let mut deletions = Vec::new();
+    for SecurityGroup { id, .. } in groups {
+        let summary = format!("delete the security group {id}");
+        let deletion =
+            Change::new(Part::Ports.id(&summary), summary.clone(), GroupAction::Delete { id: id.clone() });
+        deletions.push(deletion.after(changes.first()).after(first));
+    }
+    changes.extend(deletions);
+    changes
+}
+
+/// Under OVN, members see the client's own address, so the rules are the source ranges.
+fn part_of_rules(facts: Facts) -> Part {
+    if facts.is_ovn() { Part::Restrictions } else { Part::Members }
+}
+
+fn name(protocol: Protocol) -> String {
+    protocol.as_str().to_ascii_lowercase()
+}
+
+/// `None` while the members' subnet is unknown, as it is until Octavia has chosen one.
+fn needed(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
+    let Facts { service, observation, lookups, .. } = facts;
+    let mut node_ports = BTreeSet::new();
+    let mut health_ports = BTreeSet::new();
+    node_ports.extend(service.ports.iter().filter_map(|port| Some((name(port.protocol), port.node_port?))));
+    let has_monitor = allowed.wanted.has_monitor;
+    if has_monitor.value || has_monitor.is_refused {
+        health_ports.extend(service.health_check_node_port);
+    }
+    for listener in observation.own_listeners() {
+        let members = observation.pool_of(listener).and_then(|pool| observation.members_of(pool));
+        for &(port, monitor_port) in members.iter().flat_map(|members| &members.ports) {
+            node_ports.insert((name(listener.place().1), port));
+            health_ports.extend(monitor_port);
         }
     }
-    for port in &lookups.ports.lacking {
-        let write = Write::SetGroupOnPort { port: port.clone(), group: group.id.clone(), is_on: true };
-        before.push(Change::new(format!("put the security group on the port {port}"), write));
-    }
-    after.extend(removal(facts, duplicates));
-    (before, after)
-}
 
-/// Takes each group off the ports that should not have it, and deletes these groups.
-pub fn removal(facts: Facts, groups: &[SecurityGroup]) -> Vec<Change> {
-    let take_off = |(port, group): &(String, String)| {
-        let write = Write::SetGroupOnPort { port: port.clone(), group: group.clone(), is_on: false };
-        Change::new(format!("take the security group off the port {port}"), write)
+    let subnet = lookups.member_cidr();
+    let sources = if facts.is_ovn() {
+        let present = group.security_group_rules.iter().filter_map(opening_of);
+        let is_for_clients = |(_, port, _): &Opening| Some(*port) != service.health_check_node_port;
+        let present: BTreeSet<_> = present.filter(is_for_clients).map(|(_, _, source)| source).collect();
+        source_ranges::replacing(allowed, &present.into_iter().collect::<Vec<_>>())
+    } else {
+        vec![subnet?]
     };
-    let delete = |group: &SecurityGroup| {
-        Change::new(format!("delete the security group {}", group.id), Kind::SecurityGroup.delete(&group.id))
-    };
-    facts.lookups.ports.surplus.iter().map(take_off).chain(groups.iter().map(delete)).collect()
-}
-
-fn openings(facts: Facts, wanted: &Wanted) -> Option<BTreeSet<Opening>> {
-    let subnet = facts.lookups.member_cidr;
-    // Under OVN, members see the client's own address.
-    let sources =
-        if is_ovn(facts.config, facts.observation) { wanted.source_ranges.clone() } else { vec![subnet?] };
-    let name = |protocol: Protocol| protocol.as_str().to_ascii_lowercase();
     let mut needed = BTreeSet::new();
-    for port in &facts.service.ports {
-        let node_port = port.node_port?;
-        needed.extend(sources.iter().map(|&source| (name(port.protocol), node_port, source)));
+    for (protocol, port) in node_ports {
+        needed.extend(sources.iter().map(|&source| (protocol.clone(), port, source)));
     }
-    let health_port = facts.service.health_check_node_port.filter(|_| wanted.monitor.is_some());
-    needed.extend(health_port.zip(subnet).map(|(port, subnet)| (name(Protocol::Tcp), port, subnet)));
+    if let Some(subnet) = subnet {
+        needed.extend(health_ports.into_iter().map(|port| (name(Protocol::Tcp), port, subnet)));
+    }
     Some(needed)
+}
+
+fn missing(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<Vec<Opening>> {
+    let mut needed = needed(facts, allowed, group)?;
+    for opening in group.security_group_rules.iter().filter_map(opening_of) {
+        needed.remove(&opening);
+    }
+    Some(needed.into_iter().collect())
 }
 
 /// `None` for a rule of a kind that is never needed.
 fn opening_of(rule: &Rule) -> Option<Opening> {
-    let port = rule.port_range_min.filter(|_| rule.port_range_min == rule.port_range_max)?;
+    if rule.direction != "ingress"
+        || rule.remote_group_id.is_some()
+        || rule.port_range_min != rule.port_range_max
+    {
+        return None;
+    }
     let source = match &rule.remote_ip_prefix {
         Some(prefix) => prefix.parse::<IpNet>().ok()?.trunc(),
         None => everywhere(rule.ethertype == "IPv6"),
     };
-    let protocol = rule.protocol.as_ref()?.to_ascii_lowercase();
-    (rule.direction == "ingress" && rule.remote_group_id.is_none()).then_some((protocol, port, source))
+    Some((rule.protocol.as_ref()?.to_ascii_lowercase(), rule.port_range_min?, source))
 }
 
-fn open(group: &SecurityGroup, missing: Vec<&Opening>) -> Option<Change> {
-    let rule = |(protocol, port, source): &&Opening| {
+/// One write makes all the rules. If Neutron rejects that, they go singly.
+fn open(facts: Facts, group: &SecurityGroup, missing: &[Opening]) -> Vec<Change> {
+    let rule = |(protocol, port, source): &Opening| {
         json!({"security_group_id": group.id, "direction": "ingress", "protocol": protocol,
             "ethertype": if source.addr().is_ipv6() { "IPv6" } else { "IPv4" },
             "port_range_min": port, "port_range_max": port, "remote_ip_prefix": source.to_string()})
     };
-    let body = json!({"security_group_rules": Vec::from_iter(missing.iter().map(rule))});
-    let each = Vec::from_iter(missing.iter().copied().map(describe)).join(", ");
-    (!missing.is_empty())
-        .then(|| Change::new(format!("open the security group to {each}"), Kind::Rule.create(&body)))
+    let change = |key: &str, openings: &[Opening]| {
+        let rules: Vec<_> = openings.iter().map(rule).collect();
+        let each: Vec<_> = openings.iter().map(describe).collect();
+        Change::new(
+            part_of_rules(facts).id(format!("open {key}")),
+            format!("open the security group to {}", each.join(", ")),
+            GroupAction::CreateRules(Kind::Rule.create(&json!({"security_group_rules": rules}))),
+        )
+    };
+    if missing.len() > 1 {
+        let together = change("the security group", missing);
+        if !facts.rejected.contains(&together.id) {
+            return vec![divisible(together)];
+        }
+    }
+    missing.iter().map(|opening| change(&describe(opening), std::slice::from_ref(opening))).collect()
+}
+
+fn close(facts: Facts, allowed: &Allowed, group: &SecurityGroup, openings: &[Change]) -> Vec<Change> {
+    let Some(needed) = needed(facts, allowed, group) else { return Vec::new() };
+    let ports: BTreeSet<_> = needed.iter().map(|(protocol, port, _)| (protocol, port)).collect();
+    let knows_ports_in_use = facts.observation.knows_all_members();
+    let may_be_for_probes =
+        |port| Some(port) == facts.service.health_check_node_port && facts.lookups.member_cidr().is_none();
+    let new_rules = openings
+        .iter()
+        .find(|change| matches!(change.write.action, Action::Group(GroupAction::CreateRules(_))));
+    let mut changes = Vec::new();
+    for rule in &group.security_group_rules {
+        let mut first = None;
+        let what = match opening_of(rule) {
+            None => format!("{} {}", rule.direction, rule.id),
+            Some(opening) => {
+                let is_port_needed = ports.contains(&(&opening.0, &opening.1));
+                if needed.contains(&opening)
+                    || may_be_for_probes(opening.1)
+                    || !(is_port_needed || knows_ports_in_use)
+                {
+                    continue;
+                }
+                // An amphora's own way to the members must stay open, whereas OVN's clients must be shut out.
+                if is_port_needed && !facts.is_ovn() {
+                    first = new_rules;
+                }
+                describe(&opening)
+            }
+        };
+        let id = part_of_rules(facts).id(format!("delete the rule {}", rule.id));
+        let summary = format!("delete the security group's rule for {what}");
+        changes.push(Change::new(id, summary, GroupAction::DeleteRule { id: rule.id.clone() }).after(first));
+    }
+    changes
 }
 
 fn describe((protocol, port, source): &Opening) -> String {

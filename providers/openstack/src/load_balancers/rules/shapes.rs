@@ -1,35 +1,57 @@
 //! The listener, pool, members and monitor that one port of a Service calls for.
 
+use std::collections::HashMap;
+
 use ccm_provider::load_balancer::{Port, Protocol};
-use serde_json::{Value, json};
+use ipnet::IpNet;
+use serde_json::{Map, Value, json};
 
-use super::{Facts, is_ovn};
-use crate::load_balancers::{members::Members, wanted::Wanted};
+use super::{Facts, refusals::Allowed, source_ranges};
+use crate::load_balancers::{
+    annotations::Setting,
+    change::Plan,
+    members::Members,
+    objects::{FORWARDED_FOR, Listener, Monitor, Pool},
+    wanted::Wanted,
+};
 
-pub const FORWARDED_FOR: &str = "X-Forwarded-For";
+const TLS: &str = "TERMINATED_HTTPS";
 
-pub struct Shape {
+pub struct Shape<'a> {
     pub port: Port,
+    /// The Service's listener that has this port now, of whichever protocol.
+    pub present: Option<&'a Listener>,
     pub listener: Object,
+    /// `None` where the listener does not enforce them.
+    pub source_ranges: Option<Vec<IpNet>>,
     pub pool: Object,
-    pub members: Members,
+    /// `None` if it is not known which port of the nodes takes the traffic.
+    pub members: Option<Members>,
     pub monitor: Option<Object>,
 }
 
 pub struct Object {
     /// Its protocol or type. To change that, it must be made again.
     pub kind: &'static str,
-    /// The fields that are sent only when it is made.
-    fixed: Value,
+    /// The fields without which it must not be made.
+    required: Value,
     /// The fields that can be changed.
-    pub settings: Value,
+    pub settings: Map<String, Value>,
 }
 
 impl Object {
-    /// The body that creates it.
-    pub fn with(&self, more: Value) -> Value {
-        let parts = [&self.fixed, &self.settings, &more].into_iter().filter_map(Value::as_object);
-        without_nulls(parts.flatten().map(|(key, value)| (key.clone(), value.clone())).collect())
+    /// The body that creates it with every setting.
+    pub fn whole(&self) -> Value {
+        let mut body = self.required.clone();
+        if let Some(fields) = body.as_object_mut() {
+            fields.extend(self.settings.clone());
+        }
+        without_nulls(body)
+    }
+
+    /// The body that creates it with no setting that the cloud could reject and we could do without.
+    pub fn minimal(&self) -> Value {
+        without_nulls(self.required.clone())
     }
 }
 
@@ -40,75 +62,177 @@ pub fn without_nulls(mut object: Value) -> Value {
     object
 }
 
-/// Two listeners can share a port only if this differs.
-pub fn transport_of(listener_protocol: &str) -> Protocol {
-    match listener_protocol {
-        "UDP" => Protocol::Udp,
-        "SCTP" => Protocol::Sctp,
-        _ => Protocol::Tcp,
-    }
+/// Where a refused setting finds its last working value: on the port's own objects, or else on another port's.
+#[derive(Clone, Copy)]
+struct Last<'a> {
+    listener: Option<&'a Listener>,
+    pool: Option<&'a Pool>,
+    monitor: Option<&'a Monitor>,
 }
 
-pub fn shapes(facts: Facts, wanted: &Wanted) -> Vec<Shape> {
-    let is_ovn = is_ovn(facts.config, facts.observation);
+/// A new port that cannot be served is left out, and the plan says why. Listeners are matched by port and
+/// transport, never by name, since ports can be reordered.
+pub fn shapes<'a>(facts: Facts<'a>, allowed: &Allowed, plan: &mut Plan) -> Vec<Shape<'a>> {
+    let observation = facts.observation;
+    let by_port: HashMap<_, _> =
+        observation.listeners.iter().map(|listener| (listener.place(), listener)).collect();
+    let mut shapes = Vec::new();
+    for (index, &port) in facts.service.ports.iter().enumerate() {
+        let present = by_port.get(&(port.port, port.protocol)).copied();
+        if let Some(other) = present.filter(|listener| !observation.owns(listener)) {
+            let id = observation.balancer().map_or("", |balancer| &balancer.id);
+            plan.refusals
+                .push(format!("{port} of the load balancer {id} is another's, on the listener {}", other.id));
+            continue;
+        }
+        if port.node_port.is_none() {
+            plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
+        }
+        if present.is_some() || (allowed.may_expose && port.node_port.is_some()) {
+            shapes.push(shape(facts, allowed, index, port, present));
+        }
+    }
+    shapes
+}
+
+fn shape<'a>(
+    facts: Facts<'a>,
+    allowed: &Allowed,
+    index: usize,
+    port: Port,
+    present: Option<&'a Listener>,
+) -> Shape<'a> {
+    let Facts { service, observation, .. } = facts;
+    let wanted = &allowed.wanted;
+    let alike = || observation.own_listeners().filter(|listener| listener.place().1 == port.protocol);
+    let last_listener = present.or_else(|| alike().next());
+    let own_pool = present.and_then(|listener| observation.pool_of(listener));
+    let last_pool = own_pool.or_else(|| alike().find_map(|listener| observation.pool_of(listener)));
+    let mut pools = own_pool.into_iter().chain(observation.own_pools());
+    let last_monitor = pools.find_map(|pool| observation.monitor_of(pool).flatten());
+    let last = Last { listener: last_listener, pool: last_pool, monitor: last_monitor };
+
+    let mut ranges = match present {
+        Some(listener) => source_ranges::replacing(allowed, &listener.source_ranges(service.is_ipv6)),
+        None => wanted.source_ranges.value.to_vec(),
+    };
+    if ranges.is_empty() {
+        ranges.push(source_ranges::nobody(service.is_ipv6));
+    }
+    let source_ranges = (!facts.is_ovn()).then_some(ranges);
+    let listener = listener(facts, allowed, index, port, last, source_ranges.as_deref());
+
+    let has_monitor = wanted
+        .has_monitor
+        .or_last(last_pool.map(|_| observation.own_pools().any(|pool| pool.monitor_id().is_some())));
     // OVN can probe only a member's own port.
-    let monitor_port = facts.service.health_check_node_port.filter(|_| wanted.monitor.is_some() && !is_ovn);
-    let subnet = wanted.networks.member_subnet.as_ref().or(facts.lookups.vip_subnet.as_ref());
-    let names = &facts.observation.names;
-    let shape = |(index, &port): (usize, &Port)| Shape {
+    let monitor_port = if has_monitor && !facts.is_ovn() { service.health_check_node_port } else { None };
+    let port_in_use =
+        own_pool.and_then(|pool| observation.members_of(pool)?.ports.first()).map(|&(port, _)| port);
+    let members = port.node_port.or(port_in_use).map(|node_port| Members {
+        hosts: facts.hosts.clone(),
+        port: node_port,
+        monitor_port,
+        subnet: facts.lookups.member_subnet.clone(),
+    });
+    let name = observation.names.child("monitor", index);
+    Shape {
         port,
-        listener: listener(port, wanted, is_ovn, names.child("listener", index), &names.balancer),
-        pool: pool(port, wanted, is_ovn, names.child("pool", index), facts.service.has_client_ip_affinity),
-        members: Members {
-            hosts: facts.hosts.clone(),
-            port: port.node_port.unwrap_or_default(),
-            monitor_port,
-            subnet: subnet.cloned(),
-        },
-        monitor: monitor(port, wanted, names.child("monitor", index), monitor_port.is_some()),
-    };
-    facts.service.ports.iter().enumerate().map(shape).collect()
-}
-
-fn listener(port: Port, wanted: &Wanted, is_ovn: bool, name: String, tag: &str) -> Object {
-    let kind = match (&wanted.certificate, wanted.forwards_for) {
-        (Some(_), _) => "TERMINATED_HTTPS",
-        (None, true) => "HTTP",
-        (None, false) => port.protocol.as_str(),
-    };
-    let mut settings = Vec::new();
-    if !is_ovn {
-        let ranges = Vec::from_iter(wanted.source_ranges.iter().map(ToString::to_string));
-        settings.extend(wanted.timeouts.map(|(field, milliseconds)| (field, json!(milliseconds))));
-        settings.extend([
-            ("connection_limit", json!(wanted.connection_limit)),
-            ("allowed_cidrs", json!(ranges)),
-            ("default_tls_container_ref", json!(wanted.certificate)),
-            ("insert_headers", json!(wanted.forwards_for.then(|| json!({FORWARDED_FOR: "true"})))),
-        ]);
+        present,
+        pool: pool(facts, wanted, index, port, last, listener.kind),
+        listener,
+        source_ranges,
+        members,
+        monitor: has_monitor.then(|| monitor(port, wanted, name, last, monitor_port.is_some())),
     }
-    let fixed = json!({"name": name, "protocol": kind, "protocol_port": port.port, "tags": [tag]});
-    Object { kind, fixed, settings: settings.into_iter().collect() }
 }
 
-fn pool(port: Port, wanted: &Wanted, is_ovn: bool, name: String, has_affinity: bool) -> Object {
-    let is_http = wanted.forwards_for || wanted.certificate.is_some();
-    let kind = wanted.proxy.unwrap_or(if is_http { "HTTP" } else { port.protocol.as_str() });
-    let method = wanted.method.as_deref().unwrap_or(if is_ovn { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" });
-    let persistence = has_affinity.then(|| json!({"type": "SOURCE_IP"}));
-    let settings = json!({"lb_algorithm": method, "session_persistence": persistence});
-    Object { kind, fixed: json!({"name": name, "protocol": kind}), settings }
-}
+/// TLS and X-Forwarded-For are for the TCP ports alone.
+fn listener(
+    facts: Facts,
+    allowed: &Allowed,
+    index: usize,
+    port: Port,
+    last: Last,
+    ranges: Option<&[IpNet]>,
+) -> Object {
+    let Allowed { wanted, may_expose } = allowed;
+    let names = &facts.observation.names;
+    let last_certificate = last.listener.and_then(Listener::certificate).map(str::to_owned);
+    let certificate = wanted.certificate.clone().or_last(Some(last_certificate.clone()));
+    let forwards_for = wanted.forwards_for.or_last(last.listener.map(Listener::forwards_for));
+    let last_kind =
+        ["HTTP", TLS].into_iter().find(|&kind| last.listener.is_some_and(|last| last.protocol == kind));
+    let kind = if port.protocol != Protocol::Tcp {
+        port.protocol.as_str()
+    } else if !may_expose {
+        // Its replacement would be a new listener, which is not made meanwhile.
+        last_kind.unwrap_or("TCP")
+    } else if certificate.is_some() {
+        TLS
+    } else if forwards_for {
+        "HTTP"
+    } else {
+        "TCP"
+    };
+    let certificate = if kind == TLS { certificate.or(last_certificate) } else { None };
 
-fn monitor(port: Port, wanted: &Wanted, name: String, is_http: bool) -> Option<Object> {
-    let timing = wanted.monitor?;
-    let settings = json!({"delay": timing.delay_seconds, "timeout": timing.timeout_seconds,
-        "max_retries": timing.successes, "max_retries_down": timing.failures});
-    if is_http {
-        let fixed = json!({"name": name, "type": "HTTP", "http_method": "GET", "url_path": "/healthz",
-            "expected_codes": "200"});
-        return Some(Object { kind: "HTTP", fixed, settings });
+    let mut settings = Map::new();
+    if !facts.is_ovn() {
+        settings.extend(numbers(&wanted.listener_numbers, last.listener.map(|last| &last.settings)));
+        settings.insert("default_tls_container_ref".into(), json!(certificate));
+        let has_header = forwards_for && matches!(kind, "HTTP" | TLS);
+        settings.insert("insert_headers".into(), json!(has_header.then(|| json!({FORWARDED_FOR: "true"}))));
     }
-    let kind = if port.protocol == Protocol::Udp { "UDP-CONNECT" } else { port.protocol.as_str() };
-    Some(Object { kind, fixed: json!({"name": name, "type": kind}), settings })
+    let ranges: Option<Vec<_>> = ranges.map(|ranges| ranges.iter().map(ToString::to_string).collect());
+    let required = json!({"name": names.child("listener", index), "protocol": kind, "protocol_port": port.port,
+        "tags": [names.balancer], "allowed_cidrs": ranges, "default_tls_container_ref": certificate});
+    Object { kind, required, settings }
+}
+
+/// PROXY protocol is for the TCP ports alone.
+fn pool(facts: Facts, wanted: &Wanted, index: usize, port: Port, last: Last, listener_kind: &str) -> Object {
+    let kind = match wanted.proxy.or_last(last.pool.map(Pool::proxy)) {
+        Some(proxy) if port.protocol == Protocol::Tcp => proxy,
+        _ if matches!(listener_kind, "HTTP" | TLS) => "HTTP",
+        _ => port.protocol.as_str(),
+    };
+    let default_method = if facts.is_ovn() { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" };
+    let method = wanted.method.clone().or_last(last.pool.map(|pool| Some(pool.lb_algorithm.clone())));
+    let persistence = facts.service.has_client_ip_affinity.then(|| json!({"type": "SOURCE_IP"}));
+    let mut settings = Map::new();
+    settings.insert("lb_algorithm".into(), json!(method.as_deref().unwrap_or(default_method)));
+    settings.insert("session_persistence".into(), json!(persistence));
+    let name = facts.observation.names.child("pool", index);
+    Object {
+        kind,
+        required: json!({"name": name, "protocol": kind, "lb_algorithm": default_method}),
+        settings,
+    }
+}
+
+fn monitor(port: Port, wanted: &Wanted, name: String, last: Last, is_http: bool) -> Object {
+    let kind = match port.protocol {
+        _ if is_http => "HTTP",
+        Protocol::Udp => "UDP-CONNECT",
+        other => other.as_str(),
+    };
+    let mut required = json!({"name": name, "type": kind, "delay": 5, "timeout": 3, "max_retries": 1});
+    if is_http && let Some(fields) = required.as_object_mut() {
+        let request = [("http_method", "GET"), ("url_path", "/healthz"), ("expected_codes", "200")];
+        fields.extend(request.map(|(field, value)| (field.into(), value.into())));
+    }
+    Object {
+        kind,
+        required,
+        settings: numbers(&wanted.monitor_numbers, last.monitor.map(|last| &last.settings)),
+    }
+}
+
+fn numbers(wanted: &[(&str, Setting<i64>)], last: Option<&Map<String, Value>>) -> Map<String, Value> {
+    let number = |&(field, setting): &(&str, Setting<i64>)| {
+        let last = last.and_then(|fields| fields.get(field)?.as_i64());
+        (field.to_owned(), setting.or_last(last).into())
+    };
+    wanted.iter().map(number).collect()
 }

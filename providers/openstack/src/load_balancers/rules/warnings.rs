@@ -1,22 +1,57 @@
-//! What is not as the Service asks, on a load balancer that works and goes on following the nodes.
+//! What is not as the Service asks, in words.
 
 use std::net::IpAddr;
 
 use super::Facts;
 use crate::load_balancers::{
     annotations::{HEALTH_MONITOR, PREFIX},
+    change::Plan,
     objects::{ACTIVE, LoadBalancer},
-    wanted::Wanted,
+    wanted::{Problems, Wanted},
 };
 
-pub fn about(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: IpAddr) -> Vec<String> {
+/// A problem is a refusal where it keeps something from the Service, and otherwise a warning.
+pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
+    let observation = facts.observation;
+    let Problems { of_exposure, of_place, of_settings } = &wanted.problems;
+    let is_new = observation.balancer().is_none();
+    let waits = "No load balancer is made until that is corrected";
+    if !of_exposure.is_empty() {
+        let outcome = if is_new {
+            waits
+        } else {
+            "Until that is corrected, the Service gets no new port, source range or floating IP"
+        };
+        plan.refusals.push(format!("{}. {outcome}", of_exposure.join("; ")));
+    }
+    let lacks_a_floating_ip = !wanted.is_internal.value && observation.floating_ip().is_none();
+    if !of_place.is_empty() && (is_new || lacks_a_floating_ip) {
+        let outcome = if is_new { waits } else { "No floating IP is attached until that is corrected" };
+        plan.refusals.push(format!("{}. {outcome}", of_place.join("; ")));
+    } else {
+        plan.warnings
+            .extend(of_place.iter().map(|problem| format!("{problem}, so the Service stays where it is")));
+    }
+    plan.warnings.extend(of_settings.iter().map(|problem| format!("{problem}, so that setting is ignored")));
+    if !is_new {
+        plan.refusals.extend(observation.ownership.obstacle.clone());
+    }
+}
+
+/// For a load balancer that has its address.
+pub fn about_differences(
+    facts: Facts,
+    wanted: &Wanted,
+    balancer: &LoadBalancer,
+    address: IpAddr,
+) -> Vec<String> {
     let Facts { service, observation, lookups, .. } = facts;
     let mut warnings = Vec::new();
     if let Some(requested) = wanted.requested_ip.filter(|&requested| requested != address) {
-        let why = match &lookups.requested_ip {
+        let why = match lookups.requested_ip.get().and_then(Option::as_ref) {
             Some(ip) if ip.port_id.is_some() => "That floating IP is in use",
             Some(_) => "To move it, detach the floating IP that it has",
-            None if observation.floating_ip.is_some() => {
+            None if observation.floating_ip().is_some() => {
                 "Only its owner can move it, to a floating IP that exists"
             }
             None => "The address of a load balancer cannot be changed",
@@ -26,7 +61,7 @@ pub fn about(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: Ip
         ));
     }
 
-    let floating_network = observation.floating_ip.as_ref().map(|ip| ip.floating_network_id.clone());
+    let floating_network = observation.floating_ip().map(|ip| ip.floating_network_id.clone());
     let made_with = [
         ("port-id", &balancer.vip_port_id, &wanted.vip_port),
         ("subnet-id", &balancer.vip_subnet_id, &wanted.networks.subnet),
@@ -40,14 +75,18 @@ pub fn about(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: Ip
         ),
     ];
     for (name, present, asked_for) in made_with {
-        if service.annotation(&format!("{PREFIX}{name}")).is_some() && present != asked_for {
+        if service.annotation(&format!("{PREFIX}{name}")).is_some()
+            && asked_for.is_some()
+            && present != asked_for
+        {
             warnings.push(format!(
                 "{name} differs from what the load balancer was made with, and cannot be changed"
             ));
         }
     }
 
-    if service.health_check_node_port.is_some() && wanted.monitor.is_none() {
+    if service.health_check_node_port.is_some() && !wanted.has_monitor.value && !wanted.has_monitor.is_refused
+    {
         warnings.push(format!(
             "externalTrafficPolicy is Local and there is no monitor, so traffic to a node without a pod is dropped. Set \
              the annotation {HEALTH_MONITOR} to true"
@@ -56,8 +95,8 @@ pub fn about(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: Ip
     if service.is_dual_stack {
         warnings.push("only the Service's first IP family gets a load balancer".into());
     }
-    for listener in observation.listeners.iter().filter(|listener| observation.owns(listener)) {
-        let pool = observation.pool_of(listener).map(|observed| ("pool", &observed.pool.provisioning_status));
+    for listener in observation.own_listeners() {
+        let pool = observation.pool_of(listener).map(|pool| ("pool", &pool.provisioning_status));
         for (kind, status) in [("listener", &listener.provisioning_status)].into_iter().chain(pool) {
             if status != ACTIVE {
                 warnings.push(format!(

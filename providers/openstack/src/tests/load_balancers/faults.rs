@@ -6,24 +6,18 @@ use mock_clouds::Fault;
 
 use super::*;
 
-async fn failure(rig: &Rig, service: &mut Service) -> String {
-    match rig.settle(service).await {
-        Err(Error::Failed(cause)) => cause,
-        other => panic!("{other:?}"),
-    }
-}
-
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_in_error_is_made_again_only_if_it_was_never_published() {
     let mut rig = Rig::start("").await;
     let mut web = service("web", &[]);
     rig.mock.with(|project| project.octavia.failing_changes = 1);
-    assert!(failure(&rig, &mut web).await.contains("will be made again"));
+    assert!(rig.failure(&mut web).await.contains("will be made again"));
     rig.changes(&mut web).await;
+    assert_eq!(rig.balancers().len(), 1);
 
     rig.mock.with(|project| project.octavia.failing_changes = 1);
     rig.cluster.backends.push(node(3));
-    assert!(failure(&rig, &mut web).await.contains("failover"));
+    assert!(rig.failure(&mut web).await.contains("failover"));
     assert_eq!(Vec::from_iter(rig.balancers().iter().map(Balancer::status)), ["ERROR"]);
 
     rig.settings = "cascade-delete=false".into();
@@ -31,7 +25,7 @@ async fn one_in_error_is_made_again_only_if_it_was_never_published() {
     rig.assert_empty();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_that_is_pending_takes_no_write_not_even_a_deletion() {
     let rig = Rig::start("").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -42,14 +36,14 @@ async fn one_that_is_pending_takes_no_write_not_even_a_deletion() {
     assert!(plan.changes.is_empty() && plan.pending.unwrap().ends_with("is PENDING_UPDATE"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_quota_is_reported_in_octavias_words() {
     let rig = Rig::start("").await;
     rig.mock.with(|project| project.octavia.quota = Some(0));
-    assert!(failure(&rig, &mut service("web", &[])).await.contains("Quota has been met"));
+    assert!(rig.failure(&mut service("web", &[])).await.contains("Quota has been met"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_write_whose_reply_is_lost_is_not_repeated() {
     let mut rig = Rig::start("manage-security-groups=true").await;
     let mut web = service("web", &[]);
@@ -59,19 +53,36 @@ async fn a_write_whose_reply_is_lost_is_not_repeated() {
     for creation in &creations {
         rig.mock.inject(creation, 1, Fault::GatewayTimeout(Duration::ZERO));
     }
-    for _ in &creations {
-        assert!(matches!(rig.settle(&mut web).await, Err(Error::Unconfirmed(_))));
-    }
+    let errors = rig.settle(&mut web).await.unwrap().errors;
+    assert!(
+        errors.len() == 4 && errors.iter().all(|error| matches!(error, Error::Unconfirmed(_))),
+        "{errors:?}"
+    );
     rig.changes(&mut web).await;
     assert!(creations.iter().all(|creation| rig.mock.calls(creation).len() == 1));
 
     rig.cluster.backends.push(node(3));
     rig.mock.inject("PUT /load-balancer", 1, Reply::new(500, "{}"));
-    failure(&rig, &mut web).await;
+    rig.failure(&mut web).await;
     assert_eq!(rig.mock.calls("PUT /load-balancer").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
+async fn only_a_creation_that_was_sent_is_unconfirmed() {
+    let rig = Rig::start("").await;
+    let long_pause = Reply::new(429, "{}").with_header("retry-after", 30);
+    for (fault, is_unconfirmed) in [(long_pause.into(), false), (Fault::GatewayTimeout(Duration::ZERO), true)]
+    {
+        let mut session = rig.octavia().await.open();
+        let mut plan = session.plan(&service("web", &[]), &rig.cluster).await.unwrap();
+        rig.mock.inject("POST /load-balancer", 1, fault);
+        let error =
+            session.apply(plan.changes.remove(0).write, &ccm_conformance::Leads(true)).await.unwrap_err();
+        assert_eq!(matches!(error, Error::Unconfirmed(_)), is_unconfirmed, "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_was_made_twice_all_the_same_is_deleted() {
     let rig = Rig::start("manage-security-groups=true").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -87,7 +98,7 @@ async fn what_was_made_twice_all_the_same_is_deleted() {
     assert_eq!(rig.contents(), before);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn no_failing_read_passes_for_an_absence() {
     let rig = Rig::start("manage-security-groups=true\ncreate-monitor=true").await;
     let web = rig.serve(service("web", &[])).await;
@@ -109,7 +120,7 @@ async fn no_failing_read_passes_for_an_absence() {
             Reply::new(200, ""),
         ] {
             rig.mock.inject(&format!("/{path}"), usize::MAX, reply);
-            failure(&rig, &mut web.clone()).await;
+            rig.failure(&mut web.clone()).await;
             rig.mock.heal();
         }
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_new_load_balancer_takes_one_post_and_has_the_go_controllers_names() {
     let rig = Rig::start("create-monitor=true\nmonitor-delay=1m\nflavor-id=big").await;
     let web = rig.serve(service("web", &[("availability-zone", "az-a"), ("timeout-client-data", "7")])).await;
@@ -21,22 +21,22 @@ async fn a_new_load_balancer_takes_one_post_and_has_the_go_controllers_names() {
     assert_eq!(web.annotations[ID], fields["id"]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_change_of_nodes_costs_one_write_for_each_pool_and_no_reading_of_members() {
     let mut rig = Rig::start("").await;
     let (mut session, mut web) = (rig.octavia().await.open(), service("web", &[]));
-    settle(&mut *session, &mut web, &rig.cluster).await.unwrap();
+    settle(&mut session, &mut web, &rig.cluster).await.unwrap();
     rig.mock.take_count();
-    settle(&mut *session, &mut web, &rig.cluster).await.unwrap();
+    settle(&mut session, &mut web, &rig.cluster).await.unwrap();
     assert_eq!(rig.mock.take_count(), 0);
 
     rig.cluster.backends = vec![node(2), node(3)];
-    let plan = settle(&mut *session, &mut web, &rig.cluster).await.unwrap();
+    let made = settle(&mut session, &mut web, &rig.cluster).await.unwrap().made;
     let change = "set the members for TCP port 80: add cluster-worker-3 (10.0.0.3); remove cluster-worker-1 (10.0.0.1)";
-    assert_eq!((plan.changes, rig.mock.take_count()), (vec![change.into()], 3));
+    assert_eq!((made, rig.mock.take_count()), (vec![change.into()], 3));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_node_that_loses_its_address_stays_a_member_and_a_shared_address_is_sent_once() {
     let mut rig = Rig::start("node-selector=pool=a, edge").await;
     rig.cluster.backends = (1..=4).map(node).collect();
@@ -50,7 +50,7 @@ async fn a_node_that_loses_its_address_stays_a_member_and_a_shared_address_is_se
     assert_eq!(rig.changes(&mut web).await, [""; 0]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn ports_are_matched_by_number_and_a_new_node_port_is_opened_before_the_old_one_closes() {
     let rig = Rig::start("manage-security-groups=true").await;
     let mut web = service("web", &[]);
@@ -63,15 +63,15 @@ async fn ports_are_matched_by_number_and_a_new_node_port_is_opened_before_the_ol
     let expected = [
         "open the security group to tcp port 30090 from 10.0.0.0/16",
         "set the members for TCP port 80: use node port 30090",
-        &format!("delete the SCTP pool pool_1_{WEB}"),
-        "delete the listener for SCTP port 80",
-        "delete the security group's rule for sctp port 30081 from 10.0.0.0/16",
         "delete the security group's rule for tcp port 30080 from 10.0.0.0/16",
+        &format!("delete the SCTP pool pool_1_{WEB}"),
+        "delete the security group's rule for sctp port 30081 from 10.0.0.0/16",
+        "delete the listener for SCTP port 80",
     ];
     assert_eq!(rig.changes(&mut web).await, expected);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_security_group_follows_the_members_and_leaves_other_groups_alone() {
     let mut rig = Rig::start("manage-security-groups=true\nlb-provider=ovn").await;
     let mut web = service("web", &[]);
@@ -100,7 +100,7 @@ async fn the_security_group_follows_the_members_and_leaves_other_groups_alone() 
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn policy_local_gets_a_monitor_unless_that_was_decided_or_the_go_controller_made_it() {
     let rig = Rig::start("").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -109,8 +109,8 @@ async fn policy_local_gets_a_monitor_unless_that_was_decided_or_the_go_controlle
     inherited.finalizer = Finalizer::Inherited;
     annotate(&mut declined, &[("enable-health-monitor", "false")]);
     for mut service in [inherited, declined] {
-        let plan = rig.settle(&mut service).await.unwrap();
-        assert!(plan.changes.is_empty() && plan.warnings[0].contains("there is no monitor"), "{plan:?}");
+        let Outcome { made, plan, .. } = rig.settle(&mut service).await.unwrap();
+        assert!(made.is_empty() && plan.warnings[0].contains("there is no monitor"), "{plan:?}");
     }
 
     rig.changes(&mut web).await;
@@ -130,7 +130,7 @@ async fn policy_local_gets_a_monitor_unless_that_was_decided_or_the_go_controlle
     assert_eq!(rig.changes(&mut web).await, expected);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn proxy_protocol_tls_and_forwarding_choose_the_protocols_and_the_status() {
     const CERTIFICATE: &str = "22222222-0000-4000-8000-000000000000";
     let mut rig = Rig::start("").await;
@@ -159,7 +159,7 @@ async fn proxy_protocol_tls_and_forwarding_choose_the_protocols_and_the_status()
     assert_eq!(address(&rig.serve(web).await), format!("{ip}.nip.io"));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn what_cannot_be_changed_later_is_a_warning_and_the_members_still_follow() {
     let mut rig = Rig::start("").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -168,7 +168,7 @@ async fn what_cannot_be_changed_later_is_a_warning_and_the_members_still_follow(
     rig.mock.with(|project| {
         project.octavia.balancers[0].pools[0].fields["provisioning_status"] = "PENDING_CREATE".into()
     });
-    let plan = rig.settle(&mut web).await.unwrap();
+    let plan = rig.settle(&mut web).await.unwrap().plan;
     assert_eq!(rig.members().len(), 3);
     assert!(
         plan.warnings[0].starts_with("flavor-id differs") && plan.warnings[1].contains("serial"),
@@ -176,7 +176,7 @@ async fn what_cannot_be_changed_later_is_a_warning_and_the_members_still_follow(
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn members_can_be_changed_one_at_a_time() {
     let mut rig = Rig::start("provider-requires-serial-api-calls=true").await;
     let mut web = rig.serve(service("web", &[])).await;

@@ -2,8 +2,6 @@
 
 use super::*;
 
-const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
-
 fn users_own(rig: &Rig) -> String {
     rig.mock.with(|project| project.neutron.add_floating_ip(&json!({})))["floating_ip_address"]
         .as_str()
@@ -11,7 +9,7 @@ fn users_own(rig: &Rig) -> String {
         .into()
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_users_own_is_attached_moved_and_never_deleted() {
     let rig = Rig::start("").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -20,8 +18,8 @@ async fn a_users_own_is_attached_moved_and_never_deleted() {
 
     let mut inherited = web.clone();
     inherited.finalizer = Finalizer::Inherited;
-    let plan = rig.settle(&mut inherited).await.unwrap();
-    assert!(plan.changes.is_empty() && plan.warnings[0].contains("To move it"), "{plan:?}");
+    let Outcome { made, plan, .. } = rig.settle(&mut inherited).await.unwrap();
+    assert!(made.is_empty() && plan.warnings[0].contains("To move it"), "{plan:?}");
 
     rig.changes(&mut web).await;
     assert_eq!((address(&web), rig.floating_ips().len()), (first.clone(), 2));
@@ -36,7 +34,7 @@ async fn a_users_own_is_attached_moved_and_never_deleted() {
     assert_eq!((rig.balancers().len(), rig.floating_ips().len()), (0, 2));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn one_that_was_kept_is_not_deleted_with_a_later_service_of_the_same_name() {
     let rig = Rig::start("").await;
     let mut first = rig.serve(service("web", &[("keep-floatingip", "true")])).await;
@@ -57,7 +55,7 @@ async fn one_that_was_kept_is_not_deleted_with_a_later_service_of_the_same_name(
     assert_eq!(rig.floating_ips().len(), 2);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_service_can_turn_internal_and_back_and_be_deleted_either_way() {
     let rig = Rig::start("").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -72,7 +70,7 @@ async fn a_service_can_turn_internal_and_back_and_be_deleted_either_way() {
     rig.assert_empty();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn matching_subnets_are_tried_in_turn_and_a_class_beats_an_annotation() {
     let rig =
         Rig::start("floating-subnet-id=public-a\n[LoadBalancerClass \"any\"]\nfloating-subnet=public-*")
@@ -83,18 +81,18 @@ async fn matching_subnets_are_tried_in_turn_and_a_class_beats_an_annotation() {
     rig.refuses(&service("other", &[("floating-subnet-tags", "none")]), "no subnet of the network").await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn without_an_external_network_the_vip_is_published_with_a_warning() {
     let rig = Rig::start("").await;
     rig.mock.with(|project| project.neutron.networks.clear());
-    let plan = rig.settle(&mut service("web", &[])).await.unwrap();
+    let plan = rig.settle(&mut service("web", &[])).await.unwrap().plan;
     assert!(
         plan.ingress.unwrap()[0].to_string().starts_with("10.0.")
             && plan.warnings[0].contains("no external network")
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_load_balancer_that_was_deleted_by_hand_comes_back_at_its_address_or_leaks_nothing() {
     let rig = Rig::start("manage-security-groups=true").await;
     let mut web = rig.serve(service("web", &[])).await;

@@ -4,14 +4,16 @@ mod faults;
 mod features;
 mod floating_ips;
 mod ownership;
+mod parts;
+mod reads;
 mod refusals;
 
 use std::{net::IpAddr, sync::Arc};
 
-use ccm_conformance::load_balancers::{self, Cloud, FixedCluster, settle};
+use ccm_conformance::load_balancers::{self, Cloud, FixedCluster, Outcome, settle};
 use ccm_provider::{
     Factory, Setup, SetupError, async_trait,
-    load_balancer::{Backend, Error, Finalizer, LoadBalancers, Plan, Port, Protocol, Service},
+    load_balancer::{Backend, Error, Finalizer, LoadBalancers, Port, Protocol, Service},
 };
 use mock_clouds::{
     Mock, Reply,
@@ -23,6 +25,7 @@ use serde_json::{Value, json};
 use super::USER;
 
 const ID: &str = "loadbalancer.openstack.org/load-balancer-id";
+const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 const WEB: &str = "kube_service_kubernetes_default_web";
 
 struct Rig {
@@ -31,6 +34,7 @@ struct Rig {
     settings: String,
     cluster_name: &'static str,
     cluster: FixedCluster,
+    _ticker: tokio::task::JoinHandle<()>,
 }
 
 fn node(number: u32) -> Backend {
@@ -60,12 +64,18 @@ fn address(service: &Service) -> String {
 }
 
 impl Rig {
-    /// With two nodes.
+    /// With two nodes. On the paused clock, tokio moves to the next timer whenever it waits for a socket, so a
+    /// ticker keeps each such move small.
     async fn start(settings: &str) -> Self {
+        let _ticker = tokio::spawn(async {
+            loop {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+        });
         let mock = super::start((1..=4).map(Server::numbered)).await;
         mock.with(|project| project.keeps_old_tokens = true);
         let cluster = FixedCluster { backends: vec![node(1), node(2)], ..FixedCluster::default() };
-        Self { mock, settings: settings.into(), cluster_name: "kubernetes", cluster }
+        Self { mock, settings: settings.into(), cluster_name: "kubernetes", cluster, _ticker }
     }
 
     async fn build(&self, cluster_name: Option<&str>) -> Result<Option<Arc<dyn LoadBalancers>>, SetupError> {
@@ -83,12 +93,30 @@ impl Rig {
     }
 
     /// As a new leader would.
-    async fn settle(&self, service: &mut Service) -> Result<Plan, Error> {
-        settle(&mut *self.octavia().await.open(), service, &self.cluster).await
+    async fn settle(&self, service: &mut Service) -> Result<Outcome, Error> {
+        settle(&mut self.octavia().await.open(), service, &self.cluster).await
     }
 
+    /// Expects nothing to fail.
     async fn changes(&self, service: &mut Service) -> Vec<String> {
-        self.settle(service).await.unwrap().changes
+        let outcome = self.settle(service).await.unwrap();
+        assert!(outcome.plan.is_settled() && outcome.errors.is_empty(), "{outcome:?}");
+        outcome.made
+    }
+
+    /// Expects something to fail, and returns every cause.
+    async fn failure(&self, service: &mut Service) -> String {
+        let causes = match self.settle(service).await {
+            Ok(Outcome { errors, plan, .. }) => {
+                [errors, plan.failures.into_iter().map(Error::Failed).collect()].concat()
+            }
+            Err(error) => vec![error],
+        };
+        assert!(
+            !causes.is_empty() && causes.iter().all(|cause| matches!(cause, Error::Failed(_))),
+            "{causes:?}"
+        );
+        format!("{causes:?}")
     }
 
     async fn serve(&self, mut service: Service) -> Service {
@@ -104,9 +132,28 @@ impl Rig {
     /// Expects a refusal that holds this text, and that changes nothing.
     async fn refuses(&self, service: &Service, text: &str) {
         let before = self.contents();
-        let outcome = self.settle(&mut service.clone()).await;
-        assert!(matches!(&outcome, Err(Error::Refused(why)) if why.contains(text)), "{text}: {outcome:?}");
+        let refusals = self.settle(&mut service.clone()).await.unwrap().plan.refusals;
+        assert!(refusals.concat().contains(text), "{text}: {refusals:?}");
         assert_eq!(self.contents(), before, "{text}");
+    }
+
+    /// Expects the Service to be served, with a warning that holds this text.
+    async fn warns(&self, service: &mut Service, text: &str) {
+        let plan = self.settle(service).await.unwrap().plan;
+        assert!(
+            plan.is_settled() && plan.refusals.is_empty() && !service.ingress.is_empty(),
+            "{text}: {plan:?}"
+        );
+        assert!(plan.warnings.concat().contains(text), "{text}: {plan:?}");
+    }
+
+    fn listener(&self) -> Value {
+        self.balancers()[0].listeners[0].clone()
+    }
+
+    /// Has Octavia reject every write that holds this text.
+    fn reject(&self, text: &str) {
+        self.mock.with(|project| project.octavia.rejected.push(text.into()));
     }
 
     fn balancers(&self) -> Vec<Balancer> {
@@ -177,7 +224,7 @@ impl Cloud for Rig {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn conforms() {
     let everything = "manage-security-groups=true\ncreate-monitor=true";
     let singly = "provider-requires-serial-api-calls=true\ncascade-delete=false\ncreate-monitor=true";

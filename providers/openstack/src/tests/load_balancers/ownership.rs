@@ -1,6 +1,7 @@
 //! Whose a load balancer is: taking over, namesakes, sharing, and orphans.
 
-use ccm_provider::load_balancer::{Ingress, IpMode};
+use ccm_conformance::Leads;
+use ccm_provider::load_balancer::{Applied, Ingress, IpMode};
 
 use super::*;
 
@@ -10,7 +11,7 @@ fn guest(name: &str, port: u16, id: &str) -> Service {
     guest
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_proof_adopts_the_go_controllers_load_balancer_and_changes_only_its_tags() {
     for proof in ["annotation", "status", "finalizer", "legacy name"] {
         let (rig, mut web) = (Rig::start("").await, service("web", &[]));
@@ -32,7 +33,7 @@ async fn each_proof_adopts_the_go_controllers_load_balancer_and_changes_only_its
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_namesake_without_proof_is_neither_changed_nor_deleted() {
     let rig = Rig::start("").await;
     rig.make_as_go_does(WEB);
@@ -47,7 +48,7 @@ async fn a_namesake_without_proof_is_neither_changed_nor_deleted() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_copy_of_a_service_does_not_take_the_originals_load_balancer() {
     let rig = Rig::start("").await;
     let mut copy = rig.serve(service("web", &[])).await;
@@ -56,7 +57,7 @@ async fn a_copy_of_a_service_does_not_take_the_originals_load_balancer() {
     assert_eq!(rig.delete(&mut copy).await, [""; 0]);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn another_projects_is_not_seen_by_name_and_refused_by_id() {
     let rig = Rig::start("").await;
     let (id, _) = rig.make_as_go_does(WEB);
@@ -65,7 +66,7 @@ async fn another_projects_is_not_seen_by_name_and_refused_by_id() {
     assert_ne!(rig.serve(service("web", &[])).await.annotations[ID], id);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_new_cluster_name_renames_nothing_and_loses_nothing() {
     let mut rig = Rig::start("manage-security-groups=true").await;
     let mut web = rig.serve(service("web", &[])).await;
@@ -75,7 +76,7 @@ async fn a_new_cluster_name_renames_nothing_and_loses_nothing() {
     rig.assert_empty();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_shared_load_balancer_lasts_until_its_last_service_goes() {
     for (owner_leaves_first, keeps) in [(true, "false"), (true, "true"), (false, "false")] {
         let mut rig = Rig::start("").await;
@@ -97,7 +98,7 @@ async fn a_shared_load_balancer_lasts_until_its_last_service_goes() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_guest_of_one_made_by_hand_gets_its_vip_and_leaves_it_as_it_was() {
     let rig = Rig::start("").await;
     let by_hand = json!({"name": "mine", "listeners": [{"protocol": "HTTP", "protocol_port": 8080}]});
@@ -113,24 +114,36 @@ async fn a_guest_of_one_made_by_hand_gets_its_vip_and_leaves_it_as_it_was() {
     rig.refuses(&guest("web", 80, &id), "there is no load balancer").await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn of_two_services_on_one_load_balancer_the_second_to_write_reads_again() {
-    struct Leader;
-    impl ccm_provider::Leadership for Leader {
-        fn holds(&self) -> bool {
-            true
-        }
-    }
     let rig = Rig::start("max-shared-lb=3").await;
     let id = rig.serve(service("web", &[])).await.annotations[ID].clone();
     let octavia = rig.octavia().await;
     let (mut first, mut second) = (octavia.clone().open(), octavia.open());
-    first.plan(&guest("a", 81, &id), &rig.cluster).await.unwrap();
-    second.plan(&guest("b", 82, &id), &rig.cluster).await.unwrap();
-    assert_eq!((first.apply(&Leader).await, second.apply(&Leader).await), (Ok(true), Ok(false)));
+    let one = first.plan(&guest("a", 81, &id), &rig.cluster).await.unwrap().changes.remove(0);
+    let other = second.plan(&guest("b", 82, &id), &rig.cluster).await.unwrap().changes.remove(0);
+    assert_eq!(first.apply(one.write, &Leads(true)).await, Ok(Applied::Made));
+    assert_eq!(second.apply(other.write, &Leads(true)).await, Ok(Applied::PlanOutdated));
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
+async fn a_namesake_that_is_being_deleted_is_in_nobodys_way() {
+    for keeps_its_annotations in [false, true] {
+        let rig = Rig::start("").await;
+        let old = rig.serve(service("web", &[])).await;
+        rig.mock.with(|project| {
+            project.octavia.balancers[0].fields["provisioning_status"] = "PENDING_DELETE".into()
+        });
+        let mut new = service("web", &[]);
+        new.uid = "another".into();
+        if keeps_its_annotations {
+            new.annotations = old.annotations.clone();
+        }
+        assert_ne!(rig.serve(new).await.annotations[ID], old.annotations[ID]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn orphans_are_those_of_this_cluster_that_no_service_accounts_for() {
     let mut rig = Rig::start("manage-security-groups=true").await;
     let gone = rig.serve(service("gone", &[])).await;

@@ -1,0 +1,44 @@
+//! What is written to a Service that has an address.
+
+use std::net::IpAddr;
+
+use ccm_provider::load_balancer::{Ingress, IpMode, Protocol};
+
+use super::Facts;
+use crate::load_balancers::{
+    annotations::{ADDRESS, ID, OWNED_ID},
+    change::Plan,
+    objects::LoadBalancer,
+    ownership::Role,
+    wanted::Wanted,
+};
+
+pub fn publish(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: IpAddr, plan: &mut Plan) {
+    let Facts { service, config, observation, .. } = facts;
+    // An ID that names another load balancer is the user's own word, and stays until they correct it.
+    if observation.ownership.obstacle.is_none() {
+        plan.annotations.insert(ID.into(), Some(balancer.id.clone()));
+    }
+    plan.annotations.insert(ADDRESS.into(), Some(address.to_string()));
+    let is_owner = observation.role() == Some(Role::Owner);
+    plan.annotations.insert(OWNED_ID.into(), is_owner.then(|| balancer.id.clone()));
+
+    // A name that was made from an address must follow that.
+    let is_from_an_address =
+        |name: &String| config.hostname_suffix.as_ref().is_some_and(|suffix| name.ends_with(suffix));
+    let last_name = service.ingress.first().and_then(|entry| entry.hostname.clone());
+    let hostname = wanted.hostname.clone().or_last(Some(last_name.filter(|name| !is_from_an_address(name))));
+    let has_tcp = service.ports.iter().any(|port| port.protocol == Protocol::Tcp);
+    let last_proxy = observation.own_pools().find_map(|pool| pool.proxy());
+    let is_proxied = has_tcp && wanted.proxy.or_last(Some(last_proxy)).is_some();
+    let ingress = match (hostname, &config.hostname_suffix) {
+        (Some(name), _) => Ingress::hostname(name),
+        (None, Some(suffix)) if is_proxied && address.is_ipv4() => {
+            Ingress::hostname(format!("{address}.{suffix}"))
+        }
+        // kube-proxy would otherwise bypass the load balancer, and the pods would get no PROXY header.
+        (None, _) if is_proxied => Ingress::ip(address, IpMode::Proxy),
+        (None, _) => Ingress::ip(address, IpMode::Vip),
+    };
+    plan.ingress = Some(vec![ingress]);
+}

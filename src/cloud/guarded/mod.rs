@@ -1,0 +1,15 @@
+//! Every call into a provider. A panic or a hang is one failed call, and a write holds a pass of the fence.
+
+mod call;
+#[cfg(feature = "load-balancers")]
+mod load_balancers;
+mod provider;
+#[cfg(feature = "routes")]
+mod routes;
+
+pub use call::guard;
+#[cfg(feature = "load-balancers")]
+pub use load_balancers::{GuardedLoadBalancers, GuardedSession};
+pub use provider::{Guarded, check};
+#[cfg(feature = "routes")]
+pub use routes::GuardedRoutes;

@@ -1,0 +1,150 @@
+//! Every Service in the cluster, for one term as leader.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use ccm_provider::load_balancer::Service;
+use k8s_openapi::api::core::v1;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+
+use super::{ServiceObject, metrics::ServiceMetrics};
+use crate::kubernetes::{
+    client::Collection,
+    follow::{Cache, is_older},
+};
+
+/// The newest version of one Service. It closes when that Service is deleted.
+pub type ServiceWatch = watch::Receiver<Arc<ServiceObject>>;
+
+pub struct ServiceCache {
+    entries: Mutex<BTreeMap<String, Entry>>,
+    /// Gets a watch on each Service, as soon as that concerns us.
+    new_watches: mpsc::UnboundedSender<ServiceWatch>,
+    is_synced: watch::Sender<bool>,
+    metrics: Arc<ServiceMetrics>,
+}
+
+struct Entry {
+    object: Arc<ServiceObject>,
+    /// `None` for a Service that has never concerned us.
+    sender: Option<watch::Sender<Arc<ServiceObject>>>,
+}
+
+impl ServiceCache {
+    pub fn new(metrics: Arc<ServiceMetrics>) -> (Self, mpsc::UnboundedReceiver<ServiceWatch>) {
+        let (new_watches, receiver) = mpsc::unbounded_channel();
+        (
+            Self { entries: Mutex::default(), new_watches, is_synced: watch::Sender::new(false), metrics },
+            receiver,
+        )
+    }
+
+    /// Those that want a load balancer, or may still have one.
+    pub fn services(&self) -> Vec<Arc<Service>> {
+        self.entries.lock().values().filter_map(|entry| entry.object.service.clone()).collect()
+    }
+
+    /// Records a Service from the reply to a write. Only the watch adds and replaces Services.
+    pub fn update(&self, object: Arc<ServiceObject>) {
+        if let Some(entry) = self.entries.lock().get_mut(&object.key)
+            && entry.object.uid == object.uid
+            && !is_older(&object.resource_version, &entry.object.resource_version)
+        {
+            self.announce(entry, object);
+        }
+    }
+
+    pub async fn synced(&self) {
+        let _ = self.is_synced.subscribe().wait_for(|&is_synced| is_synced).await;
+    }
+
+    fn announce(&self, entry: &mut Entry, object: Arc<ServiceObject>) {
+        let has_changed = object.resource_version != entry.object.resource_version
+            || object.service != entry.object.service;
+        match &entry.sender {
+            Some(sender) if has_changed => drop(sender.send_replace(object.clone())),
+            None if object.service.is_some() => {
+                let (sender, receiver) = watch::channel(object.clone());
+                entry.sender = Some(sender);
+                // The receiver is gone only once the term is over.
+                let _ = self.new_watches.send(receiver);
+            }
+            _ => {}
+        }
+        entry.object = object;
+    }
+}
+
+impl Cache for ServiceCache {
+    type Object = ServiceObject;
+    const PLURAL: &'static str = "Services";
+
+    fn collection() -> Collection {
+        Collection::of::<v1::Service>(None)
+    }
+
+    fn key(object: &ServiceObject) -> &str {
+        &object.key
+    }
+
+    fn version(object: &ServiceObject) -> &str {
+        &object.resource_version
+    }
+
+    fn put(&self, object: ServiceObject) {
+        let object = Arc::new(object);
+        let mut entries = self.entries.lock();
+        let entry =
+            entries.entry(object.key.clone()).or_insert(Entry { object: object.clone(), sender: None });
+        // An earlier Service of this name counts as deleted.
+        if entry.object.uid != object.uid {
+            entry.sender = None;
+        }
+        self.announce(entry, object);
+    }
+
+    fn put_if_newer(&self, object: ServiceObject) {
+        let known = self.cached_version(&object.key);
+        if known.is_none_or(|known| !is_older(&object.resource_version, &known)) {
+            self.put(object);
+        }
+    }
+
+    fn remove(&self, key: &str) {
+        self.entries.lock().remove(key);
+    }
+
+    fn retain(&self, keys: &HashSet<String>) {
+        self.entries.lock().retain(|key, _| keys.contains(key));
+    }
+
+    fn keys(&self) -> HashSet<String> {
+        self.entries.lock().keys().cloned().collect()
+    }
+
+    fn len(&self) -> usize {
+        self.entries.lock().len()
+    }
+
+    fn cached_version(&self, key: &str) -> Option<String> {
+        self.entries.lock().get(key).map(|entry| entry.object.resource_version.clone())
+    }
+
+    fn set_synced(&self, is_synced: bool) {
+        self.is_synced.send_replace(is_synced);
+    }
+
+    fn note_attempt(&self, has_worked: bool) {
+        self.metrics.note_watch(has_worked);
+    }
+}
+
+/// A standby watches no Service, and so has no fault to show.
+impl Drop for ServiceCache {
+    fn drop(&mut self) {
+        self.metrics.note_watch(true);
+    }
+}

@@ -1,0 +1,40 @@
+//! The Warnings on a Service, in words.
+
+use ccm_provider::load_balancer::{Plan, Service};
+
+use crate::kubernetes::events::{Notice, Reason};
+
+/// Those that a plan calls for, other than its failures.
+pub fn of_plan<W>(plan: &Plan<W>) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    if !plan.refusals.is_empty() {
+        notices.push(Notice::new(Reason::LoadBalancerRefused, plan.refusals.join("; ")));
+    }
+    if let Some(why) = &plan.unavailable {
+        notices.push(Notice::new(Reason::UnAvailableLoadBalancer, why));
+    }
+    if !plan.warnings.is_empty() {
+        notices.push(Notice::new(Reason::LoadBalancerDiffers, plan.warnings.join("; ")));
+    }
+    notices
+}
+
+/// For a Service that gets no plan at all.
+pub fn refusal(service: &Service, why: &str) -> Notice {
+    if service.is_wanted {
+        Notice::new(Reason::LoadBalancerRefused, format!("Nothing is changed, since {why}"))
+    } else {
+        failure(service, why)
+    }
+}
+
+pub fn failure(service: &Service, cause: &str) -> Notice {
+    if service.is_wanted {
+        Notice::new(Reason::SyncLoadBalancerFailed, format!("The load balancer is not up to date: {cause}"))
+    } else {
+        Notice::new(
+            Reason::DeleteLoadBalancerFailed,
+            format!("The load balancer cannot be deleted yet: {cause}"),
+        )
+    }
+}
