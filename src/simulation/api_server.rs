@@ -152,6 +152,12 @@ impl World {
         if let Some(code) = fault.and_then(|fault| [429, 500].get(usize::from(fault))) {
             return Ok(reply(*code, &Value::Null));
         }
+        if let Some((text, code)) = self.faults.refused
+            && format!("{} {}", call.method, call.path).contains(text)
+        {
+            self.counts.forbidden_requests += 1;
+            return Ok(reply(code, &Value::Null));
+        }
         self.counts.heartbeat_reads += usize::from(call.path.starts_with(NODE_LEASES));
         self.counts.node_writes += usize::from(call.written_node().is_some());
         let response = match call.method {

@@ -27,6 +27,8 @@ pub struct Faults {
     /// A replica's requests are held on their way, and delivered at the end.
     pub link_stalled: (usize, Instant),
     pub lease_watch_forbidden: bool,
+    /// Each request whose method and path hold this text gets this status.
+    pub refused: Option<(&'static str, u16)>,
 
     pub cloud_down: Instant,
     pub cloud_slow: Instant,
@@ -58,6 +60,7 @@ impl Faults {
             nodes_blocked: (0, now),
             link_stalled: (0, now),
             lease_watch_forbidden: false,
+            refused: None,
             cloud_down: now,
             cloud_slow: now,
             cloud_throttles: now,

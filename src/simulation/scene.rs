@@ -93,12 +93,7 @@ impl Scene {
             cloud.url
         );
         std::fs::write(&config, format!("[Global]\n{account}\nregion=RegionOne\n{sections}")).unwrap();
-        let ticker = tokio::spawn(async {
-            loop {
-                sleep(TICK).await;
-            }
-        });
-        Self { simulation, cloud, replicas, config, flags, _ticker: AbortOnDropHandle::new(ticker) }
+        Self { simulation, cloud, replicas, config, flags, _ticker: ticker() }
     }
 
     pub async fn start_replica(&self) {
@@ -115,6 +110,11 @@ impl Scene {
         let replica =
             self.simulation.start_replica_on(provider, number, format!("{} {more_flags}", self.flags).trim());
         self.replicas.lock().unwrap().push(replica);
+    }
+
+    /// Those of the first replica.
+    pub fn metrics(&self) -> String {
+        self.replicas.lock().unwrap()[0].metrics()
     }
 
     pub fn events(&self, reason: &str) -> usize {
@@ -137,7 +137,17 @@ impl Scene {
 
     /// Waits until nothing falls short, for as long as two refreshes and the longest retry take.
     pub async fn converge(&self, shortfalls: impl Fn() -> Vec<String>, promise: &str) {
-        let (deadline, seed) = (Instant::now() + seconds(500), self.simulation.world().seed);
+        self.converge_within(seconds(500), shortfalls, promise).await;
+    }
+
+    pub async fn converge_within(
+        &self,
+        bound: Duration,
+        shortfalls: impl Fn() -> Vec<String>,
+        promise: &str,
+    ) {
+        let deadline = Instant::now() + bound;
+        let seed = self.simulation.world().seed;
         while !shortfalls().is_empty() {
             assert!(
                 Instant::now() < deadline,
@@ -163,6 +173,14 @@ impl Drop for Scene {
     fn drop(&mut self) {
         self.replicas.lock().unwrap().clear();
     }
+}
+
+pub fn ticker() -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async {
+        loop {
+            sleep(TICK).await;
+        }
+    }))
 }
 
 /// The initialized Node of a server.

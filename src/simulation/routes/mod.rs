@@ -1,5 +1,7 @@
 //! The route controller, against the scripted Neutron.
 
+#[cfg(feature = "aws")]
+mod ec2;
 mod promises;
 mod random;
 mod scenarios;

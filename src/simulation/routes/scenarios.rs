@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mock_clouds::Reply;
+use mock_clouds::{Fault, Reply};
 
 use super::*;
 use crate::simulation::seconds;
@@ -16,10 +16,6 @@ async fn routed(nodes: u32) -> Scene {
     scene.run_for(seconds(5)).await;
     scene.cloud.take_count();
     scene
-}
-
-fn metrics(scene: &Scene) -> String {
-    scene.replicas.lock().unwrap()[0].metrics()
 }
 
 #[tokio::test(start_paused = true)]
@@ -50,7 +46,7 @@ async fn at_rest_it_makes_three_calls_in_five_minutes_and_repairs_drift() {
     }
     assert_eq!((scene.cloud.take_count(), scene.simulation.world().counts.node_writes), (3, node_writes));
     assert_eq!(
-        (scene.events("ForeignRoutesKept"), metrics(&scene).contains("ccm_foreign_routes 1")),
+        (scene.events("ForeignRoutesKept"), scene.metrics().contains("ccm_foreign_routes 1")),
         (1, true)
     );
 
@@ -94,7 +90,7 @@ async fn a_full_router_and_a_foreign_route_are_named_and_hold_up_no_other_node()
         assert_eq!([&condition["status"], &condition["reason"]], ["True", "NoRouteCreated"]);
         assert!(condition["message"].as_str().unwrap().contains(cause), "{condition}");
     }
-    assert!(metrics(&scene).contains("ccm_nodes_without_routes 2"));
+    assert!(scene.metrics().contains("ccm_nodes_without_routes 2"));
     scene.run_for(seconds(120)).await;
     assert!(scene.cloud.calls("PUT /network/v2.0/routers").len() <= 12, "it backs off");
 
@@ -138,4 +134,73 @@ async fn a_dry_run_of_routes_writes_nothing() {
     scene.time_until(|| !scene.cloud.calls("/subnets").is_empty()).await;
     scene.run_for(seconds(20)).await;
     assert_eq!((scene.cloud.calls("PUT").len(), scene.simulation.world().counts.node_writes), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_port_that_hangs_holds_up_only_its_own_node() {
+    let scene = routed(2).await;
+    // The first hangs as it gets its pair, and the second as it loses it.
+    for number in [3, 1] {
+        scene.cloud.inject(&format!("PUT /network/v2.0/ports/port-{}", ip(number)), usize::MAX, Fault::Hang);
+    }
+    scene.register(3, &range(3));
+    scene.remove_node(1);
+    for number in 4..=6 {
+        scene.register(number, &range(number));
+        assert!(scene.time_until(|| scene.is_routed(number, &range(number))).await < seconds(2));
+        scene.run_for(seconds(20)).await;
+    }
+    assert_eq!(scene.condition(3)["reason"], "NoRouteCreated");
+    scene.cloud.heal();
+    scene.time_until(|| scene.is_routed(3, &range(3)) && scene.next_hops(&range(1)).is_empty()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_condition_that_cannot_be_written_holds_up_no_other() {
+    let scene = routed(1).await;
+    scene.simulation.world().faults.refused = Some(("PATCH /api/v1/nodes/cluster-worker-2", 500));
+    scene.register(2, &range(2));
+    scene.run_for(seconds(100)).await;
+    scene.register(3, &range(3));
+    assert!(scene.time_until(|| scene.is_routed(3, &range(3))).await < seconds(2));
+    assert!(scene.simulation.world().counts.forbidden_requests < 25, "it backs off");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_node_does_not_inherit_the_backoff_of_one_that_has_long_failed() {
+    for call in ["PUT /network/v2.0/routers", "PUT /network/v2.0/ports", "GET /network/v2.0/routers"] {
+        let scene = routed(1).await;
+        scene.register(2, &range(VPN));
+        scene.run_for(seconds(1000)).await;
+        // A read is sent twice before it counts as failed.
+        scene.cloud.inject(call, if call.starts_with("GET") { 2 } else { 1 }, Reply::new(503, "{}"));
+        scene.register(3, &range(3));
+        let time = scene.time_until(|| scene.is_routed(3, &range(3))).await;
+        assert!(time < seconds(4), "{call}: {time:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_range_that_is_being_written_is_not_given_a_second_next_hop() {
+    let scene = routed(1).await;
+    scene.cloud.inject("PUT /network/v2.0/routers", 1, Fault::Delay(seconds(10)));
+    scene.register(2, &range(2));
+    scene.run_for(seconds(3)).await;
+    scene.remove_node(2);
+    scene.register(3, &range(2));
+    scene.run_for(seconds(20)).await;
+    assert!(scene.is_routed(3, &range(2)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_keeps_its_lease_until_a_slow_route_write_has_ended() {
+    let scene = routed(1).await;
+    scene.start_replica().await;
+    scene.cloud.inject("PUT /network/v2.0/routers", 1, Fault::Delay(seconds(8)));
+    scene.register(2, &range(2));
+    scene.time_until(|| !scene.cloud.calls("PUT /network/v2.0/routers").is_empty()).await;
+    let leader = scene.simulation.world().leader;
+    scene.replicas.lock().unwrap()[0].stop.cancel();
+    assert!(scene.time_until(|| scene.simulation.world().leader != leader).await >= seconds(7));
+    scene.time_until(|| scene.is_routed(2, &range(2))).await;
 }

@@ -1,6 +1,10 @@
 //! The Service controller, against the scripted Octavia and Neutron.
 
+mod bounds;
+mod mistakes;
+mod parts;
 mod promises;
+mod providers;
 mod random;
 mod scenarios;
 
@@ -14,6 +18,7 @@ use super::{
 };
 
 const PREFIX: &str = "loadbalancer.openstack.org/";
+const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 const FLAGS: &str = "--manage-load-balancers --controllers=-cloud-node --node-status-update-frequency=100s";
 
 impl Scene {
@@ -28,6 +33,18 @@ impl Scene {
     fn join(&self, number: u32) {
         let server = Server::numbered(number);
         self.simulation.world().store(&format!("{NODES}/{}", server.name), Some(node_of(&server)));
+    }
+
+    fn leave(&self, number: u32) {
+        let path = format!("{NODES}/{}", Server::numbered(number).name);
+        let mut world = self.simulation.world();
+        if world.storage.objects.contains_key(&path) {
+            world.store(&path, None);
+        }
+    }
+
+    fn services(&self) -> Vec<Value> {
+        self.simulation.world().storage.all(SERVICES).cloned().collect()
     }
 
     fn create(&self, name: &str, ports: &[u16], edit: impl FnOnce(&mut Value)) {
@@ -86,4 +103,12 @@ fn has_tag(object: &Value, tag: &str) -> bool {
 
 fn tag_of(name: &str) -> String {
     format!("kube_service_kubernetes_default_{name}")
+}
+
+fn name_of(service: &Value) -> &str {
+    service["metadata"]["name"].as_str().unwrap()
+}
+
+fn is_internal(service: &Value) -> bool {
+    service["metadata"]["annotations"][INTERNAL] == "true"
 }

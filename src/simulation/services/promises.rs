@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mock_clouds::{Call, Cloud, Reply, octavia::Balancer, openstack::OpenStack};
 use serde_json::Value;
 
-use super::{Scene, annotation, has_tag, is_wanted, tag_of};
+use super::{Scene, annotation, has_tag, is_internal, is_wanted, mistakes::MEANT_PRIVATE, name_of, tag_of};
 use crate::simulation::{
     scene::those_broken,
     world::{NODES, SERVICES, World},
@@ -33,6 +33,10 @@ pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec
             "a load balancer that is in use is never deleted",
         ),
         (lost_ips.all(|ip| !is_in_use(ip, world)), "a floating IP that is in use is never deleted"),
+        (
+            after.iter().all(|balancer| may_exist(balancer, world)),
+            "a Service that is meant to be private waits",
+        ),
     ];
     (reply, those_broken(&promises))
 }
@@ -92,7 +96,24 @@ fn may_go(balancer: &Balancer, world: &World) -> bool {
     balancer.status() != "PENDING_DELETE" || !world.storage.all(SERVICES).filter(uses_it).any(is_wanted)
 }
 
+fn may_exist(balancer: &Balancer, world: &World) -> bool {
+    let waits = |service: &&Value| {
+        service["metadata"]["annotations"][MEANT_PRIVATE].is_string() && !is_internal(service)
+    };
+    let mut waiting = world.storage.all(SERVICES).filter(waits);
+    !waiting.any(|service| has_tag(&balancer.fields, &tag_of(name_of(service))))
+}
+
 fn is_in_use(ip: &Value, world: &World) -> bool {
+    let description = ip["description"].as_str().unwrap();
+    let gives_it_up = |service: &Value| {
+        is_internal(service)
+            && annotation(service, "keep-floatingip").is_null()
+            && description.contains(&format!("/{} ", name_of(service)))
+    };
+    if world.storage.all(SERVICES).any(gives_it_up) {
+        return false;
+    }
     let holds = |service: &&Value| *annotation(service, "load-balancer-address") == ip["floating_ip_address"];
     let needs = |service: &Value| {
         annotation(service, "keep-floatingip") == "true" || (is_wanted(service) && !ip["port_id"].is_null())
@@ -138,6 +159,48 @@ impl Scene {
             present.extend(members.iter().map(member));
         }
         (present != wanted).then(|| format!("{name} has the members {present:?}, and not {wanted:?}"))
+    }
+
+    /// Which members and restrictions of a Service lag behind, on the ports that it has in the cloud.
+    pub fn lag(&self, service: &Value) -> Vec<String> {
+        let name = name_of(service);
+        let owner_tag = format!("ccm_rs_owner_{}", service["metadata"]["uid"].as_str().unwrap());
+        let is_its = |balancer: &Balancer| {
+            has_tag(&balancer.fields, &owner_tag) || annotation(service, "load-balancer-id") == balancer.id()
+        };
+        let Some(balancer) = self.balancers().into_iter().find(is_its) else { return Vec::new() };
+        let mut lag = Vec::new();
+
+        let floating_ips = self.cloud.with(|cloud| cloud.project.neutron.floating_ips.clone());
+        let is_public = floating_ips.iter().any(|ip| ip["port_id"] == balancer.fields["vip_port_id"]);
+        if is_internal(service) && is_public {
+            lag.push(format!("{name} is internal, and has a floating IP"));
+        }
+
+        let rejected = self.cloud.with(|cloud| cloud.project.octavia.rejected.clone());
+        let is_taken = |address: &String| !rejected.contains(address);
+        let address_of = |node: &Value| node["status"]["addresses"][0]["address"].to_string();
+        let nodes: BTreeSet<_> =
+            self.simulation.world().storage.all(NODES).map(address_of).filter(is_taken).collect();
+        let ranges = &service["spec"]["loadBalancerSourceRanges"];
+        let ports = service["spec"]["ports"].as_array().unwrap();
+        for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag_of(name))) {
+            let number = &listener["protocol_port"];
+            if ranges.is_array() && listener["allowed_cidrs"] != *ranges {
+                lag.push(format!("port {number} of {name} is open to {}", listener["allowed_cidrs"]));
+            }
+            let Some(port) = ports.iter().find(|port| port["port"] == *number) else { continue };
+            let Some(pool) = balancer.pool_of(listener) else { continue };
+            let members = pool.members.iter().filter(|member| is_taken(&member["address"].to_string()));
+            let present: BTreeSet<_> =
+                members.map(|member| format!("{} {}", member["address"], member["protocol_port"])).collect();
+            let wanted: BTreeSet<_> =
+                nodes.iter().map(|address| format!("{address} {}", port["nodePort"])).collect();
+            if present != wanted {
+                lag.push(format!("port {number} of {name} has the members {present:?}, and not {wanted:?}"));
+            }
+        }
+        lag
     }
 
     /// What is left of ours, once every Service is gone.

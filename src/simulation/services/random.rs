@@ -5,12 +5,10 @@ use std::time::Duration;
 use mock_clouds::{Fault, Reply, openstack::Server};
 use serde_json::{Value, json};
 
-use super::{MACHINES, Scene, annotate, annotation, is_wanted, promises::FOREIGN, tag_of};
-use crate::simulation::{
-    random::run_seeds,
-    seconds,
-    world::{NODES, SERVICES},
+use super::{
+    INTERNAL, MACHINES, Scene, annotate, annotation, is_wanted, mistakes, name_of, promises::FOREIGN, tag_of,
 };
+use crate::simulation::{random::run_seeds, seconds, world::NODES};
 
 const STEPS: usize = 30;
 /// Another cluster has a Service of this name, with a load balancer that the Go controller made.
@@ -50,12 +48,8 @@ impl History {
         Self { scene, has_late_creations: random.u8(..4) == 0, random, by_hand, made: 0 }
     }
 
-    fn services(&self) -> Vec<Value> {
-        self.scene.simulation.world().storage.all(SERVICES).cloned().collect()
-    }
-
     fn some_service(&mut self) -> Value {
-        let all = self.services();
+        let all = self.scene.services();
         self.random.choice(all).unwrap_or(json!({"metadata": {"name": "none"}}))
     }
 
@@ -65,11 +59,16 @@ impl History {
     }
 
     async fn step(&mut self) {
-        match self.random.u8(..10) {
+        match self.random.u8(..13) {
             0..3 => self.create_service(),
             3..5 => self.edit_service(),
             5..7 => self.change_nodes(),
             7 => self.meddle(),
+            8 | 9 => {
+                let service = self.some_service();
+                self.scene.edit(name_of(&service), |service| mistakes::make(service, &mut self.random));
+            }
+            10 => self.scene.reject_for_good(self.made + 100, &mut self.random),
             _ => self.break_something(),
         }
         let longest = if self.random.bool() { 1000 } else { 15_000 };
@@ -81,7 +80,7 @@ impl History {
 
     fn create_service(&mut self) {
         let ports = Vec::from_iter((0..self.random.usize(1..3)).map(|_| self.new_port()));
-        let (kind, host) = (self.random.u8(..8), self.some_service());
+        let (kind, host) = (self.random.u8(..10), self.some_service());
         let users_ip =
             || self.scene.cloud.with(|cloud| cloud.project.neutron.add_floating_ip(&json!({FOREIGN: true})));
         let name = if kind == 0 && self.scene.service(NAMESAKE).is_none() {
@@ -92,12 +91,17 @@ impl History {
         self.scene.create(&name, &ports, |service| match kind {
             1 => annotate(service, "keep-floatingip", "true"),
             2 => service["spec"]["loadBalancerIP"] = users_ip()["floating_ip_address"].take(),
-            3 => annotate(service, "load-balancer-id", &*self.by_hand),
+            3 => {
+                annotate(service, "load-balancer-id", &*self.by_hand);
+                service["metadata"]["labels"] = json!({"guest": "true"});
+            }
             4 | 5 if annotation(&host, "load-balancer-id").is_string() => {
                 annotate(service, "load-balancer-id", annotation(&host, "load-balancer-id").clone());
                 service["metadata"]["labels"] = json!({"guest": "true"});
             }
             6 => service["spec"]["healthCheckNodePort"] = 32000.into(),
+            7 => mistakes::make(service, &mut self.random),
+            8 => service["metadata"]["annotations"][mistakes::MEANT_PRIVATE] = "true".into(),
             _ => {}
         });
     }
@@ -105,8 +109,9 @@ impl History {
     fn edit_service(&mut self) {
         let (service, port) = (self.some_service(), self.new_port());
         let name = service["metadata"]["name"].as_str().unwrap();
-        match self.random.u8(..6) {
+        match self.random.u8(..7) {
             0 | 1 => self.scene.delete(name),
+            6 => self.scene.edit(name, |service| restrict(service, "192.0.2.0/24", &mut self.random)),
             2 => self.scene.edit(name, |service| service["spec"]["type"] = "NodePort".into()),
             3 => self.scene.edit(name, |service| service["spec"]["ports"][0]["port"] = port.into()),
             4 => self
@@ -186,6 +191,32 @@ impl History {
     }
 }
 
+/// A guest cannot be made internal, since the floating IP is not its own.
+fn restrict(service: &mut Value, range: &str, random: &mut fastrand::Rng) {
+    let ranges = &mut service["spec"]["loadBalancerSourceRanges"];
+    *ranges = json!([range]);
+    let is_guest = service["metadata"]["labels"].is_object();
+    if !is_guest && random.u8(..3) == 0 {
+        service["metadata"]["annotations"][INTERNAL] = "true".into();
+    }
+}
+
+/// With every mistake and every rejection still in place, nodes are replaced and Services are restricted.
+async fn follow_whatever_is_wrong(scene: &Scene, random: &mut fastrand::Rng) {
+    let promise = "members and restrictions converge, whatever else is wrong";
+    let lag =
+        || scene.services().iter().filter(|service| is_wanted(service)).flat_map(|s| scene.lag(s)).collect();
+    scene.converge(lag, promise).await;
+
+    (1..=3).for_each(|number| scene.leave(number));
+    for service in scene.services() {
+        scene.edit(name_of(&service), |service| restrict(service, "192.0.2.0/25", random));
+    }
+    // One backoff, and then a load balancer's writes one after another. A pool may need one for each node.
+    let most_pools = scene.balancers().iter().map(|balancer| balancer.pools.len()).max().unwrap();
+    scene.converge_within(seconds(70 + 20 * most_pools as u64), lag, promise).await;
+}
+
 impl Scene {
     pub fn add_foreign_namesake(&self, name: &str) {
         let description = format!("Kubernetes external service default/{name} from cluster kubernetes");
@@ -211,21 +242,21 @@ async fn live_through(seed: u64) -> usize {
     scene.cloud.heal();
     scene.cloud.with(|cloud| cloud.writes_until_kill = None);
     (1..=MACHINES).for_each(|number| scene.join(number));
+    follow_whatever_is_wrong(scene, &mut history.random).await;
+
+    scene.correct_mistakes();
     let shortfalls = || {
-        let services = history.services().into_iter().filter(|service| history.can_be_served(service));
+        let services = scene.services().into_iter().filter(|service| history.can_be_served(service));
         services.filter_map(|service| scene.shortfall(&service)).collect()
     };
     scene.converge(shortfalls, "every load balancer converges").await;
 
     scene.cloud.with(|cloud| cloud.writes_until_kill = Some(seed as usize % 8 + 1));
-    for service in history.services() {
+    for service in scene.services() {
         scene.delete(service["metadata"]["name"].as_str().unwrap());
     }
     scene
-        .converge(
-            || history.services().iter().map(Value::to_string).collect(),
-            "every Service can be deleted",
-        )
+        .converge(|| scene.services().iter().map(Value::to_string).collect(), "every Service can be deleted")
         .await;
     let leaks = scene.leaks();
     assert!(leaks.is_empty(), "broken promise: nothing of ours leaks (seed {seed}): {leaks:#?}");

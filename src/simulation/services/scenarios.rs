@@ -8,7 +8,7 @@ use super::*;
 use crate::simulation::for_ever;
 
 /// A Service `web` with two ports, which has its address.
-async fn serving(settings: &str) -> Scene {
+pub async fn serving(settings: &str) -> Scene {
     let scene = Scene::start(0, settings).await;
     scene.create("web", &[80, 443], |_| {});
     scene.time_until(|| scene.address("web").is_some()).await;
@@ -16,9 +16,8 @@ async fn serving(settings: &str) -> Scene {
     scene
 }
 
-fn is_settled(scene: &Scene) -> bool {
-    let services = Vec::from_iter(scene.simulation.world().storage.all(SERVICES).cloned());
-    services.iter().all(|service| scene.shortfall(service).is_none())
+pub fn is_settled(scene: &Scene) -> bool {
+    scene.services().iter().all(|service| scene.shortfall(service).is_none())
         && scene.balancers().iter().all(|balancer| balancer.status() == "ACTIVE")
 }
 
