@@ -120,6 +120,11 @@ impl Attempts {
         self.times_made.clear();
     }
 
+    /// What failed while the load balancer was wanted says nothing of its cleanup, nor the other way round.
+    pub fn forget_failures(&mut self) {
+        self.retries.retain(|_| false);
+    }
+
     /// Members that are written again for other nodes are no repeat.
     pub fn note_other_nodes(&mut self) {
         self.times_made.retain(|id, _| id.part != Part::Members);

@@ -107,8 +107,12 @@ impl Cache for ServiceCache {
     }
 
     fn put_if_newer(&self, object: ServiceObject) {
-        let known = self.cached_version(&object.key);
-        if known.is_none_or(|known| !is_older(&object.resource_version, &known)) {
+        // The reply to the write that ends a Service has the version before that write, so that one is no news.
+        let version = &object.resource_version;
+        if self
+            .cached_version(&object.key)
+            .is_none_or(|known| known != *version && !is_older(version, &known))
+        {
             self.put(object);
         }
     }

@@ -188,6 +188,11 @@ impl Worker {
             self.attempts.start_over();
             self.writer.start_over();
         }
+        let is_wanted =
+            |object: &ServiceObject| object.service.as_ref().is_some_and(|service| service.is_wanted);
+        if is_wanted(object) != is_wanted(&self.writer.object) {
+            self.attempts.forget_failures();
+        }
         self.provider = provider;
         self.writer.object = object.clone();
 

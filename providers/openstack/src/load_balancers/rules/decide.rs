@@ -1,13 +1,13 @@
 //! The plan for a Service that wants a load balancer.
 
 use ccm_provider::load_balancer::Part;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Facts, floating_ip, listeners,
     refusals::{self, Allowed},
     security_group,
-    shapes::{Shape, shapes, without_nulls},
+    shapes::{Object, Shape, shapes, without_nulls},
     status, warnings,
 };
 use crate::load_balancers::{
@@ -19,6 +19,9 @@ use crate::load_balancers::{
     requests::Kind,
     wanted::Wanted,
 };
+
+/// The default of Octavia's `udp_connect_min_interval_health_monitor`.
+const USUAL_SHORTEST_UDP_DELAY: i64 = 3;
 
 pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
     let mut plan = Plan::default();
@@ -145,7 +148,7 @@ fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
         let default_pool = NewPool {
             fields: shape.pool.whole(),
             members: shape.members?,
-            healthmonitor: shape.monitor.map(|monitor| monitor.whole()),
+            healthmonitor: shape.monitor.as_ref().map(first_monitor),
         };
         Some(NewListener { fields: shape.listener.whole(), default_pool })
     };
@@ -156,6 +159,14 @@ fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
         OctaviaAction::Create(Box::new(NewLoadBalancer { fields: without_nulls(fields), listeners }));
     let change = Change::new(id, format!("create the load balancer {}", names.balancer), action);
     if is_empty { change } else { divisible(change) }
+}
+
+/// Octavia leaves a port behind when it rejects a load balancer for one of its parts. So a delay that most clouds
+/// reject is left out at first, and set afterwards.
+fn first_monitor(monitor: &Object) -> Value {
+    let delay = monitor.settings.get("delay").and_then(Value::as_i64);
+    let may_be_rejected = monitor.kind == "UDP-CONNECT" && delay < Some(USUAL_SHORTEST_UDP_DELAY);
+    if may_be_rejected { monitor.minimal() } else { monitor.whole() }
 }
 
 /// Clients may depend on the address of one that was ever published, so that one is never made again.
