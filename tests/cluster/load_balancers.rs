@@ -67,6 +67,61 @@ async fn a_service_gets_a_nodes_address_only_under_the_flag_and_as_the_tools_for
 
 #[tokio::test]
 #[ignore = "needs a control plane"]
+async fn no_service_that_the_api_server_stores_stops_the_others_or_takes_much_memory() {
+    let cluster = Cluster::start().await;
+    cluster.grant_service_rights().await;
+    cluster.set_inventory(json!({"instances": []}));
+    cluster.register([joining("a").node_ip("10.0.0.1")]).await;
+    let headless =
+        |metadata: Value| json!({"metadata": metadata, "spec": {"type": "ClusterIP", "clusterIP": "None"}});
+
+    cluster.create_service("odd", headless(json!({}))).await;
+    let entry = json!({"manager": "odd", "operation": "Update", "apiVersion": "v1", "time": "9999-12-31T23:59:59Z",
+        "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:type": {}}}});
+    let odd = cluster.merge(&service_path("odd"), json!({"metadata": {"managedFields": [entry]}})).await;
+    assert_eq!(odd["metadata"]["managedFields"][0]["time"], entry["time"]);
+
+    let finalizers: Vec<_> = (0..700).map(|number| format!("{}.example/{number}", "a".repeat(230))).collect();
+    let large = json!({"annotations": {"a": "x".repeat(250_000)}, "finalizers": finalizers});
+    for number in 0..100 {
+        cluster.create_service(&format!("large-{number}"), headless(large.clone())).await;
+    }
+    cluster.create_service("web", json!({})).await;
+
+    let without = cluster.run_with_metrics(&["--leader-elect=false"]);
+    cluster.initialized("a").await;
+    let baseline = without.peak_memory_mib();
+    drop(without);
+    let controller = cluster.run_with_metrics(&[FLAG, "--leader-elect=false"]);
+    assert_eq!(cluster.ingress("web").await["ip"], "10.0.0.1");
+    // A release takes under half of the chart's 64 MiB before it reads any Service.
+    let growth = controller.peak_memory_mib() - baseline;
+    assert!(growth < 32, "{growth} MiB");
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn the_events_of_a_namespace_that_is_being_deleted_are_no_failure() {
+    let cluster = Cluster::start().await;
+    cluster.grant_service_rights().await;
+    cluster.set_inventory(json!({"instances": []}));
+    cluster.register([joining("a").node_ip("10.0.0.1")]).await;
+    cluster.create("/api/v1/namespaces", json!({"metadata": {"name": "doomed"}})).await;
+    let service =
+        json!({"metadata": {"name": "web"}, "spec": {"type": "LoadBalancer", "ports": [{"port": 81}]}});
+    cluster.create("/api/v1/namespaces/doomed/services", service).await;
+    cluster.delete("/api/v1/namespaces/doomed").await;
+
+    let controller = cluster.run_with_metrics(&[FLAG, "--leader-elect=false"]);
+    controller.logs("EnsuredLoadBalancer").await;
+    cluster.create_service("other", json!({})).await;
+    cluster.event("other", "EnsuredLoadBalancer", "10.0.0.1").await;
+    assert_eq!(cluster.get("/api/v1/namespaces/doomed/events").await.unwrap()["items"], json!([]));
+    assert_eq!(controller.count("cannot write Events"), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
 async fn doctor_finds_a_go_service_controller_beside_ours() {
     let cluster = Cluster::start().await;
     let labels = json!({"app": "go"});

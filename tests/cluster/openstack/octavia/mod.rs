@@ -1,6 +1,7 @@
 //! The binary against real Octavia and Neutron. The lab is slow to start, so one test tells several stories.
 
 mod features;
+mod parts;
 mod promises;
 
 use std::collections::BTreeSet;
@@ -38,7 +39,12 @@ async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
     features::internal_ipv6_and_shared(&site).await;
     promises::a_namesake_is_left_alone(&site).await;
     promises::a_deletion_by_hand_leaks_nothing(&site).await;
+    parts::mistakes_stop_neither_members_nor_restrictions(&site).await;
     assert_eq!(controller.count("SyncLoadBalancerFailed") + controller.count("DeleteLoadBalancerFailed"), 0);
+    parts::a_value_that_octavia_rejects_costs_only_itself(&site).await;
+    parts::a_port_with_a_stateless_group_is_skipped(&site).await;
+    assert_eq!(controller.count("DeleteLoadBalancerFailed"), 0);
+    assert_eq!(controller.count("DeletingLoadBalancer"), controller.count("DeletedLoadBalancer"));
     drop(controller);
 
     promises::a_takeover_changes_nothing_and_drift_is_repaired(&site).await;
