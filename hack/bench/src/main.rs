@@ -31,7 +31,7 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --plan                    Also time the plan command
   --binary PATH             Another controller, such as a Go one
   --services N              Instead: so many load balancers on the OpenStack stand-in
-  --octavia                 Instead: a node joins ten load balancers on real Octavia
+  --octavia                 Instead, on real Octavia: one Service's calls, and a node that joins ten
   --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
 
 struct Options {

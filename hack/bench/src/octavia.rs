@@ -1,4 +1,4 @@
-//! A node joins ten Services of two ports, on ten nodes, on real Octavia whose changes each take 2 s.
+//! On real Octavia: the calls in one Service's life, and a node that joins ten Services.
 
 use std::{
     fs,
@@ -25,8 +25,68 @@ const FLOOR_PAUSE: Duration = Duration::from_millis(250);
 const EVENT_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn run(options: &Options) {
-    let cluster = Cluster::start(options).await;
     let lab = Lab::start().await;
+    one_service(options, &lab).await;
+    a_node_joins(options, &lab).await;
+}
+
+/// A Service of two ports on three servers, with managed security groups, is made, changed and deleted.
+async fn one_service(options: &Options, lab: &Lab) {
+    let cluster = Cluster::start(options).await;
+    fs::write(cluster.file("cloud.conf"), format!("{}manage-security-groups=true\n", lab.config())).unwrap();
+    for number in 0..3 {
+        cluster.send("POST", "/api/v1/nodes", lab.boot(number).await).await;
+    }
+    let mut command = bare_command(options, &cluster);
+    command.arg("--controllers=service");
+    let _controller = Controller::spawn(options, &cluster, command, 0);
+
+    let services = "/api/v1/namespaces/default/services";
+    let mut count = 0;
+    for seconds in [0, 2] {
+        lab.set_change_seconds(seconds);
+        let mut figures = [Vec::new(), Vec::new(), Vec::new()];
+        for _ in 0..options.runs {
+            count += 1;
+            let name = format!("web-{count}");
+            let path = format!("{services}/{name}");
+            let node_port = 30000 + 2 * count;
+            let spec = |port: u16| {
+                let ports = json!([{"name": "a", "port": port, "nodePort": node_port},
+                    {"name": "b", "port": 443, "nodePort": node_port + 1}]);
+                json!({"type": "LoadBalancer", "ports": ports})
+            };
+            let steps = [
+                (
+                    "POST",
+                    services,
+                    json!({"metadata": {"name": name}, "spec": spec(80)}),
+                    "EnsuredLoadBalancer",
+                ),
+                ("PATCH", &path, json!({"spec": spec(81)}), "UpdatedLoadBalancer"),
+                ("DELETE", &path, Value::Null, "DeletedLoadBalancer"),
+            ];
+            for ((method, path, body, reason), calls) in steps.into_iter().zip(&mut figures) {
+                let before = lab.controller_calls();
+                cluster.send(method, path, body).await;
+                cluster.await_events(reason, count, EVENT_PAUSE).await;
+                calls.push((lab.controller_calls() - before) as f64);
+            }
+        }
+        println!("One Service, where each of Octavia's changes takes {seconds} s longer");
+        for (name, calls) in
+            ["calls to make it", "to change a port", "to delete it"].into_iter().zip(&mut figures)
+        {
+            report(name, calls);
+        }
+    }
+    lab.set_change_seconds(0);
+}
+
+/// Ten Services of two ports on ten nodes, where each of Octavia's changes takes 2 s.
+async fn a_node_joins(options: &Options, lab: &Lab) {
+    println!("A node joins ten Services");
+    let cluster = Cluster::start(options).await;
     fs::write(cluster.file("cloud.conf"), lab.config()).unwrap();
     for number in 0..NODES {
         cluster.send("POST", "/api/v1/nodes", node(number)).await;
@@ -130,12 +190,31 @@ impl Lab {
     }
 
     async fn call(&self, method: Method, path: &str, body: Value) -> Value {
-        let request =
-            self.http.request(method, format!("{}/v2/lbaas/{path}", self.fact("/urls/load-balancer")));
+        self.call_to("load-balancer", method, &format!("v2/lbaas/{path}"), body).await
+    }
+
+    async fn call_to(&self, service: &str, method: Method, path: &str, body: Value) -> Value {
+        let request = self.http.request(method, format!("{}/{path}", self.fact(&format!("/urls/{service}"))));
         let request = if body.is_null() { request } else { request.json(&body) };
         let reply =
             request.header("X-Auth-Token", &self.token).send().await.unwrap().error_for_status().unwrap();
         reply.json().await.unwrap_or_default()
+    }
+
+    /// Boots a server, and returns its initialized Node.
+    async fn boot(&self, number: u32) -> Value {
+        let ip = format!("10.0.0.{}", 230 + number);
+        let server = json!({"name": format!("node-{number}"), "imageRef": self.facts["image"],
+            "flavorRef": self.facts["flavor"], "networks": [{"uuid": self.facts["private_network"], "fixed_ip": ip}]});
+        let server = self.call_to("compute", Method::POST, "servers", json!({"server": server})).await;
+        let id = server["server"]["id"].as_str().unwrap();
+        let (path, start) = (format!("servers/{id}"), Instant::now());
+        while self.call_to("compute", Method::GET, &path, Value::Null).await["server"]["status"] != "ACTIVE" {
+            assert!(start.elapsed() < Duration::from_secs(120), "the server {id} does not boot");
+            sleep(FLOOR_PAUSE).await;
+        }
+        json!({"metadata": {"name": format!("node-{number}")}, "spec": {"providerID": format!("openstack:///{id}")},
+            "status": {"addresses": [{"type": "InternalIP", "address": ip}]}})
     }
 
     /// The floor: a bare client that knows every pool beforehand, and writes each as soon as its load balancer
