@@ -123,23 +123,49 @@ mutate "balancers: the last to leave" $services $octavia/rules/cleanup.rs '!is_s
 mutate "balancers: one made by hand stays" $services $octavia/rules/cleanup.rs '(role == Role::Owner || is_left_to_us)' true
 mutate "balancers: a user's floating IP" $services $octavia/rules/floating_ip.rs 'ip.description.starts_with(&description) &&' ''
 mutate "balancers: keep-floatingip" $services $octavia/rules/floating_ip.rs 'if is_kept(service) {' 'if false {'
-mutate "balancers: a detached floating IP" $services $octavia/observation.rs 'detached_ips: published,' 'detached_ips: Vec::new(),'
-mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs '&observation.security_groups' '&[]'
+mutate "balancers: a detached floating IP" $services $octavia/observe.rs 'detached: published' 'detached: Vec::new()'
+mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs 'removal(facts, groups, None)' 'removal(facts, &groups[..0], None)'
 mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
 mutate "balancers: no backend changes nothing" $services $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
-mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/session.rs 'if is_remembered &&' 'if false &&'
+mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/writer.rs '!rows.iter().any(|row| staying.include(row))' false
 mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
-mutate "balancers: one writer for each" join_one_load_balancer $octavia/session.rs 'turn.was_written_since(known.as_of)' false
+mutate "balancers: one writer for each" join_one_load_balancer $octavia/session.rs 'turn.was_written_since(as_of)' false
 mutate "balancers: a published one is kept" only_before_it_is_published $octavia/rules/decide.rs \
-  'was_published || !is_only_ours || observation.floating_ip.is_some()' false
+  'was_published || !is_only_ours || !has_no_floating_ip' false
 mutate "balancers: the fence" waited_past_a_sigterm providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
-mutate "balancers: a creation without a reply" lands_late $controller/worker.rs '+ UNCONFIRMED_PAUSE' '+ Duration::ZERO'
-mutate "balancers: the finalizer comes first" $services $controller/rules.rs '!plan.changes.is_empty()' false
+mutate "balancers: a creation without a reply" lands_late $controller/attempts.rs '+ UNCONFIRMED_PAUSE' '+ Duration::ZERO'
+mutate "balancers: the finalizer comes first" until_the_finalizer $controller/attempts.rs 'has_finalizer || !id.part.may_create()' true
+mutate "balancers: the finalizer is added" $services $controller/rules.rs '!plan.changes.is_empty()' false
 mutate "balancers: the finalizer goes last" $services $controller/rules.rs '} else if plan.is_settled() {' '} else {'
-mutate "balancers: the version on a Service" no_other_finalizer $controller/rules.rs 'json!(object.resource_version())' 'Value::Null'
+mutate "balancers: the version on a Service" no_other_finalizer $controller/rules.rs 'json!(object.resource_version)' 'Value::Null'
 mutate "balancers: reading afresh" within_one_refresh $controller/worker.rs 'context.refresh.mul_f64(' 'context.refresh.mul_f64(9.0 + '
-mutate "balancers: a change that is undone" keeps_undoing $controller/worker.rs 'self.progress.check_repeats(change)?;' ''
+mutate "balancers: a change that is undone" keeps_undoing $controller/attempts.rs 'times >= MOST_REPEATS' false
+
+# The parts of a load balancer
+mutate "parts: a failure holds up no other" $services $controller/attempts.rs 'in plan.ready_changes()' 'in plan.ready_changes().into_iter().take(1)'
+mutate "parts: a failure backs off" rejects_for_good $controller/attempts.rs 'may_retry && time <= now' 'may_retry'
+mutate "parts: a change waits for others" $services providers/api/src/load_balancer/plan.rs '!is_waiting(change)' true
+mutate "parts: a rejected write is divided" $services $octavia/session.rs 'known.rejected.insert(id);' ''
+mutate "parts: a bad value is not sent" $services $octavia/lookups.rs 'self.subnet(lookups, id).await.get().map(|_| id.clone())' 'None.or(Some(id.clone()))'
+mutate "parts: a private Service waits" $services $octavia/rules/refusals.rs ' && wanted.problems.of_exposure.is_empty()' ''
+mutate "parts: ranges only narrow meanwhile" keeps_what_it_had $octavia/rules/source_ranges.rs 'if allowed.may_expose {' 'if true {'
+mutate "parts: the last working value" keeps_what_it_had $octavia/annotations.rs 'Some(last) if self.is_refused' 'Some(last) if false'
+mutate "parts: no address before the ranges" until_its_ranges $octavia/rules/floating_ip.rs 'change.after(restrictions)' 'change.after(restrictions.take(0))'
+mutate "parts: no address before the work" until_its_ranges $controller/rules.rs 'if has_work && service.ingress.is_empty()' 'if false'
+mutate "parts: members need no finalizer" status_or_metadata $controller/attempts.rs ' || !id.part.may_create()' ''
+mutate "parts: a refused write backs off" status_or_metadata $controller/writer.rs ' || self.retries.is_backing_off(&section)' ''
+mutate "parts: a cleanup waits for a creation" is_unconfirmed $controller/worker.rs '!service.is_wanted && self.attempts.unconfirmed_until().is_some()' false
+mutate "parts: only what left is unconfirmed" that_was_throttled $octavia/writer.rs 'if failure.is_unanswered' 'if failure.status.is_none()'
+mutate "parts: a hung call gives up its permit" whose_calls_hang $controller/context.rs 'drop(permit);' ''
+mutate "parts: new nodes are no repeat" keep_joining $controller/worker.rs 'self.attempts.note_other_nodes();' ''
+mutate "parts: pools are read side by side" go_side_by_side $octavia/observe.rs 'buffer_unordered(readers)' 'buffer_unordered(1)'
+mutate "parts: reading yields to the deadline" over_several $octavia/observe.rs 'index < readers ||' 'true ||'
+mutate "parts: a plan that stays outdated" a_faulty_provider $controller/attempts.rs '>= MOST_OUTDATED_PLANS' '> u8::MAX - 1'
+mutate "parts: a wait takes time" a_faulty_provider src/cloud/guarded/load_balancers.rs 'started + SHORTEST_WAIT' started
+mutate "parts: a panic in a claim" a_faulty_provider src/cloud/guarded/load_balancers.rs 'catch(|| self.0.claim(service))' 'Ok(self.0.claim(service))'
+mutate "parts: a list overrides the cache" after_etcd_is_restored src/kubernetes/follow/follower.rs 'self.cache.put(object);' 'self.cache.put_if_newer(object);'
+mutate "parts: a failing watch is not ready" cannot_watch_services $controller/metrics.rs 'store(!has_worked,' 'store(false,'
 
 # Routes
 routes=no_history_of_routes
@@ -147,9 +173,14 @@ controller=src/controllers/route
 mutate "routes: a stranger's route" $routes $controller/rules.rs '!matches!(found.target, Target::Dead | Target::Node(_))' false
 mutate "routes: a live node's route" $routes $controller/rules.rs '|| owners.iter().any(|hop| serves(found, hop))' ''
 mutate "routes: a node that is not ours" not_ours_is_left_alone $controller/rules.rs 'view.reserved.contains(destination) ||' ''
-mutate "routes: the old next hop goes first" $routes $controller/apply.rs 'is_in_the_way(stale))' 'false)'
-mutate "routes: no pair without its route" $routes $controller/apply.rs '!lacks_route &&' ''
-mutate "routes: former nodes" though_its_machine_lives $controller/controller.rs '&memory.former' '&[]'
+mutate "routes: the old next hop goes first" $routes $controller/change.rs 'in_the_way,' 'in_the_way[..0].to_vec(),'
+mutate "routes: no pair without its route" $routes $controller/change.rs 'id.range == permit.range' false
+mutate "routes: former nodes" though_its_machine_lives $controller/controller.rs '&self.former' '&[]'
+mutate "routes: a range that is being written" second_next_hop $controller/apply.rs ' || self.unsure.contains(&id.range)' ''
+mutate "routes: calls go side by side" a_port_that_hangs $controller/apply.rs 'alike.count() < CALLS_AT_ONCE' 'alike.count() < 1'
+mutate "routes: a backoff for each node" inherit_the_backoff $controller/controller.rs 'if view != self.view {
+            self.backoff.reset();' 'if view != self.view {'
+mutate "routes: a write holds the fence" slow_route_write src/cloud/guarded/call.rs 'let _pass = fence' 'let _ = fence'
 mutate "routes: a failed read taints nothing" changes_no_condition $controller/reporter.rs 'if findings.is_surveyed' 'if true'
 mutate "routes: an empty list of ports" $routes providers/openstack/src/routes/survey.rs \
   'self.router_ip.is_some_and(|ip| port_at(ip).is_none())' false

@@ -130,3 +130,37 @@ async fn nodes_that_keep_joining_are_no_change_that_does_not_last() {
     scene.time_until(|| is_settled(&scene)).await;
     assert_eq!(scene.events("SyncLoadBalancerFailed"), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_service_with_mistakes_keeps_what_it_had() {
+    let scene = serving("").await;
+    scene.edit("web", |service| {
+        service["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+        annotate(service, "connection-limit", "9");
+    });
+    scene.run_for(seconds(20)).await;
+    let before = scene.balancers();
+    scene.edit("web", |service| {
+        service["spec"].as_object_mut().unwrap().remove("loadBalancerSourceRanges");
+        annotate(service, "source-ranges", "192.0.2.0/24");
+        annotate(service, "connection-limit", "-5");
+    });
+    scene.run_for(seconds(20)).await;
+    assert!(scene.balancers() == before && has_state(&scene, "refused"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_gets_no_address_until_its_ranges_are_enforced_and_its_ports_tried() {
+    let scene = Scene::start(0, "provider-requires-serial-api-calls=true").await;
+    scene.create("web", &[80, 443], |service| service["metadata"]["annotations"][INTERNAL] = "true".into());
+    scene.time_until(|| scene.address("web").is_some()).await;
+    assert!(is_settled(&scene));
+
+    scene.cloud.with(|cloud| cloud.project.octavia.rejected.push("192.0.2.0".into()));
+    scene.edit("web", |service| {
+        service["metadata"]["annotations"][INTERNAL] = "false".into();
+        service["spec"]["loadBalancerSourceRanges"] = json!(["192.0.2.0/24"]);
+    });
+    scene.run_for(seconds(100)).await;
+    assert!(scene.address("web").unwrap().starts_with("10.0."));
+}

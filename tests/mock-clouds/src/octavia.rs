@@ -54,7 +54,7 @@ fn object(defaults: Value, given: &Value) -> Value {
     object
 }
 
-/// The bounds of `octavia/api/v2/types`, at any depth of a request's body.
+/// The bounds of `octavia/api/v2/types`, and the members' subnets, at any depth of a request's body.
 fn check_limits(body: &Value) -> Outcome<()> {
     if let Some(items) = body.as_array() {
         return items.iter().try_for_each(check_limits);
@@ -69,6 +69,9 @@ fn check_limits(body: &Value) -> Outcome<()> {
         };
         if value.as_i64().is_some_and(|number| !allowed.contains(&number)) {
             return Err(fault(400, format!("Invalid input for field/attribute {field}. Value: '{value}'.")));
+        }
+        if field == "subnet_id" && ![SUBNET, SUBNET_V6].iter().any(|subnet| value == subnet) {
+            return Err(fault(400, format!("Subnet {value} not found.")));
         }
         check_limits(value)?;
     }
