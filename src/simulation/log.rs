@@ -15,7 +15,12 @@ struct Announcements;
 pub fn start() {
     static INSTALLED: Once = Once::new();
     let has_why = filter_fn(|metadata| metadata.fields().field("why").is_some());
-    INSTALLED.call_once(|| tracing_subscriber::registry().with(Announcements.with_filter(has_why)).init());
+    INSTALLED.call_once(|| {
+        let is_ours = filter_fn(|metadata| metadata.target().starts_with("ccm_rs"));
+        let printer = tracing_subscriber::fmt::layer().without_time().with_test_writer().with_filter(is_ours);
+        let printer = std::env::var_os("SIMULATION_LOG").map(|_| printer);
+        tracing_subscriber::registry().with(Announcements.with_filter(has_why)).with(printer).init();
+    });
     ANNOUNCED.take();
 }
 

@@ -1,7 +1,8 @@
 //! The real controllers and election, on a paused clock, in a simulated cluster and cloud.
 //!
 //! `SIMULATION_SEEDS=first..end` chooses the random histories, and `hack/simulate.sh` runs many in an
-//! optimized build. `hack/mutate.sh` switches off each guard in turn, to show that they would catch it.
+//! optimized build. `SIMULATION_LOG=1` shows the controllers' log of a test that fails.
+//! `hack/mutate.sh` switches off each guard in turn, to show that they would catch it.
 
 mod api_faults;
 mod api_server;

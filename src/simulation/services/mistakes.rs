@@ -65,7 +65,7 @@ impl Scene {
         };
         for service in self.services() {
             self.edit(name_of(&service), |service| {
-                if let Some(annotations) = service["metadata"]["annotations"].as_object_mut() {
+                if let Some(Value::Object(annotations)) = service.pointer_mut("/metadata/annotations") {
                     annotations.retain(|key, _| !is_mistake(key));
                 }
             });

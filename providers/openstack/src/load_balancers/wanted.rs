@@ -238,7 +238,8 @@ fn networks(
     is_internal: bool,
 ) -> (Networks, bool) {
     let (annotated, problem) = Networks::read(|name| given.text(name, None).value);
-    if let Some(problem) = problem {
+    // An internal Service gets no floating IP, so its place does not depend on that.
+    if !is_internal && let Some(problem) = problem {
         given.reject("floating-subnet", &problem);
     }
     let Setting { value: class, is_refused: is_class_refused } =
