@@ -81,7 +81,8 @@ enum Wait {
 pub async fn run(mut watch: ServiceWatch, context: Arc<Context>) {
     let mut backends = context.backends.subscribe();
     let mut worker = None;
-    loop {
+    // A version that was never looked at does not count once the Service is deleted.
+    while watch.has_changed().is_ok() {
         let object = watch.borrow_and_update().clone();
         backends.mark_unchanged();
         let wait = match &object.service {
@@ -109,7 +110,7 @@ pub async fn run(mut watch: ServiceWatch, context: Arc<Context>) {
         sleep(PAUSE_BETWEEN_STEPS).await;
         tokio::select! {
             biased;
-            changed = watch.changed() => if changed.is_err() { break },
+            _ = watch.changed() => {}
             () = waiting => {}
         }
     }
