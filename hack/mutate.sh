@@ -144,8 +144,8 @@ mutate "balancers: a change that is undone" keeps_undoing $controller/attempts.r
 
 # The parts of a load balancer
 mutate "parts: a failure holds up no other" $services $controller/attempts.rs 'in plan.ready_changes()' 'in plan.ready_changes().into_iter().take(1)'
-mutate "parts: a failure backs off" rejects_for_good $controller/attempts.rs 'may_retry && time <= now' 'may_retry'
-mutate "parts: a change waits for others" $services providers/api/src/load_balancer/plan.rs '!is_waiting(change)' true
+mutate "parts: a failure backs off" rejects_for_good $controller/attempts.rs 'self.retries.retry_at(id).max(' 'None.max('
+mutate "parts: a change waits for others" until_its_ranges providers/api/src/load_balancer/plan.rs '!is_waiting(change)' true
 mutate "parts: a rejected write is divided" $services $octavia/session.rs 'known.rejected.insert(id);' ''
 mutate "parts: a bad value is not sent" $services $octavia/lookups.rs 'self.subnet(lookups, id).await.get().map(|_| id.clone())' 'None.or(Some(id.clone()))'
 mutate "parts: a private Service waits" $services $octavia/rules/refusals.rs ' && wanted.problems.of_exposure.is_empty()' ''

@@ -13,6 +13,9 @@ const MOST_EDITS: usize = 5;
 /// The same for a name, without its prefix.
 const MOST_EDITS_OF_A_NAME: usize = 2;
 
+/// The share of a name that must be right for a guess to be worth showing.
+const LEAST_LIKENESS: f64 = 0.4;
+
 /// The settings that make a Service less exposed, each with the words that ask for it.
 const PROTECTIONS: [(&str, &[&str]); 3] = [
     (INTERNAL, &["internal", "private"]),
@@ -37,21 +40,27 @@ pub fn find(service: &Service, known: &BTreeSet<String>) -> Vec<Unknown> {
     let read = service.annotations.iter().map(|(key, value)| (key, !means_no(value)));
     let mut found = Vec::new();
     for (key, is_on) in read.chain(unread) {
-        if known.contains(key) || !(key.starts_with(PREFIX) || known.iter().any(|other| is_near(key, other)))
-        {
+        if known.contains(key) || !is_meant_for_us(&key.to_ascii_lowercase(), known) {
             continue;
         }
         let name = name_of(key).to_ascii_lowercase();
         let protection = protection_of(&name);
         let meant = match protection {
-            Some(key) => key,
-            None if NAMES_OF_THE_IP.contains(&name.as_str()) => "the field spec.loadBalancerIP",
+            None if NAMES_OF_THE_IP.contains(&name.as_str()) => Some("the field spec.loadBalancerIP"),
             None => nearest(&name, known),
+            some => some,
         };
-        let message = format!("the annotation {key} is unknown (did you mean {meant}?)");
+        let guess = meant.map(|meant| format!(" (did you mean {meant}?)")).unwrap_or_default();
+        let message = format!("the annotation {key} is unknown{guess}");
         found.push(Unknown { message, protection: if is_on { protection } else { None } });
     }
     found
+}
+
+fn is_meant_for_us(key: &str, known: &BTreeSet<String>) -> bool {
+    // These two names are long enough to be ours under any prefix, or none.
+    let has_our_name = [INTERNAL, SOURCE_RANGES].map(name_of).contains(&name_of(key));
+    key.starts_with(PREFIX) || has_our_name || known.iter().any(|other| is_near(key, other))
 }
 
 fn name_of(key: &str) -> &str {
@@ -70,7 +79,8 @@ fn protection_of(name: &str) -> Option<&'static str> {
     PROTECTIONS.into_iter().find(fits).map(|(key, _)| key)
 }
 
-fn nearest<'a>(name: &str, known: &'a BTreeSet<String>) -> &'a str {
+fn nearest<'a>(name: &str, known: &'a BTreeSet<String>) -> Option<&'a str> {
     let likeness = known.iter().map(|key| (normalized_levenshtein(name, name_of(key)), key.as_str()));
-    likeness.max_by(|one, other| one.0.total_cmp(&other.0)).map_or("", |(_, key)| key)
+    let (likeness, key) = likeness.max_by(|one, other| one.0.total_cmp(&other.0))?;
+    (likeness >= LEAST_LIKENESS).then_some(key)
 }

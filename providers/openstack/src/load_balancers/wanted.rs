@@ -69,6 +69,8 @@ pub struct Problems {
     pub of_place: Vec<String>,
     /// Each costs only its own setting.
     pub of_settings: Vec<String>,
+    /// A bad `keep-floatingip` keeps the address, since that can be undone.
+    pub of_keeping: Option<String>,
 }
 
 impl Wanted {
@@ -103,6 +105,7 @@ impl Wanted {
         });
 
         given.flag(KEEP_FLOATING_IP, false);
+        problems.of_keeping = given.take_problems().pop();
         let has_monitor = given.flag(HEALTH_MONITOR, config.creates_monitors);
         // A load balancer that is taken over keeps its members as they are, and a monitor would change them.
         let is_monitor_needed = has_monitor.value.is_none()
@@ -131,7 +134,7 @@ impl Wanted {
             monitor_numbers: monitor_numbers(&mut given, config),
             is_monitor_implied: is_monitor_needed && !has_monitor.is_refused,
             hostname: given.read("hostname", None, hostname),
-            node_selector: given.text("node-selector", config.node_selector.clone()).value,
+            node_selector: given.read("node-selector", config.node_selector.clone(), node_selector).value,
             problems,
         };
         wanted.problems.of_settings.extend(given.take_problems());
@@ -202,6 +205,17 @@ fn method(text: &str) -> Result<Option<String>, String> {
         Ok(Some(text.into()))
     } else {
         Err(format!("one of {}", METHODS.join(", ")))
+    }
+}
+
+/// Kubernetes' own selectors have more operators, and here those would match no node.
+fn node_selector(text: &str) -> Result<Option<String>, String> {
+    let is_plain =
+        |word: &str| word.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+    if text.split(',').all(|term| term.splitn(2, '=').all(is_plain)) {
+        Ok(Some(text.into()))
+    } else {
+        Err("a list of key=value or key".into())
     }
 }
 
@@ -287,7 +301,7 @@ fn source_ranges(service: &Service) -> Result<Vec<IpNet>, String> {
     }
     let mut ranges = Vec::new();
     for text in &service.source_ranges {
-        match text.parse::<IpNet>() {
+        match without_leading_zeros(text).parse::<IpNet>() {
             Ok(range) if range.addr().is_ipv6() == service.is_ipv6 => ranges.push(range.trunc()),
             // No client of the other family can reach the address anyway.
             Ok(_) => {}
@@ -300,6 +314,14 @@ fn source_ranges(service: &Service) -> Result<Vec<IpNet>, String> {
     ranges.sort();
     ranges.dedup();
     Ok(ranges)
+}
+
+/// Kubernetes reads `192.168.001.0/24` as decimal, and Rust refuses it.
+fn without_leading_zeros(range: &str) -> String {
+    let Some((address, length)) = range.split_once('/') else { return range.to_owned() };
+    let octets: Result<Vec<_>, _> =
+        address.split('.').map(|octet| octet.parse::<u8>().map(|n| n.to_string())).collect();
+    octets.map_or_else(|_| range.to_owned(), |octets| format!("{}/{length}", octets.join(".")))
 }
 
 pub fn everywhere(is_ipv6: bool) -> IpNet {

@@ -35,7 +35,7 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
     warnings::about_problems(facts, &allowed.wanted, &mut plan);
     if hosts.is_empty() {
         let outcome = if facts.observation.balancer().is_some() {
-            "its members stay as they are"
+            "its ports and members stay as they are"
         } else {
             "none is made"
         };

@@ -40,6 +40,10 @@ pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &
         }
     }
 
+    if !may_replace {
+        return changes;
+    }
+
     let kept: HashSet<_> =
         shapes.iter().filter_map(|shape| shape.present).map(|listener| &listener.id).collect();
     for listener in observation.own_listeners().filter(|listener| !kept.contains(&listener.id)) {

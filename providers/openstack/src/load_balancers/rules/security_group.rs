@@ -109,7 +109,10 @@ fn needed(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<BTre
     let Facts { service, observation, lookups, .. } = facts;
     let mut node_ports = BTreeSet::new();
     let mut health_ports = BTreeSet::new();
-    node_ports.extend(service.ports.iter().filter_map(|port| Some((name(port.protocol), port.node_port?))));
+    let served: BTreeSet<_> = observation.own_listeners().map(|listener| listener.protocol_port).collect();
+    for port in service.ports.iter().filter(|port| allowed.may_expose || served.contains(&port.port)) {
+        node_ports.extend(port.node_port.map(|node_port| (name(port.protocol), node_port)));
+    }
     let has_monitor = allowed.wanted.has_monitor;
     if has_monitor.value || has_monitor.is_refused {
         health_ports.extend(service.health_check_node_port);

@@ -70,6 +70,12 @@ struct Last<'a> {
     monitor: Option<&'a Monitor>,
 }
 
+impl Last<'_> {
+    fn certificate(self) -> Option<String> {
+        self.listener?.certificate().map(str::to_owned)
+    }
+}
+
 /// A new port that cannot be served is left out, and the plan says why. Listeners are matched by port and
 /// transport, never by name, since ports can be reordered.
 pub fn shapes<'a>(facts: Facts<'a>, allowed: &Allowed, plan: &mut Plan) -> Vec<Shape<'a>> {
@@ -78,21 +84,38 @@ pub fn shapes<'a>(facts: Facts<'a>, allowed: &Allowed, plan: &mut Plan) -> Vec<S
         observation.listeners.iter().map(|listener| (listener.place(), listener)).collect();
     let mut shapes = Vec::new();
     for (index, &port) in facts.service.ports.iter().enumerate() {
-        let present = by_port.get(&(port.port, port.protocol)).copied();
-        if let Some(other) = present.filter(|listener| !observation.owns(listener)) {
+        let mut present = by_port.get(&(port.port, port.protocol)).copied();
+        let foreign = present.take_if(|listener| !observation.owns(listener));
+        if let Some(other) = foreign {
             let id = observation.balancer().map_or("", |balancer| &balancer.id);
             plan.refusals
                 .push(format!("{port} of the load balancer {id} is another's, on the listener {}", other.id));
-            continue;
         }
         if port.node_port.is_none() {
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
         }
-        if present.is_some() || (allowed.may_expose && port.node_port.is_some()) {
-            shapes.push(shape(facts, allowed, index, port, present));
+        let may_be_made = allowed.may_expose && foreign.is_none() && port.node_port.is_some();
+        if present.is_some() || may_be_made {
+            shapes.push(shape(facts, allowed, index, port, present, plan));
+        } else if let Some(old) = predecessor(facts, port) {
+            let old_port = Port::new(port.protocol, old.protocol_port, port.node_port);
+            plan.refusals.push(format!("{old_port} stays until {port} can be served"));
+            shapes.push(shape(facts, allowed, index, old_port, Some(old), plan));
         }
     }
     shapes
+}
+
+/// The listener that leads to this port's node port under a number that the Service no longer has.
+fn predecessor<'a>(facts: Facts<'a>, port: Port) -> Option<&'a Listener> {
+    let Facts { service, observation, .. } = facts;
+    observation.own_listeners().find(|listener| {
+        let members = observation.pool_of(listener).and_then(|pool| observation.members_of(pool));
+        let leads_there =
+            members.is_some_and(|members| members.ports.iter().any(|&(to, _)| Some(to) == port.node_port));
+        let is_wanted = || service.ports.iter().any(|other| (other.port, other.protocol) == listener.place());
+        leads_there && listener.place().1 == port.protocol && !is_wanted()
+    })
 }
 
 fn shape<'a>(
@@ -101,6 +124,7 @@ fn shape<'a>(
     index: usize,
     port: Port,
     present: Option<&'a Listener>,
+    plan: &mut Plan,
 ) -> Shape<'a> {
     let Facts { service, observation, .. } = facts;
     let wanted = &allowed.wanted;
@@ -119,8 +143,23 @@ fn shape<'a>(
     if ranges.is_empty() {
         ranges.push(source_ranges::nobody(service.is_ipv6));
     }
+    let is_as_asked = !wanted.source_ranges.is_refused && ranges == *wanted.source_ranges.value;
+    if !is_as_asked && !facts.is_ovn() {
+        plan.refusals.push(format!("{port} admits {}", source_ranges::describe(&ranges)));
+    }
     let source_ranges = (!facts.is_ovn()).then_some(ranges);
-    let listener = listener(facts, allowed, index, port, last, source_ranges.as_deref());
+
+    let mut kind = listener_kind(wanted, port, last);
+    let mut proxy = wanted.proxy.or_last(last.pool.map(Pool::proxy));
+    // A listener's replacement is a new listener, which is not made while exposure is held.
+    if !allowed.may_expose
+        && let Some(present) = present.filter(|present| present.protocol != kind)
+    {
+        plan.refusals.push(format!("{port} keeps its protocol, {}", present.protocol));
+        kind = ["HTTP", TLS].into_iter().find(|&kind| present.protocol == kind).unwrap_or("TCP");
+        proxy = last.pool.and_then(Pool::proxy);
+    }
+    let listener = listener(facts, wanted, index, port, last, kind, source_ranges.as_deref());
 
     let has_monitor = wanted
         .has_monitor
@@ -139,7 +178,7 @@ fn shape<'a>(
     Shape {
         port,
         present,
-        pool: pool(facts, wanted, index, port, last, listener.kind),
+        pool: pool(facts, wanted, index, pool_kind(port, kind, proxy), last),
         listener,
         source_ranges,
         members,
@@ -148,34 +187,33 @@ fn shape<'a>(
 }
 
 /// TLS and X-Forwarded-For are for the TCP ports alone.
-fn listener(
-    facts: Facts,
-    allowed: &Allowed,
-    index: usize,
-    port: Port,
-    last: Last,
-    ranges: Option<&[IpNet]>,
-) -> Object {
-    let Allowed { wanted, may_expose } = allowed;
-    let names = &facts.observation.names;
-    let last_certificate = last.listener.and_then(Listener::certificate).map(str::to_owned);
-    let certificate = wanted.certificate.clone().or_last(Some(last_certificate.clone()));
-    let forwards_for = wanted.forwards_for.or_last(last.listener.map(Listener::forwards_for));
-    let last_kind =
-        ["HTTP", TLS].into_iter().find(|&kind| last.listener.is_some_and(|last| last.protocol == kind));
-    let kind = if port.protocol != Protocol::Tcp {
+fn listener_kind(wanted: &Wanted, port: Port, last: Last) -> &'static str {
+    if port.protocol != Protocol::Tcp {
         port.protocol.as_str()
-    } else if !may_expose {
-        // Its replacement would be a new listener, which is not made meanwhile.
-        last_kind.unwrap_or("TCP")
-    } else if certificate.is_some() {
+    } else if wanted.certificate.clone().or_last(Some(last.certificate())).is_some() {
         TLS
-    } else if forwards_for {
+    } else if wanted.forwards_for.or_last(last.listener.map(Listener::forwards_for)) {
         "HTTP"
     } else {
         "TCP"
-    };
-    let certificate = if kind == TLS { certificate.or(last_certificate) } else { None };
+    }
+}
+
+fn listener(
+    facts: Facts,
+    wanted: &Wanted,
+    index: usize,
+    port: Port,
+    last: Last,
+    kind: &'static str,
+    ranges: Option<&[IpNet]>,
+) -> Object {
+    let names = &facts.observation.names;
+    let forwards_for = wanted.forwards_for.or_last(last.listener.map(Listener::forwards_for));
+    let mut certificate = None;
+    if kind == TLS {
+        certificate = wanted.certificate.clone().or_last(Some(last.certificate())).or(last.certificate());
+    }
 
     let mut settings = Map::new();
     if !facts.is_ovn() {
@@ -191,12 +229,15 @@ fn listener(
 }
 
 /// PROXY protocol is for the TCP ports alone.
-fn pool(facts: Facts, wanted: &Wanted, index: usize, port: Port, last: Last, listener_kind: &str) -> Object {
-    let kind = match wanted.proxy.or_last(last.pool.map(Pool::proxy)) {
+fn pool_kind(port: Port, listener_kind: &str, proxy: Option<&'static str>) -> &'static str {
+    match proxy {
         Some(proxy) if port.protocol == Protocol::Tcp => proxy,
         _ if matches!(listener_kind, "HTTP" | TLS) => "HTTP",
         _ => port.protocol.as_str(),
-    };
+    }
+}
+
+fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, last: Last) -> Object {
     let default_method = if facts.is_ovn() { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" };
     let method = wanted.method.clone().or_last(last.pool.map(|pool| Some(pool.lb_algorithm.clone())));
     let persistence = facts.service.has_client_ip_affinity.then(|| json!({"type": "SOURCE_IP"}));

@@ -3,6 +3,7 @@
 use ipnet::IpNet;
 
 use super::refusals::Allowed;
+use crate::load_balancers::wanted::everywhere;
 
 /// The ranges for something that now has these. Where exposure is held, they only ever narrow.
 pub fn replacing(allowed: &Allowed, present: &[IpNet]) -> Vec<IpNet> {
@@ -28,6 +29,18 @@ pub fn replacing(allowed: &Allowed, present: &[IpNet]) -> Vec<IpNet> {
 
 /// A range that no client has. A listener with no range at all is open to everybody.
 pub fn nobody(is_ipv6: bool) -> IpNet {
-    let unspecified = crate::load_balancers::wanted::everywhere(is_ipv6).addr();
-    unspecified.into()
+    everywhere(is_ipv6).addr().into()
+}
+
+/// Whom a listener with these ranges admits.
+pub fn describe(ranges: &[IpNet]) -> String {
+    match ranges {
+        [only] if *only == nobody(only.addr().is_ipv6()) => {
+            "nobody, since none of its old sources is still allowed".into()
+        }
+        _ if ranges.iter().any(|range| range.prefix_len() == 0) => "everybody".into(),
+        [only] => format!("only {only}"),
+        [first, others @ ..] => format!("only {first} and {} more ranges", others.len()),
+        [] => "nobody".into(),
+    }
 }

@@ -13,7 +13,7 @@ use crate::load_balancers::{
 /// A problem is a refusal where it keeps something from the Service, and otherwise a warning.
 pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
     let observation = facts.observation;
-    let Problems { of_exposure, of_place, of_settings } = &wanted.problems;
+    let Problems { of_exposure, of_place, of_settings, of_keeping } = &wanted.problems;
     let is_new = observation.balancer().is_none();
     let waits = "No load balancer is made until that is corrected";
     if !of_exposure.is_empty() {
@@ -33,6 +33,9 @@ pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
             .extend(of_place.iter().map(|problem| format!("{problem}, so the Service stays where it is")));
     }
     plan.warnings.extend(of_settings.iter().map(|problem| format!("{problem}, so that setting is ignored")));
+    if let Some(problem) = of_keeping {
+        plan.warnings.push(format!("{problem}, so the floating IP will be kept"));
+    }
     if !is_new {
         plan.refusals.extend(observation.ownership.obstacle.clone());
     }
@@ -52,7 +55,7 @@ pub fn about_differences(
             Some(ip) if ip.port_id.is_some() => "That floating IP is in use",
             Some(_) => "To move it, detach the floating IP that it has",
             None if observation.floating_ip().is_some() => {
-                "Only its owner can move it, to a floating IP that exists"
+                "It can move only to a floating IP that exists, and only if it is no guest"
             }
             None => "The address of a load balancer cannot be changed",
         };

@@ -7,7 +7,9 @@ use super::*;
 const UNKNOWN: &str = "22222222-0000-4000-8000-000000000000";
 
 /// Each gives the Service the default of one setting.
-const HARMLESS: [(&str, &str, &str); 19] = [
+const HARMLESS: [(&str, &str, &str); 21] = [
+    ("x0", "1", "x0 is unknown, so"),
+    ("node-selector", "n!=n1", "must be a list of key=value or key"),
     ("health-monitor-max-retry", "3", "did you mean loadbalancer.openstack.org/health-monitor-max-retries?"),
     ("proxy-protcol", "true", "did you mean loadbalancer.openstack.org/proxy-protocol?"),
     ("loadbalancer.openstack.com/hostname", "a", "did you mean loadbalancer.openstack.org/hostname?"),
@@ -30,7 +32,9 @@ const HARMLESS: [(&str, &str, &str); 19] = [
 ];
 
 /// Each plainly asks for less exposure.
-const PROTECTIVE: [(&str, &str, &str); 9] = [
+const PROTECTIVE: [(&str, &str, &str); 11] = [
+    ("loadBalancer.OpenStack.org/internal-lb", "true", "openstack-internal-load-balancer?"),
+    ("example.com/openstack-internal-load-balancer", "true", "openstack-internal-load-balancer?"),
     ("internal", "true", "did you mean service.beta.kubernetes.io/openstack-internal-load-balancer?"),
     ("interal", "true", "openstack-internal-load-balancer?"),
     ("service.kubernetes.io/openstack-internal-load-balancer", "true", "openstack-internal-load-balancer?"),
@@ -174,14 +178,58 @@ async fn a_mistake_that_asks_for_less_exposure_lets_nothing_more_be_exposed() {
         [(&["192.0.2.0/25", "198.51.100.0/24"][..], "192.0.2.0/25"), (&["10.0.0.0/8"], "0.0.0.0/32")]
     {
         web.source_ranges = asked.iter().map(|&range| range.into()).collect();
-        rig.changes(&mut web).await;
+        let refusals = rig.settle(&mut web).await.unwrap().plan.refusals.concat();
         assert_eq!(rig.listener()["allowed_cidrs"], json!([allowed]));
+        let admitted = if allowed == "0.0.0.0/32" { "nobody".into() } else { format!("only {allowed}") };
+        assert!(refusals.contains(&format!("TCP port 80 admits {admitted}")), "{refusals}");
     }
 
     annotate(&mut web, &[("internal", "")]);
     rig.changes(&mut web).await;
     assert_eq!((rig.floating_ips().len(), rig.balancers()[0].listeners.len()), (1, 2));
     assert_eq!([&rig.listener()["protocol"], &rig.listener()["allowed_cidrs"][0]], ["TCP", "10.0.0.0/8"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_port_goes_on_working_while_the_one_that_replaces_it_is_withheld() {
+    for annotation in [("default-tls-container-ref", "wrong"), ("node-selector", "no-node")] {
+        let mut rig = Rig::start("manage-security-groups=true").await;
+        let mut web = rig.serve(service("web", &[])).await;
+        let before = rig.contents();
+        annotate(&mut web, &[annotation]);
+        web.ports[0].port = 443;
+        rig.changes(&mut web).await;
+        assert_eq!(rig.contents(), before, "{annotation:?}");
+
+        annotate(&mut web, &[("node-selector", "")]);
+        rig.cluster.backends = vec![node(3)];
+        rig.changes(&mut web).await;
+        assert_eq!(rig.members(), ["10.0.0.3:30080"]);
+        annotate(&mut web, &[(annotation.0, "")]);
+        rig.changes(&mut web).await;
+        assert_eq!((rig.balancers()[0].listeners.len(), &rig.listener()["protocol_port"]), (1, &json!(443)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_port_that_cannot_be_made_again_keeps_its_protocols_and_a_withheld_one_opens_no_node_port() {
+    let rig = Rig::start("manage-security-groups=true").await;
+    let mut web = rig.serve(service("web", &[("proxy-protocol", "true")])).await;
+    annotate(
+        &mut web,
+        &[("proxy-protocol", ""), ("x-forwarded-for", "true"), ("source-range", "10.0.0.0/8")],
+    );
+    web.ports.push(Port::new(Protocol::Tcp, 443, Some(30443)));
+    rig.refuses(&web, "TCP port 80 keeps its protocol, TCP").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_range_is_read_as_kubernetes_reads_it_and_a_bad_wish_to_keep_keeps() {
+    let rig = Rig::start("").await;
+    let mut web = service("web", &[("keep-floatingip", "yes")]);
+    web.source_ranges = vec!["192.168.010.0/24".into()];
+    rig.warns(&mut web, "so the floating IP will be kept").await;
+    assert_eq!(rig.listener()["allowed_cidrs"], json!(["192.168.10.0/24"]));
 }
 
 #[tokio::test(start_paused = true)]
