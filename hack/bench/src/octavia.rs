@@ -19,26 +19,29 @@ use crate::{
     process::{Controller, bare_command},
 };
 
+/// No refresh may fall into a count, or undo what the floor writes.
+const FLAGS: [&str; 2] = ["--controllers=service", "--node-status-update-frequency=1h"];
 const SERVICES: u32 = 10;
 const NODES: u32 = 10;
 const FLOOR_PAUSE: Duration = Duration::from_millis(250);
 const EVENT_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn run(options: &Options) {
+    // The cluster's client comes first, since it chooses the TLS backend.
+    let cluster = Cluster::start(options).await;
     let lab = Lab::start().await;
-    one_service(options, &lab).await;
+    one_service(options, cluster, &lab).await;
     a_node_joins(options, &lab).await;
 }
 
 /// A Service of two ports on three servers, with managed security groups, is made, changed and deleted.
-async fn one_service(options: &Options, lab: &Lab) {
-    let cluster = Cluster::start(options).await;
+async fn one_service(options: &Options, cluster: Cluster, lab: &Lab) {
     fs::write(cluster.file("cloud.conf"), format!("{}manage-security-groups=true\n", lab.config())).unwrap();
     for number in 0..3 {
         cluster.send("POST", "/api/v1/nodes", lab.boot(number).await).await;
     }
     let mut command = bare_command(options, &cluster);
-    command.arg("--controllers=service");
+    command.args(FLAGS);
     let _controller = Controller::spawn(options, &cluster, command, 0);
 
     let services = "/api/v1/namespaces/default/services";
@@ -92,7 +95,7 @@ async fn a_node_joins(options: &Options, lab: &Lab) {
         cluster.send("POST", "/api/v1/nodes", node(number)).await;
     }
     let mut command = bare_command(options, &cluster);
-    command.arg("--controllers=service");
+    command.args(FLAGS);
     let _controller = Controller::spawn(options, &cluster, command, 0);
     cluster.create_services(SERVICES).await;
     cluster.await_events("EnsuredLoadBalancer", SERVICES.into(), EVENT_PAUSE).await;
