@@ -212,3 +212,15 @@ async fn two_guests_that_join_one_load_balancer_together_do_not_both_take_its_la
         (1, 1)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn changes_that_take_as_long_as_the_last_are_polled_for_about_once() {
+    let scene = serving("").await;
+    scene.join(4);
+    scene.time_until(|| scene.events("UpdatedLoadBalancer") == 1).await;
+    scene.cloud.take_count();
+    scene.edit("web", |service| service["spec"]["ports"][0]["port"] = 81.into());
+    assert!(scene.time_until(|| scene.events("UpdatedLoadBalancer") == 2).await < seconds(13));
+    let polls = scene.cloud.calls("provisioning_status=").len();
+    assert!(polls <= 10, "{polls} polls for five writes");
+}

@@ -19,13 +19,24 @@ const LONGEST_EXTRA_PAUSE: Duration = Duration::from_secs(1);
 /// After this, Octavia has most likely lost the change.
 const STUCK_AFTER: Duration = Duration::from_secs(600);
 const PAUSE_WHEN_STUCK: Duration = Duration::from_secs(10);
+/// The first list waits for about as long as the last change took, but never for longer than this.
+const LONGEST_FIRST_PAUSE: Duration = Duration::from_secs(3);
+/// What is left of that pause after a change that had ended by then, and so may have been quicker.
+const SHORTENING: f64 = 0.9;
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Poller {
-    creating: Mutex<Option<Poll>>,
-    updating: Mutex<Option<Poll>>,
-    deleting: Mutex<Option<Poll>>,
+    creating: Polls,
+    updating: Polls,
+    deleting: Polls,
+}
+
+/// The lists for one status.
+#[derive(Default)]
+struct Polls {
+    last: Mutex<Option<Poll>>,
+    first_pause: parking_lot::Mutex<Duration>,
 }
 
 struct Poll {
@@ -37,16 +48,19 @@ struct Poll {
 impl Poller {
     /// Waits a while, and says whether the load balancer has left the status that it has had since then.
     pub async fn has_left(&self, api: &Api, id: &str, status: &str, since: Instant) -> Result<bool, Failure> {
-        let last_poll = match status {
+        let polls = match status {
             "PENDING_CREATE" => &self.creating,
             "PENDING_DELETE" => &self.deleting,
             _ => &self.updating,
         };
         let end = Instant::now() + LONGEST_WAIT;
+        let first_pause = *polls.first_pause.lock();
+        let mut was_pending = false;
+        sleep_until(since + first_pause).await;
         while Instant::now() < end {
             sleep(extra_pause(since.elapsed())).await;
             let asked = Instant::now();
-            let mut last_poll = last_poll.lock().await;
+            let mut last_poll = polls.last.lock().await;
             // Only a list that began after the question can answer it.
             let poll = match &mut *last_poll {
                 Some(poll) if poll.started > asked => poll,
@@ -57,8 +71,11 @@ impl Poller {
                 }
             };
             if !poll.ids.as_ref().map_err(Failure::clone)?.contains(id) {
+                let next = if was_pending { poll.started - since } else { first_pause.mul_f64(SHORTENING) };
+                *polls.first_pause.lock() = next.min(LONGEST_FIRST_PAUSE);
                 return Ok(true);
             }
+            was_pending = true;
         }
         Ok(false)
     }
