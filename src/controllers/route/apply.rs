@@ -116,7 +116,10 @@ impl Applier {
         let Some(cloud) = self.cloud.clone() else { return };
         for call in self.possible_calls(cloud.routes_per_call()) {
             let Some(first) = call.changes.first().cloned() else { continue };
-            if self.has_room_for(first.action, call.is_retry) {
+            // A holder's permits may be one list, and two writes of it at once could undo each other.
+            let is_holder_busy =
+                !first.action.is_on_a_route() && self.calls.keys().any(|other| other.place == first.place);
+            if !is_holder_busy && self.has_room_for(first.action, call.is_retry) {
                 let with_object = |id: &ChangeId| Some((id.clone(), self.changes.0.get(id)?.object.clone()));
                 let writes = call.changes.iter().filter_map(with_object).collect();
                 self.tasks.spawn(send(cloud.clone(), self.fence.clone(), first.action, writes));

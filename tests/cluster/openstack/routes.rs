@@ -108,7 +108,9 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
     assert!(site.count("PUT", "/routers/") - writes <= 3, "{:#?}", lab.requests());
 
     cluster.delete(&node_path("node-0")).await;
-    until("its routes are deleted", async || site.next_hops(&ranges[0][1]).await.is_empty()).await;
+    for range in &ranges[0] {
+        until("its route is deleted", async || site.next_hops(range).await.is_empty()).await;
+    }
     assert_eq!(
         (site.next_hops(&ranges[0][0]).await, &site.port(&servers[0]).await["allowed_address_pairs"]),
         (vec![], &json!([]))
