@@ -19,6 +19,9 @@ const LAYERS: [&[&str]; 5] = [
     &["logging", "metrics", "task", "text"],
 ];
 
+/// The modules of `src/controllers/` that any controller may import. They may import no controller.
+const SHARED_BY_CONTROLLERS: [&str; 3] = ["controller", "preview", "retries"];
+
 /// The names from a crate's root to a module or an item.
 type Names = Vec<String>;
 
@@ -161,8 +164,9 @@ impl Crate {
         };
         let is_forbidden = |(from, to): &&(Names, Names)| match (&from[..], &to[..]) {
             ([from], [to]) => to == "mod" || (from != "mod" && layer(to) < layer(from)),
-            // Controllers share only what controller.rs defines.
-            ([folder, from], [_, to]) => folder == "controllers" && from != "mod" && to != "controller",
+            ([folder, from], [_, to]) => {
+                folder == "controllers" && from != "mod" && !SHARED_BY_CONTROLLERS.contains(&to.as_str())
+            }
             _ => false,
         };
         self.imports().iter().filter(is_forbidden).map(describe).collect()

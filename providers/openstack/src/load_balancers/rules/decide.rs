@@ -4,9 +4,9 @@ use ccm_provider::load_balancer::Part;
 use serde_json::{Value, json};
 
 use super::{
-    Facts, floating_ip, listeners,
-    refusals::{self, Allowed},
-    security_group,
+    Facts,
+    checked::Checked,
+    floating_ip, listeners, refusals, security_group,
     shapes::{Object, Shape, shapes, without_nulls},
     status, warnings,
 };
@@ -29,10 +29,10 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
         plan.refusals.push(format!("Nothing is changed, since {obstacle}"));
         return plan;
     }
-    let allowed = refusals::check(facts, wanted);
-    let hosts = &guarded_hosts(facts, &allowed.wanted);
+    let checked = refusals::check(facts, wanted);
+    let hosts = &guarded_hosts(facts, &checked.wanted);
     let facts = Facts { hosts, ..facts };
-    warnings::about_problems(facts, &allowed.wanted, &mut plan);
+    warnings::about_problems(facts, &checked.wanted, &mut plan);
     if hosts.is_empty() {
         let outcome = if facts.observation.balancer().is_some() {
             "its ports and members stay as they are"
@@ -45,8 +45,8 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
         ));
     }
     match &facts.observation.ownership.found {
-        Some((balancer, role)) => update(facts, &allowed, balancer, *role, &mut plan),
-        None => begin(facts, &allowed, &mut plan),
+        Some((balancer, role)) => update(facts, &checked, balancer, *role, &mut plan),
+        None => begin(facts, &checked, &mut plan),
     }
     let is_served = facts.observation.balancer().is_some() || !plan.changes.is_empty();
     if wanted.is_monitor_implied && is_served {
@@ -68,34 +68,34 @@ fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
 }
 
 /// For a Service that has no load balancer yet.
-fn begin(facts: Facts, allowed: &Allowed, plan: &mut Plan) {
+fn begin(facts: Facts, checked: &Checked, plan: &mut Plan) {
     let Facts { observation, lookups, .. } = facts;
-    let shapes = shapes(facts, allowed, plan);
-    let is_place_known = allowed.wanted.problems.of_place.is_empty()
+    let shapes = shapes(facts, checked, plan);
+    let is_place_known = checked.wanted.problems.of_place.is_empty()
         && observation.floating_ips.get().is_some()
         && lookups.failures().is_empty();
     if shapes.is_empty() || facts.hosts.is_empty() || !is_place_known {
         return;
     }
-    plan.changes.extend(security_group::openings(facts, allowed));
-    plan.changes.push(create(facts, &allowed.wanted, shapes));
+    plan.changes.extend(security_group::openings(facts, checked));
+    plan.changes.push(create(facts, &checked.wanted, shapes));
 }
 
-fn update(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, role: Role, plan: &mut Plan) {
+fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, plan: &mut Plan) {
     let observation = facts.observation;
-    let shapes = if observation.has_children { shapes(facts, allowed, plan) } else { Vec::new() };
+    let shapes = if observation.has_children { shapes(facts, checked, plan) } else { Vec::new() };
     // A guest takes a place only once it has a port to serve.
     let has_a_place = role == Role::Owner
         || balancer.has_tag(&observation.names.balancer)
-        || (allowed.may_expose && !shapes.is_empty());
+        || (checked.may_expose && !shapes.is_empty());
     if !has_a_place && observation.own_listeners().next().is_none() {
         return;
     }
     if role == Role::Owner {
-        plan.changes.extend(floating_ip::restriction(facts, allowed, balancer));
+        plan.changes.extend(floating_ip::restriction(facts, checked, balancer));
     }
-    let openings = security_group::openings(facts, allowed);
-    let is_open = security_group::is_open(facts, allowed);
+    let openings = security_group::openings(facts, checked);
+    let is_open = security_group::is_open(facts, checked);
 
     // Octavia takes no change meanwhile, but Neutron does.
     let takes_changes = !balancer.is_pending() && balancer.provisioning_status != ERROR;
@@ -106,7 +106,7 @@ fn update(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, role: Role, 
         let first = if role == Role::Guest { tagging.as_slice() } else { &[] };
         on_ports = listeners::changes(facts, balancer, &shapes, first);
     }
-    let closings = security_group::closings(facts, allowed, &openings, &on_ports);
+    let closings = security_group::closings(facts, checked, &openings, &on_ports);
     plan.changes.extend(openings);
     if takes_changes {
         plan.changes.extend(tagging);
@@ -121,15 +121,15 @@ fn update(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, role: Role, 
         return;
     }
     let address = match role {
-        Role::Owner => floating_ip::address(facts, allowed, balancer, plan),
+        Role::Owner => floating_ip::address(facts, checked, balancer, plan),
         Role::Guest => floating_ip::of_host(facts, balancer),
     };
     plan.changes.extend(observation.ownership.duplicates.iter().filter_map(delete_duplicate));
     if let Some(address) = address {
-        plan.warnings.extend(warnings::about_differences(facts, &allowed.wanted, balancer, address));
+        plan.warnings.extend(warnings::about_differences(facts, &checked.wanted, balancer, address));
         let works = is_open && observation.known_members().any(|members| !members.hosts.is_empty());
         if works || !facts.service.ingress.is_empty() || facts.service.annotation(ADDRESS).is_some() {
-            status::publish(facts, &allowed.wanted, balancer, address, plan);
+            status::publish(facts, &checked.wanted, balancer, address, plan);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ccm_provider::load_balancer::{Finalizer, Part, Service};
 use serde_json::{Value, json};
 
-use super::{Facts, refusals::Allowed, shapes::without_nulls};
+use super::{Facts, checked::Checked, shapes::without_nulls};
 use crate::load_balancers::{
     annotations::{KEEP_FLOATING_IP, is_unread, published_addresses},
     change::{Change, FloatingIpAction, Plan},
@@ -75,16 +75,16 @@ fn has_published_vip(service: &Service, balancer: &LoadBalancer) -> bool {
     balancer.vip_address.is_some_and(|vip| published_addresses(service).contains(&vip))
 }
 
-fn is_internal(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer) -> bool {
+fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool {
     let was_internal =
         facts.observation.floating_ip().is_none() && has_published_vip(facts.service, balancer);
-    allowed.wanted.is_internal.or_last(Some(was_internal))
+    checked.wanted.is_internal.or_last(Some(was_internal))
 }
 
 /// An owner that is internal loses its floating IP, whatever state its load balancer is in.
-pub fn restriction(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer) -> Option<Change> {
+pub fn restriction(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> Option<Change> {
     let attached = facts.observation.floating_ip()?;
-    is_internal(facts, allowed, balancer).then(|| take_off(Part::Restrictions, facts.service, attached))
+    is_internal(facts, checked, balancer).then(|| take_off(Part::Restrictions, facts.service, attached))
 }
 
 /// A guest's address.
@@ -94,19 +94,19 @@ pub fn of_host(facts: Facts, balancer: &LoadBalancer) -> Option<IpAddr> {
 }
 
 /// For the owner of a load balancer. Returns the Service's address, unless that is unknown or still to change.
-pub fn address(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, plan: &mut Plan) -> Option<IpAddr> {
+pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &mut Plan) -> Option<IpAddr> {
     let Facts { service, observation, lookups, .. } = facts;
-    let wanted = &allowed.wanted;
+    let wanted = &checked.wanted;
     let ips = observation.floating_ips.get()?;
     let mut spare = ips.detached.iter().filter(|ip| was_made_for(service, ip));
     let is_requested =
         |ip: &FloatingIp| wanted.requested_ip.is_none_or(|address| address == ip.floating_ip_address);
     let requested = lookups.requested_ip.get();
     let free = requested.and_then(Option::as_ref).filter(|ip| ip.port_id.is_none());
-    let may_get_one = allowed.may_expose && wanted.problems.of_place.is_empty() && requested.is_some();
+    let may_get_one = checked.may_expose && wanted.problems.of_place.is_empty() && requested.is_some();
     // The Go controller ignores a changed loadBalancerIP, and a takeover must not move an address.
     let may_move = may_get_one && free.is_some() && service.finalizer != Finalizer::Inherited;
-    let is_internal = is_internal(facts, allowed, balancer);
+    let is_internal = is_internal(facts, checked, balancer);
 
     let address = match &ips.attached {
         Some(_) if is_internal => return None,
@@ -128,7 +128,7 @@ pub fn address(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, plan: &
                     .floating_place
                     .get()?
                     .as_ref()
-                    .map(|place| create(facts, allowed, balancer, place)),
+                    .map(|place| create(facts, checked, balancer, place)),
             };
             if let Some(change) = change {
                 // It must not lead to a port that is still open to more than the Service allows.
@@ -152,8 +152,8 @@ pub fn address(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, plan: &
 }
 
 /// It is made on the VIP's port, which takes only one. So a repeated request cannot make two.
-fn create(facts: Facts, allowed: &Allowed, balancer: &LoadBalancer, place: &FloatingPlace) -> Change {
-    let requested_ip = allowed.wanted.requested_ip;
+fn create(facts: Facts, checked: &Checked, balancer: &LoadBalancer, place: &FloatingPlace) -> Change {
+    let requested_ip = checked.wanted.requested_ip;
     let request = |subnet: Option<&String>| {
         let fields = json!({"floating_network_id": place.network, "subnet_id": subnet, "port_id": balancer.vip_port_id,
             "floating_ip_address": requested_ip,

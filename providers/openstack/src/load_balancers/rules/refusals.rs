@@ -2,7 +2,7 @@
 
 use ccm_provider::load_balancer::Protocol;
 
-use super::{Facts, floating_ip::was_made_for};
+use super::{Facts, checked::Checked, floating_ip::was_made_for};
 use crate::load_balancers::{
     annotations::{ID, OWNED_ID, PREFIX, Setting},
     objects::LoadBalancer,
@@ -12,13 +12,6 @@ use crate::load_balancers::{
 };
 
 const AMPHORA: [&str; 3] = ["amphora", "amphorav2", "octavia"];
-
-pub struct Allowed {
-    /// With each setting refused that cannot be had, and the problems that say so.
-    pub wanted: Wanted,
-    /// Whether the Service may get a load balancer, a floating IP, a port or a source that it does not have yet.
-    pub may_expose: bool,
-}
 
 /// Why the Service has no place on any load balancer, if it has none.
 pub fn obstacle(facts: Facts) -> Option<String> {
@@ -39,7 +32,7 @@ pub fn obstacle(facts: Facts) -> Option<String> {
     })
 }
 
-pub fn check(facts: Facts, wanted: &Wanted) -> Allowed {
+pub fn check(facts: Facts, wanted: &Wanted) -> Checked {
     let Facts { service, observation, lookups, .. } = facts;
     let mut wanted = wanted.clone();
     // Whether it is known that each protection which the Service asks for can be had.
@@ -78,7 +71,7 @@ pub fn check(facts: Facts, wanted: &Wanted) -> Allowed {
             refuse_the_address(facts, &mut wanted);
         }
     }
-    Allowed { may_expose: is_checked && wanted.problems.of_exposure.is_empty(), wanted }
+    Checked { may_expose: is_checked && wanted.problems.of_exposure.is_empty(), wanted }
 }
 
 fn refuse_the_address(facts: Facts, wanted: &mut Wanted) {

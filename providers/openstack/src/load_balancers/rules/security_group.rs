@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Part, Protocol};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Facts, refusals::Allowed, source_ranges};
+use super::{Facts, checked::Checked, source_ranges};
 use crate::load_balancers::{
     change::{Action, Change, GroupAction, divisible},
     objects::{Rule, SecurityGroup},
@@ -19,7 +19,7 @@ type Opening = (String, u16, IpNet);
 
 /// The group, its rules and its place on the nodes' ports. They are tried before the members that need them,
 /// but no member waits for them, since another group may open the same ports.
-pub fn openings(facts: Facts, allowed: &Allowed) -> Vec<Change> {
+pub fn openings(facts: Facts, checked: &Checked) -> Vec<Change> {
     let Facts { config, observation, lookups, .. } = facts;
     let Some(groups) = observation.security_groups.get() else { return Vec::new() };
     if !config.manages_security_groups {
@@ -35,7 +35,7 @@ pub fn openings(facts: Facts, allowed: &Allowed) -> Vec<Change> {
             action,
         )];
     };
-    let mut changes = open(facts, group, &missing(facts, allowed, group).unwrap_or_default());
+    let mut changes = open(facts, group, &missing(facts, checked, group).unwrap_or_default());
     for port in lookups.ports.get().iter().flat_map(|ports| &ports.lacking) {
         let action = GroupAction::SetOnPort { port: port.clone(), group: group.id.clone(), is_on: true };
         let id = Part::Members.id(format!("add the group to the port {port}"));
@@ -45,25 +45,25 @@ pub fn openings(facts: Facts, allowed: &Allowed) -> Vec<Change> {
 }
 
 /// Whether the group, if there is to be one, has every rule that traffic needs.
-pub fn is_open(facts: Facts, allowed: &Allowed) -> bool {
+pub fn is_open(facts: Facts, checked: &Checked) -> bool {
     if !facts.config.manages_security_groups {
         return true;
     }
     let group = facts.observation.security_groups.get().and_then(|groups| groups.first());
     let has_rules =
-        group.and_then(|group| missing(facts, allowed, group)).is_some_and(|missing| missing.is_empty());
+        group.and_then(|group| missing(facts, checked, group)).is_some_and(|missing| missing.is_empty());
     has_rules && facts.lookups.ports.get().is_some()
 }
 
 /// What is no longer needed. Nothing is closed to a member that may still get traffic.
-pub fn closings(facts: Facts, allowed: &Allowed, openings: &[Change], on_ports: &[Change]) -> Vec<Change> {
+pub fn closings(facts: Facts, checked: &Checked, openings: &[Change], on_ports: &[Change]) -> Vec<Change> {
     let Facts { config, observation, .. } = facts;
     let Some(groups) = observation.security_groups.get() else { return Vec::new() };
     let kept = usize::from(config.manages_security_groups).min(groups.len());
     let (kept, others) = groups.split_at(kept);
     let mut changes = Vec::new();
     if let Some(group) = kept.first() {
-        changes.extend(close(facts, allowed, group, openings));
+        changes.extend(close(facts, checked, group, openings));
     }
     if observation.knows_all_members() {
         // Each plan has fewer, so waiting for the first is waiting for all.
@@ -105,15 +105,15 @@ fn name(protocol: Protocol) -> String {
 }
 
 /// `None` while the members' subnet is unknown, as it is until Octavia has chosen one.
-fn needed(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
+fn needed(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
     let Facts { service, observation, lookups, .. } = facts;
     let mut node_ports = BTreeSet::new();
     let mut health_ports = BTreeSet::new();
     let served: BTreeSet<_> = observation.own_listeners().map(|listener| listener.protocol_port).collect();
-    for port in service.ports.iter().filter(|port| allowed.may_expose || served.contains(&port.port)) {
+    for port in service.ports.iter().filter(|port| checked.may_expose || served.contains(&port.port)) {
         node_ports.extend(port.node_port.map(|node_port| (name(port.protocol), node_port)));
     }
-    let has_monitor = allowed.wanted.has_monitor;
+    let has_monitor = checked.wanted.has_monitor;
     if has_monitor.value || has_monitor.is_refused {
         health_ports.extend(service.health_check_node_port);
     }
@@ -130,7 +130,7 @@ fn needed(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<BTre
         let present = group.security_group_rules.iter().filter_map(opening_of);
         let is_for_clients = |(_, port, _): &Opening| Some(*port) != service.health_check_node_port;
         let present: BTreeSet<_> = present.filter(is_for_clients).map(|(_, _, source)| source).collect();
-        source_ranges::replacing(allowed, &present.into_iter().collect::<Vec<_>>())
+        source_ranges::replacing(checked, &present.into_iter().collect::<Vec<_>>())
     } else {
         vec![subnet?]
     };
@@ -144,8 +144,8 @@ fn needed(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<BTre
     Some(needed)
 }
 
-fn missing(facts: Facts, allowed: &Allowed, group: &SecurityGroup) -> Option<Vec<Opening>> {
-    let mut needed = needed(facts, allowed, group)?;
+fn missing(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<Vec<Opening>> {
+    let mut needed = needed(facts, checked, group)?;
     for opening in group.security_group_rules.iter().filter_map(opening_of) {
         needed.remove(&opening);
     }
@@ -192,8 +192,8 @@ fn open(facts: Facts, group: &SecurityGroup, missing: &[Opening]) -> Vec<Change>
     missing.iter().map(|opening| change(&describe(opening), std::slice::from_ref(opening))).collect()
 }
 
-fn close(facts: Facts, allowed: &Allowed, group: &SecurityGroup, openings: &[Change]) -> Vec<Change> {
-    let Some(needed) = needed(facts, allowed, group) else { return Vec::new() };
+fn close(facts: Facts, checked: &Checked, group: &SecurityGroup, openings: &[Change]) -> Vec<Change> {
+    let Some(needed) = needed(facts, checked, group) else { return Vec::new() };
     let ports: BTreeSet<_> = needed.iter().map(|(protocol, port, _)| (protocol, port)).collect();
     let knows_ports_in_use = facts.observation.knows_all_members();
     let may_be_for_probes =

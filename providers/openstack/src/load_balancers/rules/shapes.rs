@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Port, Protocol};
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, refusals::Allowed, source_ranges};
+use super::{Facts, checked::Checked, source_ranges};
 use crate::load_balancers::{
     annotations::Setting,
     change::Plan,
@@ -64,13 +64,13 @@ pub fn without_nulls(mut object: Value) -> Value {
 
 /// Where a refused setting finds its last working value: on the port's own objects, or else on another port's.
 #[derive(Clone, Copy)]
-struct Last<'a> {
+struct LastWorking<'a> {
     listener: Option<&'a Listener>,
     pool: Option<&'a Pool>,
     monitor: Option<&'a Monitor>,
 }
 
-impl Last<'_> {
+impl LastWorking<'_> {
     fn certificate(self) -> Option<String> {
         self.listener?.certificate().map(str::to_owned)
     }
@@ -78,7 +78,7 @@ impl Last<'_> {
 
 /// A new port that cannot be served is left out, and the plan says why. Listeners are matched by port and
 /// transport, never by name, since ports can be reordered.
-pub fn shapes<'a>(facts: Facts<'a>, allowed: &Allowed, plan: &mut Plan) -> Vec<Shape<'a>> {
+pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<Shape<'a>> {
     let observation = facts.observation;
     let by_port: HashMap<_, _> =
         observation.listeners.iter().map(|listener| (listener.place(), listener)).collect();
@@ -94,13 +94,13 @@ pub fn shapes<'a>(facts: Facts<'a>, allowed: &Allowed, plan: &mut Plan) -> Vec<S
         if port.node_port.is_none() {
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
         }
-        let may_be_made = allowed.may_expose && foreign.is_none() && port.node_port.is_some();
+        let may_be_made = checked.may_expose && foreign.is_none() && port.node_port.is_some();
         if present.is_some() || may_be_made {
-            shapes.push(shape(facts, allowed, index, port, present, plan));
+            shapes.push(shape(facts, checked, index, port, present, plan));
         } else if let Some(old) = predecessor(facts, port) {
             let old_port = Port::new(port.protocol, old.protocol_port, port.node_port);
             plan.refusals.push(format!("{old_port} stays until {port} can be served"));
-            shapes.push(shape(facts, allowed, index, old_port, Some(old), plan));
+            shapes.push(shape(facts, checked, index, old_port, Some(old), plan));
         }
     }
     shapes
@@ -120,24 +120,24 @@ fn predecessor<'a>(facts: Facts<'a>, port: Port) -> Option<&'a Listener> {
 
 fn shape<'a>(
     facts: Facts<'a>,
-    allowed: &Allowed,
+    checked: &Checked,
     index: usize,
     port: Port,
     present: Option<&'a Listener>,
     plan: &mut Plan,
 ) -> Shape<'a> {
     let Facts { service, observation, .. } = facts;
-    let wanted = &allowed.wanted;
+    let wanted = &checked.wanted;
     let alike = || observation.own_listeners().filter(|listener| listener.place().1 == port.protocol);
     let last_listener = present.or_else(|| alike().next());
     let own_pool = present.and_then(|listener| observation.pool_of(listener));
     let last_pool = own_pool.or_else(|| alike().find_map(|listener| observation.pool_of(listener)));
     let mut pools = own_pool.into_iter().chain(observation.own_pools());
     let last_monitor = pools.find_map(|pool| observation.monitor_of(pool).flatten());
-    let last = Last { listener: last_listener, pool: last_pool, monitor: last_monitor };
+    let last = LastWorking { listener: last_listener, pool: last_pool, monitor: last_monitor };
 
     let mut ranges = match present {
-        Some(listener) => source_ranges::replacing(allowed, &listener.source_ranges(service.is_ipv6)),
+        Some(listener) => source_ranges::replacing(checked, &listener.source_ranges(service.is_ipv6)),
         None => wanted.source_ranges.value.to_vec(),
     };
     if ranges.is_empty() {
@@ -152,7 +152,7 @@ fn shape<'a>(
     let mut kind = listener_kind(wanted, port, last);
     let mut proxy = wanted.proxy.or_last(last.pool.map(Pool::proxy));
     // A listener's replacement is a new listener, which is not made while exposure is held.
-    if !allowed.may_expose
+    if !checked.may_expose
         && let Some(present) = present.filter(|present| present.protocol != kind)
     {
         plan.refusals.push(format!("{port} keeps its protocol, {}", present.protocol));
@@ -187,7 +187,7 @@ fn shape<'a>(
 }
 
 /// TLS and X-Forwarded-For are for the TCP ports alone.
-fn listener_kind(wanted: &Wanted, port: Port, last: Last) -> &'static str {
+fn listener_kind(wanted: &Wanted, port: Port, last: LastWorking) -> &'static str {
     if port.protocol != Protocol::Tcp {
         port.protocol.as_str()
     } else if wanted.certificate.clone().or_last(Some(last.certificate())).is_some() {
@@ -204,7 +204,7 @@ fn listener(
     wanted: &Wanted,
     index: usize,
     port: Port,
-    last: Last,
+    last: LastWorking,
     kind: &'static str,
     ranges: Option<&[IpNet]>,
 ) -> Object {
@@ -237,7 +237,7 @@ fn pool_kind(port: Port, listener_kind: &str, proxy: Option<&'static str>) -> &'
     }
 }
 
-fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, last: Last) -> Object {
+fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, last: LastWorking) -> Object {
     let default_method = if facts.is_ovn() { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" };
     let method = wanted.method.clone().or_last(last.pool.map(|pool| Some(pool.lb_algorithm.clone())));
     let persistence = facts.service.has_client_ip_affinity.then(|| json!({"type": "SOURCE_IP"}));
@@ -252,7 +252,7 @@ fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, last: L
     }
 }
 
-fn monitor(port: Port, wanted: &Wanted, name: String, last: Last, is_http: bool) -> Object {
+fn monitor(port: Port, wanted: &Wanted, name: String, last: LastWorking, is_http: bool) -> Object {
     let kind = match port.protocol {
         _ if is_http => "HTTP",
         Protocol::Udp => "UDP-CONNECT",

@@ -2,16 +2,16 @@
 
 use ipnet::IpNet;
 
-use super::refusals::Allowed;
+use super::checked::Checked;
 use crate::load_balancers::wanted::everywhere;
 
 /// The ranges for something that now has these. Where exposure is held, they only ever narrow.
-pub fn replacing(allowed: &Allowed, present: &[IpNet]) -> Vec<IpNet> {
-    let wanted = &allowed.wanted.source_ranges;
+pub fn replacing(checked: &Checked, present: &[IpNet]) -> Vec<IpNet> {
+    let wanted = &checked.wanted.source_ranges;
     if wanted.is_refused {
         return present.to_vec();
     }
-    if allowed.may_expose {
+    if checked.may_expose {
         return wanted.value.to_vec();
     }
     let mut both = Vec::new();

@@ -1,0 +1,10 @@
+//! A Service's wishes, once they have been checked against the cloud.
+
+use crate::load_balancers::wanted::Wanted;
+
+pub struct Checked {
+    /// With each setting refused that cannot be had, and the problems that say so.
+    pub wanted: Wanted,
+    /// Whether the Service may get a load balancer, a floating IP, a port or a source that it does not have yet.
+    pub may_expose: bool,
+}
