@@ -139,7 +139,7 @@ mutate "balancers: the finalizer comes first" until_the_finalizer $controller/at
 mutate "balancers: the finalizer is added" $services $controller/rules.rs '!plan.changes.is_empty()' false
 mutate "balancers: the finalizer goes last" $services $controller/rules.rs '} else if plan.is_settled() {' '} else {'
 mutate "balancers: the version on a Service" no_other_finalizer $controller/rules.rs 'json!(object.resource_version)' 'Value::Null'
-mutate "balancers: reading afresh" within_one_refresh $controller/worker.rs 'context.refresh.mul_f64(' 'context.refresh.mul_f64(9.0 + '
+mutate "balancers: reading afresh" within_one_refresh $controller/open_session.rs 'refresh.mul_f64(' 'refresh.mul_f64(9.0 + '
 mutate "balancers: a change that is undone" keeps_undoing $controller/attempts.rs 'times >= MOST_REPEATS' false
 
 # The parts of a load balancer
@@ -149,7 +149,7 @@ mutate "parts: a change waits for others" until_its_ranges providers/api/src/loa
 mutate "parts: a rejected write is divided" $services $octavia/session.rs 'known.rejected.insert(id);' ''
 mutate "parts: a bad value is not sent" $services $octavia/lookups.rs 'self.subnet(lookups, id).await.get().map(|_| id.clone())' 'None.or(Some(id.clone()))'
 mutate "parts: a private Service waits" $services $octavia/rules/refusals.rs ' && wanted.problems.of_exposure.is_empty()' ''
-mutate "parts: ranges only narrow meanwhile" keeps_what_it_had $octavia/rules/source_ranges.rs 'if allowed.may_expose {' 'if true {'
+mutate "parts: ranges only narrow meanwhile" keeps_what_it_had $octavia/rules/source_ranges.rs 'if checked.may_expose {' 'if true {'
 mutate "parts: the last working value" keeps_what_it_had $octavia/annotations.rs 'Some(last) if self.is_refused' 'Some(last) if false'
 mutate "parts: no address before the ranges" until_its_ranges $octavia/rules/floating_ip.rs 'change.after(restrictions)' 'change.after(restrictions.take(0))'
 mutate "parts: no address before the work" until_its_ranges $controller/rules.rs 'if has_work && service.ingress.is_empty()' 'if false'

@@ -39,7 +39,7 @@ pub struct Applier {
     unsure: HashSet<IpNet>,
     /// The calls under way, by their first change.
     calls: HashMap<ChangeId, Call>,
-    tasks: JoinSet<Vec<Ending>>,
+    tasks: JoinSet<Vec<WriteResult>>,
     retries: Retries<ChangeId>,
 }
 
@@ -48,7 +48,7 @@ struct Call {
     is_retry: bool,
 }
 
-pub struct Ending {
+pub struct WriteResult {
     id: ChangeId,
     summary: String,
     result: Result<(), String>,
@@ -163,9 +163,9 @@ impl Applier {
 
     /// Waits for a call to end, and takes in its results. Returns whether they call for an early retry: a
     /// change has failed for the first time, or others of a failed one's kind are getting through.
-    pub async fn next_ending(&mut self) -> bool {
-        let endings = match self.tasks.join_next().await {
-            Some(Ok(endings)) => endings,
+    pub async fn next_results(&mut self) -> bool {
+        let results = match self.tasks.join_next().await {
+            Some(Ok(results)) => results,
             Some(Err(error)) => {
                 pass_on_panic(error);
                 Vec::new()
@@ -173,7 +173,7 @@ impl Applier {
             None => std::future::pending().await,
         };
         let mut is_news = false;
-        for Ending { id, summary, result } in endings {
+        for WriteResult { id, summary, result } in results {
             self.calls.remove(&id);
             match result {
                 Ok(()) => {
@@ -236,7 +236,7 @@ async fn send(
     fence: Fence,
     action: Action,
     writes: Vec<(ChangeId, Object)>,
-) -> Vec<Ending> {
+) -> Vec<WriteResult> {
     let mut routes = Vec::new();
     let mut results = Vec::new();
     for (_, object) in &writes {
@@ -253,6 +253,6 @@ async fn send(
         Action::Delete => results = cloud.delete(&routes, &fence).await,
         Action::Grant | Action::Revoke => {}
     }
-    let ending = |((id, object), result)| Ending { id, summary: action.describe(&object), result };
-    writes.into_iter().zip(results).map(ending).collect()
+    let with_result = |((id, object), result)| WriteResult { id, summary: action.describe(&object), result };
+    writes.into_iter().zip(results).map(with_result).collect()
 }

@@ -38,7 +38,7 @@ pub struct RouteController {
 }
 
 /// The passes of one term, and what is remembered between them.
-struct Passes<'a> {
+struct RouteLoop<'a> {
     controller: &'a RouteController,
     term: &'a Term,
     view: View,
@@ -63,7 +63,7 @@ impl RouteController {
         let (findings, latest) = watch::channel(Findings::default());
         tokio::select! {
             biased;
-            never = Passes::new(&self, &term).run(&findings) => never,
+            never = RouteLoop::new(&self, &term).run(&findings) => never,
             never = Reporter::new(&self.shared, &term, &self.metrics).run(latest) => never,
         }
     }
@@ -83,7 +83,7 @@ impl Controller for RouteController {
     fn update_metrics(&self) {}
 }
 
-impl<'a> Passes<'a> {
+impl<'a> RouteLoop<'a> {
     fn new(controller: &'a RouteController, term: &'a Term) -> Self {
         Self {
             controller,
@@ -132,7 +132,7 @@ impl<'a> Passes<'a> {
                 Ok(()) = node_changes.changed(), if look_at.is_none() => {
                     look_at = Some(earliest.max(Instant::now() + GATHERING));
                 }
-                is_news = self.applier.next_ending() => {
+                is_news = self.applier.next_results() => {
                     if is_news {
                         self.backoff.reset();
                         self.no_retry_before = self.no_retry_before.min(Instant::now() + FIRST_RETRY);

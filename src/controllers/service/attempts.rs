@@ -30,7 +30,7 @@ pub struct Attempts {
 }
 
 /// What to do about a plan's changes.
-pub enum Next {
+pub enum NextChange {
     /// Try the change with this index.
     Try(usize),
     /// Each that could be tried is backing off, and the first until then.
@@ -50,7 +50,7 @@ impl Attempts {
     }
 
     /// Within a part, a change that has not failed goes first, and then the one that has waited longest.
-    pub fn next<W>(&self, plan: &Plan<W>, has_finalizer: bool) -> Next {
+    pub fn next<W>(&self, plan: &Plan<W>, has_finalizer: bool) -> NextChange {
         let mut candidates = Vec::new();
         for (index, Change { id, .. }) in plan.ready_changes() {
             if has_finalizer || !id.part.may_create() {
@@ -62,11 +62,11 @@ impl Attempts {
         let due =
             candidates.iter().filter(|(_, retry_at, _)| retry_at.is_none_or(|time| may_retry && time <= now));
         if let Some(&(_, _, index)) = due.min() {
-            return Next::Try(index);
+            return NextChange::Try(index);
         }
         match candidates.iter().filter_map(|&(_, retry_at, _)| retry_at).min() {
-            Some(time) => Next::RetryAt(time.max(self.no_retry_before)),
-            None => Next::Nothing,
+            Some(time) => NextChange::RetryAt(time.max(self.no_retry_before)),
+            None => NextChange::Nothing,
         }
     }
 

@@ -11,6 +11,7 @@ mod controller;
 mod metrics;
 mod notices;
 mod object;
+mod open_session;
 mod preview;
 mod progress;
 pub mod rules;

@@ -14,16 +14,17 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     Backends, ServiceObject,
-    attempts::{Attempts, LONGEST_RETRY, Next},
+    attempts::{Attempts, LONGEST_RETRY, NextChange},
     backends::View,
     cache::ServiceWatch,
     context::Context,
+    open_session::OpenSession,
     progress::Progress,
     rules::{self, Edit},
-    writer::Writer,
+    writer::ServiceWriter,
 };
 use crate::{
-    cloud::{GuardedLoadBalancers, GuardedSession},
+    cloud::GuardedLoadBalancers,
     controllers::{preview::DryRunLog, retries::FIRST_RETRY},
     kubernetes::events::Reason,
 };
@@ -36,7 +37,7 @@ struct Worker {
     provider: Option<Arc<dyn Provider>>,
     /// Those of the last plan, to tell when they change.
     backends: Weak<Backends>,
-    writer: Writer,
+    writer: ServiceWriter,
     open: Option<OpenSession>,
     /// Why the last plan could not be made, or not for every part.
     read_failures: Vec<String>,
@@ -47,26 +48,6 @@ struct Worker {
     attempts: Attempts,
     progress: Progress,
     dry_run: DryRunLog,
-}
-
-struct OpenSession {
-    session: GuardedSession,
-    expires: Instant,
-    has_failed_reads: bool,
-    /// Whether the last plan had something to try or to wait for.
-    is_at_work: bool,
-}
-
-impl OpenSession {
-    /// Work under way may go on for longer, since reading everything again could take as long as a session lasts.
-    fn has_expired(&self, refresh: Duration) -> bool {
-        let grace = match (self.is_at_work, self.has_failed_reads) {
-            (false, _) => Duration::ZERO,
-            (true, true) => LONGEST_RETRY,
-            (true, false) => refresh,
-        };
-        self.expires + grace <= Instant::now()
-    }
 }
 
 /// What a worker waits for after a step, beside a change of its Service.
@@ -124,7 +105,7 @@ impl Worker {
         Self {
             provider: None,
             backends: Weak::new(),
-            writer: Writer::new(object.clone()),
+            writer: ServiceWriter::new(object.clone()),
             open: None,
             read_failures: Vec::new(),
             read_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
@@ -220,7 +201,8 @@ impl Worker {
             return Ok(Wait::Until(Some(expires)));
         }
 
-        let has_work = plan.pending.is_some() || matches!(self.attempts.next(&plan, true), Next::Try(_));
+        let has_work =
+            plan.pending.is_some() || matches!(self.attempts.next(&plan, true), NextChange::Try(_));
         let edit = rules::edit(service, &plan, has_work);
         if has_work || edit.finalizer.is_some() {
             self.progress.begin(service, &context);
@@ -233,13 +215,13 @@ impl Worker {
         }
 
         let retry_at = match self.attempts.next(&plan, self.writer.has_finalizer()) {
-            Next::Try(index) => {
+            NextChange::Try(index) => {
                 self.apply(service, plan.changes.swap_remove(index)).await;
                 return Ok(Wait::Nothing);
             }
             _ if plan.pending.is_some() => return Ok(Wait::Cloud),
-            Next::RetryAt(time) => time.min(expires),
-            Next::Nothing => expires,
+            NextChange::RetryAt(time) => time.min(expires),
+            NextChange::Nothing => expires,
         };
         self.attempts.note_rest(&plan);
         let ingress = self.writer.object.service.as_ref().map(|written| written.ingress.as_slice());
@@ -261,27 +243,11 @@ impl Worker {
         }
         let mut open = match self.open.take() {
             Some(open) => open,
-            None => OpenSession {
-                session: load_balancers.open()?,
-                // The jitter spreads the refreshes of Services that were first read together.
-                expires: Instant::now() + context.refresh.mul_f64(0.9 - fastrand::f64() * 0.3),
-                has_failed_reads: false,
-                is_at_work: false,
-            },
+            None => OpenSession::new(load_balancers.open()?, context.refresh),
         };
         let view = View { backends: &backends, services: &|| context.cache.services() };
         let plan = open.session.plan(service, &view).await?;
-
-        if !plan.failures.is_empty() && !open.has_failed_reads {
-            open.has_failed_reads = true;
-            open.expires = open.expires.min(Instant::now() + self.read_backoff.next_delay());
-        } else if plan.is_settled() {
-            self.read_backoff.reset();
-        }
-        // The cure for a refusal may be in the cloud, where no watch sees it.
-        if !plan.refusals.is_empty() {
-            open.expires = open.expires.min(Instant::now() + LONGEST_RETRY);
-        }
+        open.note_plan(&plan, &mut self.read_backoff);
         self.read_failures.clone_from(&plan.failures);
         self.progress.note_plan(&plan);
         Ok((plan, self.open.insert(open).expires))
@@ -310,8 +276,7 @@ impl Worker {
     async fn wait_for_cloud(&mut self) {
         let Some(open) = &mut self.open else { return };
         match open.session.wait().await {
-            // Nothing can drift while the cloud is busy, and a new session would not know how long it has been.
-            Ok(()) => open.expires = open.expires.max(Instant::now() + Duration::from_secs(1)),
+            Ok(()) => open.note_wait(),
             Err(error) => {
                 let Some(service) = self.writer.object.service.clone() else { return };
                 self.give_up_session(&service, &error);

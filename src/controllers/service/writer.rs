@@ -18,7 +18,7 @@ enum Section {
     Status,
 }
 
-pub struct Writer {
+pub struct ServiceWriter {
     /// The newest version, from the watch or from the reply to a write.
     pub object: Arc<ServiceObject>,
     /// A version that the API server no longer has. A write to it would only conflict again.
@@ -26,7 +26,7 @@ pub struct Writer {
     retries: Retries<Section>,
 }
 
-impl Writer {
+impl ServiceWriter {
     pub fn new(object: Arc<ServiceObject>) -> Self {
         Self { object, outdated_version: None, retries: Retries::new(LONGEST_RETRY) }
     }

@@ -13,9 +13,9 @@ const PAUSE: Duration = Duration::from_secs(60);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub struct SilentPorts(Mutex<HashMap<String, Silence>>);
+pub struct SilentPorts(Mutex<HashMap<String, LastTimeout>>);
 
-struct Silence {
+struct LastTimeout {
     failure: Failure,
     last_tried: Instant,
 }
@@ -46,7 +46,7 @@ impl SilentPorts {
         if let Err(failure) = outcome
             && failure.is_unanswered
         {
-            ports.insert(port.into(), Silence { failure: failure.clone(), last_tried: Instant::now() });
+            ports.insert(port.into(), LastTimeout { failure: failure.clone(), last_tried: Instant::now() });
         }
     }
 }
