@@ -79,10 +79,9 @@ async fn vet(
     in_use: &Setup,
 ) -> Result<Credentials, Rejection> {
     let lost = setup.lost_since(in_use);
-    // Removing a role may be the very cure for a refusal.
-    if !lost.is_empty() && !cloud.health.are_refused() {
+    if !lost.is_empty() {
         return Err(Rejection::Invalid(format!(
-            "it no longer sets {}, so it may be half written. If that is meant, restart the controller",
+            "it no longer sets {}, so it may be cut short. If that is meant, restart the controller",
             lost.join(", ")
         )));
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ccm_provider::{Answer, CheckError, Factory, Provider, Query, Setup, SetupError, async_trait};
+use ccm_provider::{Answer, CheckError, Factory, KeyKind, Provider, Query, Setup, SetupError, async_trait};
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use tokio::time::{Instant, sleep};
@@ -32,7 +32,9 @@ impl Factory for Server {
 
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
         let config = setup.read(&setup.cloud_config().unwrap())?;
-        setup.declare_essential("the role", config.split(' ').nth(1));
+        if config.contains(' ') {
+            setup.declare_key("the role", KeyKind::Setting);
+        }
         Ok(Arc::new(Account { server: self.clone(), config }))
     }
 }
@@ -118,7 +120,6 @@ async fn working_settings_stay_until_the_cloud_accepts_others() {
         ("typo admin", "the cloud refuses it: 401"),
         ("old", "no longer sets the role"),
         ("elsewhere admin", "only with the old settings"),
-        ("old ad", "no longer sets the role"),
     ] {
         lab.write(config);
         lab.until(|| lab.has_problem(problem)).await;
@@ -139,10 +140,13 @@ async fn a_secret_that_came_too_early_is_used_once_the_old_one_is_refused() {
 }
 
 #[tokio::test]
-async fn refused_settings_are_replaced_by_anything() {
+async fn refused_settings_are_replaced_by_any_that_lose_no_key() {
     let lab = Lab::start(Some("right"), "wrong admin").await;
-    lab.write("elsewhere");
-    lab.until(|| lab.in_use() == "elsewhere").await;
+    lab.write("right");
+    lab.until(|| lab.has_problem("no longer sets the role")).await;
+    assert_eq!(lab.in_use(), "wrong admin");
+    lab.write("elsewhere admin");
+    lab.until(|| lab.in_use() == "elsewhere admin").await;
 }
 
 #[tokio::test]

@@ -89,7 +89,9 @@ async fn the_wrong_region_is_named_and_an_aws_config_that_is_cut_short_is_not_us
     cluster.register([joining(&Instance::numbered(1).dns_name)]).await;
     cluster.reports(&[], &[]).await;
 
-    for (length, lost) in [(0, "RoleARN, the cluster ID"), (whole.find("RoleARN").unwrap(), "RoleARN, so")] {
+    for (length, lost) in
+        [(0, "[Global] KubernetesClusterID, "), (whole.find("RoleARN").unwrap(), "[Global] RoleARN, so")]
+    {
         replace_file(&cluster.file("cloud.conf"), &whole[..length]);
         controller.logs(&format!("no longer sets {lost}")).await;
     }

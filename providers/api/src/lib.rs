@@ -24,7 +24,7 @@ pub use errors::{CheckError, SetupError, error_chain};
 pub use leadership::Leadership;
 pub use query::{Detail, Query};
 pub use scope::Scope;
-pub use setup::Setup;
+pub use setup::{KeyKind, Setup};
 
 /// A cloud, seen through one set of credentials.
 #[async_trait]

@@ -27,7 +27,20 @@ pub struct Setup {
     warnings: Vec<String>,
     has_no_routes: bool,
     needs_no_check: bool,
-    essentials: BTreeMap<String, String>,
+    /// By their names in lower case.
+    keys: BTreeMap<String, (String, KeyKind)>,
+}
+
+/// What a key in a provider's files is to that provider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyKind {
+    /// A running controller never loses it.
+    Setting,
+    /// It says who logs in, and how. It may go if another credential comes.
+    Credential,
+    /// It is not read with these flags and settings, so it may go.
+    Unused,
 }
 
 impl Setup {
@@ -142,22 +155,29 @@ impl Setup {
         self.needs_no_check
     }
 
-    /// Notes a setting that has a default which the cloud would accept, but which would be wrong. A file
-    /// that loses it while the process runs is taken to be half written. The value must be no secret.
-    pub fn declare_essential(&mut self, name: &str, value: Option<&str>) {
-        self.essentials.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+    /// Notes that the files give this key a value. Its name is shown, and its case does not count.
+    pub fn declare_key(&mut self, name: impl Into<String>, kind: KeyKind) {
+        let name = name.into();
+        self.keys.insert(name.to_lowercase(), (name, kind));
     }
 
-    /// The names of an earlier setup's essential settings that this one lacks, or has cut short.
+    /// The keys that an earlier setup used and this one lacks. A file that is cut short only loses keys, so
+    /// credentials may be lost where others are gained.
     pub fn lost_since<'a>(&self, earlier: &'a Self) -> Vec<&'a str> {
-        let may_be_cut =
-            |new: &String| self.files.values().flatten().any(|text| text.ends_with(new.as_str()));
-        let is_lost = |(name, old): &(&String, &String)| {
-            self.essentials
-                .get(*name)
-                .is_none_or(|new| new != *old && old.starts_with(new) && may_be_cut(new))
-        };
-        earlier.essentials.iter().filter(is_lost).map(|(name, _)| name.as_str()).collect()
+        let mut credentials = self.keys.iter().filter(|(_, (_, kind))| *kind == KeyKind::Credential);
+        let has_other_credentials = credentials.any(|(key, _)| !earlier.keys.contains_key(key));
+        let mut lost = Vec::new();
+        for (key, (name, kind)) in &earlier.keys {
+            let may_go = match kind {
+                KeyKind::Setting => false,
+                KeyKind::Credential => has_other_credentials,
+                KeyKind::Unused => true,
+            };
+            if !may_go && !self.keys.contains_key(key) {
+                lost.push(name.as_str());
+            }
+        }
+        lost
     }
 
     /// Whether any file that was asked for now reads differently. Contents are compared, since a

@@ -65,20 +65,7 @@ impl Settings {
             topology_required: topology_required(&mut config),
             overrides: overrides(&mut config, setup),
         };
-        settings.declare_essentials(setup);
         config.finish(setup).map(|()| settings)
-    }
-
-    /// An empty config is a valid one, and the cloud may well accept it.
-    fn declare_essentials(&self, setup: &mut Setup) {
-        setup.declare_essential("the region", self.region.as_deref());
-        setup.declare_essential("the cluster ID", self.cluster_id.as_deref());
-        setup.declare_essential("VPC", self.vpc.as_deref());
-        setup.declare_essential("RouteTableID", self.route_table.as_deref());
-        setup.declare_essential("RoleARN", self.role.as_ref().map(|role| role.arn.as_str()));
-        for Override { service, url, .. } in &self.overrides {
-            setup.declare_essential(&format!("the {OVERRIDE} for {service}"), Some(url));
-        }
     }
 }
 

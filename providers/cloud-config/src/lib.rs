@@ -8,9 +8,9 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
-use ccm_provider::{Setup, SetupError};
+use ccm_provider::{KeyKind, Setup, SetupError};
 use syntax::{Entry, Remark};
 
 /// A section's name and, for `[Name "sub"]`, its subsection.
@@ -32,6 +32,8 @@ pub struct CloudConfig {
     warnings: Vec<Remark>,
     /// The sections and keys that were asked for. Others are unknown.
     known: Vec<(String, &'static str)>,
+    /// How many values of each key are in use, by [`name_of`] the key.
+    used: BTreeMap<String, usize>,
 }
 
 impl CloudConfig {
@@ -45,12 +47,12 @@ impl CloudConfig {
 
     fn parse(text: &str, file: String) -> Self {
         let syntax::Parsed { entries, problems, warnings } = syntax::parse(text);
-        Self { file, entries, problems, warnings, known: Vec::new() }
+        Self { file, entries, problems, warnings, ..Self::default() }
     }
 
     /// The last value of a key, unless that is empty.
     pub fn text<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Option<String> {
-        let (line, value) = self.find(section.into(), key).pop()?;
+        let (line, value) = self.take_last(section.into(), key)?;
         if value.is_none() {
             self.problems.push((line, format!("{key} needs `=` and a value")));
         }
@@ -67,16 +69,18 @@ impl CloudConfig {
 
     /// Every value of a key that may be repeated. A bare key clears those before it.
     pub fn list<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Vec<String> {
-        let found = self.find(section.into(), key);
+        let section = section.into();
+        let found = self.find(section, key);
         let mut values: Vec<_> = found.into_iter().rev().map_while(|(_, value)| value).collect();
         values.retain(|value| !value.is_empty());
         values.reverse();
+        self.used.insert(name_of(section, key), values.len());
         values
     }
 
     /// A boolean. A bare key is true.
     pub fn flag<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Option<bool> {
-        let (line, value) = self.find(section.into(), key).pop()?;
+        let (line, value) = self.take_last(section.into(), key)?;
         match value.map(|value| value.to_ascii_lowercase()).as_deref() {
             None | Some("true" | "yes" | "on" | "1") => Some(true),
             Some("false" | "no" | "off" | "0") => Some(false),
@@ -102,6 +106,12 @@ impl CloudConfig {
         self.known.extend(keys.iter().map(|&key| (section.to_owned(), key)));
     }
 
+    /// Leaves it to the caller to [declare](Setup::declare_key) the keys that it has read in this section, since
+    /// other files can give them too.
+    pub fn declare_elsewhere(&mut self, section: &str) {
+        self.used.retain(|name, _| !name.starts_with(&format!("[{section}] ")));
+    }
+
     /// Records a mistake, at the key's line if the file has that key.
     pub fn reject<'a>(
         &mut self,
@@ -111,15 +121,15 @@ impl CloudConfig {
     ) {
         let section = section.into();
         let entry = self.find(section, key).pop();
-        self.problems.push(match (entry, section) {
-            (Some((line, _)), _) => (line, format!("{key} {problem}")),
-            (None, Section(name, None)) => (0, format!("[{name}] {key} {problem}")),
-            (None, Section(name, Some(sub))) => (0, format!("[{name} {sub:?}] {key} {problem}")),
+        self.problems.push(match entry {
+            Some((line, _)) => (line, format!("{key} {problem}")),
+            None => (0, format!("{} {problem}", name_of(section, key))),
         });
     }
 
-    /// Hands the warnings to `setup`, and fails with every problem if there is one.
+    /// Hands the keys and the warnings to `setup`, and fails with every problem if there is one.
     pub fn finish(mut self, setup: &mut Setup) -> Result<(), SetupError> {
+        self.declare_keys(setup);
         let near_misses: Vec<_> = self.entries.iter().filter_map(|entry| self.near_miss(entry)).collect();
         self.warnings.extend(near_misses);
         for warning in locate(&self.file, self.warnings) {
@@ -130,6 +140,28 @@ impl CloudConfig {
         } else {
             Err(SetupError::Invalid(locate(&self.file, self.problems)))
         }
+    }
+
+    fn declare_keys(&self, setup: &mut Setup) {
+        for entry in self.entries.iter().filter(|entry| entry.value.as_deref() != Some("")) {
+            let section = Section(&entry.section, entry.subsection.as_deref());
+            setup.declare_key(name_of(section, &entry.key), KeyKind::Unused);
+        }
+        for (name, &count) in &self.used {
+            for number in 1..=count {
+                let name = if number == 1 { name.clone() } else { format!("{name} (value {number})") };
+                setup.declare_key(name, KeyKind::Setting);
+            }
+        }
+    }
+
+    /// The line and the value of a key's last entry.
+    fn take_last(&mut self, section: Section, key: &'static str) -> Option<(usize, Option<String>)> {
+        let (line, value) = self.find(section, key).pop()?;
+        if value.as_deref() != Some("") {
+            self.used.insert(name_of(section, key), 1);
+        }
+        Some((line, value))
     }
 
     fn find(
@@ -168,6 +200,13 @@ impl CloudConfig {
             )
         };
         (1..=2).contains(&gap).then(|| (entry.line, message()))
+    }
+}
+
+fn name_of(section: Section, key: &str) -> String {
+    match section {
+        Section(name, None) => format!("[{name}] {key}"),
+        Section(name, Some(sub)) => format!("[{name} {sub:?}] {key}"),
     }
 }
 

@@ -41,7 +41,6 @@ impl Factory for OpenStack {
     async fn build(&self, setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
         let settings = config::read(setup)?;
         let region = settings.account.region.clone();
-        setup.declare_essential("region", region.as_deref());
         let api = Arc::new(api::Api::new(settings.http, settings.account, self.metrics.clone()));
         Ok(Arc::new(lookup::Project {
             #[cfg(feature = "load-balancers")]

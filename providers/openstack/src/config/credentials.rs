@@ -12,6 +12,8 @@ pub struct Account {
     pub tokens_url: Url,
     /// The JSON that Keystone is sent.
     pub login: SecretString,
+    /// Keystone's name for the way of logging in.
+    pub method: &'static str,
     pub region: Option<String>,
     pub interface: &'static str,
     /// As it was configured, for when Keystone cannot be asked.
@@ -28,9 +30,11 @@ pub fn account(config: &mut CloudConfig, keys: &mut Keys) -> Option<Account> {
     let login = login.map_err(&mut report);
     let interface = interface.map_err(&mut report);
     let project = keys.first(&["tenant-id", "project-id", "tenant-name", "project-name"]);
+    let (method, login) = login.ok()?;
     Some(Account {
         tokens_url: tokens_url.ok()?,
-        login: login.ok()?.to_string().into(),
+        login: login.to_string().into(),
+        method,
         region: keys.get("region").map(str::to_owned),
         interface: interface.ok()?,
         project: project.map(|(_, project)| project.to_owned()),
@@ -66,8 +70,8 @@ fn interface(keys: &Keys) -> Result<&'static str, Problem> {
     known.ok_or((key, "must be public, internal or admin"))
 }
 
-/// The methods are tried in upstream's order.
-fn login(keys: &Keys) -> Result<Value, Problem> {
+/// The method and the request. The methods are tried in upstream's order.
+fn login(keys: &Keys) -> Result<(&'static str, Value), Problem> {
     let (method, details) = if let Some(token) = keys.get("token") {
         ("token", json!({"id": token}))
     } else if let Some((_, password)) = keys.first(&["trustee-password", "password"]) {
@@ -86,17 +90,17 @@ fn login(keys: &Keys) -> Result<Value, Problem> {
             }
         };
         // It carries its own scope, and Keystone refuses another.
-        return Ok(
-            json!({"auth": {"identity": {"methods": ["application_credential"], "application_credential": details}}}),
-        );
+        let method = "application_credential";
+        return Ok((method, json!({"auth": {"identity": {"methods": [method], method: details}}})));
     } else {
         return Err(("password", "is required, or else application-credential-secret or token"));
     };
     let identity = json!({"methods": [method], method: details});
-    Ok(match scope(keys)? {
+    let request = match scope(keys)? {
         Some(scope) => json!({"auth": {"identity": identity, "scope": scope}}),
         None => json!({"auth": {"identity": identity}}),
-    })
+    };
+    Ok((method, request))
 }
 
 fn user(keys: &Keys) -> Result<Value, Problem> {

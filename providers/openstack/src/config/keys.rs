@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt::Display, path::PathBuf};
 
 use ccm_cloud_config::CloudConfig;
+use ccm_provider::{KeyKind, Setup};
 
 pub const GLOBAL: &str = "Global";
 
@@ -77,6 +78,19 @@ impl Keys {
         let names = AUTH.iter().chain(&CONNECTION).map(|&(name, _)| name).chain(ONLY_IN_CLOUD_CONF);
         let read = |name| Some((name, Value { text: config.text(GLOBAL, name)?, place: None }));
         Self { values: names.filter_map(read).collect(), ..Self::default() }
+    }
+
+    /// A key is the same key in whichever file gives it.
+    pub fn declare(&self, setup: &mut Setup) {
+        for &name in self.values.keys() {
+            let kind = match name {
+                // These three count only by the keys that they bring, and the last is ignored.
+                "profile" | "cloud" | "auth_type" | "verify" => KeyKind::Unused,
+                _ if is_credential(name) => KeyKind::Credential,
+                _ => KeyKind::Setting,
+            };
+            setup.declare_key(name, kind);
+        }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

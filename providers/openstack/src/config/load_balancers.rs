@@ -85,9 +85,7 @@ impl Config {
         let classes = classes.map(|name| (name.clone(), networks(file, Section(CLASS, Some(&name)))));
         let classes = classes.collect();
         let suffix = file.text(SECTION, "ingress-hostname-suffix").unwrap_or("nip.io".into());
-        let internal = file.flag(SECTION, "internal-lb");
-        let security_groups = file.flag(SECTION, "manage-security-groups");
-        let config = Self {
+        Some(Self {
             cluster,
             classes,
             networks: networks(file, SECTION.into()),
@@ -96,7 +94,7 @@ impl Config {
             flavor: file.text(SECTION, "flavor-id"),
             zone: file.text(SECTION, "availability-zone"),
             node_selector: file.text(SECTION, "node-selector"),
-            is_internal: internal.unwrap_or(false),
+            is_internal: file.flag(SECTION, "internal-lb").unwrap_or(false),
             creates_monitors: file.flag(SECTION, "create-monitor"),
             timing: MonitorTiming {
                 delay_seconds: seconds(file, "monitor-delay").unwrap_or(5),
@@ -104,7 +102,7 @@ impl Config {
                 successes: retries(file, setup, "monitor-max-retries").unwrap_or(1),
                 failures: retries(file, setup, "monitor-max-retries-down").unwrap_or(3),
             },
-            manages_security_groups: security_groups.unwrap_or(false),
+            manages_security_groups: file.flag(SECTION, "manage-security-groups").unwrap_or(false),
             hostname_suffix: file.flag(SECTION, "enable-ingress-hostname").unwrap_or(false).then_some(suffix),
             most_services: number(file, "max-shared-lb").unwrap_or(2) as usize,
             cascades: file.flag(SECTION, "cascade-delete").unwrap_or(true),
@@ -112,12 +110,7 @@ impl Config {
             uses_barbican: choice(file, "container-store", &["barbican", "external"]).as_deref()
                 != Some("external"),
             is_serial: file.flag(SECTION, "provider-requires-serial-api-calls").unwrap_or(false),
-        };
-        // A file that is cut short before these would expose internal Services, or close every node port.
-        for (key, value) in [("internal-lb", internal), ("manage-security-groups", security_groups)] {
-            setup.declare_essential(key, value.map(|value| value.to_string()).as_deref());
-        }
-        Some(config)
+        })
     }
 }
 

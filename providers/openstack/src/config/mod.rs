@@ -11,11 +11,11 @@ pub mod load_balancers;
 mod networking;
 
 use ccm_cloud_config::CloudConfig;
-use ccm_provider::{Setup, SetupError};
+use ccm_provider::{KeyKind, Setup, SetupError};
 use clouds_yaml::Source;
 pub use credentials::Account;
 pub use http::explain;
-use keys::Keys;
+use keys::{GLOBAL, Keys};
 pub use networking::Networking;
 
 pub struct Settings {
@@ -53,6 +53,12 @@ pub fn read(setup: &mut Setup) -> Result<Settings, SetupError> {
     let http = http::client(&mut config, setup, &mut keys);
     // Without its clouds.yaml, every credential would be reported as missing too.
     let account = if merged.is_ok() { credentials::account(&mut config, &mut keys) } else { None };
+    config.declare_elsewhere(GLOBAL);
+    keys.declare(setup);
+    if let Some(account) = &account {
+        // To take a password out from beside an application credential is a swap too.
+        setup.declare_key(format!("the login method {}", account.method), KeyKind::Credential);
+    }
     let mut problems = Vec::new();
     for error in [config.finish(setup).err(), merged.err()].into_iter().flatten() {
         match error {

@@ -7,6 +7,8 @@ mod faults;
 mod load_balancers;
 mod login;
 mod matching;
+#[cfg(feature = "load-balancers")]
+mod reloading;
 #[cfg(feature = "routes")]
 mod routes;
 
