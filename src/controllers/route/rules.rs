@@ -51,12 +51,20 @@ pub fn decide(view: &View, survey: &Survey) -> Plan {
     }
 
     for hop in &survey.hops {
+        let is_inside = view.cluster.contains(&hop.destination);
         let is_contested = hops_to(hop.destination).len() > 1 || view.reserved.contains(&hop.destination);
+        let obstacle = if !is_inside {
+            Some("it is not wholly inside --cluster-cidr")
+        } else if is_contested {
+            Some("another node has the same range")
+        } else {
+            None
+        };
         let node = plan.nodes.entry(hop.node.clone()).or_default();
         let mut has_a_route = false;
         for table in &survey.tables {
             let present = kept.get(&(table, hop.destination)).map(Vec::as_slice).unwrap_or_default();
-            match needed_route(hop, table, present, is_contested) {
+            match needed_route(hop, table, present, obstacle) {
                 Ok(route) => {
                     node.creations.extend(route);
                     has_a_route = true;
@@ -64,7 +72,9 @@ pub fn decide(view: &View, survey: &Survey) -> Plan {
                 Err(why) => node.problem = Some(format!("cannot route {}: {why}", hop.destination)),
             }
         }
-        node.permits.extend(hop.missing_permit.clone().filter(|_| has_a_route));
+        if has_a_route && is_inside {
+            node.permits.extend(hop.missing_permit.clone());
+        }
     }
     plan
 }
@@ -97,16 +107,16 @@ fn needed_route(
     hop: &Hop,
     table: &str,
     present: &[&Found],
-    is_contested: bool,
+    obstacle: Option<&str>,
 ) -> Result<Option<Route>, String> {
     let rival = present.iter().find(|found| !serves(found, hop));
     if rival.is_none() && !present.is_empty() {
         return Ok(None);
     }
-    let next_hop = hop.next_hop.clone()?;
-    if is_contested {
-        return Err("another node has the same range".into());
+    if let Some(obstacle) = obstacle {
+        return Err(obstacle.into());
     }
+    let next_hop = hop.next_hop.clone()?;
     match rival {
         Some(rival) => Err(format!(
             "{}. It is not ours to delete; if it is not needed, delete it by hand",
@@ -203,7 +213,15 @@ mod tests {
         ] {
             assert_eq!(outcome(&[hop("a", RANGE, Ok("a"))], &routes), expected, "{routes:?}");
         }
-        assert_eq!(outcome(&[hop("a", "10.245.0.0/24", Ok("a"))], &[]), [0, 0, 1, 0]);
+    }
+
+    #[test]
+    fn a_range_that_is_not_wholly_inside_the_cluster_gets_no_route_and_keeps_one_that_it_has() {
+        for range in ["0.0.0.0/0", "10.244.0.0/15", "10.245.0.0/24", "fd00::/64"] {
+            let hops = [hop("a", range, Ok("a"))];
+            assert_eq!(outcome(&hops, &[]), [0, 0, 0, 1], "{range}");
+            assert_eq!(outcome(&hops, &[found(range, "a", Target::Node("a".into()))]), [0; 4], "{range}");
+        }
     }
 
     #[test]
