@@ -44,8 +44,10 @@ pub struct Ec2 {
     /// By the API reference, only calls that name instances, and none in this zone, then work.
     pub disrupted_zone: Option<String>,
     pub route_tables: Vec<RouteTable>,
-    /// The IDs of those whose source/destination check is off.
+    /// The IDs of the interfaces that exist and are on no instance.
+    pub detached_interfaces: Vec<String>,
     pub allowances: std::collections::HashMap<String, crate::route_tables::WriteAllowance>,
+    /// The IDs of those whose source/destination check is off.
     pub unchecked_interfaces: HashSet<String>,
 }
 
@@ -166,6 +168,7 @@ impl Cloud for Ec2 {
                     &format!("<{action}Result><Credentials>{credentials}</Credentials></{action}Result>"),
                 )
             }
+            Some("DescribeNetworkInterfaces") => self.describe_interfaces(call),
             Some("DescribeRouteTables") => self.describe_route_tables(call),
             Some(
                 action @ ("CreateRoute"

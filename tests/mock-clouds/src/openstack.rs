@@ -175,7 +175,9 @@ impl Cloud for OpenStack {
                 _ => item_not_found(),
             },
             ["network", "v2.0", "ports"]
-                if call.get("security_groups").or(call.get("fixed_ips")).is_none() =>
+                if ["security_groups", "fixed_ips", "network_id"]
+                    .iter()
+                    .all(|name| call.get(name).is_none()) =>
             {
                 self.list_ports(call)
             }

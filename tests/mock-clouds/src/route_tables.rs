@@ -68,6 +68,20 @@ impl Ec2 {
         success("DescribeRouteTables", &format!("<routeTableSet>{tables}</routeTableSet>"))
     }
 
+    pub(crate) fn describe_interfaces(&self, call: &Call) -> Reply {
+        assert_eq!(call.get("Filter.1.Name"), Some("network-interface-id"));
+        let exists = |id: &&str| {
+            self.holder_of(id).is_some() || self.detached_interfaces.iter().any(|other| other == id)
+        };
+        let interfaces = items(numbered(call, "Filter.1.Value").filter(exists), |id| {
+            format!("<networkInterfaceId>{id}</networkInterfaceId>")
+        });
+        success(
+            "DescribeNetworkInterfaces",
+            &format!("<networkInterfaceSet>{interfaces}</networkInterfaceSet>"),
+        )
+    }
+
     /// A route names an instance for as long as its interface is attached, and works while that instance runs.
     fn route_xml(&self, destination: &str, target: &str) -> String {
         let field =

@@ -10,6 +10,7 @@ use crate::{
 };
 
 const TABLES: Operation = Operation("DescribeRouteTables", "describe_route_tables");
+const INTERFACES: Operation = Operation("DescribeNetworkInterfaces", "describe_network_interfaces");
 const CREATE: Operation = Operation("CreateRoute", "create_route");
 const DELETE: Operation = Operation("DeleteRoute", "delete_route");
 const MODIFY_INSTANCE: Operation = Operation("ModifyInstanceAttribute", "modify_instance_attribute");
@@ -24,6 +25,23 @@ pub async fn route_tables(ec2: &Ec2, filter: Filter) -> Result<Vec<RouteTable>, 
         tables.extend(page.route_tables.unwrap_or_default());
         if !paging.advance(TABLES, page.next_token, tables.len())? {
             return Ok(tables);
+        }
+    }
+}
+
+/// Those of these interfaces that exist. As a filter, an unknown ID does not fail the call.
+pub async fn existing_interfaces(ec2: &Ec2, ids: &[&str]) -> Result<Vec<String>, Failure> {
+    let values = ids.iter().map(|&id| id.to_owned()).collect();
+    let filter = Filter::builder().name("network-interface-id").set_values(Some(values)).build();
+    let request = ec2.client.describe_network_interfaces().filters(filter);
+    let mut found = Vec::new();
+    let mut paging = Paging::default();
+    loop {
+        let page = ec2.call(INTERFACES, request.clone().set_next_token(paging.token.clone()).send()).await?;
+        let interfaces = page.network_interfaces.unwrap_or_default();
+        found.extend(interfaces.into_iter().filter_map(|interface| interface.network_interface_id));
+        if !paging.advance(INTERFACES, page.next_token, found.len())? {
+            return Ok(found);
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use aws_sdk_ec2::types::{self, RouteOrigin, RouteState, RouteTable};
 use ccm_provider::route::{Cluster, Found, Hop, IpNet, Node, Permit, Route, Survey, Target};
 
+use super::calls;
 use crate::{
     ec2::{Ec2, MOST_FILTER_VALUES},
     failure::Failure,
@@ -30,11 +31,17 @@ pub async fn survey(ec2: &Ec2, tables: &[RouteTable], cluster: &Cluster) -> Resu
         machines.extend(found.into_iter().map(|machine| (machine.id.clone(), machine)));
     }
 
+    let unattached = routes.iter().filter_map(|(_, _, route)| unattached_interface(route)).collect();
+    let existing = existing_interfaces(ec2, unattached).await;
+
     for node in &cluster.nodes {
         survey.hops.extend(node.pod_cidrs.iter().map(|&range| hop(node, range, &machines)));
     }
     for (table, destination, route) in routes {
-        let target = target_of(route, table, &cluster.nodes, &machines);
+        let target = match unattached_interface(route) {
+            Some(id) => target_of_interface(id, destination, &cluster.nodes, &existing),
+            None => target_of(route, table, &cluster.nodes, &machines),
+        };
         let table = table.route_table_id().unwrap_or_default();
         survey.routes.push(Found::new(Route::new(table, destination, next_hop_of(route, &machines)), target));
     }
@@ -43,6 +50,45 @@ pub async fn survey(ec2: &Ec2, tables: &[RouteTable], cluster: &Cluster) -> Resu
 
 fn destination_of(route: &types::Route) -> Option<IpNet> {
     route.destination_cidr_block().or(route.destination_ipv6_cidr_block())?.parse().ok()
+}
+
+/// The interface of a blackhole that names no instance. EC2 shows the same whether it is deleted or only detached.
+fn unattached_interface(route: &types::Route) -> Option<&str> {
+    if route.state() != Some(&RouteState::Blackhole) || route.instance_id().is_some() {
+        return None;
+    }
+    route.network_interface_id()
+}
+
+async fn existing_interfaces(ec2: &Ec2, ids: BTreeSet<&str>) -> Result<Vec<String>, Failure> {
+    let ids: Vec<_> = ids.into_iter().collect();
+    let mut existing = Vec::new();
+    for chunk in ids.chunks(MOST_FILTER_VALUES) {
+        existing.extend(calls::existing_interfaces(ec2, chunk).await?);
+    }
+    Ok(existing)
+}
+
+fn target_of_interface(
+    id: &str,
+    destination: IpNet,
+    nodes: &[Node],
+    existing: &Result<Vec<String>, Failure>,
+) -> Target {
+    let is_a_nodes_range = nodes.iter().any(|node| node.pod_cidrs.contains(&destination));
+    match existing {
+        Ok(ids) if ids.iter().any(|other| other == id) => {
+            Target::Foreign(format!("the detached interface {id}"))
+        }
+        Ok(_) => Target::Dead,
+        // The upstream IAM policy lacks this call, and a new node must still get the range of one that has gone.
+        Err(failure) if failure.code.as_deref() == Some("UnauthorizedOperation") && is_a_nodes_range => {
+            Target::Dead
+        }
+        Err(failure) => {
+            Target::Foreign(format!("the interface {id}, which is deleted or only detached ({failure})"))
+        }
+    }
 }
 
 fn hop(node: &Node, range: IpNet, machines: &Machines) -> Hop {

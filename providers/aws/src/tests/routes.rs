@@ -146,3 +146,26 @@ async fn a_refusal_fails_one_route_and_a_full_table_ends_the_calls() {
     assert_eq!(["IncorrectInstanceState", "RouteAlreadyExists", "RouteLimitExceeded"].map(count), [1, 1, 22]);
     assert_eq!((results.len(), mock.calls("CreateRoute").len()), (30, 9));
 }
+
+#[tokio::test]
+async fn an_interface_that_is_only_detached_is_alive() {
+    let mock = with_tables(1, 1).await;
+    mock.with(|ec2| {
+        ec2.detached_interfaces.push("eni-spare".into());
+        let routes =
+            [("10.244.1.0/24", "eni-gone"), ("10.244.8.0/24", "eni-gone"), ("10.244.9.0/24", "eni-spare")];
+        ec2.route_tables[0].routes = routes.map(|(range, id)| (range.into(), id.into())).into();
+    });
+    let routes = routes_of(&mock, IN_CLUSTER).await;
+    let are_dead = async || -> Vec<bool> {
+        let survey = routes.survey(&cluster(1)).await.unwrap();
+        survey.routes.iter().map(|found| found.target == Target::Dead).collect()
+    };
+    assert_eq!(are_dead().await, [true, true, false]);
+
+    // Without the right to ask, only the route that is in a node's way goes.
+    mock.inject("DescribeNetworkInterfaces", 1, ec2::error(403, "UnauthorizedOperation"));
+    assert_eq!(are_dead().await, [true, false, false]);
+    mock.inject("DescribeNetworkInterfaces", 1, ec2::error(400, "InvalidParameterValue"));
+    assert_eq!(are_dead().await, [false, false, false]);
+}

@@ -66,6 +66,12 @@ impl Port {
         self.pairs().any(|pair| pair == range)
     }
 
+    /// Whether it may answer for this address of the subnet, as keepalived does. A pair for the whole subnet only
+    /// switches the port's filter off.
+    pub fn holds_as_a_pair(&self, ip: IpAddr, subnet: IpNet) -> bool {
+        self.pairs().any(|pair| pair.contains(&ip) && pair.prefix_len() > subnet.prefix_len())
+    }
+
     /// Some installers allow the whole cluster's range on each port, which then needs no more.
     pub fn needs_pair(&self, range: IpNet) -> bool {
         self.port_security_enabled != Some(false)
@@ -74,13 +80,21 @@ impl Port {
     }
 
     fn pairs(&self) -> impl Iterator<Item = IpNet> {
-        self.allowed_address_pairs.iter().flatten().filter_map(|pair| pair.ip_address.parse().ok())
+        self.allowed_address_pairs.iter().flatten().filter_map(AddressPair::range)
+    }
+}
+
+impl AddressPair {
+    /// Neutron takes a range or a bare address.
+    fn range(&self) -> Option<IpNet> {
+        self.ip_address.parse().ok().or_else(|| self.ip_address.parse::<IpAddr>().ok().map(IpNet::from))
     }
 }
 
 #[derive(Deserialize)]
 pub struct Subnet {
     id: String,
+    pub network_id: String,
     pub cidr: String,
     #[serde(default)]
     pub project_id: Option<String>,

@@ -137,20 +137,29 @@ impl<'a> Network<'a> {
             return Err("Neutron lists no port of the router or of any node".to_owned().into());
         }
         let has_unused = ips.iter().any(|&ip| port_at(ip).is_none());
-        let own_ranges = if has_unused { self.own_ranges().await? } else { Vec::new() };
+        let (own_ranges, all_ports) = if has_unused { self.own_subnets().await? } else { Default::default() };
+        // An address is unused only if the list of the whole network agrees.
+        let port_at = |ip| ports.iter().chain(&all_ports).find(|port| self.is_on_router(port, ip));
 
-        let target = |ip: IpAddr| match port_at(ip) {
-            Some(port) => match nodes.iter().find(|node| port.is_of(&node.instance_id)) {
-                Some(node) => Target::Node(node.uid.clone()),
-                None => Target::Foreign(format!("the port {}", port.id)),
-            },
-            None => match nodes.iter().find(|node| node.ips.contains(&ip)) {
-                Some(node) => Target::Node(node.uid.clone()),
-                None if own_ranges.iter().any(|range| range.contains(&ip)) => Target::Dead,
-                None => {
-                    Target::Foreign("an address on a subnet whose ports this project cannot all see".into())
-                }
-            },
+        let target = |ip: IpAddr| {
+            if let Some(port) = port_at(ip) {
+                return match nodes.iter().find(|node| port.is_of(&node.instance_id)) {
+                    Some(node) => Target::Node(node.uid.clone()),
+                    None => Target::Foreign(format!("the port {}", port.id)),
+                };
+            }
+            if let Some(node) = nodes.iter().find(|node| node.ips.contains(&ip)) {
+                return Target::Node(node.uid.clone());
+            }
+            let Some(&subnet) = own_ranges.iter().find(|range| range.contains(&ip)) else {
+                return Target::Foreign(
+                    "an address on a subnet whose ports this project cannot all see".into(),
+                );
+            };
+            match all_ports.iter().find(|port| port.holds_as_a_pair(ip, subnet)) {
+                Some(port) => Target::Foreign(format!("an allowed address pair of the port {}", port.id)),
+                None => Target::Dead,
+            }
         };
         let occupant = |ip| {
             let target = target(ip);
@@ -160,13 +169,22 @@ impl<'a> Network<'a> {
         Ok(ips.into_iter().map(|ip| (ip, occupant(ip))).collect())
     }
 
-    /// Only the owner of a subnet sees every port on it.
-    async fn own_ranges(&self) -> Result<Vec<IpNet>, Failure> {
+    /// The ranges of the router's subnets that are the project's, and the ports of their networks. Only the owner
+    /// of a subnet sees every port on it.
+    async fn own_subnets(&self) -> Result<(Vec<IpNet>, Vec<Port>), Failure> {
         let request = Request::new("subnet_list", Service::Neutron, &["subnets"]);
-        let subnets: Vec<Subnet> =
+        let mut subnets: Vec<Subnet> =
             list_by(self.api, &request, "id", self.subnets.iter().map(String::as_str).collect()).await?;
         let project = self.api.project_id().await?;
-        let own = subnets.iter().filter(|subnet| subnet.project_id.as_ref() == Some(&project));
-        Ok(own.filter_map(|subnet| subnet.cidr.parse().ok()).collect())
+        subnets.retain(|subnet| subnet.project_id.as_ref() == Some(&project));
+        let ranges = subnets.iter().filter_map(|subnet| subnet.cidr.parse().ok()).collect();
+
+        // No filter finds a port by its pairs, so a pair that one list leaves out is looked for in a second.
+        let networks: BTreeSet<_> = subnets.iter().map(|subnet| subnet.network_id.as_str()).collect();
+        let request =
+            port_list().with_each("fields", ["id", "device_id", "fixed_ips", "allowed_address_pairs"]);
+        let mut ports: Vec<Port> = list_by(self.api, &request, "network_id", networks.clone()).await?;
+        ports.extend(list_by(self.api, &request, "network_id", networks).await?);
+        Ok((ranges, ports))
     }
 }

@@ -203,3 +203,22 @@ async fn an_address_is_dead_only_where_all_ports_can_be_seen() {
     mock.with(|project| project.neutron.subnets[0]["project_id"] = "another".into());
     assert!(matches!(target().await, Ok(Target::Foreign(_))));
 }
+
+#[tokio::test]
+async fn an_address_that_a_port_holds_as_a_pair_is_alive() {
+    let (mock, routes) = with_servers(2).await;
+    mock.with(|project| project.neutron.router.routes.push(route("10.244.200.0/24", "10.0.0.200")));
+    let held = Target::Foreign("an allowed address pair of the port port-10.0.0.2".into());
+    for (pair, expected) in [
+        ("10.0.0.200", held.clone()),
+        ("10.0.0.200/32", held.clone()),
+        ("10.0.0.192/28", held),
+        ("10.0.0.201", Target::Dead),
+        ("10.0.0.0/16", Target::Dead),
+        ("0.0.0.0/0", Target::Dead),
+    ] {
+        let port = json!({"allowed_address_pairs": [{"ip_address": pair}]});
+        mock.with(|project| project.neutron.ports.insert("port-10.0.0.2".into(), port));
+        assert_eq!(routes.survey(&cluster(1)).await.unwrap().routes[0].target, expected, "{pair}");
+    }
+}
