@@ -95,7 +95,13 @@ async fn commands_for_nodes_and_for_a_users_rights_run_as_printed() {
         .register([joining("skipped").untainted(), member("built-in").provider_id("k3s://built-in")])
         .await;
     cluster.fix("skipped-nodes", &[]);
+    let server =
+        member("a-server").provider_id("k3s://a-server").label("node-role.kubernetes.io/etcd", "true");
+    cluster.register([server]).await;
+    let said = cluster.diagnose(&["doctor"]).1;
+    assert!(said.contains("removes its etcd member") && !said.contains("delete node a-server"), "{said}");
     cluster.fix("built-in-controller", &[]);
+    assert!(cluster.get(&node_path("a-server")).await.is_some());
 
     cluster.grant("visitor", "", "nodes", &["list"]).await;
     cluster.grant("visitor", "apps", "daemonsets", &["list"]).await;

@@ -15,18 +15,35 @@ use crate::{
 
 const API_SERVER: &str = "kube-apiserver";
 const CONTROLLER_MANAGER: &str = "kube-controller-manager";
+const ETCD_ROLE: &str = "node-role.kubernetes.io/etcd";
 const API_SERVER_LOST_THE_FLAG_IN: u32 = 33;
+
+/// k3s and RKE2 remove a server's etcd member with its Node, so a server gets no command to paste.
+fn report_built_in(report: &mut Report, node: &Node, provider_id: &str) {
+    let switch_off = "put `disable-cloud-controller: true` and `kubelet-arg: [cloud-provider=external]` in the cluster's config.yaml";
+    if node.labels.get(ETCD_ROLE).is_some() {
+        let cause = "The controller built into k3s or RKE2 initialized these etcd servers, and a providerID cannot be changed";
+        let fix = format!(
+            "{switch_off}. Unlike an agent's, a server's Node must not simply be deleted: that removes its etcd member, \
+             which cannot rejoin with its old database. Take an etcd snapshot. Then, one at a time, join a new server \
+             and wait until it is Ready, and only then drain an old one and remove it for good"
+        );
+        report.finding(Problem, "built-in-controller-on-etcd", cause, fix).about(&node.name, provider_id);
+        return;
+    }
+    let cause =
+        "The controller built into k3s or RKE2 initialized these nodes, and a providerID cannot be changed";
+    let fix = format!(
+        "{switch_off}; then, node by node, drain it, delete it and restart its service. To delete this one"
+    );
+    let fix = Fix::after(fix, report.shell.kubectl(&format!("delete node {}", node.name)));
+    report.finding(Problem, "built-in-controller", cause, fix).about(&node.name, provider_id);
+}
 
 pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
     for (node, id) in nodes.iter().filter_map(|node| Some((node, node.provider_id.as_ref()?))) {
         if id.starts_with("k3s://") || id.starts_with("rke2://") {
-            let cause = "The controller built into k3s or RKE2 initialized these nodes, and a providerID cannot be changed";
-            let fix = String::from(
-                "put `disable-cloud-controller: true` and `kubelet-arg: [cloud-provider=external]` in the cluster's \
-                 config.yaml; then, node by node, drain it, delete it and restart its service. To delete this one",
-            );
-            let fix = Fix::after(fix, report.shell.kubectl(&format!("delete node {}", node.name)));
-            report.finding(Problem, "built-in-controller", cause, fix).about(&node.name, id);
+            report_built_in(report, node, id);
         }
     }
 
