@@ -18,8 +18,8 @@ use std::{
 use ccm_rs::provider::{
     Answer, Factory, Leadership, Provider, Query, Setup, SetupError, async_trait,
     load_balancer::{
-        Applied, BoxedSession, Change, Cluster, Error, Ingress, IpMode, LoadBalancers, Part, Plan, Port,
-        Protocol, Service, Session, boxed,
+        Applied, BoxedSession, Change, Cluster, Error, Ingress, Inventory, IpMode, LoadBalancers, Part, Plan,
+        Port, Protocol, Service, Session, boxed,
     },
     route::IpNet,
 };
@@ -40,9 +40,19 @@ struct Write {
     after: Option<String>,
 }
 
+#[async_trait]
 impl LoadBalancers for Nginx {
     fn open(self: Arc<Self>) -> BoxedSession {
         boxed(Self::clone(&self))
+    }
+
+    async fn inventory(&self, _: &[Arc<Service>]) -> Result<Inventory, Error> {
+        let mut inventory = Inventory::default();
+        for text in self.read_files().await.map_err(failed)?.values() {
+            let uid = text.lines().next().and_then(|line| line.strip_prefix("# "));
+            inventory.service_uids.extend(uid.map(str::to_owned));
+        }
+        Ok(inventory)
     }
 }
 

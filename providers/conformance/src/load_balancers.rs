@@ -153,7 +153,12 @@ pub async fn run(cloud: &mut dyn Cloud) {
     afresh(cloud, &mut namesake, &cluster).await;
     assert_eq!(cloud.contents().await, made, "a name must prove nothing");
 
+    // A user has replaced the Service whole, so only its name and its UID are left.
+    let mut service = Service::new(service.namespace, service.name, service.uid);
     service.is_wanted = false;
+    let inventory = cloud.load_balancers().await.inventory(&[Arc::new(service.clone())]).await;
+    let uids = inventory.expect("a sound cloud must give an inventory").service_uids;
+    assert!(uids.contains(&service.uid), "the inventory must show whose the load balancer is");
     afresh(cloud, &mut service.clone(), &cluster).await;
     assert_eq!(cloud.contents().await, nothing, "a deletion must leave nothing behind");
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ccm_provider::{
     Provider,
     load_balancer::{
-        Applied, BoxedSession, BoxedWrite, Claim, Cluster, Error, LoadBalancers, Orphan, Plan, Service,
+        Applied, BoxedSession, BoxedWrite, Claim, Cluster, Error, Inventory, LoadBalancers, Plan, Service,
     },
 };
 use tokio::time::{Instant, sleep_until};
@@ -34,8 +34,8 @@ impl GuardedLoadBalancers {
         catch(|| self.0.clone().open()).map(GuardedSession).map_err(Error::Failed)
     }
 
-    pub async fn orphans(&self, services: &[Arc<Service>]) -> Result<Vec<Orphan>, Error> {
-        guard(async { self.0.orphans(services).await }).await.map_err(Error::Failed)?
+    pub async fn inventory(&self, services: &[Arc<Service>]) -> Result<Inventory, Error> {
+        guard(async { self.0.inventory(services).await }).await.map_err(Error::Failed)?
     }
 }
 

@@ -50,10 +50,10 @@ impl Attempts {
     }
 
     /// Within a part, a change that has not failed goes first, and then the one that has waited longest.
-    pub fn next<W>(&self, plan: &Plan<W>, has_finalizer: bool) -> NextChange {
+    pub fn next<W>(&self, plan: &Plan<W>, may_create: bool) -> NextChange {
         let mut candidates = Vec::new();
         for (index, Change { id, .. }) in plan.ready_changes() {
-            if has_finalizer || !id.part.may_create() {
+            if may_create || !id.part.may_create() {
                 candidates.push((id.part, self.retry_at(id), index));
             }
         }

@@ -31,6 +31,8 @@ struct Entry {
     object: Arc<ServiceObject>,
     /// `None` for a Service that has never concerned us.
     sender: Option<watch::Sender<Arc<ServiceObject>>>,
+    /// Set once the Service or the cloud shows a load balancer, and cleared only by the end of a cleanup.
+    may_have_a_load_balancer: bool,
 }
 
 impl ServiceCache {
@@ -44,7 +46,38 @@ impl ServiceCache {
 
     /// Those that want a load balancer, or may still have one.
     pub fn services(&self) -> Vec<Arc<Service>> {
-        self.entries.lock().values().filter_map(|entry| entry.object.service.clone()).collect()
+        let entries = self.entries.lock();
+        let concerned = entries.values().filter(|entry| entry.may_have_a_load_balancer);
+        concerned.map(|entry| entry.object.service.clone()).collect()
+    }
+
+    pub fn all_services(&self) -> Vec<Arc<Service>> {
+        self.entries.lock().values().map(|entry| entry.object.service.clone()).collect()
+    }
+
+    pub fn may_have_a_load_balancer(&self, object: &ServiceObject) -> bool {
+        self.entries.lock().get(&object.key).is_some_and(|entry| entry.may_have_a_load_balancer)
+    }
+
+    /// The cloud has something for the Services with these UIDs, whatever they show.
+    pub fn note_in_the_cloud(&self, uids: &HashSet<String>) {
+        for entry in self.entries.lock().values_mut() {
+            if !entry.may_have_a_load_balancer && uids.contains(&entry.object.uid) {
+                entry.may_have_a_load_balancer = true;
+                self.send(entry);
+            }
+        }
+    }
+
+    /// Nothing is left to do for this version of the Service.
+    pub fn note_finished(&self, object: &ServiceObject) {
+        if let Some(entry) = self.entries.lock().get_mut(&object.key)
+            && entry.object.resource_version == object.resource_version
+            && !entry.object.shows_a_load_balancer()
+        {
+            entry.may_have_a_load_balancer = false;
+            self.send(entry);
+        }
     }
 
     /// Records a Service from the reply to a write. Only the watch adds and replaces Services.
@@ -64,17 +97,23 @@ impl ServiceCache {
     fn announce(&self, entry: &mut Entry, object: Arc<ServiceObject>) {
         let has_changed = object.resource_version != entry.object.resource_version
             || object.service != entry.object.service;
-        match &entry.sender {
-            Some(sender) if has_changed => drop(sender.send_replace(object.clone())),
-            None if object.service.is_some() => {
-                let (sender, receiver) = watch::channel(object.clone());
-                entry.sender = Some(sender);
-                // The receiver is gone only once the term is over.
-                let _ = self.new_watches.send(receiver);
-            }
-            _ => {}
-        }
+        entry.may_have_a_load_balancer |= object.shows_a_load_balancer();
         entry.object = object;
+        if has_changed || entry.sender.is_none() {
+            self.send(entry);
+        }
+    }
+
+    /// Wakes the Service's worker, or has one started if it needs one.
+    fn send(&self, entry: &mut Entry) {
+        if let Some(sender) = &entry.sender {
+            sender.send_replace(entry.object.clone());
+        } else if entry.may_have_a_load_balancer {
+            let (sender, receiver) = watch::channel(entry.object.clone());
+            entry.sender = Some(sender);
+            // The receiver is gone only once the term is over.
+            let _ = self.new_watches.send(receiver);
+        }
     }
 }
 
@@ -97,11 +136,11 @@ impl Cache for ServiceCache {
     fn put(&self, object: ServiceObject) {
         let object = Arc::new(object);
         let mut entries = self.entries.lock();
-        let entry =
-            entries.entry(object.key.clone()).or_insert(Entry { object: object.clone(), sender: None });
+        let new_entry = || Entry { object: object.clone(), sender: None, may_have_a_load_balancer: false };
+        let entry = entries.entry(object.key.clone()).or_insert_with(new_entry);
         // An earlier Service of this name counts as deleted.
         if entry.object.uid != object.uid {
-            entry.sender = None;
+            *entry = new_entry();
         }
         self.announce(entry, object);
     }
@@ -146,9 +185,10 @@ impl Cache for ServiceCache {
     }
 }
 
-/// A standby watches no Service, and so has no fault to show.
+/// A standby watches no Service, and so has no fault and no orphan to show.
 impl Drop for ServiceCache {
     fn drop(&mut self) {
         self.metrics.note_watch(true);
+        self.metrics.set_orphans(0);
     }
 }

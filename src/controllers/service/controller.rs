@@ -14,6 +14,7 @@ use super::{
     Backends, backends,
     cache::{ServiceCache, ServiceWatch},
     context::Context,
+    inventory,
     metrics::ServiceMetrics,
     worker,
 };
@@ -57,6 +58,7 @@ impl ServiceController {
             never = backends::follow(nodes, &context.backends) => never,
             never = follow_provider(&context) => never,
             never = follow(self.client.clone(), context.cache.clone()) => never,
+            never = inventory::follow(&context) => never,
             never = run_workers(&context, new_watches) => never,
         }
     }

@@ -38,6 +38,7 @@ impl State {
 pub struct ServiceMetrics {
     states: Family<Label, Gauge>,
     pub changes: Counter,
+    orphans: Gauge,
     watch_failures: Counter,
     is_watch_failing: AtomicBool,
 }
@@ -61,6 +62,12 @@ impl ServiceMetrics {
                 "Writes to the cloud that were made",
                 Counter::default(),
             ),
+            orphans: add(
+                registry,
+                "ccm_load_balancer_orphans",
+                "Things in the cloud that were made for a Service which is gone",
+                Gauge::default(),
+            ),
             watch_failures: add(
                 registry,
                 "ccm_service_watch_failures",
@@ -76,6 +83,10 @@ impl ServiceMetrics {
         if !has_worked {
             self.watch_failures.inc();
         }
+    }
+
+    pub fn set_orphans(&self, count: usize) {
+        self.orphans.set(count as i64);
     }
 
     pub fn is_watch_failing(&self) -> bool {

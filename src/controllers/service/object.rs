@@ -1,8 +1,8 @@
-//! A Service as it is cached. Most Services have no load balancer, and of those only the name is kept.
+//! A Service as it is cached. Most Services have no load balancer, and of those only what a cleanup needs is kept.
 
 use std::sync::Arc;
 
-use ccm_provider::load_balancer::Service;
+use ccm_provider::load_balancer::{Finalizer, Service};
 
 /// The Go controllers' finalizer, so that either can finish what the other began.
 pub const FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
@@ -15,8 +15,14 @@ pub struct ServiceObject {
     pub key: String,
     pub uid: String,
     pub resource_version: String,
-    /// `None` unless it wants a load balancer of ours, or may still have one.
-    pub service: Option<Arc<Service>>,
-    /// Kept only beside a `service`.
-    pub finalizers: Vec<String>,
+    pub service: Arc<Service>,
+    /// `None` where they are not kept, or no finalizer can be added.
+    pub finalizers: Option<Vec<String>>,
+}
+
+impl ServiceObject {
+    /// Whether it wants a load balancer of ours, or has the finalizer for one. Users can edit both away.
+    pub fn shows_a_load_balancer(&self) -> bool {
+        self.service.is_wanted || self.service.finalizer != Finalizer::Absent
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ccm_provider::load_balancer::{Claim, Error, Service};
 
-use super::{Backends, backends::View, notices, rules};
+use super::{Backends, ServiceObject, backends::View, notices, rules};
 use crate::{cloud::GuardedLoadBalancers, controllers::preview::Preview, text::printable};
 
 #[derive(Debug)]
@@ -21,15 +21,15 @@ pub enum ServicePreview {
 
 pub async fn preview(
     load_balancers: &GuardedLoadBalancers,
-    service: &Service,
+    object: &ServiceObject,
     backends: &Backends,
     all: &[Arc<Service>],
 ) -> ServicePreview {
     let view = View { backends, services: &|| all.to_vec() };
-    match try_preview(load_balancers, service, &view).await {
+    match try_preview(load_balancers, object, &view).await {
         Ok(preview) => preview,
         Err(Error::Refused(why)) => {
-            ServicePreview::Planned(Preview::new(&[], vec![notices::refusal(service, &why)], false))
+            ServicePreview::Planned(Preview::new(&[], vec![notices::refusal(&object.service, &why)], false))
         }
         Err(error) => ServicePreview::NoAnswer(printable(&error.to_string())),
     }
@@ -37,9 +37,10 @@ pub async fn preview(
 
 async fn try_preview(
     load_balancers: &GuardedLoadBalancers,
-    service: &Service,
+    object: &ServiceObject,
     view: &View<'_>,
 ) -> Result<ServicePreview, Error> {
+    let service = &object.service;
     match load_balancers.claim(service)? {
         Claim::Ours => {}
         Claim::ServedBy(other) => {
@@ -59,6 +60,6 @@ async fn try_preview(
     if !plan.failures.is_empty() {
         return Err(Error::Failed(plan.failures.join("; ")));
     }
-    let changes = rules::describe(service, &plan);
+    let changes = rules::describe(object, &plan);
     Ok(ServicePreview::Planned(Preview::new(&changes, notices::of_plan(&plan), plan.refusals.is_empty())))
 }

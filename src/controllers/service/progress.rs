@@ -1,6 +1,6 @@
 //! What is said of one Service's progress, in Events and in metrics.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use ccm_provider::load_balancer::{Ingress, Plan, Service};
 use k8s_openapi::api::core::v1;
@@ -28,6 +28,8 @@ pub struct Progress {
     planned: Vec<Notice>,
     /// What the cloud is busy with, and since when.
     pending: Option<(String, Instant)>,
+    /// What the plans since the last rest have left in the cloud on purpose.
+    kept: BTreeSet<String>,
     /// The work since the load balancer was last at rest.
     run: Option<Run>,
 }
@@ -54,6 +56,7 @@ impl Progress {
             standing: StandingWarnings::default(),
             planned: Vec::new(),
             pending: None,
+            kept: BTreeSet::new(),
             run: None,
         }
     }
@@ -78,6 +81,7 @@ impl Progress {
     }
 
     pub fn note_plan<W>(&mut self, plan: &Plan<W>) {
+        self.kept.extend(plan.kept.iter().cloned());
         let since = self.pending.take().map_or_else(Instant::now, |(_, since)| since);
         match &plan.pending {
             Some(what) => self.pending = Some((what.clone(), since)),
@@ -100,26 +104,29 @@ impl Progress {
     }
 
     /// Nothing is pending and nothing can be tried. The work on a new Service ends only once it has an address,
-    /// and that on an old one once its finalizer is gone.
-    pub fn note_rest(&mut self, ingress: &[Ingress], has_finalizer: bool, context: &Context) {
-        let Some(Run { kind, first_made, count_made }) = &self.run else { return };
+    /// and a cleanup once it `is_finished`.
+    pub fn note_rest(&mut self, ingress: &[Ingress], is_finished: bool, context: &Context) {
+        let Some(Run { kind, first_made, count_made }) = &self.run else { return self.kept.clear() };
+        let kept: String = self.kept.iter().map(|sentence| format!(". {sentence}")).collect();
         match kind {
-            RunKind::Deletion if has_finalizer => return,
+            RunKind::Deletion if !is_finished => return,
             RunKind::Deletion => {
-                self.record(Reason::DeletedLoadBalancer, "Deleted the load balancer", context)
+                let message = format!("Nothing in the cloud serves this Service any more{kept}");
+                self.record(Reason::DeletedLoadBalancer, &message, context);
             }
             RunKind::Creation if ingress.is_empty() => return,
             RunKind::Creation => {
-                let message = format!("The load balancer is ready, at {}", list(ingress));
+                let message = format!("The load balancer is ready, at {}{kept}", list(ingress));
                 self.record(Reason::EnsuredLoadBalancer, &message, context);
             }
             RunKind::Update if first_made.is_empty() => {}
             RunKind::Update => {
                 let more = if *count_made > first_made.len() { "; and more" } else { "" };
-                let message = format!("Changed the load balancer: {}{more}", first_made.join("; "));
+                let message = format!("Changed the load balancer: {}{more}{kept}", first_made.join("; "));
                 self.record(Reason::UpdatedLoadBalancer, &message, context);
             }
         }
+        self.kept.clear();
         self.run = None;
     }
 

@@ -22,25 +22,27 @@ pub struct Edit {
 }
 
 /// `has_work` says whether something is pending, or a change is still to be tried.
-pub fn edit<W>(service: &Service, plan: &Plan<W>, has_work: bool) -> Edit {
+pub fn edit<W>(object: &ServiceObject, plan: &Plan<W>, has_work: bool) -> Edit {
+    let service = &object.service;
     let mut edit =
         Edit { ingress: plan.ingress.clone(), annotations: plan.annotations.clone(), finalizer: None };
     // A new address is not given out before it works. One that is out already is kept right.
     if has_work && service.ingress.is_empty() {
         edit.ingress = None;
     }
-    if service.is_wanted {
-        // A Service for which nothing is done gets none, so that its deletion never waits for us.
-        let is_served =
-            !plan.changes.is_empty() || plan.ingress.as_ref().is_some_and(|entries| !entries.is_empty());
-        if is_served && service.finalizer == Finalizer::Absent {
-            edit.finalizer = Some(true);
-            edit.annotations.insert(OWN_FINALIZER.into(), Some("true".into()));
-        }
-    } else if plan.is_settled() {
+    // A Service for which nothing is done gets none, so that its deletion never waits for us. One that is being
+    // cleaned up gets it back, so that it cannot vanish halfway.
+    let has_an_address =
+        service.is_wanted && plan.ingress.as_ref().is_some_and(|entries| !entries.is_empty());
+    let needs_finalizer = !plan.changes.is_empty() || has_an_address;
+    let has_finalizer = service.finalizer != Finalizer::Absent;
+    if !service.is_wanted && plan.is_settled() {
         edit.ingress = Some(Vec::new());
-        edit.finalizer = Some(false);
+        edit.finalizer = has_finalizer.then_some(false);
         edit.annotations.insert(OWN_FINALIZER.into(), None);
+    } else if needs_finalizer && !has_finalizer && object.finalizers.is_some() {
+        edit.finalizer = Some(true);
+        edit.annotations.insert(OWN_FINALIZER.into(), Some("true".into()));
     }
     edit.ingress.take_if(|entries| is_published(entries, &service.ingress));
     edit.annotations.retain(|key, value| service.annotations.get(key) != value.as_ref());
@@ -48,9 +50,9 @@ pub fn edit<W>(service: &Service, plan: &Plan<W>, has_work: bool) -> Edit {
 }
 
 /// The writes to the Service and then those to the cloud, each as a phrase that starts with a verb.
-pub fn describe<W>(service: &Service, plan: &Plan<W>) -> Vec<String> {
+pub fn describe<W>(object: &ServiceObject, plan: &Plan<W>) -> Vec<String> {
     let has_work = plan.pending.is_some() || !plan.changes.is_empty();
-    [edit(service, plan, has_work).describe(), plan.summaries()].concat()
+    [edit(object, plan, has_work).describe(), plan.summaries()].concat()
 }
 
 /// For a Service that another controller serves. Its status is that controller's.
@@ -78,14 +80,15 @@ impl Edit {
         if self.finalizer.is_none() && self.annotations.is_empty() {
             return None;
         }
-        let mut finalizers = object.finalizers.clone();
-        match self.finalizer {
-            Some(true) => finalizers.push(FINALIZER.into()),
-            Some(false) => finalizers.retain(|finalizer| finalizer != FINALIZER),
-            None => {}
-        }
         let mut metadata = guard(object);
-        metadata.extend([("finalizers", json!(finalizers)), ("annotations", json!(self.annotations))]);
+        metadata.insert("annotations", json!(self.annotations));
+        if let (Some(is_added), Some(mut finalizers)) = (self.finalizer, object.finalizers.clone()) {
+            finalizers.retain(|finalizer| finalizer != FINALIZER);
+            if is_added {
+                finalizers.push(FINALIZER.into());
+            }
+            metadata.insert("finalizers", json!(finalizers));
+        }
         Some(json!({"metadata": metadata}))
     }
 
@@ -125,7 +128,8 @@ mod tests {
         let mut plan = Plan::default();
         prepare(&mut plan);
         let object: ServiceObject = serde_json::from_value(object).unwrap();
-        Some(edit(&*object.service?, &plan, !plan.is_settled()).describe().join("; "))
+        let phrases = edit(&object, &plan, !plan.is_settled()).describe();
+        object.shows_a_load_balancer().then(|| phrases.join("; "))
     }
 
     #[test]

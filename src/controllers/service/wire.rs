@@ -83,50 +83,55 @@ impl<'de> Deserialize<'de> for ServiceObject {
 
 impl From<WireService> for ServiceObject {
     fn from(WireService { metadata, spec, status }: WireService) -> Self {
-        let mut object = Self {
-            key: format!("{}/{}", metadata.namespace, metadata.name),
-            uid: metadata.uid.clone(),
-            resource_version: metadata.resource_version,
-            service: None,
-            finalizers: Vec::new(),
-        };
-        let has_finalizer = metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
-        let finalizer = match (has_finalizer, metadata.annotations.contains_key(OWN_FINALIZER)) {
-            (false, _) => Finalizer::Absent,
-            (true, true) => Finalizer::Ours,
-            (true, false) => Finalizer::Inherited,
-        };
         let has_class = spec.load_balancer_class.is_some();
-        let is_wanted = spec.r#type == "LoadBalancer" && !has_class && metadata.deletion_timestamp.is_none();
-        // A class's own controller may use the same finalizer.
-        let may_have_one = finalizer == Finalizer::Ours || (has_finalizer && !has_class);
-        if !is_wanted && !may_have_one {
-            return object;
-        }
+        let is_being_deleted = metadata.deletion_timestamp.is_some();
+        let key = format!("{}/{}", metadata.namespace, metadata.name);
+        let finalizer = finalizer(&metadata, has_class);
 
-        let mut service = Service::new(metadata.namespace, metadata.name, metadata.uid);
+        let mut service = Service::new(metadata.namespace, metadata.name, metadata.uid.clone());
         let created = metadata.creation_timestamp.and_then(|time| time.parse().ok());
         service.created = created.map_or(0, Timestamp::as_second);
-        service.is_wanted = is_wanted;
+        service.is_wanted = spec.r#type == "LoadBalancer" && !has_class && !is_being_deleted;
         service.finalizer = finalizer;
+        service.requested_ip = Some(spec.load_balancer_ip.clone()).filter(|ip| !ip.is_empty());
         // With a class, the status is another controller's.
         if !has_class {
             service.ingress = status.load_balancer.ingress.into_iter().flatten().map(ingress).collect();
         }
-        read_source_ranges(&spec, &metadata.annotations, &mut service);
+        let shows_a_load_balancer = service.is_wanted || finalizer != Finalizer::Absent;
+        if shows_a_load_balancer {
+            read_spec(&spec, &mut service);
+            read_source_ranges(&spec, &metadata.annotations, &mut service);
+        }
         read_annotations(metadata.annotations, &mut service);
-        read_spec(spec, &mut service);
-        object.service = Some(Arc::new(service));
-        object.finalizers = metadata.finalizers;
-        object
+        let keeps_finalizers = shows_a_load_balancer || (metadata.finalizers.is_empty() && !is_being_deleted);
+        Self {
+            key,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            service: Arc::new(service),
+            finalizers: keeps_finalizers.then_some(metadata.finalizers),
+        }
     }
 }
 
-fn read_spec(spec: Spec, service: &mut Service) {
+fn finalizer(metadata: &Metadata, has_class: bool) -> Finalizer {
+    if !metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER) {
+        Finalizer::Absent
+    } else if metadata.annotations.contains_key(OWN_FINALIZER) {
+        Finalizer::Ours
+    } else if has_class {
+        // A class's own controller may use the same finalizer.
+        Finalizer::Absent
+    } else {
+        Finalizer::Inherited
+    }
+}
+
+fn read_spec(spec: &Spec, service: &mut Service) {
     service.is_ipv6 = spec.ip_families.first().is_some_and(|family| family == "IPv6");
     service.is_dual_stack = spec.ip_families.len() > 1;
     service.ports = spec.ports.iter().filter_map(port).collect();
-    service.requested_ip = Some(spec.load_balancer_ip).filter(|ip| !ip.is_empty());
     service.health_check_node_port = port_number(spec.health_check_node_port);
     service.has_client_ip_affinity = spec.session_affinity == "ClientIP";
 }
@@ -192,7 +197,7 @@ mod tests {
     fn read(metadata: Value, spec: Value) -> Arc<Service> {
         let mut object = json!({"metadata": metadata, "spec": spec});
         object["spec"]["type"] = "LoadBalancer".into();
-        serde_json::from_value::<ServiceObject>(object).unwrap().service.unwrap()
+        serde_json::from_value::<ServiceObject>(object).unwrap().service
     }
 
     #[test]
@@ -202,7 +207,7 @@ mod tests {
             r#"{{"metadata": {{"name": "a", "managedFields": [{{"time": "9999-12-31T23:59:59Z", "fieldsV1": {nested}}}]}},
             "spec": {{"type": "LoadBalancer"}}, "status": {{"conditions": [{{"lastTransitionTime": null}}]}}}}"#
         );
-        assert_eq!(serde_json::from_str::<ServiceObject>(&text).unwrap().service.unwrap().name, "a");
+        assert_eq!(serde_json::from_str::<ServiceObject>(&text).unwrap().service.name, "a");
     }
 
     #[test]

@@ -66,19 +66,16 @@ pub async fn run(mut watch: ServiceWatch, context: Arc<Context>) {
     while watch.has_changed().is_ok() {
         let object = watch.borrow_and_update().clone();
         backends.mark_unchanged();
-        let wait = match &object.service {
-            Some(service) => {
-                let worker = worker.get_or_insert_with(|| Worker::new(&object, service, context.clone()));
-                Box::pin(worker.step(&object, service)).await
+        let wait = if context.cache.may_have_a_load_balancer(&object) {
+            let worker = worker.get_or_insert_with(|| Worker::new(&object, context.clone()));
+            Box::pin(worker.step(&object, &object.service)).await
+        } else {
+            // Another Service may be waiting for a port that this one had.
+            if let Some(mut ended) = worker.take() {
+                ended.progress.leave(&context);
+                context.wake_all();
             }
-            None => {
-                // Another Service may be waiting for a port that this one had.
-                if let Some(mut ended) = worker.take() {
-                    ended.progress.leave(&context);
-                    context.wake_all();
-                }
-                Wait::Until(None)
-            }
+            Wait::Until(None)
         };
         let waiting = async {
             match (wait, &mut worker) {
@@ -101,7 +98,7 @@ pub async fn run(mut watch: ServiceWatch, context: Arc<Context>) {
 }
 
 impl Worker {
-    fn new(object: &Arc<ServiceObject>, service: &Service, context: Arc<Context>) -> Self {
+    fn new(object: &Arc<ServiceObject>, context: Arc<Context>) -> Self {
         Self {
             provider: None,
             backends: Weak::new(),
@@ -111,7 +108,7 @@ impl Worker {
             read_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
             no_plan_before: None,
             attempts: Attempts::new(),
-            progress: Progress::new(service),
+            progress: Progress::new(&object.service),
             dry_run: DryRunLog::default(),
             context,
         }
@@ -133,10 +130,12 @@ impl Worker {
             Ok(Claim::Ours) => context.with_permit(self.serve(service, &load_balancers)).await,
             Ok(Claim::ServedBy(other)) => {
                 self.release(service, other).await;
+                context.cache.note_finished(&self.writer.object);
                 return Wait::Until(self.writer.next_retry(started));
             }
             Ok(_) => {
                 self.progress.leave(&context);
+                context.cache.note_finished(object);
                 return Wait::Until(None);
             }
             Err(error) => Err(error),
@@ -164,15 +163,18 @@ impl Worker {
         let provider = self.context.shared.cloud.current();
         let is_same_provider =
             provider.as_ref().zip(self.provider.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
-        if !is_same_provider || object.service != self.writer.object.service {
+        let is_edited = object.service != self.writer.object.service;
+        // A Service that shares this one's load balancer may be waiting for that edit.
+        if is_edited {
+            self.context.wake_all();
+        }
+        if !is_same_provider || is_edited {
             self.open = None;
             self.no_plan_before = None;
             self.attempts.start_over();
             self.writer.start_over();
         }
-        let is_wanted =
-            |object: &ServiceObject| object.service.as_ref().is_some_and(|service| service.is_wanted);
-        if is_wanted(object) != is_wanted(&self.writer.object) {
+        if object.service.is_wanted != self.writer.object.service.is_wanted {
             self.attempts.forget_failures();
         }
         self.provider = provider;
@@ -197,24 +199,30 @@ impl Worker {
         }
         let (mut plan, expires) = self.plan(service, load_balancers).await?;
         if context.shared.dry_run {
-            self.dry_run.log(Some(&self.progress.subject), rules::describe(service, &plan), None);
+            self.dry_run.log(Some(&self.progress.subject), rules::describe(&self.writer.object, &plan), None);
             return Ok(Wait::Until(Some(expires)));
         }
 
+        let is_cleaned_up = !service.is_wanted && plan.is_settled();
         let has_work =
             plan.pending.is_some() || matches!(self.attempts.next(&plan, true), NextChange::Try(_));
-        let edit = rules::edit(service, &plan, has_work);
+        let edit = rules::edit(&self.writer.object, &plan, has_work);
         if has_work || edit.finalizer.is_some() {
             self.progress.begin(service, &context);
         }
         let was_outdated = self.writer.is_outdated();
         self.writer.write(service, &edit, &context).await;
+        // The Services that share its load balancer have the same address.
+        if !service.ingress.is_empty() && self.writer.object.service.ingress != service.ingress {
+            context.wake_all();
+        }
         // The newer Service may want something else. If the watch does not bring it, the work goes on.
         if self.writer.is_outdated() && !was_outdated {
             return Ok(Wait::Until(Some(Instant::now() + FIRST_RETRY)));
         }
 
-        let retry_at = match self.attempts.next(&plan, self.writer.has_finalizer()) {
+        let may_create = self.writer.has_finalizer() || !service.is_wanted;
+        let retry_at = match self.attempts.next(&plan, may_create) {
             NextChange::Try(index) => {
                 self.apply(service, plan.changes.swap_remove(index)).await;
                 return Ok(Wait::Nothing);
@@ -224,8 +232,11 @@ impl Worker {
             NextChange::Nothing => expires,
         };
         self.attempts.note_rest(&plan);
-        let ingress = self.writer.object.service.as_ref().map(|written| written.ingress.as_slice());
-        self.progress.note_rest(ingress.unwrap_or_default(), self.writer.has_finalizer(), &context);
+        let is_finished = is_cleaned_up && !self.writer.has_finalizer();
+        self.progress.note_rest(&self.writer.object.service.ingress, is_finished, &context);
+        if is_finished {
+            context.cache.note_finished(&self.writer.object);
+        }
         Ok(Wait::Until(Some(retry_at)))
     }
 
@@ -278,7 +289,7 @@ impl Worker {
         match open.session.wait().await {
             Ok(()) => open.note_wait(),
             Err(error) => {
-                let Some(service) = self.writer.object.service.clone() else { return };
+                let service = self.writer.object.service.clone();
                 self.give_up_session(&service, &error);
                 self.report(&service);
             }

@@ -32,7 +32,7 @@ impl ServiceWriter {
     }
 
     pub fn has_finalizer(&self) -> bool {
-        self.object.service.as_ref().is_some_and(|service| service.finalizer != Finalizer::Absent)
+        self.object.service.finalizer != Finalizer::Absent
     }
 
     /// Whether a newer version is on its way through the watch.

@@ -28,9 +28,11 @@ pub async fn check(
     nodes: &[Node],
     provider: Option<Arc<dyn Provider>>,
 ) {
-    let Some(survey) = report.or_skip("load balancers", Survey::read(client, nodes).await) else { return };
+    let Some(mut survey) = report.or_skip("load balancers", Survey::read(client, nodes).await) else {
+        return;
+    };
     let standing = report.or_skip("the Warnings on Services", Warnings::on_services(client, options).await);
-    for service in &survey.services {
+    for service in survey.objects().map(|object| &object.service) {
         for notice in standing.iter().flat_map(|warnings| warnings.on_uid(&service.uid)) {
             add(report, service, notice);
         }
@@ -48,6 +50,7 @@ pub async fn check(
             .about("the cloud config", "");
     };
 
+    let orphans = survey.take_inventory(&cloud).await;
     for (service, preview) in survey.previews(&cloud).await {
         let has_event = standing.as_ref().is_some_and(|warnings| !warnings.on_uid(&service.uid).is_empty());
         match preview {
@@ -83,7 +86,6 @@ pub async fn check(
         }
     }
 
-    let orphans = cloud.orphans(&survey.services).await;
     for orphan in report.or_skip("orphans in the cloud", orphans).unwrap_or_default() {
         let cause = "These were made for Services that this cluster no longer has";
         let fix = "make sure that no other cluster has the same --cluster-name, and then delete them by hand";

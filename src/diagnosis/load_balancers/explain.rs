@@ -10,7 +10,7 @@ use super::Survey;
 use crate::{
     cli::{Format, Options},
     cloud::GuardedLoadBalancers,
-    controllers::service::ServicePreview,
+    controllers::service::{ServiceObject, ServicePreview},
     diagnosis::{
         assessment::{self, Access},
         explain::{said, sections},
@@ -50,7 +50,8 @@ pub async fn explain_service(
     let survey = Survey::read(&client, &nodes)
         .await
         .map_err(|error| vec![format!("cannot list Services: {error}")])?;
-    let service = find(&survey, namespace, name).map_err(|problem| vec![problem])?;
+    let object = find(&survey, namespace, name).map_err(|problem| vec![problem])?;
+    let service = &object.service;
 
     let mut explanation = Explanation::of(service);
     match Warnings::on_services(&client, options).await {
@@ -60,7 +61,7 @@ pub async fn explain_service(
     let mut status = ExitCode::SUCCESS;
     match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
         Access::Working(assessment) => match GuardedLoadBalancers::of(&*assessment.provider) {
-            Some(cloud) => explanation.add(survey.preview(&cloud, service).await),
+            Some(cloud) => explanation.add(survey.preview(&cloud, object).await),
             None => explanation.reasons.push("the provider or its config offers no load balancers".into()),
         },
         Access::BadConfig(problems) => return Err(problems),
@@ -78,16 +79,19 @@ pub async fn explain_service(
     Ok(status)
 }
 
-fn find<'a>(survey: &'a Survey, namespace: Option<&str>, name: &str) -> Result<&'a Service, String> {
-    let fits = |service: &&Arc<Service>| {
-        service.name == name && namespace.is_none_or(|given| given == service.namespace)
-    };
-    match &Vec::from_iter(survey.services.iter().filter(fits))[..] {
-        [service] => Ok(service),
+fn find<'a>(survey: &'a Survey, namespace: Option<&str>, name: &str) -> Result<&'a ServiceObject, String> {
+    let fits =
+        |service: &Service| service.name == name && namespace.is_none_or(|given| given == service.namespace);
+    let fitting: Vec<_> = survey.objects().filter(|object| fits(&object.service)).collect();
+    match &fitting[..] {
+        [object] => Ok(object),
         [] => {
             Err(format!("there is no Service {name:?} of type LoadBalancer and without a loadBalancerClass"))
         }
-        several => Err(format!("name one of these, as service/NAMESPACE/NAME: {}", list(several))),
+        several => Err(format!(
+            "name one of these, as service/NAMESPACE/NAME: {}",
+            list(several.iter().map(|object| &object.key))
+        )),
     }
 }
 

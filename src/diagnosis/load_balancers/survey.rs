@@ -1,8 +1,8 @@
 //! Every Service that has or wants a load balancer, and what the controller would do for each.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use ccm_provider::load_balancer::Service;
+use ccm_provider::load_balancer::{Error, Orphan, Service};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
@@ -22,35 +22,59 @@ use crate::{
         client::{ApiError, Collection},
         nodes::Node,
     },
+    text::printable,
 };
 
 const SERVICES_AT_ONCE: usize = 8;
 
 pub struct Survey {
-    pub services: Vec<Arc<Service>>,
+    /// Every Service, of any type.
+    objects: Vec<ServiceObject>,
+    /// The UIDs that the cloud has something for, once it has been asked.
+    in_the_cloud: HashSet<String>,
     backends: Backends,
 }
 
 impl Survey {
     pub async fn read(client: &Client, nodes: &[Node]) -> Result<Self, ApiError> {
         let all = Collection::of::<v1::Service>(None);
-        let objects: Vec<ServiceObject> = objects::list(client, &all, ListParams::default()).await?;
-        let services = objects.into_iter().filter_map(|object| object.service).collect();
-        Ok(Self { services, backends: Backends::of(nodes) })
+        let objects = objects::list(client, &all, ListParams::default()).await?;
+        Ok(Self { objects, in_the_cloud: HashSet::new(), backends: Backends::of(nodes) })
     }
 
-    pub async fn preview(&self, cloud: &GuardedLoadBalancers, service: &Service) -> ServicePreview {
-        preview(cloud, service, &self.backends, &self.services).await
+    /// Adds the Services that have something in the cloud and do not show it, and returns the orphans.
+    pub async fn take_inventory(&mut self, cloud: &GuardedLoadBalancers) -> Result<Vec<Orphan>, Error> {
+        let all: Vec<_> = self.objects.iter().map(|object| object.service.clone()).collect();
+        let inventory = cloud.inventory(&all).await?;
+        self.in_the_cloud = inventory.service_uids;
+        Ok(inventory.orphans)
+    }
+
+    /// Those that want a load balancer, or may still have one.
+    pub fn objects(&self) -> impl Iterator<Item = &ServiceObject> {
+        self.objects
+            .iter()
+            .filter(|object| object.shows_a_load_balancer() || self.in_the_cloud.contains(&object.uid))
+    }
+
+    pub async fn preview(&self, cloud: &GuardedLoadBalancers, object: &ServiceObject) -> ServicePreview {
+        let services: Vec<_> = self.objects().map(|other| other.service.clone()).collect();
+        preview(cloud, object, &self.backends, &services).await
     }
 
     pub async fn previews(&self, cloud: &GuardedLoadBalancers) -> Vec<(&Service, ServicePreview)> {
-        let each = stream::iter(&self.services)
-            .map(async |service| (&**service, self.preview(cloud, service).await));
+        let each = stream::iter(self.objects())
+            .map(async |object| (&*object.service, self.preview(cloud, object).await));
         each.buffered(SERVICES_AT_ONCE).collect().await
     }
 
-    pub async fn pass(&self, cloud: &GuardedLoadBalancers) -> ServicePass {
+    pub async fn pass(mut self, cloud: &GuardedLoadBalancers) -> ServicePass {
         let mut pass = ServicePass::default();
+        if let Err(error) = self.take_inventory(cloud).await {
+            pass.counts.add(PlanStatus::NoAnswer);
+            let remarks = vec![printable(&format!("cannot list the load balancers in the cloud: {error}"))];
+            pass.items.push(ServiceItem { service: "*".into(), changes: Vec::new(), remarks });
+        }
         for (service, preview) in self.previews(cloud).await {
             let (status, changes, remarks) = match preview {
                 ServicePreview::Planned(planned) => {

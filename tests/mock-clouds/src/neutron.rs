@@ -69,6 +69,18 @@ pub(crate) fn not_found(kind: &str) -> Reply {
     error(404, &format!("{kind}NotFound"), &format!("{kind} could not be found"))
 }
 
+fn revision_conflict(call: &Call, object: &Value) -> Option<Reply> {
+    let current = format!("revision_number={}", object["revision_number"]);
+    if ["", &current].contains(&call.header("if-match")) {
+        return None;
+    }
+    Some(error(412, "RevisionNumberConstraintFailed", "Constrained to another revision"))
+}
+
+fn raise_revision(object: &mut Value) {
+    object["revision_number"] = (object["revision_number"].as_u64().unwrap() + 1).into();
+}
+
 impl Neutron {
     pub(crate) fn answer(&mut self, call: &Call, path: &[&str], servers: &[Server]) -> Reply {
         let body = call.json();
@@ -122,19 +134,20 @@ impl Neutron {
     }
 
     pub(crate) fn detach(&mut self, port: &str) {
-        self.floating_ips
-            .iter_mut()
-            .filter(|ip| ip["port_id"] == port)
-            .for_each(|ip| ip["port_id"] = Value::Null);
+        for ip in self.floating_ips.iter_mut().filter(|ip| ip["port_id"] == port) {
+            ip["port_id"] = Value::Null;
+            raise_revision(ip);
+        }
     }
 
-    /// Makes one with these fields, and returns it.
+    /// Makes one with these fields, and returns it. The router reaches no network but [`PUBLIC`].
     pub fn add_floating_ip(&mut self, fields: &Value) -> Value {
         self.made += 1;
         let network = if fields["subnet_id"] == "public-b" { 19 } else { 18 };
         let address = format!("198.{network}.{}.{}", self.made / 256, self.made % 256);
         let mut ip = json!({"id": new_id(), "project_id": PROJECT, "floating_network_id": PUBLIC, "port_id": null,
-            "floating_ip_address": address, "description": "", "created_at": format!("{}Z", crate::objects::now())});
+            "floating_ip_address": address, "description": "", "revision_number": 0,
+            "created_at": format!("{}Z", crate::objects::now())});
         merge(&mut ip, fields);
         self.floating_ips.push(ip.clone());
         ip
@@ -160,8 +173,8 @@ impl Neutron {
         };
         if call.method == "PUT" {
             let revision = port["revision_number"].as_u64().unwrap();
-            if !["", &format!("revision_number={revision}")].contains(&call.header("if-match")) {
-                return error(412, "RevisionNumberConstraintFailed", "Constrained to another revision");
+            if let Some(refusal) = revision_conflict(call, &port) {
+                return refusal;
             }
             if port["port_security_enabled"] == false {
                 return error(
@@ -221,13 +234,26 @@ impl Neutron {
         let Some(index) = self.floating_ips.iter().position(|ip| ip["id"] == id) else {
             return not_found("FloatingIP");
         };
+        let ip = &self.floating_ips[index];
+        if call.method == "GET" {
+            return Reply::new(200, json!({"floatingip": ip}));
+        }
+        if let Some(refusal) = revision_conflict(call, ip) {
+            return refusal;
+        }
         if call.method == "DELETE" {
             self.floating_ips.remove(index);
             return Reply::new(204, "");
         }
         let fields = &call.json()["floatingip"];
+        if fields["port_id"].is_string() && ip["floating_network_id"] != PUBLIC {
+            let message = "External network is not reachable from subnet. Therefore, cannot associate Port with a Floating IP.";
+            return error(404, "ExternalGatewayForFloatingIPNotFound", message);
+        }
+        // One that is on another port is moved without a word.
         self.port_conflict(fields).unwrap_or_else(|| {
             merge(&mut self.floating_ips[index], fields);
+            raise_revision(&mut self.floating_ips[index]);
             Reply::new(200, json!({"floatingip": self.floating_ips[index]}))
         })
     }

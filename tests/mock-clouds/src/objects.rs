@@ -33,7 +33,9 @@ pub fn filtered(call: &Call, key: &str, rows: impl Iterator<Item = Value>) -> Re
     };
     let passes = |row: &Value| {
         let mut filters = call.parameters.iter().filter(|(name, _)| row.get(name).is_some());
-        filters.all(|(name, _)| call.all(name).iter().any(|text| has(&row[name], text)))
+        let any_tags = call.all("tags-any");
+        let has_a_tag = any_tags.is_empty() || any_tags.iter().any(|tag| has(&row["tags"], tag));
+        has_a_tag && filters.all(|(name, _)| call.all(name).iter().any(|text| has(&row[name], text)))
     };
     let rows: Vec<_> = rows.filter(passes).collect();
     let start = rows.iter().position(|row| row["id"].as_str() == call.get("marker")).map_or(0, |at| at + 1);

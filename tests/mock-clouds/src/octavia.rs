@@ -22,6 +22,8 @@ pub struct Octavia {
     pub quota: Option<usize>,
     /// A write whose body holds one of these texts gets a 400, as for a limit that only this cloud has.
     pub rejected: Vec<String>,
+    /// An administrator may read another project's load balancer.
+    pub serves_an_administrator: bool,
     made: u32,
 }
 
@@ -55,9 +57,9 @@ fn object(defaults: Value, given: &Value) -> Value {
 }
 
 /// The bounds of `octavia/api/v2/types`, and the members' subnets, at any depth of a request's body.
-fn check_limits(body: &Value) -> Outcome<()> {
+fn check_limits(body: &Value, subnets: &[Value]) -> Outcome<()> {
     if let Some(items) = body.as_array() {
-        return items.iter().try_for_each(check_limits);
+        return items.iter().try_for_each(|item| check_limits(item, subnets));
     }
     for (field, value) in body.as_object().into_iter().flatten() {
         let allowed = match field.as_str() {
@@ -70,10 +72,10 @@ fn check_limits(body: &Value) -> Outcome<()> {
         if value.as_i64().is_some_and(|number| !allowed.contains(&number)) {
             return Err(fault(400, format!("Invalid input for field/attribute {field}. Value: '{value}'.")));
         }
-        if field == "subnet_id" && ![SUBNET, SUBNET_V6].iter().any(|subnet| value == subnet) {
+        if field == "subnet_id" && subnets.iter().all(|subnet| subnet["id"] != *value) {
             return Err(fault(400, format!("Subnet {value} not found.")));
         }
-        check_limits(value)?;
+        check_limits(value, subnets)?;
     }
     Ok(())
 }
@@ -95,8 +97,16 @@ impl Octavia {
         gone.map(|balancer| balancer.fields["vip_port_id"].as_str().unwrap().to_owned()).collect()
     }
 
-    pub(crate) fn answer(&mut self, call: &Call, path: &[&str]) -> Reply {
-        let outcome = if call.method == "GET" { self.read(call, path) } else { self.write(call, path) };
+    pub(crate) fn answer(&mut self, call: &Call, path: &[&str], project: &str, subnets: &[Value]) -> Reply {
+        if let ["loadbalancers", id] = path
+            && let Ok(index) = self.holder(id)
+            && self.balancers[index].fields["project_id"] != project
+            && !self.serves_an_administrator
+        {
+            return fault(403, "Policy does not allow this request to be performed.");
+        }
+        let outcome =
+            if call.method == "GET" { self.read(call, path) } else { self.write(call, path, subnets) };
         outcome.unwrap_or_else(|refusal| refusal)
     }
 
@@ -147,10 +157,10 @@ impl Octavia {
         let pools = |id| Ok::<_, Reply>(self.balancers[self.holder(id)?].pools.iter());
         Ok(match *path {
             ["loadbalancers"] => {
-                filtered(call, "loadbalancers", self.balancers.iter().map(|b| b.fields.clone()))
+                filtered(call, "loadbalancers", self.balancers.iter().map(Balancer::show_itself))
             }
             ["loadbalancers", id] => {
-                Reply::new(200, json!({"loadbalancer": self.balancers[self.holder(id)?].fields}))
+                Reply::new(200, json!({"loadbalancer": self.balancers[self.holder(id)?].show_itself()}))
             }
             ["listeners"] => {
                 filtered(call, "listeners", parents().flat_map(|balancer| balancer.listeners.clone()))
@@ -179,13 +189,13 @@ impl Octavia {
         })
     }
 
-    fn write(&mut self, call: &Call, path: &[&str]) -> Outcome {
+    fn write(&mut self, call: &Call, path: &[&str], subnets: &[Value]) -> Outcome {
         let body = call
             .json()
             .as_object_mut()
             .and_then(|body| body.values_mut().next().map(Value::take))
             .unwrap_or_default();
-        check_limits(&body)?;
+        check_limits(&body, subnets)?;
         if let Some(text) = self.rejected.iter().find(|text| call.body.contains(*text)) {
             return Err(fault(400, format!("This cloud does not take {text}")));
         }
@@ -265,6 +275,13 @@ impl Balancer {
         self.pools.iter().find(|pool| pool.fields["id"] == listener["default_pool_id"])
     }
 
+    fn show_itself(&self) -> Value {
+        let mut shown = self.fields.clone();
+        shown["listeners"] = self.listeners.iter().map(|listener| json!({"id": listener["id"]})).collect();
+        shown["pools"] = self.pools.iter().map(|pool| json!({"id": pool.fields["id"]})).collect();
+        shown
+    }
+
     fn show(&self, pool: &Pool) -> Value {
         let users = self.listeners.iter().filter(|listener| listener["default_pool_id"] == pool.fields["id"]);
         let mut shown = pool.fields.clone();
@@ -283,7 +300,7 @@ impl Balancer {
             ["pools"] => json!({"pool": self.show(self.pools.last().unwrap())}),
             ["pools", _, "members"] => json!({"member": self.pool(pool).members.last()}),
             ["healthmonitors"] => json!({"healthmonitor": self.pool(pool).monitor}),
-            _ => json!({"loadbalancer": self.fields}),
+            _ => json!({"loadbalancer": self.show_itself()}),
         }
     }
 
@@ -299,6 +316,8 @@ impl Balancer {
             ("PUT", ["loadbalancers", _]) => merge(&mut self.fields, &body),
             ("POST", ["listeners"]) => self.add_listener(body)?,
             ("PUT", ["listeners", _]) => {
+                let listener = self.listeners.iter().find(|listener| listener["id"] == id).unwrap();
+                self.check_default_pool(&listener["protocol"], &body["default_pool_id"])?;
                 merge(self.listeners.iter_mut().find(|l| l["id"] == id).unwrap(), &body)
             }
             ("DELETE", ["listeners", _]) => self.listeners.retain(|listener| listener["id"] != id),
@@ -363,8 +382,28 @@ impl Balancer {
         Ok(())
     }
 
-    fn add_listener(&mut self, mut body: Value) -> Outcome<()> {
+    /// A pool that a listener is given must exist, and have a protocol that fits.
+    fn check_default_pool(&self, listener_protocol: &Value, id: &Value) -> Outcome<()> {
+        if id.is_null() {
+            return Ok(());
+        }
+        let Some(pool) = self.pools.iter().find(|pool| pool.fields["id"] == *id) else {
+            return Err(fault(404, format!("Pool {id} not found.")));
+        };
+        let fitting: &[&str] = match listener_protocol.as_str().unwrap() {
+            "TCP" => &["HTTP", "HTTPS", "PROXY", "PROXYV2", "TCP"],
+            "HTTP" | "TERMINATED_HTTPS" => &["HTTP", "PROXY", "PROXYV2"],
+            other => &[other],
+        };
+        if !fitting.iter().any(|protocol| pool.fields["protocol"] == *protocol) {
+            return Err(fault(400, "The pool protocol is invalid while the listener protocol is this"));
+        }
+        Ok(())
+    }
+
+    pub fn add_listener(&mut self, mut body: Value) -> Outcome<()> {
         self.check_provider(&body)?;
+        self.check_default_pool(&body["protocol"], &body["default_pool_id"])?;
         let place = |l: &Value| {
             (l["protocol_port"].clone(), ["UDP", "SCTP"].into_iter().find(|name| l["protocol"] == *name))
         };
@@ -388,12 +427,13 @@ impl Balancer {
         self.check_provider(&monitor)?;
         let fields =
             object(json!({"loadbalancers": [{"id": self.id()}], "session_persistence": null}), &body);
-        let (id, listener) =
-            (fields["id"].clone(), self.listeners.iter_mut().find(|l| l["id"] == *listener).unwrap());
-        if !listener["default_pool_id"].is_null() {
-            return Err(fault(409, "This listener already has a default pool"));
+        let id = fields["id"].clone();
+        if let Some(listener) = self.listeners.iter_mut().find(|other| other["id"] == *listener) {
+            if !listener["default_pool_id"].is_null() {
+                return Err(fault(409, "This listener already has a default pool"));
+            }
+            listener["default_pool_id"] = id.clone();
         }
-        listener["default_pool_id"] = id.clone();
         let monitor = monitor.is_object().then(|| object(json!({}), &monitor));
         self.pools.push(Pool { fields, members: Vec::new(), monitor });
         self.set_members(&id, &members)

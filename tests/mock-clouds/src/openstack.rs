@@ -64,6 +64,10 @@ pub struct OpenStack {
     pub octavia: Octavia,
     /// The IDs of the containers that Barbican has.
     pub certificates: Vec<String>,
+    /// The project that tokens are for. All that is made is [`PROJECT`]'s.
+    pub token_project: &'static str,
+    /// The next list that mentions this text and has a row leaves its first row out.
+    pub omits_from: Option<String>,
 }
 
 impl Default for OpenStack {
@@ -82,6 +86,8 @@ impl Default for OpenStack {
             neutron: Neutron::default(),
             octavia: Octavia::default(),
             certificates: Vec::new(),
+            token_project: PROJECT,
+            omits_from: None,
         }
     }
 }
@@ -186,17 +192,34 @@ impl Cloud for OpenStack {
                 Reply::new(200, json!({"networks": call.all("id").iter().map(network).collect::<Vec<_>>()}))
             }
             ["network", "v2.0", ref rest @ ..] => self.neutron.answer(call, rest, &self.servers),
-            ["load-balancer", "v2", "lbaas", ref rest @ ..] => self.octavia.answer(call, rest),
+            ["load-balancer", "v2", "lbaas", ref rest @ ..] => {
+                self.octavia.answer(call, rest, self.token_project, &self.neutron.subnets)
+            }
             ["key-manager", "v1", "containers", id] if self.certificates.iter().any(|known| known == id) => {
                 Reply::new(200, json!({"status": "ACTIVE"}))
             }
             _ => return Reply::new(404, "<html><h1>404 Not Found</h1></html>"),
         };
-        reply.with_header("content-type", "application/json")
+        self.omit_a_row(call, reply).with_header("content-type", "application/json")
     }
 }
 
 impl OpenStack {
+    fn omit_a_row(&mut self, call: &Call, reply: Reply) -> Reply {
+        if call.method != "GET" || !self.omits_from.as_ref().is_some_and(|text| call.mentions(text)) {
+            return reply;
+        }
+        let mut body: Value = serde_json::from_str(&reply.body).unwrap();
+        let Some(rows) = body.as_object_mut().unwrap().values_mut().find_map(Value::as_array_mut) else {
+            return reply;
+        };
+        if !rows.is_empty() {
+            rows.remove(0);
+            self.omits_from = None;
+        }
+        Reply::new(reply.status, body)
+    }
+
     /// Ends the changes whose time has come. A floating IP outlives its load balancer, detached.
     pub fn settle(&mut self) {
         for port in self.octavia.settle() {
@@ -233,7 +256,7 @@ impl OpenStack {
         let expiry =
             format!("2001-01-01T00:{:02}:{:02}.000000Z", self.token_seconds / 60, self.token_seconds % 60);
         let token = json!({"issued_at": "2001-01-01T00:00:00.000000Z", "expires_at": expiry,
-            "project": {"id": PROJECT, "name": "k8s"},
+            "project": {"id": self.token_project, "name": "k8s"},
             "catalog": self.services.iter().map(service).collect::<Vec<_>>()});
         Reply::new(201, json!({"token": token}))
             .with_header("x-subject-token", format!("token-{}", self.token))

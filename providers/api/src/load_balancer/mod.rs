@@ -8,7 +8,7 @@ mod plan;
 mod service;
 mod session;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
 pub use change::{Applied, Change, ChangeId, Part};
@@ -27,9 +27,10 @@ pub trait LoadBalancers: Send + Sync {
     /// Starts work on one Service. Makes no cloud call. Pass your [`Session`] through [`boxed`].
     fn open(self: Arc<Self>) -> BoxedSession;
 
-    /// What was made for a Service of this cluster that is not among these. It is shown, never deleted.
-    async fn orphans(&self, _services: &[Arc<Service>]) -> Result<Vec<Orphan>, Error> {
-        Ok(Vec::new())
+    /// Lists all that was made for Services, and writes nothing. It is given every Service of the cluster, of any
+    /// type. Without it, a Service that loses its type and its finalizer while no replica leads is never cleaned up.
+    async fn inventory(&self, _services: &[Arc<Service>]) -> Result<Inventory, Error> {
+        Ok(Inventory::default())
     }
 }
 
@@ -43,6 +44,16 @@ pub enum Claim {
     ServedBy(&'static str),
     /// The provider cannot serve it, for this reason. It is left exactly as it is.
     Unsupported(String),
+}
+
+/// Whose the things in the cloud are.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// The UID of each Service that something in the cloud is marked with. One that wants nothing is cleaned up.
+    pub service_uids: HashSet<String>,
+    /// What was made for this cluster, and belongs to none of its Services. It is shown, never deleted.
+    pub orphans: Vec<Orphan>,
 }
 
 /// Something in the cloud whose Service is gone.

@@ -18,6 +18,8 @@ pub struct Plan<W> {
     pub refusals: Vec<String>,
     /// What else the operator should know, such as a setting that has no effect.
     pub warnings: Vec<String>,
+    /// What the Service gives up and is left in the cloud on purpose, each as a sentence. An Event says so.
+    pub kept: Vec<String>,
     /// Why the Service has nowhere to send traffic.
     pub unavailable: Option<String>,
     /// The Service's status. `None` leaves it as it is. A first address is written only once nothing is
@@ -35,6 +37,7 @@ impl<W> Default for Plan<W> {
             failures: Vec::new(),
             refusals: Vec::new(),
             warnings: Vec::new(),
+            kept: Vec::new(),
             unavailable: None,
             ingress: None,
             annotations: BTreeMap::new(),
@@ -66,11 +69,12 @@ impl<W> Plan<W> {
     }
 
     pub(super) fn map_writes<V>(self, map: impl Fn(W) -> V) -> Plan<V> {
-        let Self { changes, pending, failures, refusals, warnings, unavailable, ingress, annotations } = self;
+        let Self { changes, pending, failures, refusals, warnings, kept, unavailable, ingress, annotations } =
+            self;
         let map_change =
             |Change { id, summary, waits_for, write }| Change { id, summary, waits_for, write: map(write) };
         let changes = changes.into_iter().map(map_change).collect();
-        Plan { changes, pending, failures, refusals, warnings, unavailable, ingress, annotations }
+        Plan { changes, pending, failures, refusals, warnings, kept, unavailable, ingress, annotations }
     }
 }
 

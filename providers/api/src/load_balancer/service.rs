@@ -84,7 +84,7 @@ impl fmt::Display for Service {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finalizer {
-    /// Nothing has been made for the Service.
+    /// Nothing has been made for the Service, or somebody has taken the finalizer off.
     #[default]
     Absent,
     /// This controller added it, before its first write to the cloud.

@@ -42,7 +42,7 @@ pub trait Cluster: Send + Sync {
     /// The nodes that only a label keeps from being backends, as kubeadm does for control planes.
     fn excluded_nodes(&self) -> &[Backend];
 
-    /// Every Service that wants a load balancer or still has one.
+    /// Every Service that wants a load balancer or may still have one.
     fn services(&self) -> Vec<Arc<Service>>;
 }
 

@@ -17,6 +17,12 @@ pub const ADDRESS: &str = "loadbalancer.openstack.org/load-balancer-address";
 /// The ID again, where the Service owns that load balancer. Once it is gone, nothing else tells an owner,
 /// which gets a new one, from a guest.
 pub const OWNED_ID: &str = "ccm-rs/owned-load-balancer";
+/// The project that the Service's load balancer is in. From another project it would seem to be gone.
+pub const PROJECT: &str = "ccm-rs/project-id";
+/// A `loadBalancerIP` that Neutron would not attach, and why. Each try takes the old address off for a moment.
+pub const REFUSED_ADDRESS: &str = "ccm-rs/refused-address";
+/// A user sets this on an owner, to the other namespaces whose Services may become its guests.
+pub const SHARE_WITH: &str = "ccm-rs/share-with-namespaces";
 
 /// Those in the status and in the annotation.
 pub fn published_addresses(service: &Service) -> Vec<IpAddr> {

@@ -4,7 +4,7 @@ use ccm_provider::load_balancer::{self, ChangeId};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::members::Members;
+use super::{members::Members, objects::FloatingIp};
 use crate::api::Request;
 
 pub type Change = load_balancer::Change<Write>;
@@ -42,7 +42,8 @@ pub enum OctaviaAction {
         request: Request,
     },
     CreatePool {
-        listener: String,
+        /// `None` for a spare one.
+        listener: Option<String>,
         request: Request,
     },
     /// Of the pool or of its monitor.
@@ -70,10 +71,24 @@ pub enum OctaviaAction {
 pub enum FloatingIpAction {
     /// Each request is for another subnet, and the next is tried when one is full.
     Create(Vec<Request>),
-    Update(Request),
-    Delete {
-        id: String,
+    Attach(Box<Attachment>),
+    /// It is made only while the floating IP is on the port that it was read on, or like then on none.
+    Update {
+        ip: FloatingIp,
+        fields: Value,
     },
+    /// It is made only if nothing has changed the floating IP since it was read.
+    Delete(FloatingIp),
+}
+
+/// Puts a free floating IP on a VIP's port, which takes only one.
+#[derive(Debug)]
+pub struct Attachment {
+    pub ip: FloatingIp,
+    pub port: String,
+    pub description: Option<String>,
+    /// The Service's address so far. It is taken off first if it is on, and put back if the new one fails.
+    pub instead_of: Option<FloatingIp>,
 }
 
 #[derive(Debug)]

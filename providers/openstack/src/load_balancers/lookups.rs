@@ -1,7 +1,10 @@
 //! What only some plans need to know, such as where a new load balancer goes. Each answer is kept for the
 //! session, or until a write may have changed it.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use ccm_provider::load_balancer::{Backend, Error, Service};
 use ipnet::IpNet;
@@ -16,7 +19,7 @@ use super::{
     observation::Observation,
     ownership::Role,
     reading::Reading,
-    requests::{Kind, find, list},
+    requests::{Kind, find, list, list_surely},
     wanted::Wanted,
 };
 use crate::{
@@ -36,6 +39,8 @@ pub struct Lookups {
     hosts: Hosts,
     /// The floating IP that `loadBalancerIP` names, if it exists.
     pub requested_ip: Reading<Option<FloatingIp>>,
+    /// One that Neutron would not attach in place of the Service's own.
+    pub refused_address: Option<RefusedAddress>,
     /// Where a new floating IP may come from. `None` if the cloud has no external network.
     pub floating_place: Reading<Option<FloatingPlace>>,
     /// Whether a certificate that no listener has yet can be read.
@@ -44,7 +49,15 @@ pub struct Lookups {
     pub subnets: BTreeMap<String, Reading<Option<IpNet>>>,
     /// The one that the Service names if that exists, and otherwise the one that the members have.
     pub member_subnet: Option<String>,
+    /// That one, and any other that some member still has.
+    member_subnets: BTreeSet<String>,
     pub ports: Reading<GroupPorts>,
+}
+
+#[derive(Debug)]
+pub struct RefusedAddress {
+    pub address: IpAddr,
+    pub cause: String,
 }
 
 #[derive(Debug)]
@@ -55,8 +68,17 @@ pub struct FloatingPlace {
 }
 
 impl Lookups {
-    pub fn member_cidr(&self) -> Option<IpNet> {
-        *self.subnets.get(self.member_subnet.as_ref()?)?.get()?
+    /// The ranges that the load balancer reaches its members from. `None` while one is unknown.
+    pub fn member_cidrs(&self) -> Option<Vec<IpNet>> {
+        let mut cidrs = Vec::new();
+        for id in &self.member_subnets {
+            match self.subnets.get(id)? {
+                Reading::Read(cidr) => cidrs.extend(*cidr),
+                Reading::Refused(_) => {}
+                Reading::Due | Reading::Failed(_) => return None,
+            }
+        }
+        (!cidrs.is_empty()).then_some(cidrs)
     }
 
     pub fn failures(&self) -> Vec<String> {
@@ -172,28 +194,51 @@ impl Inquiry<'_> {
             .await?)
     }
 
-    /// Octavia would reject every change of members for a subnet that does not exist, so a new one is checked.
+    /// Members keep the subnet that they have, unless `member-subnet-id` names another. The key `subnet-id` says
+    /// where a new load balancer goes, and moves none that exists.
     async fn find_member_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) {
-        let vip_subnet = match self.observation.balancer() {
+        let observation = self.observation;
+        let vip_subnet = match observation.balancer() {
             Some(balancer) => balancer.vip_subnet_id.clone(),
             None => lookups.vip_subnet.get().cloned().flatten(),
         };
-        let in_use = self.observation.known_members().find_map(|members| members.subnet.clone());
-        let chosen = match &wanted.networks.member_subnet {
-            _ if wanted.is_member_subnet_refused => None,
-            None => vip_subnet.clone(),
-            Some(id) if in_use.as_ref() == Some(id) => in_use.clone(),
-            Some(id) => self.subnet(lookups, id).await.get().map(|_| id.clone()),
-        };
-        lookups.member_subnet = match chosen.or(in_use) {
-            None if self.observation.knows_all_members() => vip_subnet,
-            found => found,
-        };
-        if let Some(id) = lookups.member_subnet.clone()
-            && self.octavia.config.manages_security_groups
-        {
-            self.subnet(lookups, &id).await;
+        let mut in_use = Vec::new();
+        for subnet in observation.known_members().flat_map(|members| &members.subnets) {
+            in_use.extend(subnet.clone().or(vip_subnet.clone()));
         }
+
+        let mut chosen = None;
+        if let Some(id) = wanted.networks.member_subnet.as_ref().filter(|_| !wanted.is_member_subnet_refused)
+        {
+            chosen = self.if_usable(lookups, id, &in_use).await;
+        }
+        chosen = chosen.or(in_use.first().cloned());
+        let has_no_members = observation.knows_all_members() || observation.is_being_made();
+        if chosen.is_none() && has_no_members {
+            if let Some(id) = &wanted.subnet_of_nodes {
+                chosen = self.if_usable(lookups, id, &in_use).await;
+            }
+            chosen = chosen.or(vip_subnet);
+        }
+        if chosen.is_none() {
+            return;
+        }
+        if observation.knows_all_members() {
+            lookups.member_subnets.clear();
+        }
+        lookups.member_subnets.extend(in_use.into_iter().chain(chosen.clone()));
+        lookups.member_subnet = chosen;
+        if self.octavia.config.manages_security_groups {
+            for id in lookups.member_subnets.clone() {
+                self.subnet(lookups, &id).await;
+            }
+        }
+    }
+
+    /// Octavia would reject every change of members for a subnet that does not exist, so a new one is checked.
+    async fn if_usable(&self, lookups: &mut Lookups, id: &String, in_use: &[String]) -> Option<String> {
+        let is_usable = in_use.contains(id) || self.subnet(lookups, id).await.get().is_some();
+        is_usable.then(|| id.clone())
     }
 
     async fn find_floating_ip(&self, lookups: &mut Lookups, wanted: &Wanted) {
@@ -212,7 +257,8 @@ impl Inquiry<'_> {
     async fn floating_ip_at(&self, address: Option<IpAddr>) -> Result<Option<FloatingIp>, Error> {
         let Some(address) = address else { return Ok(None) };
         let request = Kind::FloatingIp.list().with("project_id", self.api().project_id().await?);
-        let listed: Vec<FloatingIp> = list(self.api(), request.with("floating_ip_address", address)).await?;
+        let listed: Vec<FloatingIp> =
+            list_surely(self.api(), request.with("floating_ip_address", address)).await?;
         Ok(listed.into_iter().find(|ip| ip.floating_ip_address == address))
     }
 
@@ -244,7 +290,7 @@ impl Inquiry<'_> {
     /// The first that has a subnet which is not known to be IPv6.
     async fn first_external_network(&self) -> Result<Option<String>, Error> {
         let networks: Vec<Network> =
-            list(self.api(), Kind::Network.list().with("router:external", true)).await?;
+            list_surely(self.api(), Kind::Network.list().with("router:external", true)).await?;
         for network in networks {
             if network.subnets.len() > self.subnets_of(&network.id, 6).await?.len() {
                 return Ok(Some(network.id));
@@ -264,7 +310,7 @@ impl Inquiry<'_> {
         (!is_in_use).then_some(reference)
     }
 
-    /// A listener is deleted before its TLS twin is made, so a wrong reference must be found first.
+    /// A new Service waits for a reference that is wrong, and an old one keeps its certificate.
     async fn check_certificate(&self, reference: &str) -> Result<(), Error> {
         let refuse = |why: &str| Error::Refused(format!("default-tls-container-ref {reference:?} {why}"));
         // Only the end of the reference is used, so that the token goes to no host that a Service names.

@@ -43,8 +43,8 @@ pub struct Present {
     pub hosts: Hosts,
     /// Each pair of port and monitor port that some member has.
     pub ports: BTreeSet<(u16, Option<u16>)>,
-    /// That of the first member which has one.
-    pub subnet: Option<String>,
+    /// Each subnet that some member has. `None` stands for the VIP's.
+    pub subnets: BTreeSet<Option<String>>,
     /// Kept only where members are changed one at a time.
     pub rows: Vec<Member>,
 }
@@ -58,7 +58,7 @@ impl Present {
         Self {
             hosts: lists.share(rows.iter().map(host).collect()),
             ports: rows.iter().map(|row| (row.protocol_port, row.monitor_port)).collect(),
-            subnet: rows.iter().find_map(|row| row.subnet_id.clone()),
+            subnets: rows.iter().map(|row| row.subnet_id.clone()).collect(),
             rows: if keeps_rows { rows } else { Vec::new() },
         }
     }
@@ -73,7 +73,7 @@ impl From<&Members> for Present {
         Self {
             hosts: members.hosts.clone(),
             ports: [members.ports()].into(),
-            subnet: members.subnet.clone(),
+            subnets: [members.subnet.clone()].into(),
             rows: Vec::new(),
         }
     }

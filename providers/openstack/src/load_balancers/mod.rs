@@ -5,7 +5,9 @@
 
 mod annotations;
 mod change;
+mod floating_ip_writer;
 mod group_ports;
+mod inventory;
 mod lookups;
 mod members;
 mod names;
@@ -13,7 +15,6 @@ mod objects;
 mod observation;
 mod observe;
 mod octavia;
-mod orphans;
 mod ownership;
 mod polling;
 mod reading;
@@ -30,7 +31,7 @@ use std::sync::Arc;
 
 use ccm_provider::{
     async_trait,
-    load_balancer::{BoxedSession, Error, LoadBalancers, Orphan, Service, boxed},
+    load_balancer::{BoxedSession, Error, Inventory, LoadBalancers, Service, boxed},
 };
 pub use octavia::Octavia;
 
@@ -42,8 +43,8 @@ impl LoadBalancers for Octavia {
         boxed(session::OctaviaSession::new(self))
     }
 
-    async fn orphans(&self, services: &[Arc<Service>]) -> Result<Vec<Orphan>, Error> {
-        Ok(orphans::find(&self.api, &self.config.cluster, services).await?)
+    async fn inventory(&self, services: &[Arc<Service>]) -> Result<Inventory, Error> {
+        Ok(inventory::take(&self.api, &self.config.cluster, services).await?)
     }
 }
 

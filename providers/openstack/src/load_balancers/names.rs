@@ -1,17 +1,26 @@
-//! Names, tags and descriptions. All but the owner's tag are the Go controller's, so that either can take
+//! Names, tags and descriptions. All but those that hold a UID or reserve an address are the Go controller's, so that either can take
 //! over from the other. Changing one strands what is in the cloud.
+
+use std::net::IpAddr;
 
 use ccm_provider::load_balancer::Service;
 
 pub const PREFIX: &str = "kube_service_";
-/// The Go controller keeps any tag that does not start with [`PREFIX`].
+/// The Go controller keeps any tag that does not start with [`PREFIX`], as these three do not.
 pub const OWNER_PREFIX: &str = "ccm_rs_owner_";
+pub const GUEST_PREFIX: &str = "ccm_rs_guest_";
+pub const RESERVED_PREFIX: &str = "ccm_rs_reserved_";
 pub const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
 pub const FLOATING_IP_PREFIX: &str = "Floating IP for ";
 pub const SECURITY_GROUP_PREFIX: &str = "lb-sg-";
-/// Neither controller takes a floating IP with this description for its own.
+/// Neither controller deletes a floating IP with such a description unless it is told to.
+pub const RESERVED_FOR: &str = "Reserved for the Kubernetes Service ";
+/// The same, as format version 2 has it.
 pub const KEPT: &str = "Kept after its Kubernetes Service was deleted";
+const UID_LEAD: &str = ", UID ";
 const LONGEST: usize = 255;
+/// What is left of a floating IP's description beside a UID.
+const LONGEST_BESIDE_A_UID: usize = 210;
 
 #[derive(Clone, Debug)]
 pub struct Names {
@@ -20,7 +29,10 @@ pub struct Names {
     /// What early Go controllers called the load balancer.
     pub legacy: String,
     pub owner_tag: String,
+    pub guest_tag: String,
     pub description: String,
+    /// The description of a floating IP that is made for the Service.
+    pub floating_ip: String,
     pub security_group: String,
     pub security_group_description: String,
 }
@@ -28,11 +40,14 @@ pub struct Names {
 impl Names {
     pub fn of(service: &Service, cluster: &str) -> Self {
         let Service { namespace, name, uid, .. } = service;
+        let description = cut(format!("{DESCRIPTION_PREFIX}{service} from cluster {cluster}"));
         Self {
             balancer: cut(format!("{PREFIX}{cluster}_{namespace}_{name}")),
             legacy: format!("a{uid}").chars().filter(|&c| c != '-').take(32).collect(),
             owner_tag: format!("{OWNER_PREFIX}{uid}"),
-            description: cut(format!("{DESCRIPTION_PREFIX}{service} from cluster {cluster}")),
+            guest_tag: format!("{GUEST_PREFIX}{uid}"),
+            floating_ip: cut(format!("{}{UID_LEAD}{uid}", floating_ip_description(&description))),
+            description,
             security_group: cut(format!("{SECURITY_GROUP_PREFIX}{uid}-{namespace}-{name}")),
             security_group_description: cut(format!(
                 "Security Group for {service} Service LoadBalancer in cluster {cluster}"
@@ -45,14 +60,40 @@ impl Names {
         cut(format!("{kind}_{index}_{}", self.balancer))
     }
 
+    /// For a listener that only tries settings out.
+    pub fn trial(&self) -> String {
+        cut(format!("trial_{}", self.balancer))
+    }
+
+    /// Early Go controllers put the index last.
     pub fn is_child(&self, kind: &str, name: &str) -> bool {
-        let index = name.split('_').nth(1).and_then(|index| index.parse().ok());
-        index.is_some_and(|index| name == self.child(kind, index))
+        let mut indexes = name.split('_').filter_map(|word| word.parse::<usize>().ok());
+        indexes.any(|index| {
+            [&self.balancer, &self.legacy].into_iter().any(|parent| {
+                name == cut(format!("{kind}_{index}_{parent}")) || name == format!("{kind}_{parent}_{index}")
+            })
+        })
     }
 }
 
+/// How the description of a floating IP begins that was made with this load balancer.
 pub fn floating_ip_description(balancer_description: &str) -> String {
-    cut(format!("{FLOATING_IP_PREFIX}{balancer_description}"))
+    let mut text = format!("{FLOATING_IP_PREFIX}{balancer_description}");
+    text.truncate(text.floor_char_boundary(LONGEST_BESIDE_A_UID));
+    text
+}
+
+/// A floating IP's description without the UID of its Service, and that UID if it has one.
+pub fn split_uid(description: &str) -> (&str, Option<&str>) {
+    match description.rsplit_once(UID_LEAD) {
+        Some((text, uid)) => (text, Some(uid)),
+        None => (description, None),
+    }
+}
+
+/// On a load balancer, this says that its floating IP must outlive it.
+pub fn reservation_tag(address: IpAddr) -> String {
+    format!("{RESERVED_PREFIX}{address}")
 }
 
 pub fn cut(mut text: String) -> String {

@@ -38,6 +38,10 @@ pub struct LoadBalancer {
     pub vip_network_id: Option<String>,
     pub flavor_id: Option<String>,
     pub availability_zone: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub listeners: Vec<Id>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub pools: Vec<Id>,
 }
 
 impl LoadBalancer {
@@ -68,7 +72,7 @@ impl LoadBalancer {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Id {
     pub id: String,
 }
@@ -76,6 +80,8 @@ pub struct Id {
 #[derive(Debug, Deserialize)]
 pub struct Listener {
     pub id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
     pub protocol: String,
     pub protocol_port: u16,
     pub provisioning_status: String,
@@ -96,6 +102,10 @@ impl Listener {
             _ => Protocol::Tcp,
         };
         (self.protocol_port, transport)
+    }
+
+    pub fn has_a_services_tag(&self) -> bool {
+        self.tags.iter().any(|tag| tag.starts_with(PREFIX))
     }
 
     /// Sorted. A listener without ranges is open to all.
@@ -183,6 +193,7 @@ pub struct FloatingIp {
     #[serde(default, deserialize_with = "or_default")]
     pub description: String,
     pub created_at: Option<String>,
+    pub revision_number: Option<u64>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     members::Present,
     names::Names,
-    objects::{FloatingIp, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
+    objects::{FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
     ownership::{Ownership, Role},
     reading::Reading,
 };
@@ -13,6 +13,8 @@ use super::{
 #[derive(Debug)]
 pub struct Observation {
     pub names: Names,
+    /// The project that the credentials are for.
+    pub project: String,
     pub ownership: Ownership,
     /// Whether the listeners and pools have been read since the load balancer was.
     pub has_children: bool,
@@ -33,7 +35,7 @@ pub struct Observation {
 pub struct FloatingIps {
     /// The one on the load balancer's VIP.
     pub attached: Option<FloatingIp>,
-    /// Those that the Service has published, and that are now on no port.
+    /// Those that the Service has published or that were made for it, and that are now on no port.
     pub detached: Vec<FloatingIp>,
 }
 
@@ -41,6 +43,7 @@ impl Observation {
     pub fn new(names: Names) -> Self {
         Self {
             names,
+            project: String::new(),
             ownership: Ownership::default(),
             has_children: false,
             listeners: Vec::new(),
@@ -64,6 +67,10 @@ impl Observation {
         self.balancer().is_some_and(LoadBalancer::is_pending)
     }
 
+    pub fn is_being_made(&self) -> bool {
+        self.balancer().is_some_and(|balancer| balancer.provisioning_status == "PENDING_CREATE")
+    }
+
     pub fn set_status(&mut self, status: &str) {
         if let Some((balancer, _)) = &mut self.ownership.found {
             status.clone_into(&mut balancer.provisioning_status);
@@ -81,14 +88,43 @@ impl Observation {
         self.floating_ips.get()?.attached.as_ref()
     }
 
-    /// Early Go controllers tagged no listener.
-    pub fn owns(&self, listener: &Listener) -> bool {
-        listener.tags.contains(&self.names.balancer)
-            || (listener.tags.is_empty() && self.role() == Some(Role::Owner))
+    /// Puts in a listener as it is now, or with `None` takes it out. Its pools follow.
+    pub fn replace_listener(&mut self, id: &str, new: Option<Listener>) {
+        let old = self.listeners.extract_if(.., |listener| listener.id == id).next();
+        let old_pool = old.and_then(|listener| listener.default_pool_id);
+        for pool in self.pools.values_mut() {
+            if new.is_none() || old_pool.as_ref() == Some(&pool.id) {
+                pool.listeners.retain(|listener| listener.id != id);
+            }
+            if new.as_ref().is_some_and(|listener| listener.default_pool_id.as_ref() == Some(&pool.id)) {
+                pool.listeners.push(Id { id: id.to_owned() });
+            }
+        }
+        self.listeners.extend(new);
     }
 
+    /// Early Go controllers tagged no listener, so its name counts too. One that was added by hand has neither.
+    pub fn owns(&self, listener: &Listener) -> bool {
+        let names = &self.names;
+        if listener.tags.contains(&names.balancer) || listener.tags.contains(&names.owner_tag) {
+            return true;
+        }
+        !listener.has_a_services_tag() && names.is_child("listener", &listener.name)
+    }
+
+    /// Those of this Service's that are for one of its ports, now or earlier.
     pub fn own_listeners(&self) -> impl Iterator<Item = &Listener> {
-        self.listeners.iter().filter(|listener| self.owns(listener))
+        self.listeners.iter().filter(|listener| self.owns(listener) && listener.name != self.names.trial())
+    }
+
+    /// Those of this Service's that are switched off, and only show that Octavia takes their settings.
+    pub fn trial_listeners(&self) -> impl Iterator<Item = &Listener> {
+        self.listeners.iter().filter(|listener| self.owns(listener) && listener.name == self.names.trial())
+    }
+
+    /// Those that are no Service's.
+    pub fn listeners_by_hand(&self) -> impl Iterator<Item = &Listener> {
+        self.listeners.iter().filter(|listener| !self.owns(listener) && !listener.has_a_services_tag())
     }
 
     pub fn own_pools(&self) -> impl Iterator<Item = &Pool> {
@@ -125,14 +161,14 @@ impl Observation {
 
     /// This Service's pools whose members or monitor are due to be read.
     pub fn unread_pools(&self) -> impl Iterator<Item = &Pool> {
-        self.own_pools().filter(|pool| {
+        self.own_pools().chain(self.spare_pools()).filter(|pool| {
             let is_monitor_due = pool.monitor_id().is_some_and(|id| !self.monitors.contains_key(id));
             is_monitor_due || !self.members.contains_key(&pool.id)
         })
     }
 
-    /// Pools of this Service's whose listener was deleted by hand.
-    pub fn stray_pools(&self) -> impl Iterator<Item = &Pool> {
+    /// This Service's pools that no listener uses: one that is to replace another, or one that has been replaced.
+    pub fn spare_pools(&self) -> impl Iterator<Item = &Pool> {
         self.pools
             .values()
             .filter(|pool| pool.listeners.is_empty() && self.names.is_child("pool", &pool.name))
@@ -140,7 +176,7 @@ impl Observation {
 
     pub fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
-        for pool in self.own_pools() {
+        for pool in self.own_pools().chain(self.spare_pools()) {
             if let Some(members) = self.members.get(&pool.id) {
                 failures.extend(members.failure(&format!("the members of {}", pool.name)));
             }

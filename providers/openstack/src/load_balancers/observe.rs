@@ -1,9 +1,10 @@
 //! Reads what is due of an observation.
 
-use std::time::Duration;
+use std::{collections::HashSet, net::IpAddr, time::Duration};
 
 use ccm_provider::load_balancer::{Error, Service};
 use futures::{StreamExt, future::join3, stream};
+use reqwest::StatusCode;
 use tokio::time::Instant;
 
 use super::{
@@ -13,12 +14,12 @@ use super::{
     names::{Names, PREFIX},
     objects::{ACTIVE, DELETED, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
     observation::{FloatingIps, Observation},
-    ownership::{Ownership, Role, identify},
+    ownership::{Candidates, Ownership, Role, identify},
     reading::Reading,
-    requests::{self, Kind, find, list},
+    requests::{self, Kind, find, list, list_surely},
 };
 use crate::{
-    api::{Api, Failure},
+    api::{Api, Failure, Row},
     identity::is_uuid,
 };
 
@@ -47,46 +48,76 @@ impl Observer<'_> {
         let project = self.api().project_id().await?;
         let mut names = Names::of(self.service, &self.octavia.config.cluster);
         let candidates = self.candidates(&project, &names).await?;
-        let is_tagged = candidates.iter().any(|balancer| balancer.has_tag(&names.owner_tag));
-        let may_need_proof =
-            !is_tagged && !candidates.is_empty() && self.service.annotation(annotations::ID).is_none();
-        let published = if may_need_proof { self.published_ips().await? } else { Vec::new() };
+        let is_tagged = candidates.balancers.iter().any(|balancer| has_uid_tag(balancer, &names));
+        let may_need_proof = !is_tagged
+            && !candidates.balancers.is_empty()
+            && self.service.annotation(annotations::ID).is_none();
+        let published = if may_need_proof {
+            self.ips_at(annotations::published_addresses(self.service)).await?
+        } else {
+            Vec::new()
+        };
         let ownership = identify(self.service, &names, &project, candidates, &published)?;
 
         // What was made under another --cluster-name keeps its names.
-        if let Some((balancer, Role::Owner)) = &ownership.found
-            && balancer.name.starts_with(PREFIX)
+        if let Some(name) =
+            ownership.found.as_ref().and_then(|(balancer, role)| self.name_on(balancer, *role, &names))
         {
-            names.balancer.clone_from(&balancer.name);
+            names.balancer = name;
         }
         observation.names = names;
+        observation.project = project;
         observation.ownership = ownership;
         observation.forget_children();
         observation.floating_ips = Reading::Due;
         Ok(())
     }
 
-    /// Every load balancer that could be this Service's. The usual case takes one list.
-    async fn candidates(&self, project: &str, names: &Names) -> Result<Vec<LoadBalancer>, Failure> {
-        let listed = async |filter, value: &str| {
-            let request = Kind::LoadBalancer.list().with("project_id", project).with(filter, value);
-            list::<LoadBalancer>(self.api(), request).await
-        };
-        let mut all = listed("name", &names.balancer).await?;
+    /// The name that the Service has on this load balancer, if that tells.
+    fn name_on(&self, balancer: &LoadBalancer, role: Role, names: &Names) -> Option<String> {
+        if role == Role::Owner {
+            return balancer.name.starts_with(PREFIX).then(|| balancer.name.clone());
+        }
+        if !balancer.has_tag(&names.guest_tag) {
+            return None;
+        }
+        let ending = format!("_{}_{}", self.service.namespace, self.service.name);
+        let fitting: Vec<_> =
+            balancer.service_tags().filter(|tag| tag.ends_with(&ending) && *tag != balancer.name).collect();
+        match fitting[..] {
+            [tag] => Some(tag.to_owned()),
+            _ => None,
+        }
+    }
+
+    /// The usual case takes one list. That the Service has none rests on two.
+    async fn candidates(&self, project: &str, names: &Names) -> Result<Candidates, Failure> {
+        let in_project = || Kind::LoadBalancer.list().with("project_id", project);
+        let mut all: Vec<LoadBalancer> = list(self.api(), in_project().with("name", &names.balancer)).await?;
+        let mut names_another_projects = false;
         let annotated = self.service.annotation(annotations::ID);
         if let Some(id) = annotated.filter(|&id| is_uuid(id) && all.iter().all(|known| known.id != id)) {
-            all.extend(find(self.api(), Kind::LoadBalancer, id).await?);
-        }
-        if !all.iter().any(|known| known.has_tag(&names.owner_tag)) {
-            all.extend(listed("tags", &names.owner_tag).await?);
-            if annotated.is_none() {
-                all.extend(listed("name", &names.legacy).await?);
+            match find::<LoadBalancer>(self.api(), Kind::LoadBalancer, id).await {
+                Ok(Some(balancer)) if balancer.project_id != project => names_another_projects = true,
+                Ok(found) => all.extend(found),
+                // The list has shown that these credentials may read load balancers.
+                Err(failure) if failure.status == Some(StatusCode::FORBIDDEN) => {
+                    names_another_projects = true
+                }
+                Err(failure) => return Err(failure),
             }
         }
-        all.retain(|known| known.provisioning_status != DELETED);
+        if !all.iter().any(|known| has_uid_tag(known, names)) {
+            let tagged = in_project().with_each("tags-any", [&names.owner_tag, &names.guest_tag]);
+            all.extend(list_surely::<LoadBalancer>(self.api(), tagged).await?);
+            if annotated.is_none() {
+                all.extend(list::<LoadBalancer>(self.api(), in_project().with("name", &names.legacy)).await?);
+            }
+        }
+        all.retain(|known| known.project_id == project && known.provisioning_status != DELETED);
         all.sort_by(|one, other| (&one.created_at, &one.id).cmp(&(&other.created_at, &other.id)));
         all.dedup_by(|one, other| one.id == other.id);
-        Ok(all)
+        Ok(Candidates { balancers: all, names_another_projects })
     }
 
     /// Reads what a change has touched, once Octavia has ended it. Returns whether it ended well. If not, the
@@ -103,20 +134,11 @@ impl Observer<'_> {
                 return Ok(is_made);
             }
             Touched::Listener(id) => {
-                let index = observation.listeners.iter().position(|listener| listener.id == id);
-                match find::<Listener>(self.api(), Kind::Listener, &id).await? {
-                    Some(listener) if listener.provisioning_status != ACTIVE => return Ok(false),
-                    Some(listener) => match index.and_then(|index| observation.listeners.get_mut(index)) {
-                        Some(known) => *known = listener,
-                        None => observation.listeners.push(listener),
-                    },
-                    None => {
-                        observation.listeners.retain(|listener| listener.id != id);
-                        for pool in observation.pools.values_mut() {
-                            pool.listeners.retain(|listener| listener.id != id);
-                        }
-                    }
+                let listener = find::<Listener>(self.api(), Kind::Listener, &id).await?;
+                if listener.as_ref().is_some_and(|listener| listener.provisioning_status != ACTIVE) {
+                    return Ok(false);
                 }
+                observation.replace_listener(&id, listener);
             }
             Touched::Pool(id) => match find::<Pool>(self.api(), Kind::Pool, &id).await? {
                 Some(pool) if pool.provisioning_status != ACTIVE => return Ok(false),
@@ -147,84 +169,119 @@ impl Observer<'_> {
     pub async fn fill(&self, observation: &mut Observation) -> Result<(), Error> {
         let mut floating_ips = std::mem::take(&mut observation.floating_ips);
         let mut groups = std::mem::take(&mut observation.security_groups);
-        let vip_port = observation.balancer().and_then(|balancer| balancer.vip_port_id.clone());
-        let is_being_made =
-            observation.balancer().is_some_and(|found| found.provisioning_status == "PENDING_CREATE");
-        let group_name = observation.names.security_group.clone();
+        let balancer = observation.balancer().cloned();
+        let is_being_made = observation.is_being_made();
+        let names = observation.names.clone();
         let read_floating_ips = async {
             if !is_being_made {
-                floating_ips.fill(self.deadline, self.floating_ips(vip_port)).await;
+                floating_ips.fill(self.deadline, self.floating_ips(&names, balancer.as_ref())).await;
             }
         };
-        let read_groups = groups.fill(self.deadline, self.security_groups(&group_name));
+        let read_groups = groups.fill(self.deadline, self.security_groups(&names.security_group));
         let ((), (), outcome) = join3(read_floating_ips, read_groups, self.read_children(observation)).await;
         observation.floating_ips = floating_ips;
         observation.security_groups = groups;
         outcome
     }
 
-    /// The floating IPs that the Service names as its address.
-    async fn published_ips(&self) -> Result<Vec<FloatingIp>, Failure> {
-        let addresses = annotations::published_addresses(self.service);
+    /// The project's floating IPs that have these addresses.
+    async fn ips_at(&self, addresses: Vec<IpAddr>) -> Result<Vec<FloatingIp>, Failure> {
         if addresses.is_empty() || self.service.is_ipv6 {
             return Ok(Vec::new());
         }
         let request = Kind::FloatingIp.list().with("project_id", self.api().project_id().await?);
-        let mut published: Vec<FloatingIp> =
-            list(self.api(), request.with_each("floating_ip_address", &addresses)).await?;
-        published.retain(|ip| addresses.contains(&ip.floating_ip_address));
-        Ok(published)
+        let mut ips: Vec<FloatingIp> =
+            list_surely(self.api(), request.with_each("floating_ip_address", &addresses)).await?;
+        ips.retain(|ip| addresses.contains(&ip.floating_ip_address));
+        Ok(ips)
     }
 
-    async fn floating_ips(&self, vip_port: Option<String>) -> Result<FloatingIps, Error> {
-        let mut published = self.published_ips().await?;
+    /// They are found by the Service's UID, by its addresses and by its VIP, until none of these can add one.
+    async fn floating_ips(
+        &self,
+        names: &Names,
+        balancer: Option<&LoadBalancer>,
+    ) -> Result<FloatingIps, Error> {
+        let request = Kind::FloatingIp.list().with("project_id", self.api().project_id().await?);
+        let request = request.with("description", &names.floating_ip);
+        let mut known: Vec<FloatingIp> = if self.service.is_wanted {
+            list(self.api(), request).await?
+        } else {
+            list_surely(self.api(), request).await?
+        };
+        known.retain(|ip| ip.description == names.floating_ip);
+
+        let vip = balancer.and_then(|balancer| balancer.vip_address);
+        let mut unseen = annotations::published_addresses(self.service);
+        unseen.retain(|&address| {
+            Some(address) != vip && known.iter().all(|ip| ip.floating_ip_address != address)
+        });
+        known.extend(self.ips_at(unseen).await?);
+
         let mut attached = None;
-        if let Some(port) = &vip_port {
+        if let Some(port) = balancer.and_then(|balancer| balancer.vip_port_id.as_ref()) {
             let is_on_vip = |ip: &FloatingIp| ip.port_id.as_ref() == Some(port);
-            attached = published.iter().find(|ip| is_on_vip(ip)).cloned();
+            attached = known.iter().find(|ip| is_on_vip(ip)).cloned();
             if attached.is_none() {
                 let listed: Vec<FloatingIp> =
-                    list(self.api(), Kind::FloatingIp.list().with("port_id", port)).await?;
+                    list_surely(self.api(), Kind::FloatingIp.list().with("port_id", port)).await?;
                 attached = listed.into_iter().find(is_on_vip);
             }
         }
-        published.retain(|ip| ip.port_id.is_none());
-        Ok(FloatingIps { attached, detached: published })
+        known.retain(|ip| ip.port_id.is_none());
+        Ok(FloatingIps { attached, detached: known })
     }
 
     async fn security_groups(&self, name: &str) -> Result<Vec<SecurityGroup>, Error> {
         let request = Kind::SecurityGroup.list().with("project_id", self.api().project_id().await?);
-        let mut groups: Vec<SecurityGroup> = list(self.api(), request.with("name", name)).await?;
+        let request = request.with("name", name);
+        let is_absence_harmless = self.service.is_wanted && !self.octavia.config.manages_security_groups;
+        let mut groups: Vec<SecurityGroup> = if is_absence_harmless {
+            list(self.api(), request).await?
+        } else {
+            list_surely(self.api(), request).await?
+        };
         groups.retain(|group| group.name == name);
         groups.sort_by(|one, other| one.id.cmp(&other.id));
         Ok(groups)
     }
 
-    /// Nothing is read of a load balancer that is pending, or that will be deleted whole.
+    /// Nothing is read of a load balancer that is pending.
     async fn read_children(&self, observation: &mut Observation) -> Result<(), Error> {
-        let Some((balancer, role)) = &observation.ownership.found else { return Ok(()) };
-        let is_ours_alone =
-            *role == Role::Owner && !balancer.is_shared_with_another(&observation.names.balancer);
-        let goes_whole = !self.service.is_wanted && is_ours_alone && self.octavia.config.cascades;
-        if balancer.is_pending() || goes_whole {
+        let Some(balancer) = observation.balancer().filter(|balancer| !balancer.is_pending()) else {
             return Ok(());
-        }
+        };
         if !observation.has_children {
-            let id = balancer.id.clone();
             // A filter that a server passes over must not bring in another load balancer's children.
-            let is_child = |parents: &[Id]| parents.iter().any(|parent| parent.id == id);
-            observation.listeners =
-                list(self.api(), Kind::Listener.list().with("loadbalancer_id", &id)).await?;
-            observation.listeners.retain(|listener| is_child(&listener.loadbalancers));
-            let pools: Vec<Pool> = list(self.api(), Kind::Pool.list().with("loadbalancer_id", &id)).await?;
-            let pools = pools.into_iter().filter(|pool| is_child(&pool.loadbalancers));
-            observation.pools = pools.map(|pool| (pool.id.clone(), pool)).collect();
+            let is_child = |parents: &[Id]| parents.iter().any(|parent| parent.id == balancer.id);
+            let mut listeners: Vec<Listener> =
+                self.children(Kind::Listener, balancer, &balancer.listeners).await?;
+            listeners.retain(|listener| is_child(&listener.loadbalancers));
+            let mut pools: Vec<Pool> = self.children(Kind::Pool, balancer, &balancer.pools).await?;
+            pools.retain(|pool| is_child(&pool.loadbalancers));
+            observation.listeners = listeners;
+            observation.pools = pools.into_iter().map(|pool| (pool.id.clone(), pool)).collect();
             observation.has_children = true;
         }
         if self.service.is_wanted {
             self.read_pools(observation).await;
         }
         Ok(())
+    }
+
+    /// One that the load balancer names and the list lacks is asked for by its ID.
+    async fn children<T: Row>(
+        &self,
+        kind: Kind,
+        balancer: &LoadBalancer,
+        named: &[Id],
+    ) -> Result<Vec<T>, Failure> {
+        let mut rows: Vec<T> = list(self.api(), kind.list().with("loadbalancer_id", &balancer.id)).await?;
+        let listed: HashSet<_> = rows.iter().map(|row| row.id().to_owned()).collect();
+        for Id { id } in named.iter().filter(|child| !listed.contains(&child.id)) {
+            rows.extend(find(self.api(), kind, id).await?);
+        }
+        Ok(rows)
     }
 
     async fn read_pools(&self, observation: &mut Observation) {
@@ -270,4 +327,8 @@ impl Observer<'_> {
         let rows = list(self.api(), requests::member_list(pool)).await?;
         Ok(Present::new(rows, &self.octavia.host_lists, self.keeps_member_rows))
     }
+}
+
+fn has_uid_tag(balancer: &LoadBalancer, names: &Names) -> bool {
+    balancer.has_tag(&names.owner_tag) || balancer.has_tag(&names.guest_tag)
 }

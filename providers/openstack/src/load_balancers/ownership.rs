@@ -23,40 +23,60 @@ pub struct Ownership {
     pub duplicates: Vec<LoadBalancer>,
     /// Why the Service cannot be served. It can still be deleted.
     pub obstacle: Option<String>,
+    /// Why it may have something that these credentials cannot see. It can then be neither served nor deleted.
+    pub out_of_reach: Option<String>,
 }
 
-/// The candidates are sorted by age. `published` has the floating IPs that the Service names as its address.
+/// Every load balancer that could be a Service's.
+#[derive(Default)]
+pub struct Candidates {
+    /// Those in our project, sorted by age.
+    pub balancers: Vec<LoadBalancer>,
+    /// Whether the Service's annotation names one in another project.
+    pub names_another_projects: bool,
+}
+
+/// `published` has the floating IPs that the Service names as its address.
 pub fn identify(
     service: &Service,
     names: &Names,
     project: &str,
-    candidates: Vec<LoadBalancer>,
+    candidates: Candidates,
     published: &[FloatingIp],
 ) -> Result<Ownership, Error> {
     let annotated_id = service.annotation(annotations::ID);
     let is_annotated = |balancer: &LoadBalancer| Some(balancer.id.as_str()) == annotated_id;
     let is_namesake =
         |balancer: &LoadBalancer| balancer.name == names.balancer || balancer.name == names.legacy;
-    let (mut tagged, others): (Vec<_>, Vec<_>) = candidates
-        .into_iter()
-        .partition(|balancer| balancer.project_id == project && balancer.has_tag(&names.owner_tag));
-    let annotated = others.iter().find(|balancer| is_annotated(balancer));
+    let Candidates { balancers, names_another_projects } = candidates;
+    let names_one = names_another_projects || balancers.iter().any(is_annotated);
+    let (mut owned, others): (Vec<_>, Vec<_>) =
+        balancers.into_iter().partition(|balancer| balancer.has_tag(&names.owner_tag));
 
-    if !tagged.is_empty() {
-        let own = tagged.remove(tagged.iter().position(is_annotated).unwrap_or(0));
-        let obstacle = annotated.map(|other| {
-            format!(
-                "load-balancer-id names {}, but the Service has a load balancer of its own, {}. To move the Service, \
-                 create it anew",
-                other.id, own.id
-            )
-        });
-        return Ok(Ownership { found: Some((own, Role::Owner)), duplicates: tagged, obstacle });
+    // The tags are the record. An edit of the annotation moves no Service, since that would cost its address.
+    let stays_on = |place: &LoadBalancer| match annotated_id {
+        Some(id) if names_one && id != place.id => Some(format!(
+            "load-balancer-id names {id}, but the Service has its place on {}. To move the Service, create it anew",
+            place.id
+        )),
+        _ => None,
+    };
+    if !owned.is_empty() {
+        let own = owned.remove(owned.iter().position(is_annotated).unwrap_or(0));
+        return Ok(Ownership { obstacle: stays_on(&own), duplicates: owned, ..found(&own, Role::Owner) });
     }
-    if let Some(balancer) = annotated {
-        return Ok(if balancer.project_id != project {
-            blocked(format!("load-balancer-id names {}, which is in another project", balancer.id))
-        } else if !is_namesake(balancer) {
+    if let Some(host) = others.iter().find(|balancer| balancer.has_tag(&names.guest_tag)) {
+        return Ok(Ownership { obstacle: stays_on(host), ..found(host, Role::Guest) });
+    }
+    if let Some(why) = out_of_reach(service, project, names_another_projects) {
+        return Ok(Ownership { out_of_reach: Some(why), ..Ownership::default() });
+    }
+    if names_another_projects {
+        let id = annotated_id.unwrap_or_default();
+        return Ok(blocked(format!("load-balancer-id names {id}, which is in another project")));
+    }
+    if let Some(balancer) = others.iter().find(|balancer| is_annotated(balancer)) {
+        return Ok(if !is_namesake(balancer) {
             found(balancer, Role::Guest)
         } else if balancer.owner_tag().is_some() {
             blocked_by(balancer)
@@ -65,8 +85,11 @@ pub fn identify(
         });
     }
 
-    let namesakes =
-        Vec::from_iter(others.iter().filter(|other| other.project_id == project && is_namesake(other)));
+    // One whose owner has left it to its guests keeps its name, and is in nobody's way.
+    let is_left_to_guests = |balancer: &LoadBalancer| {
+        !balancer.has_tag(&balancer.name) && balancer.service_tags().next().is_some()
+    };
+    let namesakes: Vec<_> = others.iter().filter(|other| is_namesake(other)).collect();
     let is_proven = |balancer: &&&LoadBalancer| {
         balancer.owner_tag().is_none()
             && annotated_id.is_none()
@@ -74,8 +97,9 @@ pub fn identify(
                 || has_published_address(service, balancer, published)
                 || was_made_after(service, balancer))
     };
-    let in_the_way = namesakes.iter().find(|other| !other.is_being_deleted());
-    match (&Vec::from_iter(namesakes.iter().filter(is_proven))[..], in_the_way) {
+    let in_the_way = namesakes.iter().find(|other| !other.is_being_deleted() && !is_left_to_guests(other));
+    let proven: Vec<_> = namesakes.iter().filter(is_proven).collect();
+    match (&proven[..], in_the_way) {
         ([balancer], _) => Ok(found(balancer, Role::Owner)),
         ([one, other, ..], _) => Err(Error::Refused(format!(
             "both {} and {} could be this Service's load balancer. Name the right one in the annotation {}",
@@ -86,6 +110,35 @@ pub fn identify(
         ([], Some(balancer)) => Ok(blocked_by(balancer)),
         ([], None) => Ok(Ownership::default()),
     }
+}
+
+/// Why a Service that has nothing in this project may have something in another.
+fn out_of_reach(service: &Service, project: &str, names_another_projects: bool) -> Option<String> {
+    if service.finalizer == Finalizer::Absent {
+        return None;
+    }
+    let id = service.annotation(annotations::ID);
+    let (place, signs) = match service.annotation(annotations::PROJECT) {
+        Some(made_in) if made_in == project => return None,
+        Some(made_in) => {
+            (format!("the project {made_in}"), format!("{} and {}", annotations::PROJECT, annotations::ID))
+        }
+        // An earlier controller served it, and noted no project.
+        None => {
+            let was_served_there = match service.annotation(annotations::OWNED_ID) {
+                Some(owned) => Some(owned) == id,
+                None => !service.ingress.is_empty() || service.annotation(annotations::ADDRESS).is_some(),
+            };
+            if !names_another_projects || !was_served_there {
+                return None;
+            }
+            ("another project".into(), annotations::ID.into())
+        }
+    };
+    Some(format!(
+        "its load balancer is in {place}, and the credentials are for {project}. Restore the old credentials. Or delete \
+         the load balancer and its floating IP there by hand, and then remove {signs} from the Service's annotations"
+    ))
 }
 
 fn has_published_address(service: &Service, balancer: &LoadBalancer, published: &[FloatingIp]) -> bool {

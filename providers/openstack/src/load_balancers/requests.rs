@@ -90,6 +90,12 @@ pub async fn list<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure
     api.list(&request, |_| false).await
 }
 
+/// For a list whose emptiness has something made, exposed or given up for gone. That rests on two answers.
+pub async fn list_surely<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure> {
+    let rows = list(api, request.clone()).await?;
+    if rows.is_empty() { list(api, request).await } else { Ok(rows) }
+}
+
 /// `None` only where the service itself says that there is no such object.
 pub async fn find<T: DeserializeOwned>(api: &Api, kind: Kind, id: &str) -> Result<Option<T>, Failure> {
     match api.get::<BTreeMap<String, T>>(&kind.get(id)).await {

@@ -84,7 +84,8 @@ impl Session for OctaviaSession {
         let inquiry = Inquiry { octavia, service, observation, backends: &backends, hosts, deadline };
         inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
 
-        let facts = Facts { service, config: &octavia.config, observation, lookups, hosts, rejected };
+        let facts =
+            Facts { service, cluster, config: &octavia.config, observation, lookups, hosts, rejected };
         let mut plan = match wanted {
             Some(wanted) => rules::ensure(facts, wanted),
             None => rules::clean_up(facts),
@@ -173,6 +174,12 @@ impl Known {
             if is_enough && observer.read_touched(&mut self.observation, ended.touched).await? {
                 self.as_of = Some(as_of);
             }
+        }
+        // Another Service on the load balancer may have changed who is on it, or its address.
+        if let Some(balancer) = self.observation.balancer()
+            && self.pending.is_none()
+        {
+            self.as_of.take_if(|as_of| octavia.turns.was_written_since(&balancer.id, *as_of));
         }
         if self.as_of.is_none() {
             let as_of = octavia.turns.now();

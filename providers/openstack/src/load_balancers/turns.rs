@@ -39,6 +39,12 @@ impl Turns {
         Moment(self.clock.load(Ordering::SeqCst))
     }
 
+    /// Whether a write to this object has ended since then.
+    pub fn was_written_since(&self, id: &str, read: Moment) -> bool {
+        let table = self.table.lock();
+        table.last_writes.get(id).is_some_and(|lock| lock.try_lock().is_ok_and(|last| *last > read))
+    }
+
     pub async fn take(&self, id: &str) -> Turn<'_> {
         let lock = {
             let mut table = self.table.lock();

@@ -40,6 +40,8 @@ pub struct Wanted {
     pub source_ranges: Setting<Arc<[IpNet]>>,
     pub networks: Networks,
     pub is_member_subnet_refused: bool,
+    /// The key `subnet-id`, where the Service puts its VIP elsewhere. Its first members get that subnet.
+    pub subnet_of_nodes: Option<String>,
     pub vip_port: Option<String>,
     pub flavor: Option<String>,
     pub zone: Option<String>,
@@ -52,8 +54,6 @@ pub struct Wanted {
     pub listener_numbers: [(&'static str, Setting<i64>); 5],
     pub has_monitor: Setting<bool>,
     pub monitor_numbers: [(&'static str, Setting<i64>); 4],
-    /// Whether only `externalTrafficPolicy: Local` asks for the monitor.
-    pub is_monitor_implied: bool,
     pub hostname: Setting<Option<String>>,
     node_selector: Option<String>,
     pub problems: Problems,
@@ -95,6 +95,8 @@ impl Wanted {
 
         let (networks, is_member_subnet_refused) = networks(service, &mut given, config, is_internal.value);
         let vip_port = given.text("port-id", None).value;
+        let is_vip_elsewhere = vip_port.is_some() || networks.subnet != config.networks.subnet;
+        let subnet_of_nodes = if is_vip_elsewhere { config.networks.subnet.clone() } else { None };
         let flavor = given.text("flavor-id", config.flavor.clone()).value;
         let zone = given.text("availability-zone", config.zone.clone()).value;
         given.text(ID, None);
@@ -106,11 +108,7 @@ impl Wanted {
 
         given.flag(KEEP_FLOATING_IP, false);
         problems.of_keeping = given.take_problems().pop();
-        let has_monitor = given.flag(HEALTH_MONITOR, config.creates_monitors);
-        // A load balancer that is taken over keeps its members as they are, and a monitor would change them.
-        let is_monitor_needed = has_monitor.value.is_none()
-            && service.health_check_node_port.is_some()
-            && service.finalizer != Finalizer::Inherited;
+        let has_monitor = has_monitor(service, config, &mut given);
         let (proxy, forwards_for) = client_address(&mut given);
         let mut wanted = Self {
             is_internal,
@@ -118,6 +116,7 @@ impl Wanted {
             source_ranges,
             networks,
             is_member_subnet_refused,
+            subnet_of_nodes,
             vip_port,
             flavor,
             zone,
@@ -127,12 +126,8 @@ impl Wanted {
             certificate,
             listener_numbers: LISTENER_NUMBERS
                 .map(|(name, field, default, allowed)| (field, given.number(name, default, allowed))),
-            has_monitor: Setting {
-                value: has_monitor.value.unwrap_or(is_monitor_needed),
-                is_refused: has_monitor.is_refused,
-            },
+            has_monitor,
             monitor_numbers: monitor_numbers(&mut given, config),
-            is_monitor_implied: is_monitor_needed && !has_monitor.is_refused,
             hostname: given.read("hostname", None, hostname),
             node_selector: given.read("node-selector", config.node_selector.clone(), node_selector).value,
             problems,
@@ -182,6 +177,18 @@ fn is_internal(
         problems.of_settings.extend(given.take_problems());
     }
     if is_forced { Setting::given(true) } else { annotated }
+}
+
+/// Where nothing says, the policy `Local` asks for one.
+fn has_monitor(service: &Service, config: &Config, given: &mut Annotations) -> Setting<bool> {
+    let Setting { value, is_refused } = given.flag(HEALTH_MONITOR, config.creates_monitors);
+    let is_local = service.health_check_node_port.is_some();
+    match value {
+        Some(value) => Setting { value, is_refused },
+        // A load balancer that is taken over keeps what it has, since a new monitor would change its members.
+        None if is_local && service.finalizer == Finalizer::Inherited => Setting::refused(false),
+        None => Setting { value: is_local, is_refused },
+    }
 }
 
 /// The two ways to tell a pod the client's address: PROXY protocol, and the header X-Forwarded-For.
@@ -268,8 +275,8 @@ fn networks(
     };
     let networks = Networks {
         network: either(annotated.network, class.network).or(keys.network),
-        subnet: either(annotated.subnet, class.subnet).or(keys.subnet.clone()),
-        member_subnet: annotated.member_subnet.or(class.member_subnet).or(keys.member_subnet).or(keys.subnet),
+        subnet: either(annotated.subnet, class.subnet).or(keys.subnet),
+        member_subnet: annotated.member_subnet.or(class.member_subnet).or(keys.member_subnet),
         floating_network: class.floating_network.or(annotated.floating_network).or(keys.floating_network),
         floating_subnets: class.floating_subnets.or(annotated.floating_subnets).or(keys.floating_subnets),
     };

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use ccm_provider::{Leadership, load_balancer::Error};
-use reqwest::StatusCode;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
     Octavia,
-    change::{FloatingIpAction, GroupAction, OctaviaAction, Touched},
+    change::{GroupAction, OctaviaAction, Touched},
     lookups::Lookups,
     members::Present,
-    objects::{FloatingIp, Id, Member, Rule, SecurityGroup},
+    objects::{Id, Member, Rule, SecurityGroup},
     observation::Observation,
     ownership::Role,
     reading::Reading,
@@ -78,7 +77,7 @@ impl Writer<'_> {
             OctaviaAction::CreatePool { listener, request } => {
                 let Id { id } = self.create(&request).await?;
                 if let Some(listener) =
-                    self.observation.listeners.iter_mut().find(|other| other.id == listener)
+                    self.observation.listeners.iter_mut().find(|other| Some(&other.id) == listener.as_ref())
                 {
                     listener.default_pool_id = Some(id.clone());
                 }
@@ -119,45 +118,6 @@ impl Writer<'_> {
         };
         self.observation.set_status(status);
         Ok(touched)
-    }
-
-    pub async fn write_floating_ip(&mut self, action: FloatingIpAction) -> Result<(), WriteError> {
-        self.lookups.requested_ip = Reading::Due;
-        // They stay due unless the write succeeds and its outcome is known.
-        let mut known = std::mem::take(&mut self.observation.floating_ips);
-        let Some(ips) = known.get_mut() else { return Err(WriteError::Outdated) };
-        match action {
-            FloatingIpAction::Create(requests) => {
-                ips.attached = Some(self.create_floating_ip(&requests).await?)
-            }
-            FloatingIpAction::Update(request) => return Ok(self.send(&request).await?),
-            FloatingIpAction::Delete { id } => {
-                self.send(&Kind::FloatingIp.delete(&id)).await?;
-                ips.attached.take_if(|ip| ip.id == id);
-                ips.detached.retain(|ip| ip.id != id);
-            }
-        }
-        self.observation.floating_ips = known;
-        Ok(())
-    }
-
-    async fn create_floating_ip(&self, requests: &[Request]) -> Result<FloatingIp, WriteError> {
-        let mut outcome = Err(WriteError::Outdated);
-        for request in requests {
-            outcome = self.create(request).await;
-            // Neutron has several errors for a subnet that is full.
-            let may_be_full = matches!(
-                outcome,
-                Err(WriteError::Failed(Failure {
-                    status: Some(StatusCode::CONFLICT | StatusCode::BAD_REQUEST),
-                    ..
-                }))
-            );
-            if !may_be_full {
-                break;
-            }
-        }
-        outcome
     }
 
     pub async fn write_group(&mut self, action: GroupAction) -> Result<(), WriteError> {
@@ -227,14 +187,14 @@ impl Writer<'_> {
         }
     }
 
-    async fn send(&self, request: &Request) -> Result<(), Failure> {
+    pub(super) async fn send(&self, request: &Request) -> Result<(), Failure> {
         match self.octavia.api.call::<IgnoredAny>(request, &|| self.leadership.holds()).await {
             Err(failure) if request.is_deletion() && failure.is_item_not_found => Ok(()),
             result => result.map(drop),
         }
     }
 
-    async fn create<T: DeserializeOwned>(&self, request: &Request) -> Result<T, WriteError> {
+    pub(super) async fn create<T: DeserializeOwned>(&self, request: &Request) -> Result<T, WriteError> {
         match self.octavia.api.call(request, &|| self.leadership.holds()).await {
             Ok(reply) => Ok(unwrapped(reply)?),
             Err(failure) if failure.is_unanswered => Err(WriteError::Unconfirmed(failure)),

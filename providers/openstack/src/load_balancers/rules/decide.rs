@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::{
     Facts,
     checked::Checked,
-    floating_ip, listeners, refusals, security_group,
+    floating_ip, listeners, refusals, reservation, security_group,
     shapes::{Object, Shape, shapes, without_nulls},
-    status, warnings,
+    sharing, status, warnings,
 };
 use crate::load_balancers::{
-    annotations::{ADDRESS, HEALTH_MONITOR, ID},
+    annotations::{ADDRESS, ID, PROJECT},
     change::{Change, NewListener, NewLoadBalancer, NewPool, OctaviaAction, Plan, divisible},
     members::Hosts,
     objects::{ERROR, LoadBalancer},
@@ -48,10 +48,8 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
         Some((balancer, role)) => update(facts, &checked, balancer, *role, &mut plan),
         None => begin(facts, &checked, &mut plan),
     }
-    let is_served = facts.observation.balancer().is_some() || !plan.changes.is_empty();
-    if wanted.is_monitor_implied && is_served {
-        // With this, the Go controller keeps the monitor if it takes over.
-        plan.annotations.insert(HEALTH_MONITOR.into(), Some("true".into()));
+    if !plan.changes.is_empty() || plan.ingress.is_some() {
+        plan.annotations.insert(PROJECT.into(), Some(facts.observation.project.clone()));
     }
     plan
 }
@@ -86,13 +84,13 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     let shapes = if observation.has_children { shapes(facts, checked, plan) } else { Vec::new() };
     // A guest takes a place only once it has a port to serve.
     let has_a_place = role == Role::Owner
-        || balancer.has_tag(&observation.names.balancer)
+        || sharing::has_a_place(facts, balancer)
         || (checked.may_expose && !shapes.is_empty());
     if !has_a_place && observation.own_listeners().next().is_none() {
         return;
     }
     if role == Role::Owner {
-        plan.changes.extend(floating_ip::restriction(facts, checked, balancer));
+        floating_ip::restrict(facts, checked, balancer, plan);
     }
     let openings = security_group::openings(facts, checked);
     let is_open = security_group::is_open(facts, checked);
@@ -103,7 +101,8 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     let tagging = if has_a_place { tag(facts, balancer, role) } else { None };
     if takes_changes {
         // Until a guest has its tag, nothing counts it, and the load balancer could be deleted under it.
-        let first = if role == Role::Guest { tagging.as_slice() } else { &[] };
+        let is_counted = role == Role::Owner || balancer.has_tag(&observation.names.balancer);
+        let first = if is_counted { &[] } else { tagging.as_slice() };
         on_ports = listeners::changes(facts, balancer, &shapes, first);
     }
     let closings = security_group::closings(facts, checked, &openings, &on_ports);
@@ -125,11 +124,19 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
         Role::Guest => floating_ip::of_host(facts, balancer),
     };
     plan.changes.extend(observation.ownership.duplicates.iter().filter_map(delete_duplicate));
-    if let Some(address) = address {
-        plan.warnings.extend(warnings::about_differences(facts, &checked.wanted, balancer, address));
-        let works = is_open && observation.known_members().any(|members| !members.hosts.is_empty());
-        if works || !facts.service.ingress.is_empty() || facts.service.annotation(ADDRESS).is_some() {
-            status::publish(facts, &checked.wanted, balancer, address, plan);
+    let Some(address) = address else { return };
+    plan.warnings.extend(warnings::about_differences(facts, &checked.wanted, balancer, address));
+    let mut old_address = None;
+    match role {
+        Role::Owner => old_address = floating_ip::give_up_old_ones(facts, plan),
+        Role::Guest => plan.warnings.extend(sharing::warnings_for_a_guest(facts, balancer)),
+    }
+    let works = is_open && observation.known_members().any(|members| !members.hosts.is_empty());
+    if works || !facts.service.ingress.is_empty() || facts.service.annotation(ADDRESS).is_some() {
+        status::publish(facts, &checked.wanted, balancer, address, plan);
+        // Only the annotation may still show whose the old one is.
+        if let Some(old) = old_address {
+            plan.annotations.insert(ADDRESS.into(), Some(old.to_string()));
         }
     }
 }
@@ -195,19 +202,24 @@ fn discard(facts: Facts, balancer: &LoadBalancer, plan: &mut Plan) {
 
 fn tag(facts: Facts, balancer: &LoadBalancer, role: Role) -> Option<Change> {
     let names = &facts.observation.names;
+    let uid_tag = if role == Role::Owner { &names.owner_tag } else { &names.guest_tag };
     let mut tags = balancer.tags.clone();
-    if !balancer.has_tag(&names.balancer) {
-        tags.push(names.balancer.clone());
-    }
-    if role == Role::Owner && !balancer.has_tag(&names.owner_tag) {
-        tags.push(names.owner_tag.clone());
+    for tag in [names.balancer.clone(), uid_tag.clone()].into_iter().chain(reservation::tag(facts)) {
+        if !balancer.has_tag(&tag) {
+            tags.push(tag);
+        }
     }
     if tags == balancer.tags {
         return None;
     }
+    let summary = if balancer.has_tag(uid_tag) && balancer.has_tag(&names.balancer) {
+        format!("note on the load balancer {} that its floating IP is reserved", balancer.id)
+    } else {
+        format!("tag the load balancer {} as this Service's", balancer.id)
+    };
     Some(Change::new(
         Part::Ports.id("tag the load balancer"),
-        format!("tag the load balancer {} as this Service's", balancer.id),
+        summary,
         OctaviaAction::Update(
             Kind::LoadBalancer.update(&balancer.id, &json!({"loadbalancer": {"tags": tags}})),
         ),

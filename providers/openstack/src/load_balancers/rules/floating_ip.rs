@@ -1,77 +1,27 @@
-//! The floating IP in front of a load balancer. Only one that was made for the Service is ever deleted.
+//! Which floating IP is in front of a load balancer. The old one is given up only once the new one is there.
 
 use std::net::IpAddr;
 
 use ccm_provider::load_balancer::{Finalizer, Part, Service};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Facts, checked::Checked, shapes::without_nulls};
+use super::{
+    Facts,
+    checked::Checked,
+    reservation::{self, is_a_controllers, is_described_for, reserved_description, was_made_for},
+    shapes::without_nulls,
+};
 use crate::load_balancers::{
-    annotations::{KEEP_FLOATING_IP, is_unread, published_addresses},
-    change::{Change, FloatingIpAction, Plan},
-    lookups::FloatingPlace,
-    names::{DESCRIPTION_PREFIX, KEPT, floating_ip_description},
-    objects::{FloatingIp, LoadBalancer, seconds_of},
+    annotations::{REFUSED_ADDRESS, published_addresses},
+    change::{Attachment, Change, FloatingIpAction, Plan},
+    lookups::{FloatingPlace, RefusedAddress},
+    objects::{FloatingIp, LoadBalancer},
     requests::Kind,
 };
 
-/// Call this only for one that is on the Service's VIP, or that it has published: another cluster's can have
-/// the same description.
-pub fn was_made_for(service: &Service, ip: &FloatingIp) -> bool {
-    let is_requested =
-        service.requested_ip.as_ref().is_some_and(|text| text.parse() == Ok(ip.floating_ip_address));
-    // An earlier Service of the same name may have kept it.
-    let is_older = seconds_of(ip.created_at.as_deref()).is_none_or(|made| made < service.created);
-    let description = floating_ip_description(&format!("{DESCRIPTION_PREFIX}{service} from cluster "));
-    ip.description.starts_with(&description) && !(is_requested && is_older)
-}
+const LONGEST_CAUSE: usize = 200;
 
-/// Anything but a plain `false` keeps it, since a deletion cannot be refused for a typing error.
-pub fn is_kept(service: &Service) -> bool {
-    is_unread(service, KEEP_FLOATING_IP)
-        || service.annotation(KEEP_FLOATING_IP).is_some_and(|value| value != "false")
-}
-
-fn update(part: Part, verb: &str, ip: &FloatingIp, fields: &Value) -> Change {
-    let request = Kind::FloatingIp.update(&ip.id, &json!({"floatingip": fields}));
-    let summary = format!("{verb} the floating IP {}", ip.floating_ip_address);
-    Change::new(
-        part.id(format!("{verb} the floating IP {}", ip.id)),
-        summary,
-        FloatingIpAction::Update(request),
-    )
-}
-
-pub fn keep(part: Part, ip: &FloatingIp) -> Change {
-    let mut change = update(part, "keep", ip, &json!({"description": KEPT}));
-    change.summary = format!("mark the floating IP {} as kept", ip.floating_ip_address);
-    change
-}
-
-/// What becomes of one that was made for the Service, and is no longer needed.
-pub fn give_up(part: Part, service: &Service, ip: &FloatingIp) -> Change {
-    if is_kept(service) {
-        return keep(part, ip);
-    }
-    let summary = format!("delete the floating IP {}", ip.floating_ip_address);
-    Change::new(
-        part.id(format!("delete the floating IP {}", ip.id)),
-        summary,
-        FloatingIpAction::Delete { id: ip.id.clone() },
-    )
-}
-
-fn take_off(part: Part, service: &Service, ip: &FloatingIp) -> Change {
-    if !was_made_for(service, ip) {
-        update(part, "detach", ip, &json!({"port_id": null}))
-    } else if is_kept(service) {
-        update(part, "detach and keep", ip, &json!({"port_id": null, "description": KEPT}))
-    } else {
-        give_up(part, service, ip)
-    }
-}
-
-fn has_published_vip(service: &Service, balancer: &LoadBalancer) -> bool {
+pub fn has_published_vip(service: &Service, balancer: &LoadBalancer) -> bool {
     balancer.vip_address.is_some_and(|vip| published_addresses(service).contains(&vip))
 }
 
@@ -82,9 +32,13 @@ fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool
 }
 
 /// An owner that is internal loses its floating IP, whatever state its load balancer is in.
-pub fn restriction(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> Option<Change> {
-    let attached = facts.observation.floating_ip()?;
-    is_internal(facts, checked, balancer).then(|| take_off(Part::Restrictions, facts.service, attached))
+pub fn restrict(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &mut Plan) {
+    if let Some(attached) = facts.observation.floating_ip()
+        && is_internal(facts, checked, balancer)
+    {
+        let change = reservation::give_up(facts, Part::Restrictions, attached, true, plan);
+        plan.changes.extend(change);
+    }
 }
 
 /// A guest's address.
@@ -93,62 +47,112 @@ pub fn of_host(facts: Facts, balancer: &LoadBalancer) -> Option<IpAddr> {
     attached.map(|ip| ip.floating_ip_address).or(balancer.vip_address)
 }
 
+/// The Service's address, if that has come off its port and is still free. An annotation may have been copied from
+/// another Service, so by itself it is not enough.
+pub fn previous<'a>(facts: Facts<'a>) -> Option<&'a FloatingIp> {
+    let service = facts.service;
+    let detached = &facts.observation.floating_ips.get()?.detached;
+    let is_in_status =
+        |ip: &&FloatingIp| service.ingress.iter().any(|entry| entry.ip == Some(ip.floating_ip_address));
+    let is_its = |ip: &&FloatingIp| !service.ingress.is_empty() || is_described_for(service, ip);
+    detached.iter().find(is_in_status).or(detached.iter().find(is_its))
+}
+
+/// Why Neutron would not attach the address that `loadBalancerIP` names, with that address first.
+pub fn refusal(facts: Facts, requested: Option<IpAddr>) -> Option<String> {
+    let lead = format!("{}: ", requested?);
+    if let Some(noted) = facts.service.annotation(REFUSED_ADDRESS).filter(|text| text.starts_with(&lead)) {
+        return Some(noted.to_owned());
+    }
+    let RefusedAddress { address, cause } = facts.lookups.refused_address.as_ref()?;
+    (Some(*address) == requested).then(|| format!("{lead}{cause:.LONGEST_CAUSE$}"))
+}
+
 /// For the owner of a load balancer. Returns the Service's address, unless that is unknown or still to change.
 pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &mut Plan) -> Option<IpAddr> {
     let Facts { service, observation, lookups, .. } = facts;
     let wanted = &checked.wanted;
-    let ips = observation.floating_ips.get()?;
-    let mut spare = ips.detached.iter().filter(|ip| was_made_for(service, ip));
-    let is_requested =
-        |ip: &FloatingIp| wanted.requested_ip.is_none_or(|address| address == ip.floating_ip_address);
-    let requested = lookups.requested_ip.get();
-    let free = requested.and_then(Option::as_ref).filter(|ip| ip.port_id.is_none());
-    let may_get_one = checked.may_expose && wanted.problems.of_place.is_empty() && requested.is_some();
-    // The Go controller ignores a changed loadBalancerIP, and a takeover must not move an address.
-    let may_move = may_get_one && free.is_some() && service.finalizer != Finalizer::Inherited;
-    let is_internal = is_internal(facts, checked, balancer);
+    let attached = observation.floating_ips.get()?.attached.as_ref();
+    if is_internal(facts, checked, balancer) {
+        return if attached.is_some() { None } else { balancer.vip_address };
+    }
 
-    let address = match &ips.attached {
-        Some(_) if is_internal => return None,
-        Some(attached) if may_move && !is_requested(attached) => {
-            plan.changes.push(take_off(Part::Address, service, attached));
-            return None;
-        }
-        Some(attached) => attached.floating_ip_address,
-        None if is_internal => balancer.vip_address?,
-        None if !may_get_one => {
-            return if has_published_vip(service, balancer) { balancer.vip_address } else { None };
-        }
-        None => {
-            let change = match free.or_else(|| spare.clone().find(|ip| is_requested(ip))) {
-                Some(ip) => {
-                    Some(update(Part::Address, "attach", ip, &json!({"port_id": balancer.vip_port_id})))
-                }
-                None => lookups
-                    .floating_place
-                    .get()?
-                    .as_ref()
-                    .map(|place| create(facts, checked, balancer, place)),
-            };
-            if let Some(change) = change {
-                // It must not lead to a port that is still open to more than the Service allows.
-                let restrictions = plan.changes.iter().filter(|other| other.id.part == Part::Restrictions);
-                let change = change.after(restrictions);
-                plan.changes.push(change);
-                return None;
-            }
-            plan.warnings.push(
-                "the cloud has no external network, so the Service gets only an internal address".into(),
-            );
-            balancer.vip_address?
-        }
-    };
-    // Once the Service names another address, nothing would show whose the old one was.
-    if let Some(ip) = spare.next() {
-        plan.changes.push(give_up(Part::Address, service, ip));
+    let mut refusal = refusal(facts, wanted.requested_ip);
+    if attached.is_some_and(|ip| Some(ip.floating_ip_address) == wanted.requested_ip) {
+        refusal = None;
+    }
+    let requested = lookups.requested_ip.get().and_then(Option::as_ref);
+    let free = requested.filter(|ip| ip.port_id.is_none() && refusal.is_none());
+    plan.annotations.insert(REFUSED_ADDRESS.into(), refusal);
+    let may_get_one = checked.may_expose && wanted.problems.of_place.is_empty();
+
+    if let Some(attached) = attached {
+        // The Go controller ignores a changed loadBalancerIP, and a takeover must not move an address.
+        let may_move = may_get_one && service.finalizer != Finalizer::Inherited;
+        let Some(new) = free.filter(|new| may_move && new.id != attached.id) else {
+            return Some(attached.floating_ip_address);
+        };
+        plan.changes.extend(attach(facts, balancer, new, Some(attached)));
         return None;
     }
-    Some(address)
+    if !may_get_one {
+        return if has_published_vip(service, balancer) { balancer.vip_address } else { None };
+    }
+    let change = match (free, previous(facts)) {
+        (Some(new), old) => attach(facts, balancer, new, old.filter(|old| old.id != new.id))?,
+        (None, Some(old)) => attach(facts, balancer, old, None)?,
+        (None, None) => match (requested, lookups.floating_place.get()) {
+            // With no address to lose, a refusal is no reason not to try again.
+            (Some(new), _) => attach(facts, balancer, new, None)?,
+            (None, Some(Some(place))) => create(facts, checked, balancer, place),
+            (None, Some(None)) => {
+                let warning =
+                    "the cloud has no external network, so the Service gets only an internal address";
+                plan.warnings.push(warning.into());
+                return balancer.vip_address;
+            }
+            (None, None) => return None,
+        },
+    };
+    // It must not lead to a port that is still open to more than the Service allows.
+    let restrictions = plan.changes.iter().filter(|other| other.id.part == Part::Restrictions);
+    let change = change.after(restrictions);
+    plan.changes.push(change);
+    None
+}
+
+/// For a Service that has its address. Returns an old one that is still to be given up.
+pub fn give_up_old_ones(facts: Facts, plan: &mut Plan) -> Option<IpAddr> {
+    let mut unfinished = None;
+    for ip in &facts.observation.floating_ips.get()?.detached {
+        if let Some(change) = reservation::give_up(facts, Part::Address, ip, false, plan) {
+            plan.changes.push(change);
+            unfinished = Some(ip.floating_ip_address);
+        }
+    }
+    unfinished
+}
+
+fn attach(
+    facts: Facts,
+    balancer: &LoadBalancer,
+    ip: &FloatingIp,
+    instead_of: Option<&FloatingIp>,
+) -> Option<Change> {
+    let service = facts.service;
+    let was_anothers = is_a_controllers(ip) && !was_made_for(service, ip);
+    let attachment = Attachment {
+        ip: ip.clone(),
+        port: balancer.vip_port_id.clone()?,
+        description: was_anothers.then(|| reserved_description(service)),
+        instead_of: instead_of.cloned(),
+    };
+    let mut summary = format!("attach the floating IP {}", ip.floating_ip_address);
+    if let Some(old) = instead_of {
+        summary += &format!(" in place of {}", old.floating_ip_address);
+    }
+    let id = Part::Address.id(format!("attach the floating IP {}", ip.id));
+    Some(Change::new(id, summary, FloatingIpAction::Attach(Box::new(attachment))))
 }
 
 /// It is made on the VIP's port, which takes only one. So a repeated request cannot make two.
@@ -157,7 +161,7 @@ fn create(facts: Facts, checked: &Checked, balancer: &LoadBalancer, place: &Floa
     let request = |subnet: Option<&String>| {
         let fields = json!({"floating_network_id": place.network, "subnet_id": subnet, "port_id": balancer.vip_port_id,
             "floating_ip_address": requested_ip,
-            "description": floating_ip_description(&facts.observation.names.description)});
+            "description": facts.observation.names.floating_ip});
         Kind::FloatingIp.create(&json!({"floatingip": without_nulls(fields)}))
     };
     let mut requests: Vec<_> = place.subnets.iter().map(Some).map(request).collect();

@@ -5,10 +5,15 @@ use std::collections::HashSet;
 use ccm_provider::load_balancer::Part;
 use serde_json::{Value, json};
 
-use super::{Facts, pools, settings, shapes::Shape};
+use super::{
+    Facts, pools,
+    replacement::{SparePool, Spares},
+    settings,
+    shapes::Shape,
+};
 use crate::load_balancers::{
     change::{Change, OctaviaAction},
-    objects::{FORWARDED_FOR, Listener, LoadBalancer},
+    objects::{FORWARDED_FOR, Listener, LoadBalancer, Pool},
     observation::Observation,
     requests::Kind,
 };
@@ -17,30 +22,55 @@ use crate::load_balancers::{
 pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &[Change]) -> Vec<Change> {
     let observation = facts.observation;
     // A pool that is made now would be empty, so nothing that works is replaced.
-    let may_replace = !facts.hosts.is_empty();
+    let has_nodes = !facts.hosts.is_empty();
+    let mut spares = Spares::new(facts, balancer);
     let mut changes = Vec::new();
     for shape in shapes {
         let Some(listener) = shape.present else {
-            if may_replace {
-                changes.push(create(facts, balancer, shape).after(first));
+            if has_nodes {
+                let pool = spares.take_pool(shape, &mut changes);
+                changes.push(create(facts, balancer, shape, pool).after(first));
             }
             continue;
         };
         changes.extend(restrict(facts, listener, shape));
-        changes.extend(pools::member_changes(facts, listener, shape));
-        if listener.protocol == shape.listener.kind {
+        let pool = observation.pool_of(listener);
+        if let Some(pool) = pool {
+            changes.extend(pools::member_changes(facts, pool, shape));
+        }
+        let is_listener_right = listener.protocol == shape.listener.kind;
+        let right_pool = pool.filter(|pool| pool.protocol == shape.pool.kind);
+        if is_listener_right {
             changes.extend(update(facts, listener, shape));
-            changes.extend(pools::changes(facts, listener, shape));
-        } else if may_replace && shape.port.node_port.is_some() {
-            // The old listener holds the port that the new one needs.
-            let deletions = deletions(observation, listener);
-            let creation = create(facts, balancer, shape).after(&deletions);
-            changes.extend(deletions);
-            changes.push(creation);
+            if let Some(pool) = right_pool {
+                changes.extend(pools::changes(facts, pool, shape));
+                continue;
+            }
+        }
+        if !has_nodes || shape.port.node_port.is_none() || shape.is_outgoing {
+            continue;
+        }
+
+        if !is_listener_right {
+            // No pool is made for a listener that cannot be had.
+            if spares.try_listener(shape, &mut changes)
+                && (right_pool.is_some() || spares.prepare_pool(shape, &mut changes).is_some())
+            {
+                changes.push(deletion(listener));
+            }
+        } else if pool.is_some() {
+            if let Some(next) = spares.prepare_pool(shape, &mut changes) {
+                changes.push(use_pool(listener, next, shape));
+            }
+        } else {
+            match spares.take_pool(shape, &mut changes) {
+                SparePool::Ready(next) => changes.push(use_pool(listener, next, shape)),
+                SparePool::Missing => changes.push(pools::creation(facts, balancer, Some(listener), shape)),
+                SparePool::Unready => {}
+            }
         }
     }
-
-    if !may_replace {
+    if !has_nodes {
         return changes;
     }
 
@@ -49,7 +79,8 @@ pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &
     for listener in observation.own_listeners().filter(|listener| !kept.contains(&listener.id)) {
         changes.extend(deletions(observation, listener));
     }
-    changes.extend(observation.stray_pools().map(pools::deletion));
+    changes.extend(spares.unneeded_trials().map(deletion));
+    changes.extend(spares.unneeded_pools().map(pools::deletion));
     changes
 }
 
@@ -57,21 +88,35 @@ pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &
 pub fn deletions(observation: &Observation, listener: &Listener) -> Vec<Change> {
     let own_pool = observation.pool_of(listener).filter(|pool| pool.listeners.len() <= 1);
     let mut changes: Vec<_> = own_pool.into_iter().map(pools::deletion).collect();
-    let summary = format!("delete the listener for {} port {}", listener.protocol, listener.protocol_port);
-    let id = listener.id.clone();
-    let action = OctaviaAction::ChangeListener { request: Kind::Listener.delete(&id), id };
-    changes.push(
-        Change::new(Part::Ports.id(format!("delete the listener {}", listener.id)), summary, action)
-            .after(&changes),
-    );
+    changes.push(deletion(listener).after(&changes));
     changes
 }
 
-fn create(facts: Facts, balancer: &LoadBalancer, shape: &Shape) -> Change {
-    let what = format!("the listener for {}", shape.port);
-    settings::creation(facts, &what, &shape.listener, ("loadbalancer_id", &balancer.id), |body| {
+fn deletion(listener: &Listener) -> Change {
+    let id = &listener.id;
+    Change::new(
+        Part::Ports.id(format!("delete the listener {id}")),
+        format!("delete the listener for {} port {}", listener.protocol, listener.protocol_port),
+        OctaviaAction::ChangeListener { id: id.clone(), request: Kind::Listener.delete(id) },
+    )
+}
+
+fn create(facts: Facts, balancer: &LoadBalancer, shape: &Shape, pool: SparePool) -> Change {
+    let mut links = vec![("loadbalancer_id", balancer.id.as_str())];
+    if let SparePool::Ready(pool) = pool {
+        links.push(("default_pool_id", &pool.id));
+    }
+    settings::creation(facts, &format!("the listener for {}", shape.port), &shape.listener, &links, |body| {
         OctaviaAction::CreateListener(Kind::Listener.create(&json!({"listener": body})))
     })
+}
+
+fn use_pool(listener: &Listener, pool: &Pool, shape: &Shape) -> Change {
+    Change::new(
+        Part::Ports.id(format!("set the pool for {}", shape.port)),
+        format!("send {} to the {} pool {}", shape.port, pool.protocol, pool.name),
+        edit(listener, &json!({"default_pool_id": pool.id})),
+    )
 }
 
 fn edit(listener: &Listener, fields: &impl serde::Serialize) -> OctaviaAction {

@@ -30,7 +30,7 @@ pub fn changes(
     let id = Part::Members.id(format!("set the members of the pool {}", pool.id));
     if facts.rejected.contains(&id) {
         // It may be the subnet that was rejected.
-        members.subnet = present.subnet.clone().or(members.subnet);
+        members.subnet = present.subnets.iter().flatten().next().cloned().or(members.subnet);
     } else if !facts.config.is_serial {
         let summary = format!("set the members for {port}: {}", describe(present, &members));
         return vec![divisible(Change::new(

@@ -9,16 +9,19 @@ mod listeners;
 mod members;
 mod pools;
 mod refusals;
+mod replacement;
+mod reservation;
 mod security_group;
 mod settings;
 mod shapes;
+mod sharing;
 mod source_ranges;
 mod status;
 mod warnings;
 
 use std::collections::HashSet;
 
-use ccm_provider::load_balancer::{ChangeId, Service};
+use ccm_provider::load_balancer::{ChangeId, Cluster, Service};
 pub use cleanup::clean_up;
 pub use decide::ensure;
 
@@ -28,6 +31,7 @@ use crate::config::load_balancers::Config;
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
     pub service: &'a Service,
+    pub cluster: &'a dyn Cluster,
     pub config: &'a Config,
     pub observation: &'a Observation,
     pub lookups: &'a Lookups,

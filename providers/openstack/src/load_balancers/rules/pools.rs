@@ -8,15 +8,14 @@ use crate::{
     api::Request,
     load_balancers::{
         change::{Change, OctaviaAction},
-        objects::{Listener, Monitor, Pool},
+        objects::{Listener, LoadBalancer, Monitor, Pool},
         requests::Kind,
     },
 };
 
 /// The members follow even in a pool that is to be replaced, since that may fail.
-pub fn member_changes(facts: Facts, listener: &Listener, shape: &Shape) -> Vec<Change> {
+pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     let observation = facts.observation;
-    let Some(pool) = observation.pool_of(listener) else { return Vec::new() };
     let (Some(present), Some(mut members)) = (observation.members_of(pool), shape.members.clone()) else {
         return Vec::new();
     };
@@ -40,21 +39,24 @@ pub fn member_changes(facts: Facts, listener: &Listener, shape: &Shape) -> Vec<C
     changes
 }
 
-/// Every change but those of the members.
-pub fn changes(facts: Facts, listener: &Listener, shape: &Shape) -> Vec<Change> {
-    let what = format!("the pool for {}", shape.port);
-    let Some(pool) = facts.observation.pool_of(listener) else {
-        let creation = settings::creation(facts, &what, &shape.pool, ("listener_id", &listener.id), |body| {
-            let request = Kind::Pool.create(&json!({"pool": body}));
-            OctaviaAction::CreatePool { listener: listener.id.clone(), request }
-        });
-        return vec![creation];
+/// Makes the pool of this listener, or with `None` a spare one.
+pub fn creation(facts: Facts, balancer: &LoadBalancer, listener: Option<&Listener>, shape: &Shape) -> Change {
+    let (what, link) = match listener {
+        Some(listener) => (format!("the pool for {}", shape.port), ("listener_id", listener.id.as_str())),
+        None => (
+            format!("the {} pool for {}", shape.pool.kind, shape.port),
+            ("loadbalancer_id", balancer.id.as_str()),
+        ),
     };
-    if pool.protocol != shape.pool.kind {
-        let can_be_filled = !facts.hosts.is_empty() && shape.port.node_port.is_some();
-        return if can_be_filled { vec![deletion(pool)] } else { Vec::new() };
-    }
+    settings::creation(facts, &what, &shape.pool, &[link], |body| OctaviaAction::CreatePool {
+        listener: listener.map(|listener| listener.id.clone()),
+        request: Kind::Pool.create(&json!({"pool": body})),
+    })
+}
 
+/// Every change but those of the members, for a pool of the right protocol.
+pub fn changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
+    let what = format!("the pool for {}", shape.port);
     let persistence =
         pool.session_persistence.as_ref().map(|persistence| json!({"type": persistence.r#type}));
     let present = [
@@ -106,7 +108,7 @@ fn monitor_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
                 return Vec::new();
             }
             let what = format!("the {} monitor for {}", wanted.kind, shape.port);
-            vec![settings::creation(facts, &what, wanted, ("pool_id", &pool.id), |body| {
+            vec![settings::creation(facts, &what, wanted, &[("pool_id", &pool.id)], |body| {
                 on_pool(pool, Kind::Monitor.create(&json!({"healthmonitor": body})))
             })]
         }

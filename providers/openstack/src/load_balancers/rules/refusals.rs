@@ -2,7 +2,7 @@
 
 use ccm_provider::load_balancer::Protocol;
 
-use super::{Facts, checked::Checked, floating_ip::was_made_for};
+use super::{Facts, checked::Checked, floating_ip, reservation::is_described_for, sharing};
 use crate::load_balancers::{
     annotations::{ID, OWNED_ID, PREFIX, Setting},
     objects::LoadBalancer,
@@ -21,12 +21,13 @@ pub fn obstacle(facts: Facts) -> Option<String> {
         return is_other_family
             .then(|| format!("the load balancer {} is not of the Service's first IP family", balancer.id));
     }
-    if let Some(obstacle) = &observation.ownership.obstacle {
+    let ownership = &observation.ownership;
+    if let Some(obstacle) = ownership.out_of_reach.as_ref().or(ownership.obstacle.as_ref()) {
         return Some(obstacle.clone());
     }
     let id = service.annotation(ID)?;
     let was_owner = service.annotation(OWNED_ID) == Some(id)
-        || observation.floating_ips.get()?.detached.iter().any(|ip| was_made_for(service, ip));
+        || observation.floating_ips.get()?.detached.iter().any(|ip| is_described_for(service, ip));
     (!was_owner).then(|| {
         format!("there is no load balancer {id:?}. Correct the annotation {ID}, or remove it to have a new one made")
     })
@@ -79,6 +80,15 @@ fn refuse_the_address(facts: Facts, wanted: &mut Wanted) {
     if observation.floating_ip().is_some() {
         return;
     }
+    if let Some(balancer) = observation.balancer()
+        && !wanted.is_internal.value
+    {
+        wanted.problems.of_place.extend(sharing::objection_to_going_public(facts, balancer));
+    }
+    // The Service falls back on the address that it had.
+    if floating_ip::previous(facts).is_some() {
+        return;
+    }
     wanted.problems.of_place.extend(lookups.floating_place.refusal());
     if let Some(Some(ip)) = lookups.requested_ip.get()
         && let Some(port) = &ip.port_id
@@ -93,10 +103,13 @@ fn refuse_as_a_guest(facts: Facts, balancer: &LoadBalancer, wanted: &mut Wanted)
     let id = &balancer.id;
     let problems = &mut wanted.problems.of_exposure;
     let services = balancer.service_tags().count();
-    if !balancer.has_tag(&observation.names.balancer) && services >= config.most_services {
-        problems.push(format!(
-            "the load balancer {id} has {services} Services, and max-shared-lb allows no more"
-        ));
+    if !sharing::has_a_place(facts, balancer) {
+        problems.extend(sharing::lack_of_consent(facts, balancer));
+        if services >= config.most_services {
+            problems.push(format!(
+                "the load balancer {id} has {services} Services, and max-shared-lb allows no more"
+            ));
+        }
     }
     if wanted.is_internal.value && observation.floating_ip().is_some() {
         problems.push(format!("the Service is internal, and the load balancer {id} has a floating IP"));

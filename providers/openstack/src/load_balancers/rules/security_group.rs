@@ -125,21 +125,21 @@ fn needed(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<BTre
         }
     }
 
-    let subnet = lookups.member_cidr();
+    let subnets = lookups.member_cidrs();
     let sources = if facts.is_ovn() {
         let present = group.security_group_rules.iter().filter_map(opening_of);
         let is_for_clients = |(_, port, _): &Opening| Some(*port) != service.health_check_node_port;
         let present: BTreeSet<_> = present.filter(is_for_clients).map(|(_, _, source)| source).collect();
         source_ranges::replacing(checked, &present.into_iter().collect::<Vec<_>>())
     } else {
-        vec![subnet?]
+        subnets.clone()?
     };
     let mut needed = BTreeSet::new();
     for (protocol, port) in node_ports {
         needed.extend(sources.iter().map(|&source| (protocol.clone(), port, source)));
     }
-    if let Some(subnet) = subnet {
-        needed.extend(health_ports.into_iter().map(|port| (name(Protocol::Tcp), port, subnet)));
+    for subnet in subnets.unwrap_or_default() {
+        needed.extend(health_ports.iter().map(|&port| (name(Protocol::Tcp), port, subnet)));
     }
     Some(needed)
 }
@@ -196,8 +196,9 @@ fn close(facts: Facts, checked: &Checked, group: &SecurityGroup, openings: &[Cha
     let Some(needed) = needed(facts, checked, group) else { return Vec::new() };
     let ports: BTreeSet<_> = needed.iter().map(|(protocol, port, _)| (protocol, port)).collect();
     let knows_ports_in_use = facts.observation.knows_all_members();
-    let may_be_for_probes =
-        |port| Some(port) == facts.service.health_check_node_port && facts.lookups.member_cidr().is_none();
+    let knows_subnets_in_use = knows_ports_in_use && facts.lookups.member_cidrs().is_some();
+    // Under OVN only the probes come from the load balancer's subnet.
+    let may_be_from_a_subnet = |port| !facts.is_ovn() || Some(port) == facts.service.health_check_node_port;
     let new_rules = openings
         .iter()
         .find(|change| matches!(change.write.action, Action::Group(GroupAction::CreateRules(_))));
@@ -209,7 +210,7 @@ fn close(facts: Facts, checked: &Checked, group: &SecurityGroup, openings: &[Cha
             Some(opening) => {
                 let is_port_needed = ports.contains(&(&opening.0, &opening.1));
                 if needed.contains(&opening)
-                    || may_be_for_probes(opening.1)
+                    || (may_be_from_a_subnet(opening.1) && !knows_subnets_in_use)
                     || !(is_port_needed || knows_ports_in_use)
                 {
                     continue;

@@ -7,12 +7,12 @@ use serde_json::{Map, Value};
 use super::{Facts, shapes::Object};
 use crate::load_balancers::change::{Change, OctaviaAction, divisible};
 
-/// `what` is a noun phrase, and `parent` the field that ties the object to its parent.
+/// `what` is a noun phrase, and `links` are the fields that tie the object to others.
 pub fn creation(
     facts: Facts,
     what: &str,
     object: &Object,
-    parent: (&str, &str),
+    links: &[(&str, &str)],
     action: impl FnOnce(Value) -> OctaviaAction,
 ) -> Change {
     let summary = format!("create {what}");
@@ -20,7 +20,7 @@ pub fn creation(
     let is_rejected = facts.rejected.contains(&id);
     let mut body = if is_rejected { object.minimal() } else { object.whole() };
     if let Some(fields) = body.as_object_mut() {
-        fields.insert(parent.0.into(), parent.1.into());
+        fields.extend(links.iter().map(|&(field, id)| (field.into(), id.into())));
     }
     let change = Change::new(id, summary, action(body));
     if is_rejected { change } else { divisible(change) }

@@ -21,6 +21,8 @@ pub struct Shape<'a> {
     pub port: Port,
     /// The Service's listener that has this port now, of whichever protocol.
     pub present: Option<&'a Listener>,
+    /// Whether the Service no longer has this port, which stays only until the one that replaces it works.
+    pub is_outgoing: bool,
     pub listener: Object,
     /// `None` where the listener does not enforce them.
     pub source_ranges: Option<Vec<IpNet>>,
@@ -40,6 +42,10 @@ pub struct Object {
 }
 
 impl Object {
+    pub fn name(&self) -> &str {
+        self.required.get("name").and_then(Value::as_str).unwrap_or_default()
+    }
+
     /// The body that creates it with every setting.
     pub fn whole(&self) -> Value {
         let mut body = self.required.clone();
@@ -95,24 +101,33 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<S
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
         }
         let may_be_made = checked.may_expose && foreign.is_none() && port.node_port.is_some();
-        if present.is_some() || may_be_made {
+        let is_withheld = present.is_none() && !may_be_made;
+        if !is_withheld {
             shapes.push(shape(facts, checked, index, port, present, plan));
-        } else if let Some(old) = predecessor(facts, port) {
+        }
+        let members = present.and_then(|listener| observation.members_of(observation.pool_of(listener)?));
+        if members.is_none_or(|members| members.hosts.is_empty())
+            && let Some(old) = predecessor(facts, port)
+        {
             let old_port = Port::new(port.protocol, old.protocol_port, port.node_port);
-            plan.refusals.push(format!("{old_port} stays until {port} can be served"));
-            shapes.push(shape(facts, checked, index, old_port, Some(old), plan));
+            if is_withheld {
+                plan.refusals.push(format!("{old_port} stays until {port} can be served"));
+            }
+            shapes
+                .push(Shape { is_outgoing: true, ..shape(facts, checked, index, old_port, Some(old), plan) });
         }
     }
     shapes
 }
 
-/// The listener that leads to this port's node port under a number that the Service no longer has.
+/// The listener that may lead to this port's node port under a number that the Service no longer has.
 fn predecessor<'a>(facts: Facts<'a>, port: Port) -> Option<&'a Listener> {
     let Facts { service, observation, .. } = facts;
     observation.own_listeners().find(|listener| {
-        let members = observation.pool_of(listener).and_then(|pool| observation.members_of(pool));
+        let Some(pool) = observation.pool_of(listener) else { return false };
+        let members = observation.members_of(pool);
         let leads_there =
-            members.is_some_and(|members| members.ports.iter().any(|&(to, _)| Some(to) == port.node_port));
+            members.is_none_or(|members| members.ports.iter().any(|&(to, _)| Some(to) == port.node_port));
         let is_wanted = || service.ports.iter().any(|other| (other.port, other.protocol) == listener.place());
         leads_there && listener.place().1 == port.protocol && !is_wanted()
     })
@@ -178,6 +193,7 @@ fn shape<'a>(
     Shape {
         port,
         present,
+        is_outgoing: false,
         pool: pool(facts, wanted, index, pool_kind(port, kind, proxy), last),
         listener,
         source_ranges,
@@ -224,7 +240,7 @@ fn listener(
     }
     let ranges: Option<Vec<_>> = ranges.map(|ranges| ranges.iter().map(ToString::to_string).collect());
     let required = json!({"name": names.child("listener", index), "protocol": kind, "protocol_port": port.port,
-        "tags": [names.balancer], "allowed_cidrs": ranges, "default_tls_container_ref": certificate});
+        "tags": [names.balancer, names.owner_tag], "allowed_cidrs": ranges, "default_tls_container_ref": certificate});
     Object { kind, required, settings }
 }
 

@@ -15,12 +15,12 @@ use crate::load_balancers::{
 
 pub fn publish(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: IpAddr, plan: &mut Plan) {
     let Facts { service, config, observation, .. } = facts;
-    // An ID that names another load balancer is the user's own word, and stays until they correct it.
-    if observation.ownership.obstacle.is_none() {
+    let is_owner = observation.role() == Some(Role::Owner);
+    // A guest's ID, or one that names another load balancer, is the user's own word.
+    if is_owner && observation.ownership.obstacle.is_none() {
         plan.annotations.insert(ID.into(), Some(balancer.id.clone()));
     }
     plan.annotations.insert(ADDRESS.into(), Some(address.to_string()));
-    let is_owner = observation.role() == Some(Role::Owner);
     plan.annotations.insert(OWNED_ID.into(), is_owner.then(|| balancer.id.clone()));
 
     // A name that was made from an address must follow that.

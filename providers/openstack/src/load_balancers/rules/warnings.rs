@@ -2,11 +2,12 @@
 
 use std::net::IpAddr;
 
-use super::Facts;
+use super::{Facts, floating_ip};
 use crate::load_balancers::{
-    annotations::{HEALTH_MONITOR, PREFIX},
+    annotations::{HEALTH_MONITOR, PREFIX, REFUSED_ADDRESS},
     change::Plan,
     objects::{ACTIVE, LoadBalancer},
+    ownership::Role,
     wanted::{Problems, Wanted},
 };
 
@@ -51,9 +52,12 @@ pub fn about_differences(
     let Facts { service, observation, lookups, .. } = facts;
     let mut warnings = Vec::new();
     if let Some(requested) = wanted.requested_ip.filter(|&requested| requested != address) {
+        let refusal = floating_ip::refusal(facts, Some(requested)).map(|refusal| {
+            format!("It cannot have {refusal}. To try again, remove the annotation {REFUSED_ADDRESS}")
+        });
         let why = match lookups.requested_ip.get().and_then(Option::as_ref) {
             Some(ip) if ip.port_id.is_some() => "That floating IP is in use",
-            Some(_) => "To move it, detach the floating IP that it has",
+            Some(_) => refusal.as_deref().unwrap_or("To move it, detach the floating IP that it has"),
             None if observation.floating_ip().is_some() => {
                 "It can move only to a floating IP that exists, and only if it is no guest"
             }
@@ -88,8 +92,8 @@ pub fn about_differences(
         }
     }
 
-    if service.health_check_node_port.is_some() && !wanted.has_monitor.value && !wanted.has_monitor.is_refused
-    {
+    let has_one_now = observation.own_pools().any(|pool| pool.monitor_id().is_some());
+    if service.health_check_node_port.is_some() && !wanted.has_monitor.or_last(Some(has_one_now)) {
         warnings.push(format!(
             "externalTrafficPolicy is Local and there is no monitor, so traffic to a node without a pod is dropped. Set \
              the annotation {HEALTH_MONITOR} to true"
@@ -97,6 +101,14 @@ pub fn about_differences(
     }
     if service.is_dual_stack {
         warnings.push("only the Service's first IP family gets a load balancer".into());
+    }
+    if observation.role() == Some(Role::Owner) {
+        for listener in observation.listeners_by_hand() {
+            warnings.push(format!(
+                "the listener {} on port {} is no Service's. It is left alone, and keeps the load balancer from being deleted",
+                listener.id, listener.protocol_port
+            ));
+        }
     }
     for listener in observation.own_listeners() {
         let pool = observation.pool_of(listener).map(|pool| ("pool", &pool.provisioning_status));

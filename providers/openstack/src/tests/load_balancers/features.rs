@@ -119,8 +119,19 @@ async fn policy_local_gets_a_monitor_unless_that_was_decided_or_the_go_controlle
         (&pool.monitor.as_ref().unwrap()["url_path"], &pool.members[0]["monitor_port"]),
         (&json!("/healthz"), &json!(32000))
     );
-    assert_eq!(web.annotations["loadbalancer.openstack.org/enable-health-monitor"], "true");
+    assert_eq!(web.annotation("loadbalancer.openstack.org/enable-health-monitor"), None);
+    let mut stripped = web.clone();
+    stripped.finalizer = Finalizer::Inherited;
+    assert_eq!(rig.changes(&mut stripped).await, [""; 0]);
 
+    let mut cluster_wide = web.clone();
+    cluster_wide.health_check_node_port = None;
+    rig.changes(&mut cluster_wide).await;
+    assert_eq!(rig.balancers()[0].pools[0].monitor, None);
+
+    // An earlier version wrote this annotation itself.
+    annotate(&mut web, &[("enable-health-monitor", "true")]);
+    rig.changes(&mut web).await;
     web.health_check_node_port = None;
     let expected = [
         "delete the HTTP monitor for TCP port 80",

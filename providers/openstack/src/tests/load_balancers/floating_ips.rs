@@ -1,5 +1,11 @@
 //! Which floating IP a Service gets, and which one goes with it.
 
+use std::time::Duration;
+
+use ccm_conformance::Leads;
+use ccm_provider::load_balancer::{Applied, BoxedSession, BoxedWrite, Change};
+use mock_clouds::Fault;
+
 use super::*;
 
 fn users_own(rig: &Rig) -> String {
@@ -105,4 +111,216 @@ async fn a_load_balancer_that_was_deleted_by_hand_comes_back_at_its_address_or_l
     rig.delete(&mut web).await;
     rig.assert_empty();
     assert_eq!(web.annotations, [].into());
+}
+
+fn unreachable(rig: &Rig) -> String {
+    let fields = json!({"floating_network_id": "elsewhere"});
+    rig.mock.with(|project| project.neutron.add_floating_ip(&fields))["floating_ip_address"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+impl Rig {
+    fn attached_addresses(&self) -> Vec<Value> {
+        let attached = self.floating_ips().into_iter().filter(|ip| ip["port_id"].is_string());
+        attached.map(|ip| ip["floating_ip_address"].clone()).collect()
+    }
+
+    fn has_floating_ip(&self, address: &str) -> bool {
+        self.floating_ips().iter().any(|ip| ip["floating_ip_address"] == address)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_fails_keeps_the_address_and_is_tried_once() {
+    let rig = Rig::start("").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    let old = address(&web);
+    web.requested_ip = Some(unreachable(&rig));
+    rig.warns(&mut web, "is not reachable from subnet").await;
+    assert_eq!((address(&web), rig.attached_addresses()), (old.clone(), vec![json!(old)]));
+
+    rig.mock.take_count();
+    rig.warns(&mut web, "remove the annotation ccm-rs/refused-address").await;
+    assert_eq!(rig.mock.calls("PUT ").len(), 0);
+
+    let reachable = users_own(&rig);
+    web.requested_ip = Some(reachable.clone());
+    rig.changes(&mut web).await;
+    assert_eq!((address(&web), rig.has_floating_ip(&old)), (reachable.clone(), false));
+    assert_eq!(web.annotation("loadbalancer.openstack.org/load-balancer-address"), Some(&*reachable));
+    assert_eq!(web.annotation("ccm-rs/refused-address"), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_ended_halfway_goes_on_or_back() {
+    for is_reachable in [true, false] {
+        let rig = Rig::start("").await;
+        let mut web = rig.serve(service("web", &[])).await;
+        let old = address(&web);
+        let new = if is_reachable { users_own(&rig) } else { unreachable(&rig) };
+        web.requested_ip = Some(new.clone());
+        rig.mock.with(|project| project.neutron.floating_ips[0]["port_id"] = Value::Null);
+        rig.changes(&mut web).await;
+        let expected = if is_reachable { new } else { old };
+        assert_eq!((address(&web), rig.attached_addresses()), (expected.clone(), vec![json!(expected)]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_old_address_comes_back_after_a_passing_failure_and_a_stuck_one_holds_up_no_status() {
+    let rig = Rig::start("").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    let old = address(&web);
+    let new = users_own(&rig);
+    web.requested_ip = Some(new.clone());
+    let id = rig.floating_ips()[1]["id"].take();
+    rig.mock.inject(
+        &format!("PUT /network/v2.0/floatingips/{}", id.as_str().unwrap()),
+        1,
+        Reply::new(503, "{}"),
+    );
+    assert!(rig.failure(&mut web).await.contains("503"));
+    assert_eq!(rig.attached_addresses(), [json!(old)]);
+
+    rig.mock.inject("DELETE ", 1, Reply::new(503, "{}"));
+    rig.failure(&mut web).await;
+    assert_eq!((address(&web), rig.has_floating_ip(&old)), (new, true));
+    rig.changes(&mut web).await;
+    assert!(!rig.has_floating_ip(&old));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_is_older_than_its_service_outlives_every_edit_and_a_younger_one_none() {
+    for (created, is_kept) in [(i64::MAX, true), (0, false)] {
+        for edit in ["move", "internal", "type"] {
+            let rig = Rig::start("").await;
+            let (id, old) = rig.make_as_go_does(WEB);
+            let mut web = service("web", &[(ID, &id)]);
+            web.created = created;
+            rig.changes(&mut web).await;
+            match edit {
+                "move" => web.requested_ip = Some(users_own(&rig)),
+                "internal" => annotate(&mut web, &[(INTERNAL, "true")]),
+                _ => web.is_wanted = false,
+            }
+            rig.changes(&mut web).await;
+            assert_eq!(rig.has_floating_ip(&old), is_kept, "{edit}");
+            assert!(!rig.attached_addresses().contains(&json!(old)), "{edit}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reserved_address_outlives_the_edit_that_drops_the_reservation_unless_it_is_released() {
+    for (is_named, is_released) in [(true, false), (false, false), (true, true), (false, true)] {
+        let rig = Rig::start("").await;
+        let mut web = rig.serve(service("web", &[])).await;
+        let own = address(&web);
+        if is_named {
+            web.requested_ip = Some(own.clone());
+        } else {
+            annotate(&mut web, &[("keep-floatingip", "true")]);
+        }
+        rig.changes(&mut web).await;
+        assert_eq!(rig.mock.calls("PUT /network").len(), 0);
+
+        let mut replaced = Service::new("default", "web", &web.uid);
+        if is_released {
+            annotate(&mut replaced, &[("keep-floatingip", "false")]);
+        }
+        rig.delete(&mut replaced).await;
+        assert_eq!((rig.balancers().len(), rig.has_floating_ip(&own)), (0, !is_released));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_another_service_waits_for_is_handed_over() {
+    let mut rig = Rig::start("").await;
+    let mut old = rig.serve(service("old", &[])).await;
+    let mut new = service("new", &[]);
+    new.requested_ip = Some(address(&old));
+    rig.cluster.services.push(new.clone());
+    rig.delete(&mut old).await;
+    assert_eq!(Some(address(&rig.serve(new.clone()).await)), new.requested_ip);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_one_that_is_used_again_is_released_by_an_explicit_false_and_a_users_own_never() {
+    let rig = Rig::start("").await;
+    let mut first = rig.serve(service("first", &[("keep-floatingip", "true")])).await;
+    rig.delete(&mut first).await;
+    let earlier = json!({"description": "Kept after its Kubernetes Service was deleted"});
+    rig.mock.with(|project| project.neutron.add_floating_ip(&earlier));
+    let own = users_own(&rig);
+
+    for ip in rig.floating_ips() {
+        let mut web = service("web", &[("keep-floatingip", "false")]);
+        web.requested_ip = ip["floating_ip_address"].as_str().map(Into::into);
+        rig.changes(&mut web).await;
+        let in_use = rig.floating_ips().into_iter().find(|other| other["id"] == ip["id"]).unwrap();
+        let expected =
+            if address(&web) == own { "" } else { "Reserved for the Kubernetes Service default/web" };
+        assert_eq!(in_use["description"], expected);
+        rig.delete(&mut web).await;
+    }
+    assert!(rig.floating_ips().len() == 1 && rig.has_floating_ip(&own));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_annotation_cannot_release_or_take_another_services_address() {
+    let rig = Rig::start("").await;
+    let mut first = rig.serve(service("first", &[("keep-floatingip", "true")])).await;
+    let kept = address(&first);
+    rig.delete(&mut first).await;
+    let before = rig.floating_ips();
+    let mut forged = service("web", &[("keep-floatingip", "false"), ("load-balancer-address", &kept)]);
+    rig.delete(&mut forged.clone()).await;
+    rig.changes(&mut forged).await;
+    rig.delete(&mut forged).await;
+    assert_eq!(rig.floating_ips(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn of_two_services_that_name_one_free_address_one_gets_it() {
+    let rig = Rig::start("").await;
+    let free = users_own(&rig);
+    let mut attachments = Vec::new();
+    for name in ["a", "b"] {
+        let mut service = rig.serve(service(name, &[(INTERNAL, "true")])).await;
+        annotate(&mut service, &[(INTERNAL, "false")]);
+        service.requested_ip = Some(free.clone());
+        // Each has a provider of its own, as two clusters would.
+        let mut session = rig.octavia().await.open();
+        let change = session.plan(&service, &rig.cluster).await.unwrap().changes.remove(0);
+        attachments.push((service, session, change));
+    }
+    // Both read the floating IP as free before either writes.
+    rig.mock.inject("PUT /network/v2.0/floatingips", 2, Fault::Delay(Duration::from_secs(1)));
+    let attach = async |(mut service, mut session, change): (Service, BoxedSession, Change<BoxedWrite>)| {
+        session.apply(change.write, &Leads(true)).await.unwrap();
+        let refusals = settle(&mut session, &mut service, &rig.cluster).await.unwrap().plan.refusals;
+        (address(&service) == free, refusals.concat().contains("is in use"))
+    };
+    let mut outcomes = futures::future::join_all(attachments.into_iter().map(attach)).await;
+    outcomes.sort();
+    assert_eq!((outcomes, rig.mock.calls("PUT /network").len()), (vec![(false, true), (true, false)], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_that_was_taken_for_something_else_since_it_was_read_is_not_deleted() {
+    let rig = Rig::start("").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    web.is_wanted = false;
+    let mut session = rig.octavia().await.open();
+    let deletion = session.plan(&web, &rig.cluster).await.unwrap().changes.remove(0);
+    rig.mock.with(|project| {
+        let ip = &mut project.neutron.floating_ips[0];
+        ip["port_id"] = "a-server".into();
+        ip["revision_number"] = 7.into();
+    });
+    assert_eq!(session.apply(deletion.write, &Leads(true)).await, Ok(Applied::PlanOutdated));
+    rig.delete(&mut web).await;
+    assert_eq!((rig.balancers().len(), rig.floating_ips().len()), (0, 1));
 }

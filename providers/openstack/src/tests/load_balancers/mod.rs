@@ -1,5 +1,6 @@
 //! Load balancers against the scripted Octavia and Neutron.
 
+mod cleanup;
 mod faults;
 mod features;
 mod floating_ips;
@@ -7,6 +8,8 @@ mod ownership;
 mod parts;
 mod reads;
 mod refusals;
+mod replacements;
+mod sharing;
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -50,6 +53,12 @@ fn service(name: &str, annotations: &[(&str, &str)]) -> Service {
     service.ports.push(Port::new(Protocol::Tcp, 80, Some(30080)));
     annotate(&mut service, annotations);
     service
+}
+
+fn guest(name: &str, port: u16, id: &str) -> Service {
+    let mut guest = service(name, &[(ID, id)]);
+    guest.ports = vec![Port::new(Protocol::Tcp, port, Some(31000))];
+    guest
 }
 
 fn annotate(service: &mut Service, annotations: &[(&str, &str)]) {

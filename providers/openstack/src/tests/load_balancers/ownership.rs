@@ -5,12 +5,6 @@ use ccm_provider::load_balancer::{Applied, Ingress, IpMode};
 
 use super::*;
 
-fn guest(name: &str, port: u16, id: &str) -> Service {
-    let mut guest = service(name, &[(ID, id)]);
-    guest.ports = vec![Port::new(Protocol::Tcp, port, Some(31000))];
-    guest
-}
-
 #[tokio::test(start_paused = true)]
 async fn each_proof_adopts_the_go_controllers_load_balancer_and_changes_only_its_tags() {
     for proof in ["annotation", "status", "finalizer", "legacy name"] {
@@ -59,11 +53,16 @@ async fn a_copy_of_a_service_does_not_take_the_originals_load_balancer() {
 
 #[tokio::test(start_paused = true)]
 async fn another_projects_is_not_seen_by_name_and_refused_by_id() {
-    let rig = Rig::start("").await;
-    let (id, _) = rig.make_as_go_does(WEB);
-    rig.mock.with(|project| project.octavia.balancers[0].fields["project_id"] = "other".into());
-    rig.refuses(&service("web", &[(ID, &id)]), "another project").await;
-    assert_ne!(rig.serve(service("web", &[])).await.annotations[ID], id);
+    for is_administrator in [false, true] {
+        let rig = Rig::start("").await;
+        let (id, _) = rig.make_as_go_does(WEB);
+        rig.mock.with(|project| {
+            project.octavia.balancers[0].fields["project_id"] = "other".into();
+            project.octavia.serves_an_administrator = is_administrator;
+        });
+        rig.refuses(&service("web", &[(ID, &id)]), "another project").await;
+        assert_ne!(rig.serve(service("web", &[])).await.annotations[ID], id);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -153,7 +152,7 @@ async fn orphans_are_those_of_this_cluster_that_no_service_accounts_for() {
     rig.serve(service("elsewhere", &[])).await;
     rig.cluster_name = "kubernetes";
 
-    let orphans = rig.octavia().await.orphans(&[Arc::new(lives)]).await.unwrap();
+    let orphans = rig.octavia().await.inventory(&[Arc::new(lives)]).await.unwrap().orphans;
     let names = Vec::from_iter(orphans.iter().map(|orphan| orphan.name.clone()));
     assert_eq!(
         names[..2],
@@ -163,4 +162,34 @@ async fn orphans_are_those_of_this_cluster_that_no_service_accounts_for() {
         names.len() == 4 && names[2..].iter().all(|name| name.starts_with("security group")),
         "{names:?}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_inventory_names_each_service_that_has_something_whatever_it_shows() {
+    let mut rig = Rig::start("").await;
+    let owner = rig.serve(service("owner", &[])).await;
+    let guest = rig.serve(guest("guest", 81, &owner.annotations[ID])).await;
+    let only_an_address = rig.serve(service("address", &[])).await;
+    rig.mock.with(|project| project.octavia.balancers[1].fields["provisioning_status"] = "DELETED".into());
+    let bare = |service: &Service| {
+        let mut bare = Service::new("default", &service.name, &service.uid);
+        bare.is_wanted = false;
+        Arc::new(bare)
+    };
+    let mut services: Vec<_> = [&owner, &guest, &only_an_address, &service("none", &[])].map(bare).into();
+    for cluster_name in ["renamed", "kubernetes"] {
+        rig.cluster_name = cluster_name;
+        let inventory = rig.octavia().await.inventory(&services).await.unwrap();
+        assert_eq!(
+            inventory.service_uids,
+            [&owner, &guest, &only_an_address].map(|one| one.uid.clone()).into()
+        );
+        assert_eq!(inventory.orphans, []);
+    }
+
+    services[0] = Arc::new(owner);
+    services.remove(1);
+    let orphans = rig.octavia().await.inventory(&services).await.unwrap().orphans;
+    let names: Vec<_> = orphans.into_iter().map(|orphan| orphan.name).collect();
+    assert_eq!(names, ["listeners with the tag kube_service_kubernetes_default_guest"]);
 }

@@ -12,7 +12,7 @@ async fn after_a_write_only_what_it_touched_is_read() {
     let mut web = service("web", &[]);
     web.ports.push(Port::new(Protocol::Tcp, 443, Some(30443)));
     rig.changes(&mut web).await;
-    assert_eq!(reads(&rig), 17);
+    assert_eq!(reads(&rig), 22);
 
     rig.mock.take_count();
     web.ports[0].port = 81;
@@ -22,7 +22,7 @@ async fn after_a_write_only_what_it_touched_is_read() {
 
     rig.mock.take_count();
     rig.delete(&mut web).await;
-    assert_eq!(reads(&rig), 7);
+    assert_eq!(reads(&rig), 9);
 }
 
 #[tokio::test(start_paused = true)]
