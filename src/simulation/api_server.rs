@@ -67,6 +67,8 @@ impl Simulation {
                 let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
                 // Every Service is in one namespace.
                 let path = head.uri.path().replace("/api/v1/services", SERVICES);
+                // No two Services have one name, so those of both namespaces are stored together.
+                let path = path.replace("/api/v1/namespaces/other/services", SERVICES);
                 let query = head.uri.query().unwrap_or_default().into();
                 simulation.serve(Call { replica, method: head.method, path, query, body }).await
             }

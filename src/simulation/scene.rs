@@ -4,11 +4,12 @@
 //! it waits for a socket, so a ticker keeps each such move small.
 
 use std::{
+    path::Path,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use ccm_provider::{Factory, Setup};
+use ccm_provider::{Factory, Provider, Setup};
 use mock_clouds::{
     Call, Cloud, Mock, Reply,
     openstack::{OpenStack, PASSWORD, Server},
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Replica, Simulation, seconds, world::World};
+use crate::cloud::Credentials;
 
 const TICK: Duration = Duration::from_millis(10);
 pub const MACHINES: u32 = 6;
@@ -102,14 +104,44 @@ impl Scene {
 
     pub async fn start_replica_with(&self, more_flags: &str) {
         let number = self.simulation.world().next_number();
-        let mut setup = Setup::new(Some(self.config.path().into()))
-            .with_user_agents(vec![number.to_string()])
-            .with_routes(self.flags.contains("--manage-routes"))
-            .with_load_balancers(Some("kubernetes".into()));
-        let provider = ccm_openstack::OpenStack::default().build(&mut setup).await.unwrap();
+        let (_, provider) = self.build(self.config.path(), number).await.unwrap();
         let replica =
             self.simulation.start_replica_on(provider, number, format!("{} {more_flags}", self.flags).trim());
         self.replicas.lock().unwrap().push(replica);
+    }
+
+    /// `None` if the file is no valid config.
+    async fn build(&self, config: &Path, replica: usize) -> Option<(Setup, Arc<dyn Provider>)> {
+        let mut setup = Setup::new(Some(config.into()))
+            .with_user_agents(vec![replica.to_string()])
+            .with_routes(self.flags.contains("--manage-routes"))
+            .with_load_balancers(Some("kubernetes".into()));
+        let provider = ccm_openstack::OpenStack::default().build(&mut setup).await.ok()?;
+        Some((setup, provider))
+    }
+
+    /// Offers the running replicas their config without its last lines, by the rule for reloading. The loop that
+    /// follows the files is left out, since it reads them on threads that the paused clock cannot wait for.
+    pub async fn offer_config(&self, lines_lost: usize) {
+        let whole = std::fs::read_to_string(&self.config).unwrap();
+        let lines: Vec<_> = whole.lines().collect();
+        let cut = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&cut, lines[..lines.len().saturating_sub(lines_lost)].join("\n")).unwrap();
+        let clouds: Vec<_> = self
+            .replicas
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|replica| (replica.number, replica.cloud.clone()))
+            .collect();
+        for (number, cloud) in clouds {
+            let (in_use, _) = self.build(self.config.path(), number).await.unwrap();
+            if let Some((setup, provider)) = self.build(cut.path(), number).await
+                && setup.lost_since(&in_use).is_empty()
+            {
+                cloud.put_into_use(provider, Credentials::Accepted);
+            }
+        }
     }
 
     /// Those of the first replica.

@@ -204,3 +204,28 @@ async fn a_leader_keeps_its_lease_until_a_slow_route_write_has_ended() {
     assert!(scene.time_until(|| scene.simulation.world().leader != leader).await >= seconds(7));
     scene.time_until(|| scene.is_routed(2, &range(2))).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_range_outside_the_cluster_gets_no_route_and_no_pair() {
+    let scene = routed(1).await;
+    scene.register(2, "0.0.0.0/0");
+    scene.time_until(|| scene.condition(2)["status"] == "True").await;
+    assert!(scene.condition(2)["message"].as_str().unwrap().contains("not wholly inside --cluster-cidr"));
+    assert!(!scene.next_hops("0.0.0.0/0").contains(&json!(ip(2))));
+    assert!(scene.project(|project| pairs(project, &ip(2)).is_empty()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_to_an_address_pair_stays_until_no_port_holds_it() {
+    let scene = routed(1).await;
+    let set_pairs = |pairs: Value| {
+        let port = json!({"allowed_address_pairs": pairs, "security_groups": ["default"]});
+        scene.project(|project| project.neutron.ports.insert(format!("port-{}", ip(5)), port));
+    };
+    set_pairs(json!([{"ip_address": "10.0.0.200"}]));
+    scene.project(|project| project.neutron.router.routes.push(route(&range(50), "10.0.0.200")));
+    scene.run_for(seconds(400)).await;
+    assert_eq!(scene.next_hops(&range(50)), ["10.0.0.200"]);
+    set_pairs(json!([]));
+    scene.time_until(|| scene.next_hops(&range(50)).is_empty()).await;
+}

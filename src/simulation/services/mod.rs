@@ -1,6 +1,10 @@
 //! The Service controller, against the scripted Octavia and Neutron.
 
+mod addresses;
 mod bounds;
+mod cleanup;
+mod edits;
+mod history;
 mod mistakes;
 mod parts;
 mod promises;
@@ -19,6 +23,7 @@ use super::{
 
 const PREFIX: &str = "loadbalancer.openstack.org/";
 const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
+const SHARE_WITH: &str = "ccm-rs/share-with-namespaces";
 const FLAGS: &str = "--manage-load-balancers --controllers=-cloud-node --node-status-update-frequency=100s";
 
 impl Scene {
@@ -51,7 +56,7 @@ impl Scene {
         let mut world = self.simulation.world();
         let number = world.next_number();
         let port = |port| json!({"protocol": "TCP", "port": port, "nodePort": 30000 + port});
-        let metadata = json!({"namespace": "default", "name": name, "uid": format!("uid-{number}"),
+        let metadata = json!({"namespace": namespace_of(name), "name": name, "uid": format!("uid-{number}"),
             "creationTimestamp": "2001-01-01T00:00:00Z"});
         let mut service = json!({"metadata": metadata, "spec": {"type": "LoadBalancer", "ports": Vec::from_iter(ports.iter().map(port))}});
         edit(&mut service);
@@ -75,6 +80,18 @@ impl Scene {
 
     fn address(&self, name: &str) -> Option<String> {
         Some(self.service(name)?["status"]["loadBalancer"]["ingress"][0]["ip"].as_str()?.to_owned())
+    }
+
+    /// The one that the Service has a place on.
+    fn balancer_of(&self, service: &Value) -> Option<Balancer> {
+        let is_its = |balancer: &Balancer| {
+            has_tag(&balancer.fields, &tag_of(name_of(service))) && balancer.fields[promises::FOREIGN] != true
+        };
+        self.balancers().into_iter().find(is_its)
+    }
+
+    fn floating_ips(&self) -> Vec<Value> {
+        self.cloud.with(|cloud| cloud.project.neutron.floating_ips.clone())
     }
 
     fn balancers(&self) -> Vec<Balancer> {
@@ -101,8 +118,21 @@ fn has_tag(object: &Value, tag: &str) -> bool {
     object["tags"].as_array().unwrap().iter().any(|other| other == tag)
 }
 
+fn namespace_of(name: &str) -> &'static str {
+    if name.starts_with("other-") { "other" } else { "default" }
+}
+
 fn tag_of(name: &str) -> String {
-    format!("kube_service_kubernetes_default_{name}")
+    format!("kube_service_kubernetes_{}_{name}", namespace_of(name))
+}
+
+/// What the simulation notes about a Service, where no user of its strips it.
+fn label<'a>(service: &'a Value, name: &str) -> &'a Value {
+    &service["metadata"]["labels"][name]
+}
+
+fn is_guest(service: &Value) -> bool {
+    label(service, "guest") == "true"
 }
 
 fn name_of(service: &Value) -> &str {
@@ -110,5 +140,5 @@ fn name_of(service: &Value) -> &str {
 }
 
 fn is_internal(service: &Value) -> bool {
-    service["metadata"]["annotations"][INTERNAL] == "true"
+    service["metadata"]["annotations"][INTERNAL] == "true" || label(service, "internal-lb") == "true"
 }

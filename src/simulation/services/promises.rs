@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use mock_clouds::{Call, Cloud, Reply, octavia::Balancer, openstack::OpenStack};
 use serde_json::Value;
 
-use super::{Scene, annotation, has_tag, is_internal, is_wanted, mistakes::MEANT_PRIVATE, name_of, tag_of};
+use super::{
+    Scene, annotation, has_tag, is_internal, is_wanted, label, mistakes::MEANT_PRIVATE, name_of, tag_of,
+};
 use crate::simulation::{
     scene::those_broken,
     world::{NODES, SERVICES, World},
@@ -13,6 +15,8 @@ use crate::simulation::{
 
 /// Marks an object in the cloud that is somebody else's.
 pub const FOREIGN: &str = "is_foreign";
+/// Marks a floating IP that its user has reserved, and never released.
+pub const RESERVED: &str = "is_reserved";
 
 pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec<&'static str>) {
     project.settle();
@@ -32,7 +36,15 @@ pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec
             after.iter().all(|balancer| may_go(balancer, world)),
             "a load balancer that is in use is never deleted",
         ),
-        (lost_ips.all(|ip| !is_in_use(ip, world)), "a floating IP that is in use is never deleted"),
+        (
+            lost_ips.all(|ip| ip[RESERVED] != true && !is_in_use(ip, project, world)),
+            "a published or reserved address is never lost unasked",
+        ),
+        (
+            world.storage.all(SERVICES).all(|service| !is_overexposed(service, project)),
+            "nothing is ever more exposed than its own Service asks for",
+        ),
+        (!has_lost_a_port(&before, after, world), "a port works until its replacement does"),
         (
             after.iter().all(|balancer| may_exist(balancer, world)),
             "a Service that is meant to be private waits",
@@ -79,6 +91,49 @@ fn has_lost_all_members(before: &[Balancer], after: &[Balancer]) -> bool {
         .any(|pool| pool.members.is_empty() && had_members(&pool.fields["id"]))
 }
 
+/// Whether a port that worked has no members now, though its Service still has it.
+fn has_lost_a_port(before: &[Balancer], after: &[Balancer], world: &World) -> bool {
+    let working_ports = |balancers: &[Balancer], service: &Value| -> Vec<Value> {
+        let tag = tag_of(name_of(service));
+        let mut ports = Vec::new();
+        for balancer in balancers {
+            for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag)) {
+                let has_members = balancer.pool_of(listener).is_some_and(|pool| !pool.members.is_empty());
+                if has_members {
+                    ports.push(listener["protocol_port"].clone());
+                }
+            }
+        }
+        ports
+    };
+    // Two listeners cannot share a port, so the old one may go once the new one has been tried beside it.
+    let is_trying =
+        after.iter().flat_map(|balancer| &balancer.listeners).any(|l| l["admin_state_up"] == false);
+    let has_lost = |service: &Value| {
+        let now = working_ports(after, service);
+        let wanted = service["spec"]["ports"].as_array().unwrap();
+        let is_wanted = |port: &Value| wanted.iter().any(|other| other["port"] == *port);
+        working_ports(before, service).iter().any(|port| is_wanted(port) && !now.contains(port))
+    };
+    !is_trying && world.storage.all(SERVICES).filter(|service| is_wanted(service)).any(has_lost)
+}
+
+/// A Service is private if it has been internal from its start, and a stranger if it has never had consent.
+fn is_overexposed(service: &Value, project: &OpenStack) -> bool {
+    let tag = tag_of(name_of(service));
+    let serves_it = |balancer: &&Balancer| {
+        balancer.fields[FOREIGN] != true && balancer.listeners.iter().any(|listener| has_tag(listener, &tag))
+    };
+    let is_public = |balancer: &Balancer| {
+        project.neutron.floating_ips.iter().any(|ip| ip["port_id"] == balancer.fields["vip_port_id"])
+    };
+    let mut balancers = project.octavia.balancers.iter().filter(serves_it);
+    if label(service, "stranger") == "true" {
+        return balancers.next().is_some();
+    }
+    label(service, "private") == "true" && balancers.any(is_public)
+}
+
 fn has_no_twins(project: &OpenStack) -> bool {
     let live = project.octavia.balancers.iter().filter(|balancer| balancer.status() != "PENDING_DELETE");
     let tags = live.flat_map(|balancer| balancer.fields["tags"].as_array().unwrap());
@@ -104,10 +159,15 @@ fn may_exist(balancer: &Balancer, world: &World) -> bool {
     !waiting.any(|service| has_tag(&balancer.fields, &tag_of(name_of(service))))
 }
 
-fn is_in_use(ip: &Value, world: &World) -> bool {
+/// Whether a Service has published this address or keeps it, and no owner has asked for another.
+fn is_in_use(ip: &Value, project: &OpenStack, world: &World) -> bool {
     let description = ip["description"].as_str().unwrap();
+    let is_attached = |address: &Value| {
+        let mut others = project.neutron.floating_ips.iter();
+        others.any(|other| other["floating_ip_address"] == *address && other["port_id"].is_string())
+    };
     let gives_it_up = |service: &Value| {
-        is_internal(service)
+        (is_internal(service) || is_attached(&service["spec"]["loadBalancerIP"]))
             && annotation(service, "keep-floatingip").is_null()
             && description.contains(&format!("/{} ", name_of(service)))
     };
@@ -116,7 +176,9 @@ fn is_in_use(ip: &Value, world: &World) -> bool {
     }
     let holds = |service: &&Value| *annotation(service, "load-balancer-address") == ip["floating_ip_address"];
     let needs = |service: &Value| {
-        annotation(service, "keep-floatingip") == "true" || (is_wanted(service) && !ip["port_id"].is_null())
+        // A guest may still show an address that its owner has left.
+        let has_it = ip["port_id"].is_string() || !super::is_guest(service);
+        has_it && (annotation(service, "keep-floatingip") == "true" || is_wanted(service))
     };
     world.storage.all(SERVICES).filter(holds).any(needs)
 }
@@ -130,17 +192,18 @@ impl Scene {
                 .is_string()
                 .then(|| format!("{name} keeps its finalizer"));
         }
-        let balancers = self.balancers();
-        let Some(balancer) =
-            balancers.iter().find(|balancer| annotation(service, "load-balancer-id") == balancer.id())
-        else {
+        let Some(balancer) = self.balancer_of(service) else {
             return Some(format!("{name} has no load balancer"));
         };
-        let floating_ips = self.cloud.with(|cloud| cloud.project.neutron.floating_ips.clone());
+        let floating_ips = self.floating_ips();
         let floating_ip = floating_ips.iter().find(|ip| ip["port_id"] == balancer.fields["vip_port_id"]);
         let address = floating_ip.map_or(&balancer.fields["vip_address"], |ip| &ip["floating_ip_address"]);
         if self.address(name).as_deref() != address.as_str() {
             return Some(format!("{name} does not have the address {address}"));
+        }
+        let expected = label(service, "address");
+        if expected.is_string() && address != expected {
+            return Some(format!("{name} has lost the address {expected}, and has {address}"));
         }
 
         let nodes = Vec::from_iter(self.simulation.world().storage.all(NODES).cloned());
@@ -164,16 +227,12 @@ impl Scene {
     /// Which members and restrictions of a Service lag behind, on the ports that it has in the cloud.
     pub fn lag(&self, service: &Value) -> Vec<String> {
         let name = name_of(service);
-        let owner_tag = format!("ccm_rs_owner_{}", service["metadata"]["uid"].as_str().unwrap());
-        let is_its = |balancer: &Balancer| {
-            has_tag(&balancer.fields, &owner_tag) || annotation(service, "load-balancer-id") == balancer.id()
-        };
-        let Some(balancer) = self.balancers().into_iter().find(is_its) else { return Vec::new() };
+        let Some(balancer) = self.balancer_of(service) else { return Vec::new() };
         let mut lag = Vec::new();
 
-        let floating_ips = self.cloud.with(|cloud| cloud.project.neutron.floating_ips.clone());
+        let floating_ips = self.floating_ips();
         let is_public = floating_ips.iter().any(|ip| ip["port_id"] == balancer.fields["vip_port_id"]);
-        if is_internal(service) && is_public {
+        if is_internal(service) && is_public && !super::is_guest(service) {
             lag.push(format!("{name} is internal, and has a floating IP"));
         }
 
@@ -185,6 +244,9 @@ impl Scene {
         let ranges = &service["spec"]["loadBalancerSourceRanges"];
         let ports = service["spec"]["ports"].as_array().unwrap();
         for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag_of(name))) {
+            if listener["admin_state_up"] == false {
+                continue;
+            }
             let number = &listener["protocol_port"];
             if ranges.is_array() && listener["allowed_cidrs"] != *ranges {
                 lag.push(format!("port {number} of {name} is open to {}", listener["allowed_cidrs"]));
@@ -203,19 +265,35 @@ impl Scene {
         lag
     }
 
+    /// What the cloud has for Services that want nothing.
+    pub fn leftovers(&self) -> Vec<String> {
+        let groups = self.cloud.with(|cloud| cloud.project.neutron.security_groups.clone());
+        let mut leftovers = Vec::new();
+        for service in self.services().iter().filter(|service| !is_wanted(service)) {
+            let name = name_of(service);
+            leftovers.extend(self.balancer_of(service).map(|balancer| format!("{name} has {balancer:?}")));
+            let is_its = |group: &&Value| group["name"].as_str().unwrap().ends_with(&format!("-{name}"));
+            leftovers.extend(groups.iter().filter(is_its).map(|group| format!("{name} has {group}")));
+        }
+        leftovers
+    }
+
     /// What is left of ours, once every Service is gone.
     pub fn leaks(&self) -> Vec<String> {
         let mut leaks = Vec::new();
-        for balancer in self.balancers().iter().filter(|balancer| balancer.fields[FOREIGN] != true) {
-            let is_as_made_by_hand = balancer.listeners.len() == 1
-                && balancer.listeners[0][FOREIGN] == true
+        let balancers = self.balancers();
+        for balancer in balancers.iter().filter(|balancer| balancer.fields[FOREIGN] != true) {
+            let has_only_what_was_made_by_hand = !balancer.listeners.is_empty()
+                && balancer.listeners.iter().all(|listener| listener[FOREIGN] == true)
                 && balancer.pools.is_empty()
                 && balancer.fields["tags"][0].is_null();
-            leaks.extend((!is_as_made_by_hand).then(|| format!("{balancer:?}")));
+            leaks.extend((!has_only_what_was_made_by_hand).then(|| format!("{balancer:?}")));
         }
         let neutron = self.cloud.with(|cloud| cloud.project.neutron.clone());
         let is_kept = |object: &Value| {
-            object[FOREIGN] == true || object["description"].as_str().unwrap().starts_with("Kept")
+            let is_in_front_of_one = balancers.iter().any(|b| b.fields["vip_port_id"] == object["port_id"]);
+            let is_marked = object["description"].as_str().unwrap().starts_with("Reserved");
+            object[FOREIGN] == true || is_in_front_of_one || is_marked
         };
         let others = neutron.floating_ips.iter().chain(&neutron.security_groups);
         leaks.extend(others.filter(|object| !is_kept(object)).map(Value::to_string));

@@ -91,7 +91,9 @@ async fn a_load_balancer_that_is_stuck_is_reported_and_delays_no_other() {
     assert!(scene.replicas.lock().unwrap()[0].metrics().contains("ccm_load_balancers{state=\"failing\"} 1"));
     scene.cloud.take_count();
     scene.run_for(seconds(100)).await;
-    assert!(scene.cloud.take_count() <= 11);
+    // An inventory takes three, and one or two fall into this time.
+    let inventories = scene.cloud.calls("fields=description").len();
+    assert!(inventories <= 2 && scene.cloud.take_count() - 3 * inventories <= 11);
 
     scene.create("other", &[80], |_| {});
     assert!(scene.time_until(|| scene.address("other").is_some()).await < seconds(5));

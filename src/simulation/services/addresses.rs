@@ -1,0 +1,103 @@
+//! No edit costs an address, or shows one to more than was asked.
+
+use std::time::Duration;
+
+use mock_clouds::Fault;
+
+use super::{promises::FOREIGN, scenarios::serving, *};
+
+fn add_floating_ip(scene: &Scene, network: &str) -> Value {
+    let fields = json!({"floating_network_id": network, FOREIGN: true});
+    scene.cloud.with(|cloud| cloud.project.neutron.add_floating_ip(&fields))["floating_ip_address"].take()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_fails_interrupts_the_old_address_once() {
+    let scene = serving("").await;
+    let old = scene.address("web");
+    let unreachable = add_floating_ip(&scene, "elsewhere");
+    scene.edit("web", |service| service["spec"]["loadBalancerIP"] = unreachable);
+    scene.run_for(seconds(1)).await;
+    assert!(scene.floating_ips()[0]["port_id"].is_string());
+    scene.run_for(seconds(400)).await;
+    assert_eq!((scene.address("web"), scene.cloud.calls("PUT /network").len()), (old, 3));
+    assert!(scene.events("LoadBalancerDiffers") > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_is_taken_between_the_read_and_the_write_is_not_stolen() {
+    let scene = Scene::start(0, "").await;
+    let free = add_floating_ip(&scene, mock_clouds::neutron::PUBLIC);
+    scene.cloud.inject("PUT /network/v2.0/floatingips", 1, Fault::Delay(seconds(2)));
+    scene.create("web", &[80], |service| service["spec"]["loadBalancerIP"] = free);
+    scene.time_until(|| !scene.cloud.calls("PUT /network").is_empty()).await;
+    scene.cloud.with(|cloud| {
+        let ip = &mut cloud.project.neutron.floating_ips[0];
+        ip["port_id"] = "a-server".into();
+        ip["revision_number"] = 1.into();
+    });
+    scene.time_until(|| scene.events("LoadBalancerRefused") == 1).await;
+    assert_eq!((&scene.floating_ips()[0]["port_id"], scene.address("web")), (&json!("a-server"), None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_was_named_or_is_older_than_its_service_outlives_it() {
+    for is_named in [true, false] {
+        let scene = serving("").await;
+        if is_named {
+            let own = scene.address("web");
+            scene.edit("web", |service| service["spec"]["loadBalancerIP"] = json!(own));
+            scene.run_for(seconds(5)).await;
+            scene.edit("web", |service| service["spec"]["loadBalancerIP"] = "".into());
+        } else {
+            scene.cloud.with(|cloud| {
+                let ip = &mut cloud.project.neutron.floating_ips[0];
+                ip["description"] =
+                    "Floating IP for Kubernetes external service default/web from cluster kubernetes".into();
+                ip["created_at"] = "2000-01-01T00:00:00Z".into();
+            });
+        }
+        scene.delete("web");
+        scene.time_until(|| scene.service("web").is_none()).await;
+        assert_eq!((scene.floating_ips().len(), scene.leaks()), (1, Vec::new()), "{is_named}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn services_that_share_hear_of_each_others_changes_at_once() {
+    let scene = Scene::start(0, "").await;
+    scene.cloud.with(|cloud| cloud.project.octavia.change_time = Duration::ZERO);
+    let set_internal = |name: &str, value: &str| {
+        scene.edit(name, |service| service["metadata"]["annotations"][INTERNAL] = value.into());
+    };
+    scene.create("web", &[80], |service| service["metadata"]["annotations"][INTERNAL] = "true".into());
+    scene.time_until(|| scene.address("web").is_some()).await;
+    let vip = scene.address("web");
+    let id = scene.balancers()[0].id().to_owned();
+    scene.create("other-database", &[5432], |service| {
+        service["metadata"]["annotations"][INTERNAL] = "true".into();
+        annotate(service, "load-balancer-id", id);
+    });
+    scene.time_until(|| scene.events("LoadBalancerRefused") == 1).await;
+    scene.edit("web", |service| service["metadata"]["annotations"][SHARE_WITH] = "other".into());
+    assert!(scene.time_until(|| scene.address("other-database") == vip).await < seconds(5));
+
+    set_internal("web", "false");
+    let both_are_told =
+        || scene.events("LoadBalancerRefused") == 2 && scene.events("LoadBalancerDiffers") == 1;
+    assert!(scene.time_until(both_are_told).await < seconds(2));
+    scene.run_for(seconds(200)).await;
+    assert_eq!(scene.floating_ips().len(), 0);
+
+    set_internal("other-database", "false");
+    assert!(scene.time_until(|| scene.address("other-database") != vip).await < seconds(2));
+    assert_eq!(scene.address("other-database"), scene.address("web"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_config_that_is_cut_short_makes_no_service_public() {
+    let scene = serving("internal-lb=true").await;
+    scene.offer_config(1).await;
+    scene.run_for(seconds(30)).await;
+    assert_eq!(scene.floating_ips().len(), 0);
+}

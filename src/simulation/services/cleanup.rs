@@ -1,0 +1,91 @@
+//! A Service that wants nothing has nothing, whatever its user has edited away.
+
+use mock_clouds::Reply;
+
+use super::{edits::replace_whole, scenarios::serving, *};
+
+fn replace_with_a_node_port(scene: &Scene) {
+    scene.edit("web", |service| {
+        replace_whole(service);
+        service["spec"]["type"] = "NodePort".into();
+        service["status"] = json!({});
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_is_replaced_whole_is_cleaned_up_at_once() {
+    let scene = serving("manage-security-groups=true").await;
+    replace_with_a_node_port(&scene);
+    assert!(scene.time_until(|| scene.events("DeletedLoadBalancer") == 1).await < seconds(10));
+    assert_eq!(scene.leaks(), [""; 0]);
+    let metadata = scene.service("web").unwrap()["metadata"].take();
+    assert_eq!([&metadata["finalizers"], &metadata["annotations"]], [&json!([]), &json!({})]);
+
+    scene.cloud.take_count();
+    scene.join(4);
+    scene.run_for(seconds(30)).await;
+    assert_eq!(scene.cloud.take_count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_is_replaced_while_no_replica_leads_is_cleaned_up_by_the_next() {
+    for refused in [None, Some(("PATCH /api/v1/namespaces/default/services", 422))] {
+        let scene = serving("manage-security-groups=true").await;
+        scene.replicas.lock().unwrap().clear();
+        scene.simulation.world().faults.refused = refused;
+        replace_with_a_node_port(&scene);
+        scene.start_replica().await;
+        assert!(scene.time_until(|| scene.leaks().is_empty()).await < seconds(30), "{refused:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_cannot_vanish_halfway_through_its_cleanup() {
+    let scene = serving("manage-security-groups=true").await;
+    scene.cloud.inject("DELETE /load-balancer", 3, Reply::new(503, "{}"));
+    replace_with_a_node_port(&scene);
+    scene.run_for(seconds(3)).await;
+    scene.delete("web");
+    assert_eq!(scene.events("DeletedLoadBalancer"), 0);
+    scene.time_until(|| scene.service("web").is_none()).await;
+    assert_eq!(scene.leaks(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_service_leaves_that_is_deleted_without_its_finalizer_is_counted_and_stays() {
+    let scene = serving("manage-security-groups=true").await;
+    let before = scene.balancers();
+    scene.simulation.world().store(&format!("{SERVICES}/web"), None);
+    scene.time_until(|| scene.metrics().contains("ccm_load_balancer_orphans 2")).await;
+    scene.run_for(seconds(300)).await;
+    assert_eq!(scene.balancers(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_another_projects_credentials_the_finalizer_stays() {
+    let scene = serving("").await;
+    let use_project = async |project| {
+        scene.cloud.with(|cloud| cloud.project.token_project = project);
+        scene.offer_config(0).await;
+    };
+    use_project("another").await;
+    scene.delete("web");
+    scene.run_for(seconds(100)).await;
+    assert!(scene.service("web").is_some() && scene.events("DeleteLoadBalancerFailed") > 0);
+    assert_eq!(scene.events("DeletedLoadBalancer"), 0);
+
+    use_project(mock_clouds::openstack::PROJECT).await;
+    scene.time_until(|| scene.service("web").is_none()).await;
+    assert_eq!(scene.leaks(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_that_was_added_by_hand_outlives_the_service() {
+    let scene = serving("").await;
+    let listener = json!({"protocol": "TCP", "protocol_port": 22, promises::FOREIGN: true});
+    scene.cloud.with(|cloud| cloud.project.octavia.balancers[0].add_listener(listener).unwrap());
+    scene.time_until(|| scene.events("LoadBalancerDiffers") == 1).await;
+    scene.delete("web");
+    scene.time_until(|| scene.service("web").is_none()).await;
+    assert_eq!((scene.balancers()[0].listeners.len(), scene.leaks()), (1, Vec::new()));
+}
