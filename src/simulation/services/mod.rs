@@ -10,6 +10,7 @@ mod parts;
 mod promises;
 mod providers;
 mod random;
+mod released;
 mod scenarios;
 
 use mock_clouds::{octavia::Balancer, openstack::Server};
