@@ -54,8 +54,13 @@ impl Lab {
     }
 
     pub async fn log_in(&mut self, password: &str) {
-        let user = json!({"id": self.facts["k8s_user"], "password": password});
-        let scope = json!({"project": {"name": "k8s", "domain": {"id": "default"}}});
+        self.token = self.token_of("k8s", password).await;
+    }
+
+    /// Each user has a project of the same name.
+    pub async fn token_of(&self, name: &str, password: &str) -> String {
+        let user = json!({"id": self.facts[format!("{name}_user")], "password": password});
+        let scope = json!({"project": {"name": name, "domain": {"id": "default"}}});
         let login = json!({"auth": {"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope}});
         let response = http_client()
             .post(format!("{}/auth/tokens", self.url("identity")))
@@ -63,13 +68,24 @@ impl Lab {
             .send()
             .await
             .unwrap();
-        self.token = response.headers()["x-subject-token"].to_str().unwrap().into();
+        response.headers()["x-subject-token"].to_str().unwrap().into()
     }
 
     pub async fn call(&self, method: Method, service: &str, path: &str, body: Value) -> Value {
+        self.call_with(&self.token, method, service, path, body).await
+    }
+
+    pub async fn call_with(
+        &self,
+        token: &str,
+        method: Method,
+        service: &str,
+        path: &str,
+        body: Value,
+    ) -> Value {
         let request = http_client()
             .request(method, format!("{}{path}", self.url(service)))
-            .header("X-Auth-Token", &self.token);
+            .header("X-Auth-Token", token);
         let response = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
         let (status, text) = (response.status(), response.text().await.unwrap());
         assert!(status.is_success(), "{path}: {status} {text}");

@@ -29,6 +29,7 @@ pub async fn one_service_through_every_setting(site: &Site) {
     assert_eq!(site.list(&format!("ports?security_groups={}", group["id"].as_str().unwrap())).await.len(), 2);
 
     let mut patch = annotated(&[
+        ("enable-health-monitor", "true"),
         ("timeout-client-data", "7000"),
         ("connection-limit", "9"),
         ("lb-method", "SOURCE_IP"),

@@ -1,5 +1,6 @@
 //! The binary against real Octavia and Neutron. The lab is slow to start, so one test tells several stories.
 
+mod edits;
 mod features;
 mod parts;
 mod promises;
@@ -13,6 +14,7 @@ use super::Lab;
 use crate::support::*;
 
 const PREFIX: &str = "loadbalancer.openstack.org/";
+const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 const NODES: [&str; 2] = ["node-0", "node-1"];
 
 struct Site {
@@ -23,14 +25,7 @@ struct Site {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
 async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
-    let site =
-        Site { lab: Lab::start_with(&[("OCTAVIA_SECONDS", "0")]).await, cluster: Cluster::start().await };
-    site.cluster.grant_service_rights().await;
-    for name in NODES {
-        site.lab.boot(name).await;
-    }
-    site.cluster.register(NODES.map(joining)).await;
-
+    let site = Site::start().await;
     let controller = site.run("manage-security-groups=true\ncontainer-store=external", &[]);
     for name in NODES {
         site.cluster.initialized(name).await;
@@ -53,6 +48,22 @@ async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
     site.assert_empty().await;
 }
 
+#[tokio::test]
+#[ignore = "needs a control plane and OpenStack"]
+async fn on_a_real_openstack_no_edit_costs_an_address_or_leaves_anything() {
+    let site = Site::start().await;
+    edits::a_service_that_is_replaced_whole_is_cleaned_up(&site).await;
+    let controller = site.run("", &[]);
+    edits::a_move_that_fails_keeps_the_address(&site).await;
+    edits::a_named_address_stays_until_it_is_released(&site).await;
+    edits::one_of_two_services_gets_the_address_that_both_name(&site).await;
+    edits::a_listener_that_was_added_by_hand_stays(&site).await;
+    edits::sharing_takes_consent_and_exposes_no_guest(&site).await;
+    assert_eq!(controller.count("SyncLoadBalancerFailed") + controller.count("DeleteLoadBalancerFailed"), 0);
+    edits::another_projects_credentials_prove_nothing_gone(&site, &controller).await;
+    site.assert_empty().await;
+}
+
 /// A merge patch that sets these annotations, which are named without their prefix.
 fn annotated(annotations: &[(&str, &str)]) -> Value {
     let entry = |&(name, value): &(&str, &str)| {
@@ -62,6 +73,18 @@ fn annotated(annotations: &[(&str, &str)]) -> Value {
 }
 
 impl Site {
+    /// With two nodes that wait for a controller.
+    async fn start() -> Self {
+        let site =
+            Self { lab: Lab::start_with(&[("OCTAVIA_SECONDS", "0")]).await, cluster: Cluster::start().await };
+        site.cluster.grant_service_rights().await;
+        for name in NODES {
+            site.lab.boot(name).await;
+        }
+        site.cluster.register(NODES.map(joining)).await;
+        site
+    }
+
     fn flags(&self) -> [String; 3] {
         [
             "--cloud-provider=openstack".into(),

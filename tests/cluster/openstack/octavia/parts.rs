@@ -2,7 +2,6 @@
 
 use super::*;
 
-const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 impl Site {

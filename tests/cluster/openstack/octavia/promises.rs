@@ -29,7 +29,7 @@ impl Site {
         (balancer["id"].as_str().unwrap().into(), floating_ip)
     }
 
-    async fn delete_by_hand(&self, id: &str) {
+    pub async fn delete_by_hand(&self, id: &str) {
         self.call(Method::DELETE, &format!("lbaas/loadbalancers/{id}?cascade=true"), Value::Null).await;
         self.rest().await;
     }
