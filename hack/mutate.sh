@@ -118,12 +118,10 @@ controller=src/controllers/service
 mutate "balancers: a name is no proof" $services $octavia/ownership.rs 'balancer.name == names.legacy
                 ||' 'true ||'
 mutate "balancers: our finalizer is no proof" appears_after_our_finalizer $octavia/ownership.rs '== Finalizer::Inherited' '!= Finalizer::Absent'
-mutate "balancers: others' listeners" $services $octavia/observation.rs 'listener.tags.contains(&self.names.balancer)' true
+mutate "balancers: others' listeners" $services $octavia/observation.rs 'listener.tags.contains(&names.balancer)' true
 mutate "balancers: the last to leave" $services $octavia/rules/cleanup.rs '!is_shared && ' ''
 mutate "balancers: one made by hand stays" $services $octavia/rules/cleanup.rs '(role == Role::Owner || is_left_to_us)' true
-mutate "balancers: a user's floating IP" $services $octavia/rules/floating_ip.rs 'ip.description.starts_with(&description) &&' ''
-mutate "balancers: keep-floatingip" $services $octavia/rules/floating_ip.rs 'if is_kept(service) {' 'if false {'
-mutate "balancers: a detached floating IP" $services $octavia/observe.rs 'detached: published' 'detached: Vec::new()'
+mutate "balancers: a detached floating IP" $services $octavia/observe.rs 'detached: known' 'detached: Vec::new()'
 mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs 'removal(facts, groups, None)' 'removal(facts, &groups[..0], None)'
 mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
 mutate "balancers: no backend changes nothing" $services $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
@@ -135,9 +133,9 @@ mutate "balancers: a published one is kept" only_before_it_is_published $octavia
   'was_published || !is_only_ours || !has_no_floating_ip' false
 mutate "balancers: the fence" waited_past_a_sigterm providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
 mutate "balancers: a creation without a reply" lands_late $controller/attempts.rs '+ UNCONFIRMED_PAUSE' '+ Duration::ZERO'
-mutate "balancers: the finalizer comes first" until_the_finalizer $controller/attempts.rs 'has_finalizer || !id.part.may_create()' true
+mutate "balancers: the finalizer comes first" until_the_finalizer $controller/attempts.rs 'may_create || !id.part.may_create()' true
 mutate "balancers: the finalizer is added" $services $controller/rules.rs '!plan.changes.is_empty()' false
-mutate "balancers: the finalizer goes last" $services $controller/rules.rs '} else if plan.is_settled() {' '} else {'
+mutate "balancers: the finalizer goes last" $services $controller/rules.rs '!service.is_wanted && plan.is_settled()' '!service.is_wanted'
 mutate "balancers: the version on a Service" no_other_finalizer $controller/rules.rs 'json!(object.resource_version)' 'Value::Null'
 mutate "balancers: reading afresh" within_one_refresh $controller/open_session.rs 'refresh.mul_f64(' 'refresh.mul_f64(9.0 + '
 mutate "balancers: a change that is undone" keeps_undoing $controller/attempts.rs 'times >= MOST_REPEATS' false
@@ -147,7 +145,7 @@ mutate "parts: a failure holds up no other" $services $controller/attempts.rs 'i
 mutate "parts: a failure backs off" rejects_for_good $controller/attempts.rs 'self.retries.retry_at(id).max(' 'None.max('
 mutate "parts: a change waits for others" until_its_ranges providers/api/src/load_balancer/plan.rs '!is_waiting(change)' true
 mutate "parts: a rejected write is divided" $services $octavia/session.rs 'known.rejected.insert(id);' ''
-mutate "parts: a bad value is not sent" $services $octavia/lookups.rs 'self.subnet(lookups, id).await.get().map(|_| id.clone())' 'None.or(Some(id.clone()))'
+mutate "parts: a bad value is not sent" $services $octavia/lookups.rs 'in_use.contains(id) ||' 'true ||'
 mutate "parts: a private Service waits" $services $octavia/rules/refusals.rs ' && wanted.problems.of_exposure.is_empty()' ''
 mutate "parts: ranges only narrow meanwhile" keeps_what_it_had $octavia/rules/source_ranges.rs 'if checked.may_expose {' 'if true {'
 mutate "parts: the last working value" keeps_what_it_had $octavia/annotations.rs 'Some(last) if self.is_refused' 'Some(last) if false'
@@ -166,6 +164,35 @@ mutate "parts: a wait takes time" a_faulty_provider src/cloud/guarded/load_balan
 mutate "parts: a panic in a claim" a_faulty_provider src/cloud/guarded/load_balancers.rs 'catch(|| self.0.claim(service))' 'Ok(self.0.claim(service))'
 mutate "parts: a list overrides the cache" after_etcd_is_restored src/kubernetes/follow/follower.rs 'self.cache.put(object);' 'self.cache.put_if_newer(object);'
 mutate "parts: a failing watch is not ready" cannot_watch_services $controller/metrics.rs 'store(!has_worked,' 'store(false,'
+
+# Users' edits
+reservation=$octavia/rules/reservation.rs
+sharing=$octavia/rules/sharing.rs
+mutate "edits: the inventory" while_no_replica_leads $controller/inventory.rs 'context.cache.note_in_the_cloud(&inventory.service_uids);' ''
+mutate "edits: a stripped Service is remembered" replaced_whole $controller/cache.rs 'may_have_a_load_balancer |=' 'may_have_a_load_balancer ='
+mutate "edits: the finalizer comes back" cannot_vanish $controller/rules.rs 'needs_finalizer && !has_finalizer' 'service.is_wanted && needs_finalizer && !has_finalizer'
+mutate "edits: another project" another_projects $octavia/ownership.rs 'Some(made_in) if made_in == project' 'Some(_) if true'
+mutate "edits: an empty list is read twice" leaves_out $octavia/requests.rs 'if rows.is_empty()' 'if false'
+mutate "edits: a child that a list lacks" leaves_out $octavia/observe.rs '!listed.contains(&child.id)' false
+mutate "edits: a listener by hand is not ours" $services $octavia/observation.rs ' && names.is_child("listener", &listener.name)' ''
+mutate "edits: a listener by hand keeps all" added_by_hand $octavia/rules/cleanup.rs ' && has_only_ours' ''
+mutate "edits: a user's floating IP" a_users_own $reservation 'if !is_a_controllers(ip)' 'if false'
+mutate "edits: keep-floatingip" was_named_or_is_older $reservation 'Some(true) => "keep-floatingip says so"' 'Some(true) => return None'
+mutate "edits: a named address" was_named_or_is_older $reservation 'None if names(service, ip)' 'None if false'
+mutate "edits: a reservation is recorded" was_named_or_is_older $reservation 'is_reserved && is_disposable(ip)' false
+mutate "edits: an older address" was_named_or_is_older $reservation ' && is_younger' ''
+mutate "edits: an address that another names" handed_over $reservation 'other.is_wanted && names(other, ip)' false
+mutate "edits: the old address comes back" a_move_that_fails $octavia/floating_ip_writer.rs \
+  'self.update(&old.id, None, &json!({"port_id": port})).await?;' ''
+mutate "edits: a refused move is noted" a_move_that_fails $octavia/rules/floating_ip.rs 'plan.annotations.insert(REFUSED_ADDRESS.into(), refusal);' ''
+mutate "edits: the revision on a move" is_not_stolen $octavia/floating_ip_writer.rs '.at_revision(revision);' ';'
+mutate "edits: the revision on a deletion" is_not_deleted $octavia/floating_ip_writer.rs '.at_revision(revision_number)' ''
+mutate "edits: consent" $services $octavia/rules/refusals.rs 'problems.extend(sharing::lack_of_consent(facts, balancer));' ''
+mutate "edits: an internal guest stays private" hear_of_each_others $sharing 'if must_stay_private(facts, other, balancer)' 'if false'
+mutate "edits: a guest's place is recorded" $services $octavia/ownership.rs 'balancer.has_tag(&names.guest_tag)' false
+mutate "edits: a new listener is tried first" a_certificate_that $octavia/rules/listeners.rs 'spares.try_listener(shape, &mut changes)' true
+mutate "edits: a new pool is filled first" $services $octavia/rules/replacement.rs '!is_empty && pool.provisioning_status == ACTIVE' true
+mutate "edits: a config that lacks a key" cut_short providers/api/src/setup.rs 'KeyKind::Setting => false' 'KeyKind::Setting => true'
 
 # Routes
 routes=no_history_of_routes
@@ -187,5 +214,7 @@ mutate "routes: an empty list of ports" $routes providers/openstack/src/routes/s
 mutate "routes: a port that was left out" leaves_its_port_out providers/openstack/src/routes/survey.rs \
   'other.port_of_node.as_ref()' None
 mutate "routes: no port in either list" leaves_its_port_out providers/openstack/src/routes/survey.rs 'if sees_no_port &&' 'if false &&'
+mutate "routes: a range outside the cluster" outside_the_cluster $controller/rules.rs 'view.cluster.contains(&hop.destination)' true
+mutate "routes: an address pair is alive" to_an_address_pair providers/openstack/src/routes/survey.rs 'port.holds_as_a_pair(ip, subnet)' false
 
 [ "$survivors" = 0 ]

@@ -11,6 +11,14 @@ fn add_floating_ip(scene: &Scene, network: &str) -> Value {
     scene.cloud.with(|cloud| cloud.project.neutron.add_floating_ip(&fields))["floating_ip_address"].take()
 }
 
+fn take_for_a_server(scene: &Scene) {
+    scene.cloud.with(|cloud| {
+        let ip = &mut cloud.project.neutron.floating_ips[0];
+        ip["port_id"] = "a-server".into();
+        ip["revision_number"] = 9.into();
+    });
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_move_that_fails_interrupts_the_old_address_once() {
     let scene = serving("").await;
@@ -31,36 +39,82 @@ async fn an_address_that_is_taken_between_the_read_and_the_write_is_not_stolen()
     scene.cloud.inject("PUT /network/v2.0/floatingips", 1, Fault::Delay(seconds(2)));
     scene.create("web", &[80], |service| service["spec"]["loadBalancerIP"] = free);
     scene.time_until(|| !scene.cloud.calls("PUT /network").is_empty()).await;
-    scene.cloud.with(|cloud| {
-        let ip = &mut cloud.project.neutron.floating_ips[0];
-        ip["port_id"] = "a-server".into();
-        ip["revision_number"] = 1.into();
-    });
+    take_for_a_server(&scene);
     scene.time_until(|| scene.events("LoadBalancerRefused") == 1).await;
     assert_eq!((&scene.floating_ips()[0]["port_id"], scene.address("web")), (&json!("a-server"), None));
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_address_that_is_taken_between_the_read_and_the_deletion_is_not_deleted() {
+    let scene = serving("").await;
+    scene.cloud.inject("DELETE /network/v2.0/floatingips", 1, Fault::Delay(seconds(2)));
+    scene.delete("web");
+    scene.time_until(|| !scene.cloud.calls("DELETE /network").is_empty()).await;
+    take_for_a_server(&scene);
+    scene.time_until(|| scene.service("web").is_none()).await;
+    assert_eq!(scene.floating_ips().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_address_that_was_named_or_is_older_than_its_service_outlives_it() {
-    for is_named in [true, false] {
+    for reason in ["named", "named earlier", "kept", "older"] {
         let scene = serving("").await;
-        if is_named {
-            let own = scene.address("web");
-            scene.edit("web", |service| service["spec"]["loadBalancerIP"] = json!(own));
-            scene.run_for(seconds(5)).await;
-            scene.edit("web", |service| service["spec"]["loadBalancerIP"] = "".into());
-        } else {
-            scene.cloud.with(|cloud| {
+        let own = scene.address("web");
+        match reason {
+            "named" => scene.edit("web", |service| service["spec"]["loadBalancerIP"] = json!(own)),
+            "named earlier" => {
+                scene.edit("web", |service| service["spec"]["loadBalancerIP"] = json!(own));
+                scene.run_for(seconds(5)).await;
+                scene.edit("web", |service| service["spec"]["loadBalancerIP"] = "".into());
+            }
+            "kept" => scene.edit("web", |service| annotate(service, "keep-floatingip", "true")),
+            _ => scene.cloud.with(|cloud| {
                 let ip = &mut cloud.project.neutron.floating_ips[0];
                 ip["description"] =
                     "Floating IP for Kubernetes external service default/web from cluster kubernetes".into();
                 ip["created_at"] = "2000-01-01T00:00:00Z".into();
-            });
+            }),
         }
         scene.delete("web");
         scene.time_until(|| scene.service("web").is_none()).await;
-        assert_eq!((scene.floating_ips().len(), scene.leaks()), (1, Vec::new()), "{is_named}");
+        assert_eq!((scene.floating_ips().len(), scene.leaks()), (1, Vec::new()), "{reason}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_users_own_address_cannot_be_released() {
+    let scene = Scene::start(0, "").await;
+    let own = add_floating_ip(&scene, mock_clouds::neutron::PUBLIC);
+    scene.create("web", &[80], |service| {
+        service["spec"]["loadBalancerIP"] = own;
+        annotate(service, "keep-floatingip", "false");
+    });
+    scene.time_until(|| scene.address("web").is_some()).await;
+    scene.delete("web");
+    scene.time_until(|| scene.service("web").is_none()).await;
+    assert_eq!(scene.floating_ips().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_another_service_waits_for_is_handed_over() {
+    let scene = serving("").await;
+    let address = scene.address("web");
+    scene.create("next", &[81], |service| service["spec"]["loadBalancerIP"] = json!(address));
+    scene.time_until(|| scene.events("LoadBalancerRefused") == 1).await;
+    scene.delete("web");
+    scene.time_until(|| scene.address("next") == address).await;
+    assert_eq!(scene.cloud.calls("DELETE /network").len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_certificate_that_octavia_rejects_costs_no_port() {
+    let scene = serving("container-store=external").await;
+    let before = scene.balancers()[0].listeners.clone();
+    scene.cloud.with(|cloud| cloud.project.octavia.rejected.push("a-pem-secret".into()));
+    scene.edit("web", |service| annotate(service, "default-tls-container-ref", "a-pem-secret"));
+    scene.run_for(seconds(100)).await;
+    assert_eq!(scene.balancers()[0].listeners, before);
+    assert!(scene.events("SyncLoadBalancerFailed") > 0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -89,3 +89,20 @@ async fn a_listener_that_was_added_by_hand_outlives_the_service() {
     scene.time_until(|| scene.service("web").is_none()).await;
     assert_eq!((scene.balancers()[0].listeners.len(), scene.leaks()), (1, Vec::new()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_leaves_out_a_row_has_nothing_made_twice_or_left_behind() {
+    for list in history::LISTS {
+        let scene = serving("manage-security-groups=true").await;
+        let omit = || scene.cloud.with(|cloud| cloud.project.omits_from = Some(list.into()));
+        let creations = scene.cloud.calls("POST /load").len();
+        omit();
+        scene.run_for(seconds(150)).await;
+        assert_eq!(scene.cloud.calls("POST /load").len(), creations, "{list}");
+
+        omit();
+        scene.delete("web");
+        scene.time_until(|| scene.service("web").is_none()).await;
+        assert_eq!(scene.leaks(), [""; 0], "{list}");
+    }
+}
