@@ -182,6 +182,9 @@ mutate "edits: a named address" was_named_or_is_older $reservation 'None if name
 mutate "edits: a reservation is recorded" was_named_or_is_older $reservation 'is_reserved && is_disposable(ip)' false
 mutate "edits: an older address" was_named_or_is_older $reservation ' && is_younger' ''
 mutate "edits: an address that another names" handed_over $reservation 'other.is_wanted && names(other, ip)' false
+mutate "edits: an address swapped by hand" swapped_by_hand $octavia/rules/floating_ip.rs 'if is_as_asked' 'if true'
+mutate "edits: another namespace's address" cannot_release $reservation 'namespace != service.namespace' false
+mutate "edits: a port goes back to its Service" waits_for_a_port $sharing 'precedence(other) > precedence(service)' false
 mutate "edits: the old address comes back" a_move_that_fails $octavia/floating_ip_writer.rs \
   'self.update(&old.id, None, &json!({"port_id": port})).await?;' ''
 mutate "edits: a refused move is noted" a_move_that_fails $octavia/rules/floating_ip.rs 'plan.annotations.insert(REFUSED_ADDRESS.into(), refusal);' ''

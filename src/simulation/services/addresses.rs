@@ -82,6 +82,50 @@ async fn an_address_that_was_named_or_is_older_than_its_service_outlives_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_address_that_is_swapped_by_hand_is_kept() {
+    let scene = serving("").await;
+    let new = add_floating_ip(&scene, mock_clouds::neutron::PUBLIC);
+    scene.cloud.with(|cloud| {
+        let ips = &mut cloud.project.neutron.floating_ips;
+        ips[1]["port_id"] = ips[0]["port_id"].take();
+    });
+    scene.time_until(|| json!(scene.address("web")) == new).await;
+    scene.run_for(seconds(10)).await;
+    assert_eq!(scene.floating_ips().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_namespace_cannot_release_a_reserved_address() {
+    let scene = serving("").await;
+    let address = scene.address("web");
+    scene.edit("web", |service| annotate(service, "keep-floatingip", "true"));
+    scene.delete("web");
+    scene.time_until(|| scene.service("web").is_none()).await;
+    scene.create("other-web", &[80], |service| {
+        service["spec"]["loadBalancerIP"] = json!(address);
+        annotate(service, "keep-floatingip", "false");
+    });
+    scene.time_until(|| scene.address("other-web") == address).await;
+    scene.delete("other-web");
+    scene.time_until(|| scene.service("other-web").is_none()).await;
+    assert_eq!(scene.floating_ips().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_that_waits_for_a_port_does_not_get_it_when_its_listener_is_lost() {
+    let scene = serving("").await;
+    let before = scene.balancers().remove(0);
+    scene.create("guest", &[80, 81], |service| annotate(service, "load-balancer-id", before.id()));
+    scene.time_until(|| scene.address("guest").is_some()).await;
+    scene.cloud.with(|cloud| cloud.project.octavia.balancers[0].listeners.remove(0));
+    scene.edit("guest", |service| annotate(service, "connection-limit", "100"));
+    scene.run_for(seconds(150)).await;
+    let listeners = scene.balancers().remove(0).listeners;
+    let on_the_port = listeners.iter().find(|listener| listener["protocol_port"] == 80).unwrap();
+    assert!(has_tag(on_the_port, &tag_of("web")));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_users_own_address_cannot_be_released() {
     let scene = Scene::start(0, "").await;
     let own = add_floating_ip(&scene, mock_clouds::neutron::PUBLIC);

@@ -4,6 +4,8 @@ use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
 
 use ccm_provider::load_balancer::{Oversized, Service};
 
+use super::objects::LoadBalancer;
+
 pub const PREFIX: &str = "loadbalancer.openstack.org/";
 pub const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
 pub const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
@@ -30,6 +32,10 @@ pub fn published_addresses(service: &Service) -> Vec<IpAddr> {
     let mut addresses = Vec::from_iter(service.ingress.iter().filter_map(|entry| entry.ip).chain(annotated));
     addresses.dedup();
     addresses
+}
+
+pub fn has_published_vip(service: &Service, balancer: &LoadBalancer) -> bool {
+    balancer.vip_address.is_some_and(|vip| published_addresses(service).contains(&vip))
 }
 
 /// Whether the Service may have this annotation, though it was too large to be read.

@@ -185,8 +185,12 @@ impl Inquiry<'_> {
             let mut ips = ports.iter().flat_map(|port| &port.fixed_ips);
             ips.find(|ip| Some(ip.ip_address) == node.ip_for(self.service)).map(|ip| ip.subnet_id.clone())
         };
-        let unknown = || Error::Refused("no node's address is on a port of its server; set subnet-id".into());
-        nodes.iter().find_map(subnet_of).ok_or_else(unknown)
+        let project = self.api().project_id().await?;
+        let unknown = format!(
+            "no node's address is on a port of its server. If the nodes are not in the project {project}, correct the \
+             credentials. Otherwise set subnet-id"
+        );
+        nodes.iter().find_map(subnet_of).ok_or(Error::Refused(unknown))
     }
 
     async fn subnets_of(&self, network: &str, version: u8) -> Result<Vec<Subnet>, Error> {

@@ -1,7 +1,7 @@
-//! Names, tags and descriptions. All but those that hold a UID or reserve an address are the Go controller's, so that either can take
-//! over from the other. Changing one strands what is in the cloud.
+//! Names, tags and descriptions. All but those that hold a UID or reserve an address are the Go controller's, so
+//! that either can take over from the other. Changing one strands what is in the cloud.
 
-use std::net::IpAddr;
+use std::{fmt::Display, net::IpAddr};
 
 use ccm_provider::load_balancer::Service;
 
@@ -89,6 +89,11 @@ pub fn split_uid(description: &str) -> (&str, Option<&str>) {
         Some((text, uid)) => (text, Some(uid)),
         None => (description, None),
     }
+}
+
+/// `service` is shown as `namespace/name`.
+pub fn reserved_description(service: impl Display) -> String {
+    format!("{RESERVED_FOR}{service}")
 }
 
 /// On a load balancer, this says that its floating IP must outlive it.

@@ -3,15 +3,12 @@
 use std::net::IpAddr;
 
 use ccm_provider::load_balancer::Protocol;
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::{
-    names::{OWNER_PREFIX, PREFIX},
-    wanted::everywhere,
-};
+use super::names::{OWNER_PREFIX, PREFIX, RESERVED_PREFIX};
 use crate::api::Row;
 
 pub const ACTIVE: &str = "ACTIVE";
@@ -65,6 +62,10 @@ impl LoadBalancer {
     /// Whether it has a Service beside the one with this tag.
     pub fn is_shared_with_another(&self, tag: &str) -> bool {
         self.service_tags().any(|other| other != tag)
+    }
+
+    pub fn reserved_addresses(&self) -> Vec<IpAddr> {
+        self.tags.iter().filter_map(|tag| tag.strip_prefix(RESERVED_PREFIX)?.parse().ok()).collect()
     }
 
     pub fn owner_tag(&self) -> Option<&str> {
@@ -278,4 +279,9 @@ pub fn seconds_of(created_at: Option<&str>) -> Option<i64> {
 
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(value: D) -> Result<T, D::Error> {
     Option::deserialize(value).map(Option::unwrap_or_default)
+}
+
+/// What Octavia and Neutron mean where they name no range.
+pub fn everywhere(is_ipv6: bool) -> IpNet {
+    if is_ipv6 { Ipv6Net::default().into() } else { Ipv4Net::default().into() }
 }

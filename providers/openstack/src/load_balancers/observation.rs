@@ -35,7 +35,7 @@ pub struct Observation {
 pub struct FloatingIps {
     /// The one on the load balancer's VIP.
     pub attached: Option<FloatingIp>,
-    /// Those that the Service has published or that were made for it, and that are now on no port.
+    /// Those that the Service has published or reserved, or that were made for it, and that are now on no port.
     pub detached: Vec<FloatingIp>,
 }
 

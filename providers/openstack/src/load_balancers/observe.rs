@@ -11,7 +11,7 @@ use super::{
     Octavia, annotations,
     change::Touched,
     members::Present,
-    names::{Names, PREFIX},
+    names::{Names, PREFIX, reserved_description},
     objects::{ACTIVE, DELETED, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
     observation::{FloatingIps, Observation},
     ownership::{Candidates, Ownership, Role, identify},
@@ -196,7 +196,7 @@ impl Observer<'_> {
         Ok(ips)
     }
 
-    /// They are found by the Service's UID, by its addresses and by its VIP, until none of these can add one.
+    /// They are found by the Service's UID, by its addresses, by its VIP, and by its load balancer's reservations.
     async fn floating_ips(
         &self,
         names: &Names,
@@ -228,6 +228,12 @@ impl Observer<'_> {
                 attached = listed.into_iter().find(is_on_vip);
             }
         }
+
+        let mut reserved = balancer.map(LoadBalancer::reserved_addresses).unwrap_or_default();
+        reserved.retain(|&address| known.iter().chain(&attached).all(|ip| ip.floating_ip_address != address));
+        let description = reserved_description(self.service);
+        known.extend(self.ips_at(reserved).await?.into_iter().filter(|ip| ip.description == description));
+
         known.retain(|ip| ip.port_id.is_none());
         Ok(FloatingIps { attached, detached: known })
     }

@@ -137,12 +137,13 @@ fn out_of_reach(service: &Service, project: &str, names_another_projects: bool) 
     };
     Some(format!(
         "its load balancer is in {place}, and the credentials are for {project}. Restore the old credentials. Or delete \
-         the load balancer and its floating IP there by hand, and then remove {signs} from the Service's annotations"
+         the load balancer, its floating IP and any security group there by hand, and then remove {signs} from the \
+         Service's annotations"
     ))
 }
 
 fn has_published_address(service: &Service, balancer: &LoadBalancer, published: &[FloatingIp]) -> bool {
-    balancer.vip_address.is_some_and(|vip| published_addresses(service).contains(&vip))
+    annotations::has_published_vip(service, balancer)
         || published.iter().any(|ip| ip.port_id.is_some() && ip.port_id == balancer.vip_port_id)
 }
 

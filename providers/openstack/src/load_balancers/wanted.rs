@@ -3,13 +3,14 @@
 use std::{net::IpAddr, ops::RangeInclusive, sync::Arc};
 
 use ccm_provider::load_balancer::{Backend, Finalizer, Oversized, Service};
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use ipnet::IpNet;
 
 use super::{
     annotations::{
         Annotations, CERTIFICATE, HEALTH_MONITOR, ID, INTERNAL, KEEP_FLOATING_IP, SOURCE_RANGES, Setting,
         is_unread, means_no,
     },
+    objects::everywhere,
     unknown_annotations,
 };
 use crate::config::load_balancers::{Config, METHODS, MONITOR_RETRIES, Networks};
@@ -329,8 +330,4 @@ fn without_leading_zeros(range: &str) -> String {
     let octets: Result<Vec<_>, _> =
         address.split('.').map(|octet| octet.parse::<u8>().map(|n| n.to_string())).collect();
     octets.map_or_else(|_| range.to_owned(), |octets| format!("{}/{length}", octets.join(".")))
-}
-
-pub fn everywhere(is_ipv6: bool) -> IpNet {
-    if is_ipv6 { Ipv6Net::default().into() } else { Ipv4Net::default().into() }
 }

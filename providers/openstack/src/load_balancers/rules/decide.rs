@@ -11,7 +11,7 @@ use super::{
     sharing, status, warnings,
 };
 use crate::load_balancers::{
-    annotations::{ADDRESS, ID, PROJECT},
+    annotations::{ADDRESS, ID, PROJECT, published_addresses},
     change::{Change, NewListener, NewLoadBalancer, NewPool, OctaviaAction, Plan, divisible},
     members::Hosts,
     objects::{ERROR, LoadBalancer},
@@ -128,11 +128,11 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     plan.warnings.extend(warnings::about_differences(facts, &checked.wanted, balancer, address));
     let mut old_address = None;
     match role {
-        Role::Owner => old_address = floating_ip::give_up_old_ones(facts, plan),
+        Role::Owner => old_address = floating_ip::give_up_old_ones(facts, checked, plan),
         Role::Guest => plan.warnings.extend(sharing::warnings_for_a_guest(facts, balancer)),
     }
     let works = is_open && observation.known_members().any(|members| !members.hosts.is_empty());
-    if works || !facts.service.ingress.is_empty() || facts.service.annotation(ADDRESS).is_some() {
+    if works || !facts.service.ingress.is_empty() || published_addresses(facts.service).contains(&address) {
         status::publish(facts, &checked.wanted, balancer, address, plan);
         // Only the annotation may still show whose the old one is.
         if let Some(old) = old_address {

@@ -2,17 +2,17 @@
 
 use std::net::IpAddr;
 
-use ccm_provider::load_balancer::{Finalizer, Part, Service};
+use ccm_provider::load_balancer::{Finalizer, Part};
 use serde_json::json;
 
 use super::{
     Facts,
     checked::Checked,
-    reservation::{self, is_a_controllers, is_described_for, reserved_description, was_made_for},
+    reservation::{self, description_when_taken, is_described_for},
     shapes::without_nulls,
 };
 use crate::load_balancers::{
-    annotations::{REFUSED_ADDRESS, published_addresses},
+    annotations::{REFUSED_ADDRESS, has_published_vip},
     change::{Attachment, Change, FloatingIpAction, Plan},
     lookups::{FloatingPlace, RefusedAddress},
     objects::{FloatingIp, LoadBalancer},
@@ -20,10 +20,6 @@ use crate::load_balancers::{
 };
 
 const LONGEST_CAUSE: usize = 200;
-
-pub fn has_published_vip(service: &Service, balancer: &LoadBalancer) -> bool {
-    balancer.vip_address.is_some_and(|vip| published_addresses(service).contains(&vip))
-}
 
 fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool {
     let was_internal =
@@ -122,10 +118,18 @@ pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &
 }
 
 /// For a Service that has its address. Returns an old one that is still to be given up.
-pub fn give_up_old_ones(facts: Facts, plan: &mut Plan) -> Option<IpAddr> {
+pub fn give_up_old_ones(facts: Facts, checked: &Checked, plan: &mut Plan) -> Option<IpAddr> {
+    let ips = facts.observation.floating_ips.get()?;
+    let is_as_asked =
+        ips.attached.as_ref().is_none_or(|ip| Some(ip.floating_ip_address) == checked.wanted.requested_ip);
     let mut unfinished = None;
-    for ip in &facts.observation.floating_ips.get()?.detached {
-        if let Some(change) = reservation::give_up(facts, Part::Address, ip, false, plan) {
+    for ip in &ips.detached {
+        let change = if is_as_asked {
+            reservation::give_up(facts, Part::Address, ip, false, plan)
+        } else {
+            reservation::set_aside(facts, ip, plan)
+        };
+        if let Some(change) = change {
             plan.changes.push(change);
             unfinished = Some(ip.floating_ip_address);
         }
@@ -139,12 +143,10 @@ fn attach(
     ip: &FloatingIp,
     instead_of: Option<&FloatingIp>,
 ) -> Option<Change> {
-    let service = facts.service;
-    let was_anothers = is_a_controllers(ip) && !was_made_for(service, ip);
     let attachment = Attachment {
         ip: ip.clone(),
         port: balancer.vip_port_id.clone()?,
-        description: was_anothers.then(|| reserved_description(service)),
+        description: description_when_taken(facts.service, ip),
         instead_of: instead_of.cloned(),
     };
     let mut summary = format!("attach the floating IP {}", ip.floating_ip_address);

@@ -28,9 +28,15 @@ pub fn obstacle(facts: Facts) -> Option<String> {
     let id = service.annotation(ID)?;
     let was_owner = service.annotation(OWNED_ID) == Some(id)
         || observation.floating_ips.get()?.detached.iter().any(|ip| is_described_for(service, ip));
-    (!was_owner).then(|| {
-        format!("there is no load balancer {id:?}. Correct the annotation {ID}, or remove it to have a new one made")
-    })
+    if was_owner {
+        return None;
+    }
+    let successor = sharing::successor(facts, id)
+        .map(|(owner, new_id)| format!(", and the Service {owner} now has this address on {new_id}"))
+        .unwrap_or_default();
+    Some(format!(
+        "there is no load balancer {id:?}{successor}. Correct the annotation {ID}, or remove it to have a new one made"
+    ))
 }
 
 pub fn check(facts: Facts, wanted: &Wanted) -> Checked {

@@ -7,7 +7,10 @@ use super::Facts;
 use crate::load_balancers::{
     annotations::{KEEP_FLOATING_IP, is_unread},
     change::{Change, FloatingIpAction, Plan},
-    names::{DESCRIPTION_PREFIX, FLOATING_IP_PREFIX, KEPT, RESERVED_FOR, reservation_tag, split_uid},
+    names::{
+        DESCRIPTION_PREFIX, FLOATING_IP_PREFIX, KEPT, RESERVED_FOR, reservation_tag, reserved_description,
+        split_uid,
+    },
     objects::{FloatingIp, seconds_of},
 };
 
@@ -17,12 +20,25 @@ pub fn is_disposable(ip: &FloatingIp) -> bool {
 }
 
 /// Whether a controller made it, and not a user.
-pub fn is_a_controllers(ip: &FloatingIp) -> bool {
+fn is_a_controllers(ip: &FloatingIp) -> bool {
     is_disposable(ip) || ip.description.starts_with(RESERVED_FOR) || ip.description == KEPT
 }
 
-pub fn reserved_description(service: &Service) -> String {
-    format!("{RESERVED_FOR}{service}")
+/// The Service that it was made or reserved for, as `namespace/name`, if that is in another namespace.
+fn holder_elsewhere<'a>(service: &Service, ip: &'a FloatingIp) -> Option<&'a str> {
+    let made_for = || ip.description.strip_prefix(FLOATING_IP_PREFIX)?.strip_prefix(DESCRIPTION_PREFIX);
+    let holder = ip.description.strip_prefix(RESERVED_FOR).or_else(made_for)?.split(' ').next()?;
+    let (namespace, _) = holder.split_once('/')?;
+    (namespace != service.namespace).then_some(holder)
+}
+
+/// For one that the Service takes, and that a controller made for another. Any Service may name a free address, but
+/// only the namespace that reserved it may release it.
+pub fn description_when_taken(service: &Service, ip: &FloatingIp) -> Option<String> {
+    if !is_a_controllers(ip) || was_made_for(service, ip) {
+        return None;
+    }
+    Some(holder_elsewhere(service, ip).map_or_else(|| reserved_description(service), reserved_description))
 }
 
 /// Whether it was made or reserved for a Service of this name, in some cluster.
@@ -32,7 +48,7 @@ pub fn is_described_for(service: &Service, ip: &FloatingIp) -> bool {
 }
 
 /// Without a UID, this holds only for one that is on the Service's VIP, or that it has published.
-pub fn was_made_for(service: &Service, ip: &FloatingIp) -> bool {
+fn was_made_for(service: &Service, ip: &FloatingIp) -> bool {
     if let (_, Some(uid)) = split_uid(&ip.description) {
         return uid == service.uid;
     }
@@ -92,6 +108,9 @@ fn reason_not_to_release(facts: Facts, ip: &FloatingIp) -> Option<String> {
     if !is_a_controllers(ip) {
         return Some("no controller made it".into());
     }
+    if let Some(holder) = holder_elsewhere(service, ip) {
+        return Some(format!("it is reserved for the Service {holder}"));
+    }
     // A user can write any address into an annotation, so a free one must be described for this Service.
     let is_released =
         keeps(service) == Some(false) && (ip.port_id.is_some() || is_described_for(service, ip));
@@ -107,6 +126,14 @@ pub fn give_up(facts: Facts, part: Part, ip: &FloatingIp, come_off: bool, plan: 
         Some(reason) => keep(facts, part, ip, come_off, &reason, plan),
         None => Some(delete(part, ip)),
     }
+}
+
+/// For one that was taken off by hand, and has another in its place. The Service did not ask to lose it.
+pub fn set_aside(facts: Facts, ip: &FloatingIp, plan: &mut Plan) -> Option<Change> {
+    if keeps(facts.service) == Some(false) {
+        return give_up(facts, Part::Address, ip, false, plan);
+    }
+    keep(facts, Part::Address, ip, false, "the Service had it earlier", plan)
 }
 
 /// For one that stays in front of a load balancer whose owner leaves. The last guest would delete it.

@@ -9,9 +9,8 @@ use serde_json::json;
 use super::{Facts, checked::Checked, source_ranges};
 use crate::load_balancers::{
     change::{Action, Change, GroupAction, divisible},
-    objects::{Rule, SecurityGroup},
+    objects::{Rule, SecurityGroup, everywhere},
     requests::Kind,
-    wanted::everywhere,
 };
 
 /// The protocol, the port, and who may reach it.

@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Port, Protocol};
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, checked::Checked, source_ranges};
+use super::{Facts, checked::Checked, sharing, source_ranges};
 use crate::load_balancers::{
     annotations::Setting,
     change::Plan,
@@ -97,10 +97,15 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<S
             plan.refusals
                 .push(format!("{port} of the load balancer {id} is another's, on the listener {}", other.id));
         }
+        let is_free = present.is_none() && foreign.is_none();
+        let claimant = if is_free { sharing::earlier_claimant(facts, port) } else { None };
+        if let Some(other) = &claimant {
+            plan.refusals.push(format!("{port} of the load balancer is for the Service {other}"));
+        }
         if port.node_port.is_none() {
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
         }
-        let may_be_made = checked.may_expose && foreign.is_none() && port.node_port.is_some();
+        let may_be_made = checked.may_expose && is_free && claimant.is_none() && port.node_port.is_some();
         let is_withheld = present.is_none() && !may_be_made;
         if !is_withheld {
             shapes.push(shape(facts, checked, index, port, present, plan));

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use ccm_provider::load_balancer::Service;
+use ccm_provider::load_balancer::{Port, Service};
 
-use super::{Facts, floating_ip::has_published_vip};
+use super::Facts;
 use crate::load_balancers::{
-    annotations::{ID, SHARE_WITH, published_addresses},
+    annotations::{ADDRESS, ID, OWNED_ID, SHARE_WITH, has_published_vip, published_addresses},
     names::{Names, PREFIX},
     objects::LoadBalancer,
     wanted::Wanted,
@@ -31,6 +31,47 @@ fn owner(facts: Facts, balancer: &LoadBalancer) -> Option<Arc<Service>> {
         }
     };
     facts.cluster.services().into_iter().find(is_owner)
+}
+
+/// The other Services of this cluster that are on the load balancer.
+fn others_on(facts: Facts, balancer: &LoadBalancer) -> Vec<Arc<Service>> {
+    let is_on_it = |other: &Arc<Service>| {
+        let names = Names::of(other, &facts.config.cluster);
+        let names_it = other.annotation(ID) == Some(&balancer.id) && balancer.has_tag(&names.balancer);
+        names_it || balancer.has_tag(&names.guest_tag) || balancer.has_tag(&names.owner_tag)
+    };
+    let mut others = facts.cluster.services();
+    others.retain(|other| other.uid != facts.service.uid && is_on_it(other));
+    others
+}
+
+/// Another Service that comes first for a port with no listener. One that has a pool to spare is replacing its
+/// listener or has lost it, so it had the port. After that comes the owner.
+pub fn earlier_claimant(facts: Facts, port: Port) -> Option<Arc<Service>> {
+    let Facts { service, config, observation, .. } = facts;
+    let balancer = observation.balancer()?;
+    if !balancer.is_shared_with_another(&observation.names.balancer) {
+        return None;
+    }
+    let precedence = |service: &Service| {
+        let names = Names::of(service, &config.cluster);
+        let mut spare_pools = observation.pools.values().filter(|pool| pool.listeners.is_empty());
+        (spare_pools.any(|pool| names.is_child("pool", &pool.name)), balancer.has_tag(&names.owner_tag))
+    };
+    let comes_first = |other: &Arc<Service>| {
+        let wants_it = other.ports.iter().any(|its| (its.port, its.protocol) == (port.port, port.protocol));
+        other.is_wanted && wants_it && precedence(other) > precedence(service)
+    };
+    others_on(facts, balancer).into_iter().find(comes_first)
+}
+
+/// For a guest whose load balancer is gone: its owner, and the ID of the one that was made anew.
+pub fn successor(facts: Facts, old_id: &str) -> Option<(Arc<Service>, String)> {
+    let address = facts.service.annotation(ADDRESS)?;
+    facts.cluster.services().into_iter().find_map(|other| {
+        let id = other.annotation(OWNED_ID).filter(|&id| id != old_id)?.to_owned();
+        (other.annotation(ADDRESS) == Some(address)).then_some((other, id))
+    })
 }
 
 /// Why a new guest may not join. One that was made by hand has no owner, and whoever knows its ID may.
@@ -69,26 +110,18 @@ fn must_stay_private(facts: Facts, guest: &Service, balancer: &LoadBalancer) -> 
 
 /// Why an owner may not put a floating IP in front of its guests.
 pub fn objection_to_going_public(facts: Facts, balancer: &LoadBalancer) -> Option<String> {
-    let Facts { service, config, observation, cluster, .. } = facts;
+    let Facts { service, observation, .. } = facts;
     if !balancer.is_shared_with_another(&observation.names.balancer) {
         return None;
     }
-    let mut known_guests = 0;
-    for other in cluster.services().iter().filter(|other| other.uid != service.uid) {
-        let names = Names::of(other, &config.cluster);
-        let names_it = other.annotation(ID) == Some(&balancer.id) && balancer.has_tag(&names.balancer);
-        if !names_it && !balancer.has_tag(&names.guest_tag) {
-            continue;
-        }
-        if must_stay_private(facts, other, balancer) {
-            return Some(format!(
-                "a floating IP would also expose the Service {other}, which is an internal guest"
-            ));
-        }
-        known_guests += 1;
+    let known_guests = others_on(facts, balancer);
+    if let Some(other) = known_guests.iter().find(|other| must_stay_private(facts, other, balancer)) {
+        return Some(format!(
+            "a floating IP would also expose the Service {other}, which is an internal guest"
+        ));
     }
     let guests = balancer.service_tags().filter(|&tag| tag != observation.names.balancer).count();
-    if guests > known_guests && has_published_vip(service, balancer) {
+    if guests > known_guests.len() && has_published_vip(service, balancer) {
         return Some(format!(
             "a floating IP would also expose a guest that is no Service of this cluster. If that is right, attach one \
              by hand to the port {}",

@@ -324,3 +324,65 @@ async fn one_that_was_taken_for_something_else_since_it_was_read_is_not_deleted(
     rig.delete(&mut web).await;
     assert_eq!((rig.balancers().len(), rig.floating_ips().len()), (0, 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_that_is_swapped_for_another_by_hand_is_kept_unless_it_is_released() {
+    for (annotations, is_kept) in [(vec![], true), (vec![("keep-floatingip", "false")], false)] {
+        let rig = Rig::start("").await;
+        let mut web = rig.serve(service("web", &annotations)).await;
+        let (old, new) = (address(&web), users_own(&rig));
+        rig.mock.with(|project| {
+            let ips = &mut project.neutron.floating_ips;
+            ips[1]["port_id"] = ips[0]["port_id"].take();
+        });
+        rig.changes(&mut web).await;
+        assert_eq!(address(&web), new);
+        rig.delete(&mut web).await;
+        assert_eq!(rig.has_floating_ip(&old), is_kept);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_namespace_that_reserved_an_address_can_release_it() {
+    let rig = Rig::start("").await;
+    let mut first = rig.serve(service("first", &[("keep-floatingip", "true")])).await;
+    let reserved = address(&first);
+    rig.delete(&mut first).await;
+    for (namespace, is_kept) in [("other", true), ("other", true), ("default", false)] {
+        let mut web = service("web", &[("keep-floatingip", "false")]);
+        web.namespace = namespace.into();
+        web.requested_ip = Some(reserved.clone());
+        rig.changes(&mut web).await;
+        assert_eq!(address(&web), reserved);
+        rig.delete(&mut web).await;
+        assert_eq!(rig.has_floating_ip(&reserved), is_kept, "{namespace}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reserved_address_that_was_left_comes_back_or_can_be_released() {
+    let rig = Rig::start("").await;
+    let mut web = rig.serve(service("web", &[("keep-floatingip", "true")])).await;
+    let reserved = address(&web);
+    for is_internal in ["true", "false"] {
+        annotate(&mut web, &[(INTERNAL, is_internal)]);
+        rig.changes(&mut web).await;
+    }
+    assert_eq!((address(&web), rig.floating_ips().len()), (reserved.clone(), 1));
+
+    web.requested_ip = Some(users_own(&rig));
+    rig.changes(&mut web).await;
+    assert!(address(&web) != reserved && rig.has_floating_ip(&reserved));
+    annotate(&mut web, &[("keep-floatingip", "false")]);
+    rig.changes(&mut web).await;
+    assert!(!rig.has_floating_ip(&reserved));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copied_address_annotation_publishes_nothing_before_a_port_works() {
+    let rig = Rig::start("").await;
+    rig.reject("10.0.0.");
+    let mut web = service("web", &[("load-balancer-address", "192.0.2.9")]);
+    rig.failure(&mut web).await;
+    assert_eq!((rig.balancers().len(), web.ingress), (1, Vec::new()));
+}

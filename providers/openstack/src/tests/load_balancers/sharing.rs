@@ -84,3 +84,38 @@ async fn a_guest_that_drops_its_annotation_keeps_its_place_and_leaves_nothing() 
         rig.assert_empty();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_port_whose_listener_is_deleted_by_hand_goes_back_to_the_service_that_had_it() {
+    for (port, is_pool_deleted) in [(80, false), (80, true), (81, false)] {
+        let mut rig = Rig::start("").await;
+        let mut owner = rig.serve(service("web", &[])).await;
+        let mut guest = rig.serve(guest("guest", 81, &owner.annotations[ID])).await;
+        owner.ports.push(Port::new(Protocol::Tcp, 81, Some(30081)));
+        guest.ports.push(Port::new(Protocol::Tcp, 80, Some(31080)));
+        rig.cluster.services = vec![owner.clone(), guest.clone()];
+        rig.mock.with(|project| {
+            let balancer = &mut project.octavia.balancers[0];
+            balancer.listeners.retain(|listener| listener["protocol_port"] != port);
+            if is_pool_deleted {
+                balancer.pools.remove(0);
+            }
+        });
+        let (holder, rival) = if port == 80 { (&mut owner, &guest) } else { (&mut guest, &owner) };
+        rig.refuses(rival, &format!("TCP port {port} of the load balancer is for the Service {holder}"))
+            .await;
+        rig.changes(holder).await;
+        assert_eq!(rig.balancers()[0].listeners.len(), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_whose_load_balancer_was_made_anew_is_told_its_id() {
+    let mut rig = Rig::start("").await;
+    let mut owner = rig.serve(service("web", &[])).await;
+    let guest = rig.serve(guest("guest", 81, &owner.annotations[ID])).await;
+    rig.delete_balancers_by_hand();
+    rig.changes(&mut owner).await;
+    rig.cluster.services = vec![owner.clone(), guest.clone()];
+    rig.refuses(&guest, &format!("default/web now has this address on {}", owner.annotations[ID])).await;
+}
