@@ -120,7 +120,7 @@ mutate "balancers: a name is no proof" $services $octavia/ownership.rs 'balancer
 mutate "balancers: our finalizer is no proof" appears_after_our_finalizer $octavia/ownership.rs '== Finalizer::Inherited' '!= Finalizer::Absent'
 mutate "balancers: others' listeners" $services $octavia/observation.rs 'listener.tags.contains(&names.balancer)' true
 mutate "balancers: the last to leave" $services $octavia/rules/cleanup.rs '!is_shared && ' ''
-mutate "balancers: one made by hand stays" $services $octavia/rules/cleanup.rs '(role == Role::Owner || is_left_to_us)' true
+mutate "balancers: one made by hand stays" outlives_its_last_guest $octavia/rules/cleanup.rs '(role == Role::Owner || is_left_to_us)' true
 mutate "balancers: a detached floating IP" $services $octavia/observe.rs 'detached: known' 'detached: Vec::new()'
 mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs 'removal(facts, groups, None)' 'removal(facts, &groups[..0], None)'
 mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
@@ -185,13 +185,13 @@ mutate "edits: an address that another names" handed_over $reservation 'other.is
 mutate "edits: an address swapped by hand" swapped_by_hand $octavia/rules/floating_ip.rs 'if is_as_asked' 'if true'
 mutate "edits: another namespace's address" cannot_release $reservation 'namespace != service.namespace' false
 mutate "edits: a port goes back to its Service" waits_for_a_port $sharing 'precedence(other) > precedence(service)' false
-mutate "edits: the old address comes back" a_move_that_fails $octavia/floating_ip_writer.rs \
+mutate "edits: the old address comes back" that_keeps_failing $octavia/floating_ip_writer.rs \
   'self.update(&old.id, None, &json!({"port_id": port})).await?;' ''
 mutate "edits: a refused move is noted" a_move_that_fails $octavia/rules/floating_ip.rs 'plan.annotations.insert(REFUSED_ADDRESS.into(), refusal);' ''
 mutate "edits: the revision on a move" is_not_stolen $octavia/floating_ip_writer.rs '.at_revision(revision);' ';'
 mutate "edits: the revision on a deletion" is_not_deleted $octavia/floating_ip_writer.rs '.at_revision(revision_number)' ''
 mutate "edits: consent" $services $octavia/rules/refusals.rs 'problems.extend(sharing::lack_of_consent(facts, balancer));' ''
-mutate "edits: an internal guest stays private" hear_of_each_others $sharing 'if must_stay_private(facts, other, balancer)' 'if false'
+mutate "edits: an internal guest stays private" hear_of_each_others $sharing 'must_stay_private(facts, other, balancer)' false
 mutate "edits: a guest's place is recorded" $services $octavia/ownership.rs 'balancer.has_tag(&names.guest_tag)' false
 mutate "edits: a new listener is tried first" a_certificate_that $octavia/rules/listeners.rs 'spares.try_listener(shape, &mut changes)' true
 mutate "edits: a new pool is filled first" $services $octavia/rules/replacement.rs '!is_empty && pool.provisioning_status == ACTIVE' true

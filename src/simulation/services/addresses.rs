@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mock_clouds::Fault;
+use mock_clouds::{Fault, Reply};
 
 use super::{promises::FOREIGN, scenarios::serving, *};
 
@@ -30,6 +30,17 @@ async fn a_move_that_fails_interrupts_the_old_address_once() {
     scene.run_for(seconds(400)).await;
     assert_eq!((scene.address("web"), scene.cloud.calls("PUT /network").len()), (old, 3));
     assert!(scene.events("LoadBalancerDiffers") > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_move_that_keeps_failing_leaves_the_old_address_attached_between_its_tries() {
+    let scene = serving("").await;
+    let new = add_floating_ip(&scene, mock_clouds::neutron::PUBLIC);
+    let path = format!("PUT /network/v2.0/floatingips/{}", scene.floating_ips()[1]["id"].as_str().unwrap());
+    scene.cloud.inject(&path, usize::MAX, Reply::new(503, "{}"));
+    scene.edit("web", |service| service["spec"]["loadBalancerIP"] = new);
+    scene.time_until(|| scene.events("SyncLoadBalancerFailed") > 0).await;
+    assert!(scene.floating_ips()[0]["port_id"].is_string());
 }
 
 #[tokio::test(start_paused = true)]
@@ -117,6 +128,9 @@ async fn a_guest_that_waits_for_a_port_does_not_get_it_when_its_listener_is_lost
     let before = scene.balancers().remove(0);
     scene.create("guest", &[80, 81], |service| annotate(service, "load-balancer-id", before.id()));
     scene.time_until(|| scene.address("guest").is_some()).await;
+    // The owner reads what its guest has written, and has no reason to look again.
+    scene.edit("web", |service| annotate(service, "connection-limit", "-1"));
+    scene.run_for(seconds(5)).await;
     scene.cloud.with(|cloud| cloud.project.octavia.balancers[0].listeners.remove(0));
     scene.edit("guest", |service| annotate(service, "connection-limit", "100"));
     scene.run_for(seconds(150)).await;

@@ -106,3 +106,16 @@ async fn a_list_that_leaves_out_a_row_has_nothing_made_twice_or_left_behind() {
         assert_eq!(scene.leaks(), [""; 0], "{list}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_load_balancer_that_was_made_by_hand_outlives_its_last_guest() {
+    let scene = Scene::start(0, "").await;
+    let id =
+        scene.cloud.with(|cloud| cloud.project.octavia.add(json!({"name": "mine"})).unwrap().id().to_owned());
+    scene.create("web", &[80], |service| annotate(service, "load-balancer-id", id));
+    scene.time_until(|| scene.address("web").is_some()).await;
+    scene.delete("web");
+    scene.time_until(|| scene.service("web").is_none()).await;
+    let listeners: Vec<_> = scene.balancers().iter().map(|balancer| balancer.listeners.len()).collect();
+    assert_eq!(listeners, [0]);
+}
