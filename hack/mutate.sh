@@ -194,7 +194,7 @@ mutate "edits: consent" $services $octavia/rules/refusals.rs 'problems.extend(sh
 mutate "edits: an internal guest stays private" hear_of_each_others $sharing 'must_stay_private(facts, other, balancer)' false
 mutate "edits: a guest's place is recorded" $services $octavia/ownership.rs 'balancer.has_tag(&names.guest_tag)' false
 mutate "edits: a new listener is tried first" a_certificate_that $octavia/rules/listeners.rs 'spares.try_listener(shape, &mut changes)' true
-mutate "edits: a new pool is filled first" $services $octavia/rules/replacement.rs '!is_empty && pool.provisioning_status == ACTIVE' true
+mutate "edits: a new pool is filled first" whose_members_are_rejected $octavia/rules/replacement.rs '!is_empty && pool.provisioning_status == ACTIVE' true
 mutate "edits: a config that lacks a key" cut_short providers/api/src/setup.rs 'KeyKind::Setting => false' 'KeyKind::Setting => true'
 
 # Routes

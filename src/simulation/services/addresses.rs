@@ -176,6 +176,17 @@ async fn a_certificate_that_octavia_rejects_costs_no_port() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_pool_whose_members_are_rejected_gets_no_traffic() {
+    let scene = serving("").await;
+    let before = scene.balancers()[0].listeners.clone();
+    scene.cloud.with(|cloud| cloud.project.octavia.rejected.push("10.0.0.".into()));
+    scene.edit("web", |service| annotate(service, "proxy-protocol", "true"));
+    scene.run_for(seconds(100)).await;
+    let after = scene.balancers().remove(0);
+    assert_eq!((after.listeners, after.pools.len()), (before, 4));
+}
+
+#[tokio::test(start_paused = true)]
 async fn services_that_share_hear_of_each_others_changes_at_once() {
     let scene = Scene::start(0, "").await;
     scene.cloud.with(|cloud| cloud.project.octavia.change_time = Duration::ZERO);
