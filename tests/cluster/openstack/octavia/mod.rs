@@ -137,12 +137,22 @@ impl Site {
         .await;
     }
 
-    /// Waits until the controller's own plan for the Service is empty.
+    /// Waits until the controller's own plan for the Service is empty. One that is made during a change can be
+    /// empty too.
     async fn settled(&self, name: &str) {
         until(&format!("{name} is settled"), async || {
+            let writes = || {
+                let requests = self.lab.requests();
+                requests
+                    .iter()
+                    .filter(|line| !line.starts_with("GET") && !line.contains("/auth/tokens"))
+                    .count()
+            };
+            let before = writes();
             self.rest().await;
             let explained = self.diagnose(&["explain", "service", name, "-o=json"]).1;
-            serde_json::from_str::<Value>(&explained).unwrap()["changes"] == json!([])
+            let is_empty = serde_json::from_str::<Value>(&explained).unwrap()["changes"] == json!([]);
+            is_empty && !explained.contains("PENDING") && writes() == before
         })
         .await;
     }
