@@ -8,6 +8,7 @@
     reason = "a test helper fails by panicking"
 )]
 
+mod balancer;
 pub mod ec2;
 pub mod neutron;
 mod objects;

@@ -27,6 +27,7 @@ pub struct Neutron {
     pub router: Router,
     /// ML2 can list the ports of one security group. Another plugin may pass over that filter.
     pub filters_by_group: bool,
+    pub has_security_groups: bool,
     made: u32,
 }
 
@@ -52,6 +53,7 @@ impl Default for Neutron {
             ports: BTreeMap::new(),
             router: Router::default(),
             filters_by_group: true,
+            has_security_groups: true,
             made: 0,
         }
     }
@@ -67,6 +69,16 @@ pub(crate) fn error(status: u16, kind: &str, message: &str) -> Reply {
 
 pub(crate) fn not_found(kind: &str) -> Reply {
     error(404, &format!("{kind}NotFound"), &format!("{kind} could not be found"))
+}
+
+pub(crate) fn unknown_path() -> Reply {
+    error(404, "HTTPNotFound", "The resource could not be found.")
+}
+
+fn unreachable_network() -> Reply {
+    let message =
+        "External network is not reachable from subnet. Therefore, cannot associate Port with a Floating IP.";
+    error(404, "ExternalGatewayForFloatingIPNotFound", message)
 }
 
 fn revision_conflict(call: &Call, object: &Value) -> Option<Reply> {
@@ -85,6 +97,10 @@ impl Neutron {
     pub(crate) fn answer(&mut self, call: &Call, path: &[&str], servers: &[Server]) -> Reply {
         let body = call.json();
         match (call.method.as_str(), path) {
+            (_, ["security-groups", ..]) if !self.has_security_groups => unknown_path(),
+            ("GET", ["ports"]) if call.get("device_owner").is_some() => {
+                Reply::new(200, json!({"ports": [Router::interface()]}))
+            }
             ("GET", ["networks"]) => filtered(call, "networks", self.networks.iter().cloned()),
             ("GET", ["subnets"]) => filtered(call, "subnets", self.subnets.iter().cloned()),
             ("GET", ["subnets", id]) => match self.subnets.iter().find(|subnet| subnet["id"] == *id) {
@@ -116,7 +132,7 @@ impl Neutron {
                 }
                 Reply::new(204, "")
             }
-            _ => error(404, "HTTPNotFound", "The resource could not be found."),
+            _ => unknown_path(),
         }
     }
 
@@ -226,6 +242,9 @@ impl Neutron {
         {
             return error(409, "IpAddressGenerationFailure", "No more IP addresses available");
         }
+        if fields["floating_network_id"] != PUBLIC {
+            return unreachable_network();
+        }
         self.port_conflict(fields)
             .unwrap_or_else(|| Reply::new(201, json!({"floatingip": self.add_floating_ip(fields)})))
     }
@@ -247,8 +266,7 @@ impl Neutron {
         }
         let fields = &call.json()["floatingip"];
         if fields["port_id"].is_string() && ip["floating_network_id"] != PUBLIC {
-            let message = "External network is not reachable from subnet. Therefore, cannot associate Port with a Floating IP.";
-            return error(404, "ExternalGatewayForFloatingIPNotFound", message);
+            return unreachable_network();
         }
         // One that is on another port is moved without a word.
         self.port_conflict(fields).unwrap_or_else(|| {

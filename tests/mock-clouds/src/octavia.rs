@@ -1,12 +1,14 @@
 //! Octavia. A load balancer takes one change at a time, and each takes a while.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+pub use crate::balancer::{Balancer, Pool, UNPROBED};
 use crate::{
     Call, Reply,
+    balancer::{Outcome, fault, object, take},
     neutron::{SUBNET, SUBNET_V6},
     objects::{filtered, merge, new_id, now},
     openstack::PROJECT,
@@ -24,37 +26,23 @@ pub struct Octavia {
     pub rejected: Vec<String>,
     /// An administrator may read another project's load balancer.
     pub serves_an_administrator: bool,
+    /// The minor version of the API, if it is not the newest.
+    pub version: Option<u32>,
+    /// So many of the next changes to a part are stored and not made. The part ends in `ERROR`, and the load balancer
+    /// in `ACTIVE`.
+    pub failing_pushes: usize,
+    /// As under `allow_filtering=false`.
+    pub ignores_filters: bool,
+    /// The VIP ports of load balancers that were rejected for one of their parts.
+    pub leaked_ports: usize,
+    /// What OVN shows of a load balancer until its change has ended. It says `ACTIVE` after the first step.
+    unfinished: Vec<Balancer>,
     made: u32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Balancer {
-    pub fields: Value,
-    pub listeners: Vec<Value>,
-    pub pools: Vec<Pool>,
-    /// When the change under way ends, and with which status.
-    pub ending: Option<(Instant, &'static str)>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pool {
-    pub fields: Value,
-    pub members: Vec<Value>,
-    pub monitor: Option<Value>,
-}
-
-type Outcome<T = Reply> = Result<T, Reply>;
-
-fn fault(status: u16, message: impl AsRef<str>) -> Reply {
-    Reply::new(status, json!({"faultcode": "Client", "faultstring": message.as_ref(), "debuginfo": null}))
-}
-
-fn object(defaults: Value, given: &Value) -> Value {
-    let mut object = json!({"id": new_id(), "name": "", "provisioning_status": "ACTIVE", "tags": []});
-    merge(&mut object, &defaults);
-    merge(&mut object, given);
-    object
-}
+const NEWEST_VERSION: u32 = 30;
+/// The default of `max_request_body_size`.
+const MOST_REQUEST_BYTES: usize = 114_688;
 
 /// The bounds of `octavia/api/v2/types`, and the members' subnets, at any depth of a request's body.
 fn check_limits(body: &Value, subnets: &[Value]) -> Outcome<()> {
@@ -80,11 +68,6 @@ fn check_limits(body: &Value, subnets: &[Value]) -> Outcome<()> {
     Ok(())
 }
 
-/// Takes a nested object out of a request's body.
-fn take(body: &mut Value, key: &str) -> Value {
-    body.as_object_mut().unwrap().remove(key).unwrap_or_default()
-}
-
 impl Octavia {
     /// Ends the changes whose time has come, and returns the VIP ports that are gone.
     pub(crate) fn settle(&mut self) -> Vec<String> {
@@ -93,6 +76,9 @@ impl Octavia {
                 balancer.fields["provisioning_status"] = status.into();
             }
         }
+        let is_pending =
+            |id: &str| self.balancers.iter().any(|other| other.id() == id && other.ending.is_some());
+        self.unfinished.retain(|shown| is_pending(shown.id()));
         let gone = self.balancers.extract_if(.., |balancer| balancer.status() == "DELETED");
         gone.map(|balancer| balancer.fields["vip_port_id"].as_str().unwrap().to_owned()).collect()
     }
@@ -105,9 +91,46 @@ impl Octavia {
         {
             return fault(403, "Policy does not allow this request to be performed.");
         }
+        if call.body.len() > MOST_REQUEST_BYTES {
+            let message =
+                format!("Request is too large. Larger than max_request_body_size ({MOST_REQUEST_BYTES}).");
+            return Reply::new(413, json!({"code": "413 Request Entity Too Large", "message": message}));
+        }
+        let mut call = call.clone();
+        if self.ignores_filters {
+            call.parameters.retain(|(name, _)| {
+                ["fields", "marker", "cascade", "additive_only"].contains(&name.as_str())
+            });
+        }
         let outcome =
-            if call.method == "GET" { self.read(call, path) } else { self.write(call, path, subnets) };
+            if call.method == "GET" { self.read(&call, path) } else { self.write(&call, path, subnets) };
         outcome.unwrap_or_else(|refusal| refusal)
+    }
+
+    pub(crate) fn versions(&self) -> Reply {
+        let version = |minor| json!({"id": format!("v2.{minor}"), "status": "SUPPORTED"});
+        let versions: Vec<_> = (0..=self.version.unwrap_or(NEWEST_VERSION)).map(version).collect();
+        Reply::new(200, json!({"versions": versions}))
+    }
+
+    /// Refuses what came with a later version of the API, at any depth of a request's body.
+    fn check_version(&self, body: &Value) -> Outcome<()> {
+        let has_http_monitor = body["healthmonitor"]["type"] == "HTTP";
+        let needs = [
+            (14, !body["availability_zone"].is_null()),
+            (16, body["protocol"] == "UDP" && has_http_monitor),
+            (22, body["protocol"] == "PROXYV2"),
+            (23, body["protocol"] == "SCTP"),
+        ];
+        if needs.iter().any(|&(minor, is_used)| is_used && self.version.unwrap_or(NEWEST_VERSION) < minor) {
+            return Err(fault(400, "Invalid input for field/attribute"));
+        }
+        let mut children = body["listeners"].as_array().into_iter().flatten().chain(body.get("default_pool"));
+        children.try_for_each(|child| self.check_version(child))
+    }
+
+    fn shown<'a>(&'a self, balancer: &'a Balancer) -> &'a Balancer {
+        self.unfinished.iter().find(|shown| shown.id() == balancer.id()).unwrap_or(balancer)
     }
 
     /// Makes one that is `ACTIVE` at once, from the body of a creation.
@@ -149,19 +172,13 @@ impl Octavia {
     }
 
     fn read(&self, call: &Call, path: &[&str]) -> Outcome {
-        let parents = || {
-            self.balancers
-                .iter()
-                .filter(|b| call.get("loadbalancer_id").is_none_or(|id| b.fields["id"] == id))
-        };
-        let pools = |id| Ok::<_, Reply>(self.balancers[self.holder(id)?].pools.iter());
+        let all = || self.balancers.iter().map(|balancer| self.shown(balancer));
+        let parents = || all().filter(|b| call.get("loadbalancer_id").is_none_or(|id| b.fields["id"] == id));
+        let holder = |id| Ok::<_, Reply>(self.shown(&self.balancers[self.holder(id)?]));
+        let pools = |id| Ok::<_, Reply>(holder(id)?.pools.iter());
         Ok(match *path {
-            ["loadbalancers"] => {
-                filtered(call, "loadbalancers", self.balancers.iter().map(Balancer::show_itself))
-            }
-            ["loadbalancers", id] => {
-                Reply::new(200, json!({"loadbalancer": self.balancers[self.holder(id)?].show_itself()}))
-            }
+            ["loadbalancers"] => filtered(call, "loadbalancers", all().map(Balancer::show_itself)),
+            ["loadbalancers", id] => Reply::new(200, json!({"loadbalancer": holder(id)?.show_itself()})),
             ["listeners"] => {
                 filtered(call, "listeners", parents().flat_map(|balancer| balancer.listeners.clone()))
             }
@@ -169,12 +186,12 @@ impl Octavia {
                 filtered(call, "pools", parents().flat_map(|b| b.pools.iter().map(|pool| b.show(pool))))
             }
             ["listeners", id] => {
-                let mut listeners = self.balancers[self.holder(id)?].listeners.iter();
+                let mut listeners = holder(id)?.listeners.iter();
                 Reply::new(200, json!({"listener": listeners.find(|listener| listener["id"] == id)}))
             }
             ["pools", id] => {
                 let pool = pools(id)?.find(|pool| pool.fields["id"] == id).unwrap();
-                Reply::new(200, json!({"pool": self.balancers[self.holder(id)?].show(pool)}))
+                Reply::new(200, json!({"pool": holder(id)?.show(pool)}))
             }
             ["pools", id, "members"] => {
                 let pool = pools(id)?.find(|pool| pool.fields["id"] == id).unwrap();
@@ -196,16 +213,19 @@ impl Octavia {
             .and_then(|body| body.values_mut().next().map(Value::take))
             .unwrap_or_default();
         check_limits(&body, subnets)?;
+        self.check_version(&body)?;
         if let Some(text) = self.rejected.iter().find(|text| call.body.contains(*text)) {
             return Err(fault(400, format!("This cloud does not take {text}")));
         }
         let pool_id = path.get(1).map_or(body["pool_id"].clone(), |id| json!(id));
+        let mut before = None;
         let (index, pending) = match (call.method.as_str(), path) {
             ("POST", ["loadbalancers"]) if self.quota.is_some_and(|quota| self.balancers.len() >= quota) => {
                 return Err(fault(403, "Quota has been met for resources: Load Balancer"));
             }
             ("POST", ["loadbalancers"]) => {
-                self.add(body)?;
+                let made = self.add(body).map(|made| made.with_pending_parts());
+                before = Some(made.inspect_err(|_| self.leaked_ports += 1)?);
                 (self.balancers.len() - 1, "PENDING_CREATE")
             }
             ("DELETE", ["loadbalancers", id]) => {
@@ -221,6 +241,7 @@ impl Octavia {
                         format!("Invalid state {} of loadbalancer resource {id}", balancer.status()),
                     ));
                 }
+                before = Some(balancer.clone());
                 (index, "PENDING_DELETE")
             }
             (method, _) => {
@@ -234,7 +255,17 @@ impl Octavia {
                         format!("Load Balancer {} is immutable and cannot be updated.", balancer.id()),
                     ));
                 }
-                balancer.change(method, path, body)?;
+                if balancer.is_on_ovn() && method == "PUT" && path.ends_with(&["members"]) {
+                    before = Some(balancer.clone());
+                }
+                let is_made = self.failing_pushes == 0;
+                let is_stateless_pool_update = balancer.is_on_ovn()
+                    && matches!((method, path), ("PUT", ["pools", _]))
+                    && body.get("session_persistence").is_some()
+                    && body["admin_state_up"].is_null();
+                balancer.change(method, path, body, call.get("additive_only") == Some("true"))?;
+                balancer.note_push(method, path, is_made && !is_stateless_pool_update);
+                self.failing_pushes = self.failing_pushes.saturating_sub(1);
                 (index, "PENDING_UPDATE")
             }
         };
@@ -242,6 +273,7 @@ impl Octavia {
         if self.failing_changes > 0 {
             (self.failing_changes, ending) = (self.failing_changes - 1, "ERROR");
         }
+        self.unfinished.extend(before.filter(Balancer::is_on_ovn));
         let balancer = &mut self.balancers[index];
         balancer.fields["provisioning_status"] = pending.into();
         balancer.ending = Some((Instant::now() + self.change_time, ending));
@@ -260,194 +292,4 @@ fn show_member(member: &Value) -> Value {
         "updated_at": "2026-01-01T00:00:00", "monitor_address": null, "monitor_port": null});
     merge(&mut shown, member);
     shown
-}
-
-impl Balancer {
-    pub fn id(&self) -> &str {
-        self.fields["id"].as_str().unwrap()
-    }
-
-    pub fn status(&self) -> &str {
-        self.fields["provisioning_status"].as_str().unwrap()
-    }
-
-    pub fn pool_of(&self, listener: &Value) -> Option<&Pool> {
-        self.pools.iter().find(|pool| pool.fields["id"] == listener["default_pool_id"])
-    }
-
-    fn show_itself(&self) -> Value {
-        let mut shown = self.fields.clone();
-        shown["listeners"] = self.listeners.iter().map(|listener| json!({"id": listener["id"]})).collect();
-        shown["pools"] = self.pools.iter().map(|pool| json!({"id": pool.fields["id"]})).collect();
-        shown
-    }
-
-    fn show(&self, pool: &Pool) -> Value {
-        let users = self.listeners.iter().filter(|listener| listener["default_pool_id"] == pool.fields["id"]);
-        let mut shown = pool.fields.clone();
-        shown["listeners"] = users.map(|listener| json!({"id": listener["id"]})).collect();
-        shown["members"] = pool.members.iter().map(|member| json!({"id": member["id"]})).collect();
-        if let Some(monitor) = &pool.monitor {
-            shown["healthmonitor_id"] = monitor["id"].clone();
-        }
-        shown
-    }
-
-    /// The reply to a creation in this collection.
-    fn show_newest(&mut self, collection: &[&str], pool: &Value) -> Value {
-        match collection {
-            ["listeners"] => json!({"listener": self.listeners.last()}),
-            ["pools"] => json!({"pool": self.show(self.pools.last().unwrap())}),
-            ["pools", _, "members"] => json!({"member": self.pool(pool).members.last()}),
-            ["healthmonitors"] => json!({"healthmonitor": self.pool(pool).monitor}),
-            _ => json!({"loadbalancer": self.show_itself()}),
-        }
-    }
-
-    fn pool(&mut self, id: &Value) -> &mut Pool {
-        self.pools.iter_mut().find(|pool| pool.fields["id"] == *id).unwrap()
-    }
-
-    fn change(&mut self, method: &str, path: &[&str], body: Value) -> Outcome<()> {
-        let id = json!(path.get(1));
-        let has_monitor = |pool: &&mut Pool| pool.monitor.as_ref().is_some_and(|monitor| monitor["id"] == id);
-        self.check_provider(&body)?;
-        match (method, path) {
-            ("PUT", ["loadbalancers", _]) => merge(&mut self.fields, &body),
-            ("POST", ["listeners"]) => self.add_listener(body)?,
-            ("PUT", ["listeners", _]) => {
-                let listener = self.listeners.iter().find(|listener| listener["id"] == id).unwrap();
-                self.check_default_pool(&listener["protocol"], &body["default_pool_id"])?;
-                merge(self.listeners.iter_mut().find(|l| l["id"] == id).unwrap(), &body)
-            }
-            ("DELETE", ["listeners", _]) => self.listeners.retain(|listener| listener["id"] != id),
-            ("POST", ["pools"]) => self.add_pool(&body["listener_id"].clone(), body)?,
-            ("PUT", ["pools", _]) => merge(&mut self.pool(&id).fields, &body),
-            ("DELETE", ["pools", _]) => {
-                self.pools.retain(|pool| pool.fields["id"] != id);
-                self.listeners
-                    .iter_mut()
-                    .filter(|l| l["default_pool_id"] == id)
-                    .for_each(|l| l["default_pool_id"] = Value::Null);
-            }
-            ("PUT", ["pools", _, "members"]) => self.set_members(&id, &body)?,
-            ("POST", ["pools", _, "members"]) => {
-                let members = &mut self.pool(&id).members;
-                let is_same =
-                    |row: &Value| ["address", "protocol_port"].iter().all(|key| row[key] == body[key]);
-                if members.iter().any(is_same) {
-                    return Err(fault(409, "Another member on this pool is already using this ip and port"));
-                }
-                members.push(object(json!({}), &body));
-            }
-            ("PUT", ["pools", _, "members", member]) => {
-                merge(self.pool(&id).members.iter_mut().find(|row| row["id"] == *member).unwrap(), &body);
-            }
-            ("DELETE", ["pools", _, "members", member]) => {
-                self.pool(&id).members.retain(|row| row["id"] != *member)
-            }
-            ("POST", ["healthmonitors"]) => {
-                let pool = self.pool(&body["pool_id"]);
-                if pool.monitor.is_some() {
-                    return Err(fault(409, "This pool already has a health monitor"));
-                }
-                pool.monitor = Some(object(json!({}), &body));
-            }
-            ("PUT", ["healthmonitors", _]) => {
-                merge(self.pools.iter_mut().find(has_monitor).unwrap().monitor.as_mut().unwrap(), &body)
-            }
-            ("DELETE", ["healthmonitors", _]) => {
-                self.pools.iter_mut().find(has_monitor).unwrap().monitor = None
-            }
-            _ => return Err(fault(404, "Not Found")),
-        }
-        Ok(())
-    }
-
-    /// What the drivers of amphora and OVN refuse.
-    fn check_provider(&self, body: &Value) -> Outcome<()> {
-        let is_outside =
-            |key: &str, allowed: &[&str]| body[key].as_str().is_some_and(|value| !allowed.contains(&value));
-        let is_unsupported = !body["allowed_cidrs"].is_null()
-            || !body["monitor_port"].is_null()
-            || is_outside("protocol", &["TCP", "UDP", "SCTP"])
-            || is_outside("lb_algorithm", &["SOURCE_IP_PORT", "SOURCE_IP"])
-            || is_outside("type", &["TCP", "UDP-CONNECT"]);
-        if self.fields["provider"] == "ovn" && is_unsupported {
-            return Err(fault(501, "Provider 'ovn' does not support a requested option"));
-        }
-        if self.fields["provider"] == "amphora" && body["lb_algorithm"] == "SOURCE_IP_PORT" {
-            return Err(fault(501, "Amphora provider does not support SOURCE_IP_PORT algorithm."));
-        }
-        Ok(())
-    }
-
-    /// A pool that a listener is given must exist, and have a protocol that fits.
-    fn check_default_pool(&self, listener_protocol: &Value, id: &Value) -> Outcome<()> {
-        if id.is_null() {
-            return Ok(());
-        }
-        let Some(pool) = self.pools.iter().find(|pool| pool.fields["id"] == *id) else {
-            return Err(fault(404, format!("Pool {id} not found.")));
-        };
-        let fitting: &[&str] = match listener_protocol.as_str().unwrap() {
-            "TCP" => &["HTTP", "HTTPS", "PROXY", "PROXYV2", "TCP"],
-            "HTTP" | "TERMINATED_HTTPS" => &["HTTP", "PROXY", "PROXYV2"],
-            other => &[other],
-        };
-        if !fitting.iter().any(|protocol| pool.fields["protocol"] == *protocol) {
-            return Err(fault(400, "The pool protocol is invalid while the listener protocol is this"));
-        }
-        Ok(())
-    }
-
-    pub fn add_listener(&mut self, mut body: Value) -> Outcome<()> {
-        self.check_provider(&body)?;
-        self.check_default_pool(&body["protocol"], &body["default_pool_id"])?;
-        let place = |l: &Value| {
-            (l["protocol_port"].clone(), ["UDP", "SCTP"].into_iter().find(|name| l["protocol"] == *name))
-        };
-        if self.listeners.iter().any(|listener| place(listener) == place(&body)) {
-            return Err(fault(
-                409,
-                "Another listener on this load balancer is already using this protocol and port",
-            ));
-        }
-        let pool = take(&mut body, "default_pool");
-        let defaults = json!({"loadbalancers": [{"id": self.id()}], "default_pool_id": null, "connection_limit": -1,
-            "insert_headers": {}, "allowed_cidrs": null, "default_tls_container_ref": null, "timeout_client_data": 50000,
-            "timeout_member_connect": 5000, "timeout_member_data": 50000, "timeout_tcp_inspect": 0});
-        let id = self.listeners.push_mut(object(defaults, &body))["id"].clone();
-        if pool.is_null() { Ok(()) } else { self.add_pool(&id, pool) }
-    }
-
-    fn add_pool(&mut self, listener: &Value, mut body: Value) -> Outcome<()> {
-        let (members, monitor) = (take(&mut body, "members"), take(&mut body, "healthmonitor"));
-        self.check_provider(&body)?;
-        self.check_provider(&monitor)?;
-        let fields =
-            object(json!({"loadbalancers": [{"id": self.id()}], "session_persistence": null}), &body);
-        let id = fields["id"].clone();
-        if let Some(listener) = self.listeners.iter_mut().find(|other| other["id"] == *listener) {
-            if !listener["default_pool_id"].is_null() {
-                return Err(fault(409, "This listener already has a default pool"));
-            }
-            listener["default_pool_id"] = id.clone();
-        }
-        let monitor = monitor.is_object().then(|| object(json!({}), &monitor));
-        self.pools.push(Pool { fields, members: Vec::new(), monitor });
-        self.set_members(&id, &members)
-    }
-
-    fn set_members(&mut self, pool: &Value, members: &Value) -> Outcome<()> {
-        let members = members.as_array().map(Vec::as_slice).unwrap_or_default();
-        members.iter().try_for_each(|member| self.check_provider(member))?;
-        if HashSet::<_>::from_iter(members.iter().map(|m| (&m["address"], &m["protocol_port"]))).len()
-            < members.len()
-        {
-            return Err(fault(400, "A member is listed more than once"));
-        }
-        self.pool(pool).members = members.iter().map(|member| object(json!({}), member)).collect();
-        Ok(())
-    }
 }

@@ -172,6 +172,7 @@ impl Cloud for OpenStack {
             // gophercloud asks for these before it uses a service.
             ["compute", ""] | ["compute", "v2.1", ""] => versions("v2.1"),
             ["network", ""] => versions("v2.0"),
+            ["load-balancer", ""] => self.octavia.versions(),
             _ if !self.accepts(call.header("x-auth-token")) => unauthorized(),
             ["compute", "v2.1", "servers", "detail"] => self.list_servers(call),
             ["compute", "v2.1", "servers", id] => self.show_server(call, id),

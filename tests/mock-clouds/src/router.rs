@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Call, Reply,
-    neutron::{SUBNET, SUBNET_V6, error, not_found},
+    neutron::{PUBLIC, SUBNET, SUBNET_V6, error, not_found, unknown_path},
 };
 
 pub const ROUTER: &str = "00000000-0000-4000-8000-0000000000aa";
@@ -46,7 +46,7 @@ impl Router {
 
     pub(crate) fn answer(&mut self, call: &Call, id: &str, action: &[&str]) -> Reply {
         if !action.is_empty() && !self.has_atomic_calls {
-            return error(404, "HTTPNotFound", "The resource could not be found.");
+            return unknown_path();
         }
         if id != ROUTER {
             return not_found("Router");
@@ -58,7 +58,8 @@ impl Router {
         }
         Reply::new(
             200,
-            json!({"router": {"id": id, "routes": self.routes, "revision_number": self.revision}}),
+            json!({"router": {"id": id, "routes": self.routes, "revision_number": self.revision,
+                "external_gateway_info": {"network_id": PUBLIC}}}),
         )
     }
 
