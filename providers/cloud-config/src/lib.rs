@@ -67,6 +67,11 @@ impl CloudConfig {
             .is_some_and(|value| !value.is_empty())
     }
 
+    /// Whether a key's last entry has nothing after its `=`. For some keys, that switches their default off.
+    pub fn is_empty<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> bool {
+        self.find(section.into(), key).pop().is_some_and(|(_, value)| value.as_deref() == Some(""))
+    }
+
     /// Every value of a key that may be repeated. A bare key clears those before it.
     pub fn list<'a>(&mut self, section: impl Into<Section<'a>>, key: &'static str) -> Vec<String> {
         let section = section.into();
