@@ -204,7 +204,12 @@ impl Api {
         request: &Request,
     ) -> Result<Response, Failure> {
         let failure = |error: openstack::Error| Failure::from(error.to_string());
-        let url = session.get_endpoint(request.service, &request.path).await.map_err(failure)?;
+        let mut url = session.get_endpoint(request.service, &request.path).await.map_err(failure)?;
+        if request.is_at_root
+            && let Ok(mut segments) = url.path_segments_mut()
+        {
+            segments.pop_if_empty().pop().push("");
+        }
         let origin = url.origin().ascii_serialization();
         let builder = self.http.request(request.method.clone(), url).query(&request.query);
         let mut builder = builder.header(header::ACCEPT, "application/json");

@@ -46,6 +46,8 @@ pub struct Request {
     pub(super) name: &'static str,
     pub(super) service: Service,
     pub(super) path: Vec<String>,
+    /// Whether it is for the service's root, above the version.
+    pub(super) is_at_root: bool,
     pub(super) query: Vec<(&'static str, String)>,
     pub(super) method: Method,
     pub(super) header: Option<(&'static str, String)>,
@@ -58,6 +60,7 @@ impl Request {
             name,
             service,
             path: path.iter().map(|&part| part.into()).collect(),
+            is_at_root: false,
             query: Vec::new(),
             method: Method::GET,
             header: None,
@@ -101,7 +104,12 @@ impl Request {
         Self { method: Method::DELETE, ..self }
     }
 
-    pub fn is_deletion(&self) -> bool {
-        self.method == Method::DELETE
+    /// `None` unless it is a deletion.
+    pub fn deleted_id(&self) -> Option<&str> {
+        self.path.last().filter(|_| self.method == Method::DELETE).map(String::as_str)
+    }
+
+    pub fn at_root(self) -> Self {
+        Self { is_at_root: true, ..self }
     }
 }

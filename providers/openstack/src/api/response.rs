@@ -17,6 +17,8 @@ pub struct Failure {
     pub status: Option<StatusCode>,
     /// The service's own 404 for an object. A gateway's says nothing about that object.
     pub is_item_not_found: bool,
+    /// Neutron's own 404 for a path, which belongs to an extension that it lacks.
+    pub is_unknown_path: bool,
     /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
     pub may_be_partial: bool,
     /// The request left, and no whole response came. So a write may have been made, or may still be.
@@ -43,6 +45,11 @@ impl Failure {
         Self { status: is_refusal.then_some(StatusCode::UNAUTHORIZED), ..message.into() }
     }
 
+    #[cfg(feature = "load-balancers")]
+    pub fn with_advice(self, advice: &str) -> Self {
+        Self { message: format!("{} {advice}", self.message), ..self }
+    }
+
     /// For the failure of a step that a request needed first.
     pub fn before_sending(mut self) -> Self {
         self.is_unanswered = false;
@@ -61,7 +68,14 @@ impl Failure {
 
 impl From<String> for Failure {
     fn from(message: String) -> Self {
-        Self { status: None, is_item_not_found: false, may_be_partial: false, is_unanswered: false, message }
+        Self {
+            status: None,
+            is_item_not_found: false,
+            is_unknown_path: false,
+            may_be_partial: false,
+            is_unanswered: false,
+            message,
+        }
     }
 }
 
@@ -82,13 +96,15 @@ pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<
         return serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
             .map_err(|error| format!("{who}'s reply cannot be read: {error}").into());
     }
-    // Octavia has a field for its message. The others wrap it in one object, named for the kind of error.
+    // Octavia has a field for its message, and so has the middleware that limits a request's size. The others wrap
+    // it in one object, named for the kind of error.
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     let wrapped = || body.as_object()?.values().find_map(|error| error.get("message")?.as_str());
-    let message = body.get("faultstring").and_then(Value::as_str).or_else(wrapped);
+    let message = body.get("faultstring").or(body.get("message")).and_then(Value::as_str).or_else(wrapped);
     Err(Failure {
         status: Some(status),
         is_item_not_found: status == StatusCode::NOT_FOUND && names_a_missing_object(&body),
+        is_unknown_path: body.pointer("/NeutronError/type").is_some_and(|kind| kind == "HTTPNotFound"),
         may_be_partial: status.is_server_error(),
         is_unanswered: matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT),
         message: format!("{who} answered {status}: {}", message.unwrap_or("the reply is not its own")),

@@ -18,7 +18,8 @@ pub struct Config {
     pub cluster: String,
     pub networks: Networks,
     pub classes: BTreeMap<String, Networks>,
-    pub provider: String,
+    /// `None` leaves the choice to Octavia.
+    pub provider: Option<String>,
     pub method: Option<String>,
     pub flavor: Option<String>,
     pub zone: Option<String>,
@@ -85,11 +86,12 @@ impl Config {
         let classes = classes.map(|name| (name.clone(), networks(file, Section(CLASS, Some(&name)))));
         let classes = classes.collect();
         let suffix = file.text(SECTION, "ingress-hostname-suffix").unwrap_or("nip.io".into());
+        let store = choice(file, "container-store", &["barbican", "external"]);
         Some(Self {
             cluster,
             classes,
             networks: networks(file, SECTION.into()),
-            provider: file.text(SECTION, "lb-provider").unwrap_or("amphora".into()),
+            provider: text_or(file, "lb-provider", "amphora"),
             method: choice(file, "lb-method", &METHODS),
             flavor: file.text(SECTION, "flavor-id"),
             zone: file.text(SECTION, "availability-zone"),
@@ -107,8 +109,7 @@ impl Config {
             most_services: number(file, "max-shared-lb").unwrap_or(2) as usize,
             cascades: file.flag(SECTION, "cascade-delete").unwrap_or(true),
             certificate: file.text(SECTION, "default-tls-container-ref"),
-            uses_barbican: choice(file, "container-store", &["barbican", "external"]).as_deref()
-                != Some("external"),
+            uses_barbican: store.as_deref() != Some("external") && !file.is_empty(SECTION, "container-store"),
             is_serial: file.flag(SECTION, "provider-requires-serial-api-calls").unwrap_or(false),
         })
     }
@@ -130,6 +131,11 @@ fn retries(file: &mut CloudConfig, setup: &mut Setup, key: &'static str) -> Opti
         return None;
     }
     Some(number)
+}
+
+/// As for the Go controller, an empty key has no default.
+fn text_or(file: &mut CloudConfig, key: &'static str, default: &str) -> Option<String> {
+    if file.is_empty(SECTION, key) { None } else { file.text(SECTION, key).or(Some(default.into())) }
 }
 
 fn choice(file: &mut CloudConfig, key: &'static str, allowed: &[&str]) -> Option<String> {

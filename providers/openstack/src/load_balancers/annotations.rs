@@ -117,6 +117,12 @@ impl<'a> Annotations<'a> {
         }
     }
 
+    /// The key of this name. For the Go controller, an annotation that is empty switches some keys off.
+    pub fn unless_empty(&self, name: &str, key: &Option<String>) -> Option<String> {
+        let is_empty = self.service.annotations.get(&full_name(name)).is_some_and(String::is_empty);
+        if is_empty { None } else { key.clone() }
+    }
+
     pub fn text(&mut self, name: &str, default: Option<String>) -> Setting<Option<String>> {
         self.read(name, default, |text| Ok(Some(text.to_owned())))
     }

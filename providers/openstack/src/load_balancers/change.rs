@@ -1,10 +1,15 @@
 //! One write to the cloud, as the rules decide on it.
 
+use std::net::IpAddr;
+
 use ccm_provider::load_balancer::{self, ChangeId};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{members::Members, objects::FloatingIp};
+use super::{
+    members::{Members, Present},
+    objects::FloatingIp,
+};
 use crate::api::Request;
 
 pub type Change = load_balancer::Change<Write>;
@@ -16,6 +21,8 @@ pub struct Write {
     /// The change's ID, if the rules know smaller steps to the same end. They take those once the cloud has
     /// rejected this write, so that one value in it does not hold up the others.
     pub divisible_as: Option<ChangeId>,
+    /// The ID of the part in `ERROR` that it sends again.
+    pub repairs: Option<String>,
 }
 
 #[derive(Debug)]
@@ -51,19 +58,32 @@ pub enum OctaviaAction {
         id: String,
         request: Request,
     },
-    SetMembers {
+    Members {
         pool: String,
-        members: Members,
+        action: MemberAction,
     },
-    ChangeMember {
-        pool: String,
-        request: Request,
+}
+
+#[derive(Debug)]
+pub enum MemberAction {
+    /// One batch, after which the pool has only these.
+    Replace(Members),
+    /// One batch that leaves the other members alone.
+    Add {
+        members: Members,
+        /// Whether some of them are members already.
+        has_existing: bool,
+    },
+    Create(Request),
+    Update {
+        address: IpAddr,
+        wanted: Members,
     },
     /// It is sent only if a fresh list shows one of the members that are to stay.
-    RemoveMember {
-        pool: String,
+    Remove {
+        address: IpAddr,
+        port: u16,
         staying: Members,
-        request: Request,
     },
 }
 
@@ -111,7 +131,7 @@ pub enum Touched {
     /// `outcome` is what the pool has if the change ends well, where that is known without reading it.
     Members {
         pool: String,
-        outcome: Option<Members>,
+        outcome: Option<Present>,
     },
 }
 
@@ -121,21 +141,27 @@ pub fn divisible(mut change: Change) -> Change {
     change
 }
 
+/// Marks a change that sends the part with this ID again, since Octavia has stored it and then failed to make it.
+pub fn repairing(id: &str, mut change: Change) -> Change {
+    change.write.repairs = Some(id.to_owned());
+    change
+}
+
 impl From<OctaviaAction> for Write {
     fn from(action: OctaviaAction) -> Self {
-        Self { action: Action::Octavia(action), divisible_as: None }
+        Self { action: Action::Octavia(action), divisible_as: None, repairs: None }
     }
 }
 
 impl From<FloatingIpAction> for Write {
     fn from(action: FloatingIpAction) -> Self {
-        Self { action: Action::FloatingIp(action), divisible_as: None }
+        Self { action: Action::FloatingIp(action), divisible_as: None, repairs: None }
     }
 }
 
 impl From<GroupAction> for Write {
     fn from(action: GroupAction) -> Self {
-        Self { action: Action::Group(action), divisible_as: None }
+        Self { action: Action::Group(action), divisible_as: None, repairs: None }
     }
 }
 
@@ -158,7 +184,8 @@ pub struct NewListener {
 pub struct NewPool {
     #[serde(flatten)]
     pub fields: Value,
-    pub members: Members,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<Members>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub healthmonitor: Option<Value>,
 }

@@ -56,7 +56,13 @@ impl Writer<'_> {
                 break;
             }
         }
-        outcome
+        match outcome {
+            // Neutron's word for a network that is unknown, or that the VIP's router does not lead to.
+            Err(WriteError::Failed(failure)) if failure.is_item_not_found => Err(failure
+                .with_advice("Set floating-network-id to the external network of the VIP's router")
+                .into()),
+            outcome => outcome,
+        }
     }
 
     async fn attach(&mut self, attachment: Attachment) -> Result<(), WriteError> {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, net::IpAddr};
 
-use ccm_provider::load_balancer::{Backend, Error, Service};
+use ccm_provider::load_balancer::{Backend, Error};
 
 use super::{
     Octavia,
@@ -18,7 +18,7 @@ use crate::{
 
 const FIELDS: [&str; 3] = ["id", "fixed_ips", "port_security_enabled"];
 /// A port names a group for each Service, and so takes 20 KiB where there are 500.
-const PAGE_SIZE_WITH_GROUPS: usize = 100;
+pub const PAGE_SIZE_WITH_GROUPS: usize = 100;
 const PAGE_SIZE: usize = 1000;
 const NO_GROUP: &str = "00000000-0000-4000-8000-000000000000";
 
@@ -36,7 +36,6 @@ pub struct GroupPorts {
 
 pub struct PortFinder<'a> {
     pub octavia: &'a Octavia,
-    pub service: &'a Service,
     pub groups: &'a [SecurityGroup],
     /// Whether the first group belongs on the members' ports. Any other belongs on none.
     pub is_group_wanted: bool,
@@ -86,7 +85,7 @@ impl PortFinder<'_> {
         }
 
         let is_uncovered =
-            |node: &&Backend| node.ip_for(self.service).is_some_and(|ip| !covered.contains(&ip));
+            |node: &&Backend| node.ips.iter().any(|ip| addresses.contains(ip) && !covered.contains(ip));
         let uncovered: Vec<_> = self.backends.iter().copied().filter(is_uncovered).collect();
         for port in ports_of(&self.octavia.api, &uncovered).await? {
             match port.ips().find(|ip| addresses.contains(ip)) {
@@ -148,8 +147,12 @@ impl PortFinder<'_> {
 
 /// The ports of these nodes' servers, without their security groups.
 pub async fn ports_of(api: &Api, nodes: &[&Backend]) -> Result<Vec<Port>, Failure> {
+    ports_with(api, nodes, &FIELDS).await
+}
+
+pub async fn ports_with(api: &Api, nodes: &[&Backend], fields: &[&str]) -> Result<Vec<Port>, Failure> {
     let last_segments = nodes.iter().filter_map(|node| node.provider_id.as_deref()?.rsplit('/').next());
     let servers: Vec<_> = last_segments.filter(|id| is_uuid(id)).map(str::to_ascii_lowercase).collect();
-    let request = Kind::Port.list().with_each("fields", FIELDS);
+    let request = Kind::Port.list().with_each("fields", fields);
     list_by(api, &request, "device_id", servers.iter().map(String::as_str).collect()).await
 }

@@ -11,7 +11,7 @@ use super::{
         SECURITY_GROUP_PREFIX, split_uid,
     },
     objects::{DELETED, FloatingIp, LoadBalancer, SecurityGroup},
-    requests::{Kind, list},
+    requests::{Kind, list, or_no_groups},
 };
 use crate::api::{Api, Failure};
 
@@ -47,8 +47,7 @@ pub async fn take(api: &Api, cluster: &str, services: &[Arc<Service>]) -> Result
         accounts.add_floating_ip(&ip);
     }
     let groups = all(Kind::SecurityGroup).with_each("fields", ["id", "name", "description"]);
-    let groups: Vec<SecurityGroup> = list(api, groups).await?;
-    for group in groups {
+    for group in or_no_groups(list(api, groups).await)? {
         accounts.add_group(&group);
     }
     Ok(accounts.inventory)

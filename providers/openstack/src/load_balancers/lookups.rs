@@ -13,18 +13,20 @@ use tokio::time::Instant;
 
 use super::{
     Octavia,
+    capabilities::{Capabilities, Feature},
+    floating_place::{self, FloatingPlace},
     group_ports::{GroupPorts, PortFinder, ports_of},
     members::Hosts,
-    objects::{FloatingIp, Network, Subnet},
+    objects::{FloatingIp, Subnet},
     observation::Observation,
+    other_groups::{self, OtherGroups},
     ownership::Role,
     reading::Reading,
-    requests::{Kind, find, list, list_surely},
+    requests::{Kind, find, list_surely, subnets_of},
     wanted::Wanted,
 };
 use crate::{
     api::{self, Api, Request},
-    config::floating_subnets::FloatingSubnets,
     identity::is_uuid,
 };
 
@@ -37,6 +39,7 @@ pub struct Lookups {
     pub vip_subnet: Reading<Option<String>>,
     /// The nodes that it was looked up for.
     hosts: Hosts,
+    subnet_of_nodes: Reading<String>,
     /// The floating IP that `loadBalancerIP` names, if it exists.
     pub requested_ip: Reading<Option<FloatingIp>>,
     /// One that Neutron would not attach in place of the Service's own.
@@ -46,12 +49,14 @@ pub struct Lookups {
     /// Whether a certificate that no listener has yet can be read.
     pub certificate: Reading<()>,
     /// The CIDR of each subnet that was checked, by its ID.
-    pub subnets: BTreeMap<String, Reading<Option<IpNet>>>,
+    subnets: BTreeMap<String, Reading<IpNet>>,
     /// The one that the Service names if that exists, and otherwise the one that the members have.
     pub member_subnet: Option<String>,
     /// That one, and any other that some member still has.
     member_subnets: BTreeSet<String>,
     pub ports: Reading<GroupPorts>,
+    /// Read only where the Service's own group enforces its source ranges.
+    pub other_groups: Reading<OtherGroups>,
 }
 
 #[derive(Debug)]
@@ -60,20 +65,39 @@ pub struct RefusedAddress {
     pub cause: String,
 }
 
-#[derive(Debug)]
-pub struct FloatingPlace {
-    pub network: String,
-    /// With none, Neutron chooses.
-    pub subnets: Vec<String>,
-}
-
 impl Lookups {
+    /// Reads the CIDR of a subnet that must exist.
+    pub async fn read_subnet(&mut self, api: &Api, deadline: Instant, id: &str) -> &Reading<IpNet> {
+        let read = async {
+            let found: Option<Subnet> = if is_uuid(id) { find(api, Kind::Subnet, id).await? } else { None };
+            let range = found.and_then(|subnet| subnet.cidr.parse().ok());
+            range.ok_or_else(|| Error::Refused(format!("there is no subnet {id:?}")))
+        };
+        let reading = self.subnets.entry(id.to_owned()).or_default();
+        reading.fill(deadline, read).await;
+        reading
+    }
+
+    /// Why the Service's members cannot be in this subnet, if it has been read.
+    pub fn unfit_for_members(&self, service: &Service, id: &str) -> Option<String> {
+        match self.subnets.get(id)? {
+            Reading::Read(range) if range.addr().is_ipv6() != service.is_ipv6 => Some(other_family(id)),
+            reading => reading.refusal(),
+        }
+    }
+
+    /// Whether a load balancer that is still to be made gets its VIP in an IPv6 subnet that was named.
+    pub fn has_ipv6_vip_subnet(&self) -> bool {
+        let range = self.vip_subnet.get().and_then(|id| self.subnets.get(id.as_ref()?)?.get());
+        range.is_some_and(|range| range.addr().is_ipv6())
+    }
+
     /// The ranges that the load balancer reaches its members from. `None` while one is unknown.
     pub fn member_cidrs(&self) -> Option<Vec<IpNet>> {
         let mut cidrs = Vec::new();
         for id in &self.member_subnets {
             match self.subnets.get(id)? {
-                Reading::Read(cidr) => cidrs.extend(*cidr),
+                Reading::Read(cidr) => cidrs.push(*cidr),
                 Reading::Refused(_) => {}
                 Reading::Due | Reading::Failed(_) => return None,
             }
@@ -84,6 +108,7 @@ impl Lookups {
     pub fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
         failures.extend(self.vip_subnet.failure("the subnet for the VIP"));
+        failures.extend(self.subnet_of_nodes.failure("the nodes' subnet"));
         failures.extend(self.requested_ip.failure("the floating IP that loadBalancerIP names"));
         failures.extend(self.floating_place.failure("the external network"));
         failures.extend(self.certificate.failure("the certificate"));
@@ -91,11 +116,17 @@ impl Lookups {
             failures.extend(subnet.failure(&format!("the subnet {id}")));
         }
         failures.extend(self.ports.failure("the nodes' ports"));
+        failures.extend(self.other_groups.failure("the nodes' security groups"));
         failures
     }
 }
 
+fn other_family(subnet: &str) -> String {
+    format!("the subnet {subnet} is not of the Service's first IP family")
+}
+
 pub struct Inquiry<'a> {
+    pub capabilities: Capabilities,
     pub octavia: &'a Octavia,
     pub service: &'a Service,
     pub observation: &'a Observation,
@@ -127,6 +158,7 @@ impl Inquiry<'_> {
             if let Some(reference) = self.new_certificate(wanted) {
                 lookups.certificate.fill(self.deadline, self.check_certificate(reference)).await;
             }
+            self.find_other_groups(lookups, wanted).await;
         }
         self.find_ports(lookups, wanted.is_some(), cluster_size).await;
     }
@@ -135,32 +167,20 @@ impl Inquiry<'_> {
         &self.octavia.api
     }
 
-    /// Reads a subnet that must exist, and be of the Service's family.
-    async fn subnet<'l>(&self, lookups: &'l mut Lookups, id: &str) -> &'l Reading<Option<IpNet>> {
-        let read = async {
-            let found: Option<Subnet> =
-                if is_uuid(id) { find(self.api(), Kind::Subnet, id).await? } else { None };
-            match found {
-                Some(subnet) if (subnet.ip_version == 6) == self.service.is_ipv6 => {
-                    Ok(subnet.cidr.parse().ok())
-                }
-                Some(_) => {
-                    Err(Error::Refused(format!("the subnet {id} is not of the Service's first IP family")))
-                }
-                None => Err(Error::Refused(format!("there is no subnet {id:?}"))),
-            }
-        };
-        let reading = lookups.subnets.entry(id.to_owned()).or_default();
-        reading.fill(self.deadline, read).await;
-        reading
-    }
-
     async fn vip_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) -> Result<Option<String>, Error> {
         if wanted.vip_port.is_some() {
             return Ok(None);
         }
         if let Some(id) = &wanted.networks.subnet {
-            return match self.subnet(lookups, id).await {
+            // Only an internal Service can do with an IPv6 VIP, which takes no floating IP.
+            let may_mix = wanted.is_internal.value && self.capabilities.has(Feature::MixedFamilies);
+            let fits = |range: &IpNet| {
+                range.addr().is_ipv6() == self.service.is_ipv6 || (may_mix && range.addr().is_ipv6())
+            };
+            return match lookups.read_subnet(self.api(), self.deadline, id).await {
+                Reading::Read(range) if !fits(range) => {
+                    Err(Error::Refused(format!("{}; check subnet-id", other_family(id))))
+                }
                 Reading::Refused(why) => Err(Error::Refused(format!("{why}; check subnet-id"))),
                 Reading::Failed(cause) => Err(Error::Failed(cause.clone())),
                 _ => Ok(Some(id.clone())),
@@ -169,11 +189,15 @@ impl Inquiry<'_> {
         match &wanted.networks.network {
             // Left to itself, Octavia takes an IPv4 subnet that has room.
             Some(_) if !self.service.is_ipv6 => Ok(None),
-            Some(network) => match self.subnets_of(network, 6).await?.into_iter().next() {
+            Some(network) => match subnets_of(self.api(), network, 6).await?.into_iter().next() {
                 Some(subnet) => Ok(Some(subnet.id)),
                 None => Err(Error::Refused(format!("the network {network} has no IPv6 subnet"))),
             },
-            None => self.subnet_of_nodes().await.map(Some),
+            None => {
+                let id = self.subnet_of_nodes().await?;
+                lookups.subnet_of_nodes = Reading::Read(id.clone());
+                Ok(Some(id))
+            }
         }
     }
 
@@ -193,19 +217,11 @@ impl Inquiry<'_> {
         nodes.iter().find_map(subnet_of).ok_or(Error::Refused(unknown))
     }
 
-    async fn subnets_of(&self, network: &str, version: u8) -> Result<Vec<Subnet>, Error> {
-        Ok(list(self.api(), Kind::Subnet.list().with("network_id", network).with("ip_version", version))
-            .await?)
-    }
-
     /// Members keep the subnet that they have, unless `member-subnet-id` names another. The key `subnet-id` says
     /// where a new load balancer goes, and moves none that exists.
     async fn find_member_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) {
         let observation = self.observation;
-        let vip_subnet = match observation.balancer() {
-            Some(balancer) => balancer.vip_subnet_id.clone(),
-            None => lookups.vip_subnet.get().cloned().flatten(),
-        };
+        let vip_subnet = self.vip_subnet_so_far(lookups);
         let mut in_use = Vec::new();
         for subnet in observation.known_members().flat_map(|members| &members.subnets) {
             in_use.extend(subnet.clone().or(vip_subnet.clone()));
@@ -219,10 +235,7 @@ impl Inquiry<'_> {
         chosen = chosen.or(in_use.first().cloned());
         let has_no_members = observation.knows_all_members() || observation.is_being_made();
         if chosen.is_none() && has_no_members {
-            if let Some(id) = &wanted.subnet_of_nodes {
-                chosen = self.if_usable(lookups, id, &in_use).await;
-            }
-            chosen = chosen.or(vip_subnet);
+            chosen = self.subnet_for_first_members(lookups, wanted).await;
         }
         if chosen.is_none() {
             return;
@@ -234,15 +247,59 @@ impl Inquiry<'_> {
         lookups.member_subnet = chosen;
         if self.octavia.config.manages_security_groups {
             for id in lookups.member_subnets.clone() {
-                self.subnet(lookups, &id).await;
+                lookups.read_subnet(self.api(), self.deadline, &id).await;
             }
+        }
+    }
+
+    /// The one in `subnet-id`, or else the nodes'. It is the VIP's only if that is all there is, since an amphora is
+    /// plugged into no network but those that its members name.
+    async fn subnet_for_first_members(&self, lookups: &mut Lookups, wanted: &Wanted) -> Option<String> {
+        for id in self.octavia.config.networks.subnet.iter().chain(&wanted.networks.subnet) {
+            if let Some(usable) = self.if_usable(lookups, id, &[]).await {
+                return Some(usable);
+            }
+        }
+        if self.hosts.is_empty() {
+            return None;
+        }
+        lookups.subnet_of_nodes.fill(self.deadline, self.subnet_of_nodes()).await;
+        match &lookups.subnet_of_nodes {
+            Reading::Read(id) => Some(id.clone()),
+            Reading::Refused(_) => self.vip_subnet_so_far(lookups),
+            Reading::Due | Reading::Failed(_) => None,
+        }
+    }
+
+    fn vip_subnet_so_far(&self, lookups: &Lookups) -> Option<String> {
+        match self.observation.balancer() {
+            Some(balancer) => balancer.vip_subnet_id.clone(),
+            None => lookups.vip_subnet.get().cloned().flatten(),
         }
     }
 
     /// Octavia would reject every change of members for a subnet that does not exist, so a new one is checked.
     async fn if_usable(&self, lookups: &mut Lookups, id: &String, in_use: &[String]) -> Option<String> {
-        let is_usable = in_use.contains(id) || self.subnet(lookups, id).await.get().is_some();
+        let is_usable = in_use.contains(id) || {
+            let range = lookups.read_subnet(self.api(), self.deadline, id).await.get();
+            range.is_some_and(|range| range.addr().is_ipv6() == self.service.is_ipv6)
+        };
         is_usable.then(|| id.clone())
+    }
+
+    async fn find_other_groups(&self, lookups: &mut Lookups, wanted: &Wanted) {
+        let Self { octavia, service, observation, backends, hosts, capabilities, .. } = *self;
+        let is_enforced_by_a_group =
+            octavia.config.manages_security_groups && !capabilities.has(Feature::OwnSourceAddress);
+        if !wanted.is_restricted() || !is_enforced_by_a_group {
+            return;
+        }
+        if lookups.other_groups.get().is_some_and(|known| known.read_for != *hosts) {
+            lookups.other_groups = Reading::Due;
+        }
+        let read =
+            other_groups::find(self.api(), service, &observation.names.security_group, backends, hosts);
+        lookups.other_groups.fill(self.deadline, read).await;
     }
 
     async fn find_floating_ip(&self, lookups: &mut Lookups, wanted: &Wanted) {
@@ -254,7 +311,9 @@ impl Inquiry<'_> {
         let requested = wanted.requested_ip.filter(|&address| Some(address) != attached);
         lookups.requested_ip.fill(self.deadline, self.floating_ip_at(requested)).await;
         if attached.is_none() && matches!(lookups.requested_ip, Reading::Read(None)) {
-            lookups.floating_place.fill(self.deadline, self.floating_place(wanted)).await;
+            let vip_subnet = self.vip_subnet_so_far(lookups);
+            let place = floating_place::choose(self.api(), &wanted.networks, vip_subnet.as_deref());
+            lookups.floating_place.fill(self.deadline, place).await;
         }
     }
 
@@ -264,43 +323,6 @@ impl Inquiry<'_> {
         let listed: Vec<FloatingIp> =
             list_surely(self.api(), request.with("floating_ip_address", address)).await?;
         Ok(listed.into_iter().find(|ip| ip.floating_ip_address == address))
-    }
-
-    async fn floating_place(&self, wanted: &Wanted) -> Result<Option<FloatingPlace>, Error> {
-        let network = match &wanted.networks.floating_network {
-            Some(network) => Some(network.clone()),
-            None => self.first_external_network().await?,
-        };
-        let Some(network) = network else { return Ok(None) };
-        let mut subnets = Vec::new();
-        match &wanted.networks.floating_subnets {
-            // An external network's subnets are often hidden, so an ID is left for Neutron to check.
-            Some(FloatingSubnets::Id(id)) => subnets.push(id.clone()),
-            Some(patterns) => {
-                let mut all = self.subnets_of(&network, 4).await?;
-                all.retain(|subnet| patterns.include(&subnet.id, &subnet.name, &subnet.tags));
-                subnets.extend(all.into_iter().map(|subnet| subnet.id));
-                if subnets.is_empty() {
-                    return Err(Error::Refused(format!(
-                        "no subnet of the network {network} matches floating-subnet and floating-subnet-tags"
-                    )));
-                }
-            }
-            None => {}
-        }
-        Ok(Some(FloatingPlace { network, subnets }))
-    }
-
-    /// The first that has a subnet which is not known to be IPv6.
-    async fn first_external_network(&self) -> Result<Option<String>, Error> {
-        let networks: Vec<Network> =
-            list_surely(self.api(), Kind::Network.list().with("router:external", true)).await?;
-        for network in networks {
-            if network.subnets.len() > self.subnets_of(&network.id, 6).await?.len() {
-                return Ok(Some(network.id));
-            }
-        }
-        Ok(None)
     }
 
     /// The certificate, if it is in Barbican and no listener has it.
@@ -336,9 +358,9 @@ impl Inquiry<'_> {
 
     async fn find_ports(&self, lookups: &mut Lookups, is_wanted: bool, cluster_size: usize) {
         let Some(groups) = self.observation.security_groups.get() else { return };
-        let Self { octavia, service, backends, hosts, .. } = *self;
+        let Self { octavia, backends, hosts, .. } = *self;
         let is_group_wanted = is_wanted && octavia.config.manages_security_groups;
-        let finder = PortFinder { octavia, service, groups, is_group_wanted, backends, hosts, cluster_size };
+        let finder = PortFinder { octavia, groups, is_group_wanted, backends, hosts, cluster_size };
         lookups.ports = match std::mem::take(&mut lookups.ports) {
             Reading::Due => Reading::of(self.deadline, finder.find(None)).await,
             Reading::Read(last) if !finder.is_current(&last) => {

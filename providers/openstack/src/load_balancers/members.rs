@@ -1,7 +1,7 @@
 //! The members of a pool. Hundreds of pools have the same thousand nodes, so they share one list.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     net::IpAddr,
     sync::Arc,
 };
@@ -9,12 +9,27 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
-use super::{names::cut, objects::Member};
+use super::{
+    names::cut,
+    objects::{ERROR, Member, is_pending},
+};
+
+/// Octavia refuses a request of more than 114,688 bytes. The rest is for what an administrator has set on members.
+pub const MOST_REQUEST_BYTES: usize = 100_000;
+/// The most that a member takes in a request, beside its name.
+const MEMBER_BYTES: usize = 135;
+const EXTRA_IPV6_BYTES: usize = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host {
     pub name: String,
     pub address: IpAddr,
+}
+
+impl Host {
+    pub fn request_bytes(&self) -> usize {
+        MEMBER_BYTES + self.name.len() + if self.address.is_ipv6() { EXTRA_IPV6_BYTES } else { 0 }
+    }
 }
 
 /// Sorted by name.
@@ -37,45 +52,70 @@ impl HostLists {
     }
 }
 
+/// A member's port and its monitor port.
+pub type Ports = (u16, Option<u16>);
+
 /// What a pool has.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Present {
     pub hosts: Hosts,
-    /// Each pair of port and monitor port that some member has.
-    pub ports: BTreeSet<(u16, Option<u16>)>,
+    pub ports: BTreeMap<Ports, Hosts>,
     /// Each subnet that some member has. `None` stands for the VIP's.
     pub subnets: BTreeSet<Option<String>>,
-    /// Kept only where members are changed one at a time.
-    pub rows: Vec<Member>,
+    /// Those in `ERROR`.
+    pub failed: Hosts,
+    pub is_pending: bool,
 }
 
 impl Present {
-    pub fn new(rows: Vec<Member>, lists: &HostLists, keeps_rows: bool) -> Self {
+    pub fn new(rows: &[Member], lists: &HostLists) -> Self {
         let host = |row: &Member| {
             let serial_name = row.name.strip_prefix("member_").and_then(|name| name.split('_').next());
             Host { name: serial_name.unwrap_or(&row.name).to_owned(), address: row.address }
         };
+        let failed = rows.iter().filter(|row| row.provisioning_status == ERROR);
         Self {
-            hosts: lists.share(rows.iter().map(host).collect()),
-            ports: rows.iter().map(|row| (row.protocol_port, row.monitor_port)).collect(),
             subnets: rows.iter().map(|row| row.subnet_id.clone()).collect(),
-            rows: if keeps_rows { rows } else { Vec::new() },
+            failed: lists.share(failed.map(host).collect()),
+            is_pending: rows.iter().any(|row| is_pending(&row.provisioning_status)),
+            ..Self::of(rows.iter().map(|row| ((row.protocol_port, row.monitor_port), host(row))), lists)
+        }
+    }
+
+    fn of(members: impl Iterator<Item = (Ports, Host)>, lists: &HostLists) -> Self {
+        let mut by_ports = BTreeMap::<_, Vec<_>>::new();
+        for (ports, host) in members {
+            by_ports.entry(ports).or_default().push(host);
+        }
+        Self {
+            hosts: lists.share(by_ports.values().flatten().cloned().collect()),
+            ports: by_ports.into_iter().map(|(ports, hosts)| (ports, lists.share(hosts))).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = (Ports, &Host)> {
+        self.ports.iter().flat_map(|(&ports, hosts)| hosts.iter().map(move |host| (ports, host)))
+    }
+
+    /// What it has once these members have been added or updated, and that has ended well.
+    pub fn with(&self, sent: &Members, subnets: BTreeSet<Option<String>>, lists: &HostLists) -> Self {
+        let addresses: HashSet<_> = sent.hosts.iter().map(|host| host.address).collect();
+        let others =
+            self.each().filter(|&((port, _), host)| port != sent.port || !addresses.contains(&host.address));
+        let all = others.chain(sent.hosts.iter().map(|host| (sent.ports(), host)));
+        let failed = self.failed.iter().filter(|host| !addresses.contains(&host.address));
+        Self {
+            subnets: self.subnets.iter().cloned().chain(subnets).collect(),
+            failed: lists.share(failed.cloned().collect()),
+            ..Self::of(all.map(|(ports, host)| (ports, host.clone())), lists)
         }
     }
 
     pub fn equals(&self, members: &Members) -> bool {
-        self.hosts == members.hosts && self.ports.iter().all(|&ports| ports == members.ports())
-    }
-}
-
-impl From<&Members> for Present {
-    fn from(members: &Members) -> Self {
-        Self {
-            hosts: members.hosts.clone(),
-            ports: [members.ports()].into(),
-            subnets: [members.subnet.clone()].into(),
-            rows: Vec::new(),
-        }
+        self.failed.is_empty()
+            && self.hosts == members.hosts
+            && self.ports.keys().all(|&ports| ports == members.ports())
     }
 }
 
@@ -87,6 +127,8 @@ pub struct Members {
     pub monitor_port: Option<u16>,
     /// Without one, Octavia takes the subnet of the VIP.
     pub subnet: Option<String>,
+    /// Whether the existing members in a batch get that subnet too.
+    pub moves_subnet: bool,
 }
 
 #[derive(Serialize)]
@@ -97,23 +139,50 @@ pub struct NewMember<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     monitor_port: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    subnet_id: Option<&'a str>,
+    monitor_address: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subnet_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    admin_state_up: Option<bool>,
 }
 
 impl Members {
-    fn ports(&self) -> (u16, Option<u16>) {
+    pub fn ports(&self) -> Ports {
         (self.port, self.monitor_port)
     }
 
     fn named(&self, name: String, host: &Host) -> NewMember<'_> {
-        let (protocol_port, monitor_port) = self.ports();
         NewMember {
             name,
             address: host.address,
-            protocol_port,
-            monitor_port,
+            protocol_port: self.port,
+            monitor_port: self.monitor_port,
+            monitor_address: None,
             subnet_id: self.subnet.as_deref(),
+            weight: None,
+            backup: None,
+            admin_state_up: None,
         }
+    }
+
+    /// A member in a batch, for a node that has this row now. A batch overwrites the row's subnet and resets what an
+    /// administrator has set on it.
+    pub fn in_place_of<'a>(&'a self, host: &Host, row: Option<&'a Member>) -> NewMember<'a> {
+        let mut member = self.named(host.name.clone(), host);
+        if let Some(row) = row {
+            member.monitor_address = row.monitor_address;
+            if !self.moves_subnet {
+                member.subnet_id = row.subnet_id.as_deref();
+            }
+            member.weight = row.weight.filter(|&weight| weight != 1);
+            member.backup = row.backup.filter(|&is_backup| is_backup);
+            member.admin_state_up = row.admin_state_up.filter(|&is_on| !is_on);
+        }
+        member
     }
 
     /// One member by itself. The Go controller gives it a longer name where all are made that way.

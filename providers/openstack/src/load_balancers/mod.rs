@@ -4,18 +4,26 @@
 //! `writer` make the one that the controller chooses.
 
 mod annotations;
+mod capabilities;
 mod change;
 mod floating_ip_writer;
+mod floating_place;
 mod group_ports;
+mod history;
+mod hosts;
 mod inventory;
+mod known;
 mod lookups;
+mod member_writer;
 mod members;
 mod names;
 mod objects;
 mod observation;
 mod observe;
 mod octavia;
+mod other_groups;
 mod ownership;
+mod pending;
 mod polling;
 mod reading;
 mod requests;

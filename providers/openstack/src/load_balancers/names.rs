@@ -6,7 +6,8 @@ use std::{fmt::Display, net::IpAddr};
 use ccm_provider::load_balancer::Service;
 
 pub const PREFIX: &str = "kube_service_";
-/// The Go controller keeps any tag that does not start with [`PREFIX`], as these three do not.
+/// How the next three begin. The Go controller keeps any tag that does not start with [`PREFIX`].
+pub const OWN_PREFIX: &str = "ccm_rs_";
 pub const OWNER_PREFIX: &str = "ccm_rs_owner_";
 pub const GUEST_PREFIX: &str = "ccm_rs_guest_";
 pub const RESERVED_PREFIX: &str = "ccm_rs_reserved_";
@@ -18,7 +19,7 @@ pub const RESERVED_FOR: &str = "Reserved for the Kubernetes Service ";
 /// The same, as format version 2 has it.
 pub const KEPT: &str = "Kept after its Kubernetes Service was deleted";
 const UID_LEAD: &str = ", UID ";
-const LONGEST: usize = 255;
+pub const LONGEST: usize = 255;
 /// What is left of a floating IP's description beside a UID.
 const LONGEST_BESIDE_A_UID: usize = 210;
 

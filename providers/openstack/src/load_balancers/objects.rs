@@ -16,6 +16,14 @@ pub const ERROR: &str = "ERROR";
 pub const DELETED: &str = "DELETED";
 pub const FORWARDED_FOR: &str = "X-Forwarded-For";
 
+pub fn is_pending(status: &str) -> bool {
+    status.starts_with("PENDING")
+}
+
+pub fn is_switched_on(settings: &Map<String, Value>) -> bool {
+    settings.get("admin_state_up") != Some(&Value::Bool(false))
+}
+
 #[derive(Clone, Debug, Deserialize)]
 pub struct LoadBalancer {
     pub id: String,
@@ -33,6 +41,8 @@ pub struct LoadBalancer {
     pub vip_port_id: Option<String>,
     pub vip_subnet_id: Option<String>,
     pub vip_network_id: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub vip_sg_ids: Vec<String>,
     pub flavor_id: Option<String>,
     pub availability_zone: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
@@ -43,7 +53,7 @@ pub struct LoadBalancer {
 
 impl LoadBalancer {
     pub fn is_pending(&self) -> bool {
-        self.provisioning_status.starts_with("PENDING")
+        is_pending(&self.provisioning_status)
     }
 
     pub fn is_being_deleted(&self) -> bool {
@@ -76,6 +86,13 @@ impl LoadBalancer {
 #[derive(Clone, Debug, Deserialize)]
 pub struct Id {
     pub id: String,
+}
+
+/// A cloud may have filters switched off, so a list that asks for one status reads it too.
+#[derive(Debug, Deserialize)]
+pub struct Status {
+    pub id: String,
+    pub provisioning_status: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -148,6 +165,9 @@ pub struct Pool {
     healthmonitor_id: Option<String>,
     pub lb_algorithm: String,
     pub session_persistence: Option<Persistence>,
+    pub admin_state_up: Option<bool>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
 }
 
 impl Pool {
@@ -174,12 +194,18 @@ pub struct Member {
     pub address: IpAddr,
     pub protocol_port: u16,
     pub monitor_port: Option<u16>,
+    pub monitor_address: Option<IpAddr>,
     pub subnet_id: Option<String>,
+    pub provisioning_status: String,
+    pub weight: Option<u16>,
+    pub backup: Option<bool>,
+    pub admin_state_up: Option<bool>,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Monitor {
     pub id: String,
+    pub provisioning_status: String,
     pub r#type: String,
     #[serde(flatten)]
     pub settings: Map<String, Value>,
@@ -217,6 +243,23 @@ pub struct Rule {
     pub port_range_max: Option<u16>,
     pub remote_ip_prefix: Option<String>,
     pub remote_group_id: Option<String>,
+    pub remote_address_group_id: Option<String>,
+}
+
+impl Rule {
+    /// The range that it admits. `None` if it is for egress, or admits a group.
+    pub fn source(&self) -> Option<IpNet> {
+        if self.direction != "ingress"
+            || self.remote_group_id.is_some()
+            || self.remote_address_group_id.is_some()
+        {
+            return None;
+        }
+        match &self.remote_ip_prefix {
+            Some(prefix) => Some(prefix.parse::<IpNet>().ok()?.trunc()),
+            None => Some(everywhere(self.ethertype == "IPv6")),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -247,7 +290,6 @@ pub struct Subnet {
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
     pub cidr: String,
-    pub ip_version: u8,
     #[serde(default)]
     pub tags: Vec<String>,
 }
@@ -269,7 +311,7 @@ macro_rules! rows {
     )*};
 }
 
-rows!(LoadBalancer, Id, Listener, Pool, Member, FloatingIp, SecurityGroup, Port, Subnet, Network);
+rows!(LoadBalancer, Id, Status, Listener, Pool, Member, FloatingIp, SecurityGroup, Port, Subnet, Network);
 
 /// Seconds since 1970. Octavia leaves out the `Z` that Neutron writes.
 pub fn seconds_of(created_at: Option<&str>) -> Option<i64> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     members::Present,
     names::Names,
-    objects::{FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
+    objects::{FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, is_pending},
     ownership::{Ownership, Role},
     reading::Reading,
 };
@@ -81,6 +81,26 @@ impl Observation {
         self.has_children = false;
         self.listeners.clear();
         self.pools.clear();
+    }
+
+    /// The ID and the provisioning status of the load balancer, and of each listener, pool and monitor.
+    pub fn statuses(&self) -> impl Iterator<Item = (&str, &str)> {
+        let balancer = self.balancer().map(|balancer| (&balancer.id, &balancer.provisioning_status));
+        let listeners = self.listeners.iter().map(|listener| (&listener.id, &listener.provisioning_status));
+        let pools = self.pools.values().map(|pool| (&pool.id, &pool.provisioning_status));
+        let monitors = self.pools.values().filter_map(|pool| self.monitor_of(pool).flatten());
+        let monitors = monitors.map(|monitor| (&monitor.id, &monitor.provisioning_status));
+        let all = balancer.into_iter().chain(listeners).chain(pools).chain(monitors);
+        all.map(|(id, status)| (id.as_str(), status.as_str()))
+    }
+
+    /// Makes due the members and monitors that were pending when they were read.
+    pub fn forget_pending_parts(&mut self) {
+        self.members.retain(|_, members| !members.get().is_some_and(|members| members.is_pending));
+        self.monitors.retain(|_, monitor| {
+            let monitor = monitor.get().and_then(Option::as_ref);
+            !monitor.is_some_and(|monitor| is_pending(&monitor.provisioning_status))
+        });
     }
 
     /// `None` also if it could not be read.

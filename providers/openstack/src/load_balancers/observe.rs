@@ -12,11 +12,11 @@ use super::{
     change::Touched,
     members::Present,
     names::{Names, PREFIX, reserved_description},
-    objects::{ACTIVE, DELETED, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
+    objects::{ACTIVE, DELETED, ERROR, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
     observation::{FloatingIps, Observation},
     ownership::{Candidates, Ownership, Role, identify},
     reading::Reading,
-    requests::{self, Kind, find, list, list_surely},
+    requests::{self, Kind, find, list, list_surely, or_no_groups, with_status},
 };
 use crate::{
     api::{Api, Failure, Row},
@@ -34,8 +34,6 @@ pub struct Observer<'a> {
     pub service: &'a Service,
     /// A read that has not ended by then has failed.
     pub deadline: Instant,
-    /// Whether members may have to be changed one at a time, which takes their IDs.
-    pub keeps_member_rows: bool,
 }
 
 impl Observer<'_> {
@@ -127,11 +125,18 @@ impl Observer<'_> {
             Touched::Anything => return Ok(false),
             Touched::Balancer => return self.read_balancer(observation).await,
             Touched::Members { pool, outcome } => {
-                let is_made = self.read_balancer(observation).await?;
-                if is_made && let Some(members) = outcome {
-                    observation.members.insert(pool, Reading::Read(Present::from(&members)));
+                let failed = with_status(self.api(), requests::member_list(&pool), ERROR).await;
+                if !failed.is_ok_and(|failed| failed.is_empty()) {
+                    return Ok(false);
                 }
-                return Ok(is_made);
+                // If another pool is still to follow, its write will show whether the load balancer has failed.
+                let is_behind =
+                    |other: &Present| outcome.as_ref().is_some_and(|now| now.hosts != other.hosts);
+                let is_last = !observation.known_members().any(is_behind);
+                observation.members.extend(outcome.map(|members| (pool, Reading::Read(members))));
+                if is_last {
+                    return self.read_balancer(observation).await;
+                }
             }
             Touched::Listener(id) => {
                 let listener = find::<Listener>(self.api(), Kind::Listener, &id).await?;
@@ -242,11 +247,12 @@ impl Observer<'_> {
         let request = Kind::SecurityGroup.list().with("project_id", self.api().project_id().await?);
         let request = request.with("name", name);
         let is_absence_harmless = self.service.is_wanted && !self.octavia.config.manages_security_groups;
-        let mut groups: Vec<SecurityGroup> = if is_absence_harmless {
-            list(self.api(), request).await?
+        let listed = if is_absence_harmless {
+            list(self.api(), request).await
         } else {
-            list_surely(self.api(), request).await?
+            list_surely(self.api(), request).await
         };
+        let mut groups = or_no_groups(listed)?;
         groups.retain(|group| group.name == name);
         groups.sort_by(|one, other| one.id.cmp(&other.id));
         Ok(groups)
@@ -330,8 +336,8 @@ impl Observer<'_> {
     }
 
     async fn members(&self, pool: &str) -> Result<Present, Error> {
-        let rows = list(self.api(), requests::member_list(pool)).await?;
-        Ok(Present::new(rows, &self.octavia.host_lists, self.keeps_member_rows))
+        let rows: Vec<_> = list(self.api(), requests::member_list(pool)).await?;
+        Ok(Present::new(&rows, &self.octavia.host_lists))
     }
 }
 

@@ -2,7 +2,10 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::{members::HostLists, polling::Poller, silent_ports::SilentPorts, turns::Turns};
+use super::{
+    capabilities::ApiVersion, history::Histories, members::HostLists, polling::Poller,
+    silent_ports::SilentPorts, turns::Turns,
+};
 use crate::{api::Api, config::load_balancers::Config};
 
 /// What the sessions of all Services share.
@@ -10,6 +13,8 @@ pub struct Octavia {
     pub(super) api: Arc<Api>,
     pub(super) config: Config,
     pub(super) host_lists: HostLists,
+    pub(super) histories: Histories,
+    pub(super) version: OnceCell<ApiVersion>,
     pub(super) poller: Poller,
     pub(super) turns: Turns,
     pub(super) silent_ports: SilentPorts,
@@ -23,6 +28,8 @@ impl Octavia {
             api,
             config,
             host_lists: HostLists::default(),
+            histories: Histories::default(),
+            version: OnceCell::new(),
             poller: Poller::default(),
             turns: Turns::default(),
             silent_ports: SilentPorts::default(),

@@ -7,10 +7,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{
-    objects::Id,
-    requests::{Kind, list},
-};
+use super::requests::{Kind, with_status};
 use crate::api::{Api, Failure};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -94,9 +91,7 @@ impl Poll {
         let started = Instant::now();
         let ids = async {
             let request = Kind::LoadBalancer.list().with("project_id", api.project_id().await?);
-            let rows: Vec<Id> =
-                list(api, request.with("provisioning_status", status).with("fields", "id")).await?;
-            Ok(rows.into_iter().map(|row| row.id).collect())
+            with_status(api, request, status).await
         };
         let ids = ids.await;
         // A busy Octavia gets at least as long a rest as the list took.

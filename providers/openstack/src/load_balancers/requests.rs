@@ -1,9 +1,10 @@
 //! Where each kind of object is, and how to read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::de::DeserializeOwned;
 
+use super::objects::{SecurityGroup, Status, Subnet};
 use crate::api::{Api, Failure, Request, Row, Service};
 
 #[derive(Clone, Copy)]
@@ -18,6 +19,7 @@ pub enum Kind {
     Port,
     Subnet,
     Network,
+    Router,
 }
 
 /// The labels in metrics for listing, reading, creating, updating and deleting.
@@ -47,6 +49,7 @@ impl Kind {
             Self::Port => ("ports", labels!("port")),
             Self::Subnet => ("subnets", labels!("subnet")),
             Self::Network => ("networks", labels!("network")),
+            Self::Router => ("routers", labels!("router")),
         }
     }
 
@@ -94,6 +97,26 @@ pub async fn list<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure
 pub async fn list_surely<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure> {
     let rows = list(api, request.clone()).await?;
     if rows.is_empty() { list(api, request).await } else { Ok(rows) }
+}
+
+/// The IDs of the rows that have this provisioning status.
+pub async fn with_status(api: &Api, request: Request, status: &str) -> Result<HashSet<String>, Failure> {
+    let request =
+        request.with("provisioning_status", status).with_each("fields", ["id", "provisioning_status"]);
+    let rows: Vec<Status> = list(api, request).await?;
+    Ok(rows.into_iter().filter(|row| row.provisioning_status == status).map(|row| row.id).collect())
+}
+
+pub async fn subnets_of(api: &Api, network: &str, ip_version: u8) -> Result<Vec<Subnet>, Failure> {
+    list(api, Kind::Subnet.list().with("network_id", network).with("ip_version", ip_version)).await
+}
+
+/// A Neutron without the extension for security groups has none.
+pub fn or_no_groups(listed: Result<Vec<SecurityGroup>, Failure>) -> Result<Vec<SecurityGroup>, Failure> {
+    match listed {
+        Err(failure) if failure.is_unknown_path => Ok(Vec::new()),
+        listed => listed,
+    }
 }
 
 /// `None` only where the service itself says that there is no such object.

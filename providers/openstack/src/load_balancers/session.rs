@@ -1,28 +1,26 @@
-//! The work on one Service. What was read is kept between steps, and only what a write touched is read again.
+//! The work on one Service, step by step.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use ccm_provider::{
     Leadership, async_trait,
-    load_balancer::{Applied, Backend, ChangeId, Cluster, Error, Service, Session},
+    load_balancer::{Applied, Backend, Cluster, Error, Service, Session},
 };
 use reqwest::StatusCode;
 use tokio::time::Instant;
 
 use super::{
     Octavia,
-    change::{Action, OctaviaAction, Plan, Touched, Write},
+    annotations::has_published_vip,
+    capabilities::Feature,
+    change::{Action, OctaviaAction, Plan, Write},
+    hosts,
+    known::Known,
     lookups::{Inquiry, Lookups},
-    members::{Host, Hosts},
-    names::Names,
-    objects::{ACTIVE, LoadBalancer},
+    objects::LoadBalancer,
     observation::Observation,
-    observe::Observer,
-    requests::{Kind, find},
     rules::{self, Facts},
-    turns::Moment,
     wanted::Wanted,
-    writer::{WriteError, Writer},
 };
 use crate::api::Failure;
 
@@ -33,32 +31,6 @@ pub struct OctaviaSession {
     octavia: Arc<Octavia>,
     /// `None` before the first plan.
     known: Option<Known>,
-}
-
-struct Known {
-    /// `None` for a Service that wants no load balancer.
-    wanted: Option<Wanted>,
-    observation: Observation,
-    lookups: Lookups,
-    /// The observation includes all our writes to the load balancer up to this point. `None` if the load
-    /// balancer must be found afresh.
-    as_of: Option<Moment>,
-    /// The change that Octavia is making to the load balancer.
-    pending: Option<Pending>,
-    /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
-    rejected: HashSet<ChangeId>,
-}
-
-struct Pending {
-    touched: Touched,
-    since: Instant,
-    has_ended: bool,
-}
-
-impl Pending {
-    fn new(touched: Touched) -> Self {
-        Self { touched, since: Instant::now(), has_ended: false }
-    }
 }
 
 impl OctaviaSession {
@@ -74,18 +46,34 @@ impl Session for OctaviaSession {
     async fn plan(&mut self, service: &Service, cluster: &dyn Cluster) -> Result<Plan, Error> {
         let octavia = &*self.octavia;
         let deadline = Instant::now() + TIME_FOR_READING;
-        let known = self.known.get_or_insert_with(|| Known::new(octavia, service));
+        let known = match &mut self.known {
+            Some(known) => known,
+            None => self.known.insert(Known::new(octavia, service).await),
+        };
         known.observe(octavia, service, deadline).await?;
+        let capabilities = known.capabilities(octavia);
 
         let Known { wanted, observation, lookups, rejected, .. } = known;
         let is_selected = |backend: &&Backend| wanted.as_ref().is_some_and(|wanted| wanted.selects(backend));
         let backends: Vec<_> = cluster.backends().iter().filter(is_selected).collect();
-        let hosts = &hosts(octavia, service, &backends, observation);
-        let inquiry = Inquiry { octavia, service, observation, backends: &backends, hosts, deadline };
+        let named_subnet = match wanted.as_ref().and_then(|wanted| wanted.networks.member_subnet.as_ref()) {
+            Some(id) => Some(lookups.read_subnet(&octavia.api, deadline, id).await),
+            None => None,
+        };
+        let hosts = &octavia.host_lists.share(hosts::of(service, &backends, observation, named_subnet));
+        let inquiry =
+            Inquiry { octavia, service, observation, backends: &backends, hosts, deadline, capabilities };
         inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
+        if let Some(wanted) = wanted
+            && !wanted.is_vip_ipv6
+            && may_have_an_ipv6_vip(service, wanted, observation, lookups)
+            && capabilities.has(Feature::MixedFamilies)
+        {
+            *wanted = Wanted::read_for(service, &octavia.config, true);
+        }
 
-        let facts =
-            Facts { service, cluster, config: &octavia.config, observation, lookups, hosts, rejected };
+        let config = &octavia.config;
+        let facts = Facts { service, cluster, config, observation, lookups, hosts, rejected, capabilities };
         let mut plan = match wanted {
             Some(wanted) => rules::ensure(facts, wanted),
             None => rules::clean_up(facts),
@@ -112,6 +100,10 @@ impl Session for OctaviaSession {
                     "Octavia failed to make it, so it was deleted and will be made again".into(),
                 ));
             }
+            // The first repair may well work. Any further one counts as a failure, so that they back off.
+            Ok(()) if write.repairs.is_some_and(|part| !known.note_repair(&self.octavia, part)) => {
+                return Err(Error::Failed("Octavia keeps failing to make it. It was sent once more".into()));
+            }
             Ok(()) => return Ok(Applied::Made),
             Err(error) => error,
         };
@@ -129,6 +121,9 @@ impl Session for OctaviaSession {
         if let Some(id) = write.divisible_as
             && (is_rejected || is_conflict)
         {
+            if id == rules::creation_id() {
+                self.octavia.histories.edit(&known.uid, |history| history.was_creation_rejected = true);
+            }
             known.rejected.insert(id);
             return Ok(Applied::PlanOutdated);
         }
@@ -146,105 +141,18 @@ impl Session for OctaviaSession {
     }
 }
 
-impl Known {
-    fn new(octavia: &Octavia, service: &Service) -> Self {
-        Self {
-            wanted: service.is_wanted.then(|| Wanted::read(service, &octavia.config)),
-            observation: Observation::new(Names::of(service, &octavia.config.cluster)),
-            lookups: Lookups::default(),
-            as_of: None,
-            pending: None,
-            rejected: HashSet::new(),
+/// Whether an IPv4 Service has such a VIP, or is internal and is to get one.
+fn may_have_an_ipv6_vip(
+    service: &Service,
+    wanted: &Wanted,
+    observation: &Observation,
+    lookups: &Lookups,
+) -> bool {
+    match observation.balancer() {
+        Some(balancer) => {
+            let is_ipv6 = balancer.vip_address.is_some_and(|vip| vip.is_ipv6());
+            is_ipv6 && (wanted.is_internal.value || has_published_vip(service, balancer))
         }
+        None => lookups.has_ipv6_vip_subnet(),
     }
-
-    async fn observe(
-        &mut self,
-        octavia: &Octavia,
-        service: &Service,
-        deadline: Instant,
-    ) -> Result<(), Error> {
-        let keeps_member_rows = octavia.config.is_serial || !self.rejected.is_empty();
-        let observer = Observer { octavia, service, deadline, keeps_member_rows };
-        if let Some(ended) = self.pending.take_if(|pending| pending.has_ended)
-            && let Some(as_of) = self.as_of.take()
-        {
-            // Who else is on a load balancer decides what a cleanup deletes next.
-            let is_enough = service.is_wanted || matches!(ended.touched, Touched::Balancer);
-            if is_enough && observer.read_touched(&mut self.observation, ended.touched).await? {
-                self.as_of = Some(as_of);
-            }
-        }
-        // Another Service on the load balancer may have changed who is on it, or its address.
-        if let Some(balancer) = self.observation.balancer()
-            && self.pending.is_none()
-        {
-            self.as_of.take_if(|as_of| octavia.turns.was_written_since(&balancer.id, *as_of));
-        }
-        if self.as_of.is_none() {
-            let as_of = octavia.turns.now();
-            observer.find_balancer(&mut self.observation).await?;
-            self.as_of = Some(as_of);
-            self.pending = self.observation.is_pending().then(|| Pending::new(Touched::Anything));
-        }
-        observer.fill(&mut self.observation).await
-    }
-
-    async fn write(
-        &mut self,
-        octavia: &Octavia,
-        action: Action,
-        leadership: &dyn Leadership,
-    ) -> Result<(), WriteError> {
-        // A security group is one Service's own, but other Services may be writing to its load balancer.
-        let mut turn = None;
-        if let Some(balancer) = self.observation.balancer()
-            && !matches!(action, Action::Group(_))
-        {
-            let turn = turn.insert(octavia.turns.take(&balancer.id).await);
-            if self.as_of.is_none_or(|as_of| turn.was_written_since(as_of)) {
-                self.as_of = None;
-                return Err(WriteError::Outdated);
-            }
-            turn.note_write();
-        }
-        let mut writer =
-            Writer { octavia, leadership, observation: &mut self.observation, lookups: &mut self.lookups };
-        let outcome = match action {
-            Action::Octavia(action) => {
-                writer.write_octavia(action).await.map(|touched| self.pending = Some(Pending::new(touched)))
-            }
-            Action::FloatingIp(action) => writer.write_floating_ip(action).await,
-            Action::Group(action) => writer.write_group(action).await,
-        };
-        if let Some(turn) = &mut turn {
-            self.as_of = Some(turn.note_write());
-        }
-        outcome
-    }
-
-    /// Whether a conflict came of somebody else's change, which is no failure of ours.
-    async fn has_become_busy(&self, octavia: &Octavia) -> bool {
-        let Some(known) = self.observation.balancer() else { return false };
-        let found = find::<LoadBalancer>(&octavia.api, Kind::LoadBalancer, &known.id).await;
-        found.is_ok_and(|found| found.is_some_and(|balancer| balancer.provisioning_status != ACTIVE))
-    }
-}
-
-/// A node that has lost its address for a moment keeps the one that its members have.
-fn hosts(octavia: &Octavia, service: &Service, backends: &[&Backend], observation: &Observation) -> Hosts {
-    let last_address = |name: &str| {
-        let mut present = observation.known_members().flat_map(|members| members.hosts.iter());
-        present.find(|host| host.name == name).map(|host| host.address)
-    };
-    let mut hosts = Vec::new();
-    let mut taken = HashSet::new();
-    for backend in backends {
-        let address = backend.ip_for(service).or_else(|| last_address(&backend.name));
-        // Octavia refuses a list that has an address twice.
-        if let Some(address) = address.filter(|&address| taken.insert(address)) {
-            hosts.push(Host { name: backend.name.clone(), address });
-        }
-    }
-    octavia.host_lists.share(hosts)
 }

@@ -10,6 +10,7 @@ use super::{
         Annotations, CERTIFICATE, HEALTH_MONITOR, ID, INTERNAL, KEEP_FLOATING_IP, SOURCE_RANGES, Setting,
         is_unread, means_no,
     },
+    names::{LONGEST, OWN_PREFIX, PREFIX},
     objects::everywhere,
     unknown_annotations,
 };
@@ -35,14 +36,14 @@ const LONGEST_HOSTNAME: usize = 253;
 
 #[derive(Clone, Debug)]
 pub struct Wanted {
+    /// The family of the address, and so of the clients. It is the Service's, unless an internal one names another.
+    pub is_vip_ipv6: bool,
     pub is_internal: Setting<bool>,
     pub requested_ip: Option<IpAddr>,
-    /// Those of the Service's family. Never empty.
+    /// Those of the VIP's family. Never empty.
     pub source_ranges: Setting<Arc<[IpNet]>>,
     pub networks: Networks,
     pub is_member_subnet_refused: bool,
-    /// The key `subnet-id`, where the Service puts its VIP elsewhere. Its first members get that subnet.
-    pub subnet_of_nodes: Option<String>,
     pub vip_port: Option<String>,
     pub flavor: Option<String>,
     pub zone: Option<String>,
@@ -56,6 +57,10 @@ pub struct Wanted {
     pub has_monitor: Setting<bool>,
     pub monitor_numbers: [(&'static str, Setting<i64>); 4],
     pub hostname: Setting<Option<String>>,
+    /// The user's own tags, for the load balancer, each listener and each pool.
+    pub balancer_tags: Vec<String>,
+    pub listener_tags: Vec<String>,
+    pub pool_tags: Vec<String>,
     node_selector: Option<String>,
     pub problems: Problems,
 }
@@ -76,18 +81,22 @@ pub struct Problems {
 
 impl Wanted {
     pub fn read(service: &Service, config: &Config) -> Self {
+        Self::read_for(service, config, service.is_ipv6)
+    }
+
+    pub fn read_for(service: &Service, config: &Config, is_vip_ipv6: bool) -> Self {
         let mut given = Annotations::of(service);
         let mut problems = Problems::default();
 
-        let is_internal = is_internal(service, config, &mut given, &mut problems);
-        let source_ranges = match source_ranges(service) {
+        let is_internal = is_internal(service, config.is_internal || is_vip_ipv6, &mut given, &mut problems);
+        let source_ranges = match source_ranges(service, is_vip_ipv6) {
             Ok(ranges) => Setting::given(ranges.into()),
             Err(problem) => {
                 problems.of_exposure.push(problem);
-                Setting::refused([everywhere(service.is_ipv6)].into())
+                Setting::refused([everywhere(is_vip_ipv6)].into())
             }
         };
-        let certificate = given.text(CERTIFICATE, config.certificate.clone());
+        let certificate = given.text(CERTIFICATE, given.unless_empty(CERTIFICATE, &config.certificate));
         problems.of_exposure.extend(given.take_problems());
         if service.oversized.contains(&Oversized::Annotations) {
             let most = Service::MOST_ANNOTATIONS;
@@ -96,13 +105,12 @@ impl Wanted {
 
         let (networks, is_member_subnet_refused) = networks(service, &mut given, config, is_internal.value);
         let vip_port = given.text("port-id", None).value;
-        let is_vip_elsewhere = vip_port.is_some() || networks.subnet != config.networks.subnet;
-        let subnet_of_nodes = if is_vip_elsewhere { config.networks.subnet.clone() } else { None };
-        let flavor = given.text("flavor-id", config.flavor.clone()).value;
-        let zone = given.text("availability-zone", config.zone.clone()).value;
+        let flavor = given.text("flavor-id", given.unless_empty("flavor-id", &config.flavor)).value;
+        let zone =
+            given.text("availability-zone", given.unless_empty("availability-zone", &config.zone)).value;
         given.text(ID, None);
         problems.of_place.extend(given.take_problems());
-        let requested_ip = requested_ip(service).unwrap_or_else(|problem| {
+        let requested_ip = requested_ip(service, is_vip_ipv6).unwrap_or_else(|problem| {
             problems.of_place.push(problem);
             None
         });
@@ -111,13 +119,14 @@ impl Wanted {
         problems.of_keeping = given.take_problems().pop();
         let has_monitor = has_monitor(service, config, &mut given);
         let (proxy, forwards_for) = client_address(&mut given);
+        let default_selector = given.unless_empty("node-selector", &config.node_selector);
         let mut wanted = Self {
+            is_vip_ipv6,
             is_internal,
             requested_ip,
             source_ranges,
             networks,
             is_member_subnet_refused,
-            subnet_of_nodes,
             vip_port,
             flavor,
             zone,
@@ -130,7 +139,10 @@ impl Wanted {
             has_monitor,
             monitor_numbers: monitor_numbers(&mut given, config),
             hostname: given.read("hostname", None, hostname),
-            node_selector: given.read("node-selector", config.node_selector.clone(), node_selector).value,
+            balancer_tags: given.read("load-balancer-tags", Vec::new(), tags).value,
+            listener_tags: given.read("listener-tags", Vec::new(), tags).value,
+            pool_tags: given.read("pool-tags", Vec::new(), tags).value,
+            node_selector: given.read("node-selector", default_selector, node_selector).value,
             problems,
         };
         wanted.problems.of_settings.extend(given.take_problems());
@@ -159,21 +171,20 @@ impl Wanted {
 
     pub fn selects(&self, backend: &Backend) -> bool {
         let terms = self.node_selector.iter().flat_map(|text| text.split(',')).map(str::trim);
-        terms.filter(|term| !term.is_empty()).all(|term| match term.split_once('=') {
-            Some((key, value)) => backend.labels.get(key.trim()).is_some_and(|label| label == value.trim()),
-            None => backend.labels.contains_key(term),
+        terms.filter(|term| !term.is_empty()).all(|term| {
+            let (key, value) = term.split_once('=').unwrap_or((term, ""));
+            backend.labels.get(key.trim()).is_some_and(|label| value.is_empty() || label == value.trim())
         })
     }
 }
 
 fn is_internal(
     service: &Service,
-    config: &Config,
+    is_forced: bool,
     given: &mut Annotations,
     problems: &mut Problems,
 ) -> Setting<bool> {
     let annotated = given.flag(INTERNAL, false);
-    let is_forced = config.is_internal || service.is_ipv6;
     if is_forced || service.annotation(INTERNAL).is_some_and(means_no) {
         problems.of_settings.extend(given.take_problems());
     }
@@ -227,6 +238,24 @@ fn node_selector(text: &str) -> Result<Option<String>, String> {
     }
 }
 
+/// Ownership rests on the controllers' own tags. Octavia's database may compare tags without regard to case.
+fn tags(text: &str) -> Result<Vec<String>, String> {
+    let mut tags: Vec<String> = Vec::new();
+    for tag in text.split(|c: char| c == ',' || c.is_whitespace()).filter(|tag| !tag.is_empty()) {
+        let is_reserved =
+            [PREFIX, OWN_PREFIX].iter().any(|prefix| tag.to_ascii_lowercase().starts_with(prefix));
+        if is_reserved || tag.len() > LONGEST || !tag.is_ascii() {
+            return Err(format!(
+                "tags of up to {LONGEST} ASCII characters, none of which starts with {PREFIX} or {OWN_PREFIX}"
+            ));
+        }
+        if !tags.iter().any(|other| other.eq_ignore_ascii_case(tag)) {
+            tags.push(tag.to_owned());
+        }
+    }
+    Ok(tags)
+}
+
 /// The API server takes only such a name into a Service's status.
 fn hostname(text: &str) -> Result<Option<String>, String> {
     let is_label = |label: &str| {
@@ -270,7 +299,8 @@ fn networks(
         });
     let is_member_subnet_refused = is_unread(service, "loadbalancer.openstack.org/member-subnet-id")
         || (is_class_refused && annotated.member_subnet.is_none());
-    let keys = config.networks.clone();
+    let mut keys = config.networks.clone();
+    keys.floating_network = given.unless_empty("floating-network-id", &keys.floating_network);
     let either = |annotated: Option<String>, class: Option<String>| {
         if is_internal { annotated.or(class) } else { class.or(annotated) }
     };
@@ -284,17 +314,17 @@ fn networks(
     (networks, is_member_subnet_refused)
 }
 
-fn requested_ip(service: &Service) -> Result<Option<IpAddr>, String> {
+fn requested_ip(service: &Service, is_ipv6: bool) -> Result<Option<IpAddr>, String> {
     let Some(text) = &service.requested_ip else { return Ok(None) };
     match text.parse::<IpAddr>() {
-        Ok(ip) if ip.is_ipv6() == service.is_ipv6 => Ok(Some(ip)),
+        Ok(ip) if ip.is_ipv6() == is_ipv6 => Ok(Some(ip)),
         _ => Err(format!("loadBalancerIP \"{text:.64}\" is not an address of the Service's first IP family")),
     }
 }
 
-fn source_ranges(service: &Service) -> Result<Vec<IpNet>, String> {
+fn source_ranges(service: &Service, is_ipv6: bool) -> Result<Vec<IpNet>, String> {
     if service.source_ranges.is_empty() {
-        return Ok(vec![everywhere(service.is_ipv6)]);
+        return Ok(vec![everywhere(is_ipv6)]);
     }
     if service.oversized.contains(&Oversized::SourceRanges) {
         return Err(format!(
@@ -310,7 +340,7 @@ fn source_ranges(service: &Service) -> Result<Vec<IpNet>, String> {
     let mut ranges = Vec::new();
     for text in &service.source_ranges {
         match without_leading_zeros(text).parse::<IpNet>() {
-            Ok(range) if range.addr().is_ipv6() == service.is_ipv6 => ranges.push(range.trunc()),
+            Ok(range) if range.addr().is_ipv6() == is_ipv6 => ranges.push(range.trunc()),
             // No client of the other family can reach the address anyway.
             Ok(_) => {}
             Err(_) => return Err(format!("the source range \"{text:.64}\" is not a CIDR")),

@@ -12,11 +12,11 @@ use super::{
     change::{GroupAction, OctaviaAction, Touched},
     lookups::Lookups,
     members::Present,
-    objects::{Id, Member, Rule, SecurityGroup},
+    objects::{Id, Rule, SecurityGroup},
     observation::Observation,
     ownership::Role,
     reading::Reading,
-    requests::{self, Kind, list, unwrapped},
+    requests::{Kind, unwrapped},
 };
 use crate::api::{Failure, ListField, Request};
 
@@ -51,6 +51,10 @@ impl Writer<'_> {
                 self.observation.ownership.found = Some((self.create(&request).await?, Role::Owner));
                 self.observation.floating_ips = Reading::Due;
                 self.lookups.requested_ip = Reading::Due;
+                // It was chosen without knowing the VIP's router.
+                if self.lookups.vip_subnet.get() == Some(&None) {
+                    self.lookups.floating_place = Reading::Due;
+                }
                 status = "PENDING_CREATE";
                 Touched::Balancer
             }
@@ -91,30 +95,7 @@ impl Writer<'_> {
                 self.send(&request).await?;
                 Touched::Pool(id)
             }
-            OctaviaAction::SetMembers { pool, members } => {
-                self.observation.members.remove(&pool);
-                let request = requests::members("loadbalancer_members_update", &pool, None);
-                self.send(&request.put(&BTreeMap::from([("members", &members)]))).await?;
-                Touched::Members { pool, outcome: Some(members) }
-            }
-            OctaviaAction::ChangeMember { pool, request } => {
-                let outcome = self.send(&request).await;
-                if !outcome.as_ref().is_err_and(Failure::is_rejection) {
-                    self.observation.members.remove(&pool);
-                }
-                outcome?;
-                Touched::Members { pool, outcome: None }
-            }
-            OctaviaAction::RemoveMember { pool, staying, request } => {
-                self.observation.members.remove(&pool);
-                // Somebody may have deleted the other members since they were read, and this one may be the last.
-                let rows: Vec<Member> = list(&self.octavia.api, requests::member_list(&pool)).await?;
-                if !rows.iter().any(|row| staying.include(row)) {
-                    return Err(WriteError::Outdated);
-                }
-                self.send(&request).await?;
-                Touched::Members { pool, outcome: None }
-            }
+            OctaviaAction::Members { pool, action } => self.write_members(pool, action).await?,
         };
         self.observation.set_status(status);
         Ok(touched)
@@ -189,7 +170,7 @@ impl Writer<'_> {
 
     pub(super) async fn send(&self, request: &Request) -> Result<(), Failure> {
         match self.octavia.api.call::<IgnoredAny>(request, &|| self.leadership.holds()).await {
-            Err(failure) if request.is_deletion() && failure.is_item_not_found => Ok(()),
+            Err(failure) if request.deleted_id().is_some() && failure.is_item_not_found => Ok(()),
             result => result.map(drop),
         }
     }

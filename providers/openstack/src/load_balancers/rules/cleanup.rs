@@ -156,8 +156,8 @@ fn leave(facts: Facts, balancer: &LoadBalancer, role: Role, plan: &mut Plan) -> 
     }
     if balancer.provisioning_status == ERROR && !changes.is_empty() {
         plan.failures.push(format!(
-            "the load balancer {id} is in ERROR and has other users, so this Service's listeners cannot be removed. Ask the \
-             cloud's administrator for `openstack loadbalancer failover {id}`"
+            "the load balancer {id} is in ERROR and has other users, so this Service's listeners cannot be removed. {}",
+            facts.cure_for_an_error(id)
         ));
         return Vec::new();
     }

@@ -1,20 +1,21 @@
 //! The plan for a Service that wants a load balancer.
 
-use ccm_provider::load_balancer::Part;
+use ccm_provider::load_balancer::{ChangeId, Part};
 use serde_json::{Value, json};
 
 use super::{
     Facts,
     checked::Checked,
-    floating_ip, listeners, refusals, reservation, security_group,
+    floating_ip, listeners, refusals, reservation, security_group, settings,
     shapes::{Object, Shape, shapes, without_nulls},
     sharing, status, warnings,
 };
 use crate::load_balancers::{
     annotations::{ADDRESS, ID, PROJECT, published_addresses},
+    capabilities::Feature,
     change::{Change, NewListener, NewLoadBalancer, NewPool, OctaviaAction, Plan, divisible},
-    members::Hosts,
-    objects::{ERROR, LoadBalancer},
+    members::{Host, Hosts, MOST_REQUEST_BYTES},
+    objects::{ERROR, Listener, LoadBalancer},
     ownership::Role,
     requests::Kind,
     wanted::Wanted,
@@ -22,10 +23,12 @@ use crate::load_balancers::{
 
 /// The default of Octavia's `udp_connect_min_interval_health_monitor`.
 const USUAL_SHORTEST_UDP_DELAY: i64 = 3;
+/// About what a listener, its pool and its monitor take in a request.
+const PORT_BYTES: usize = 1000;
 
 pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
     let mut plan = Plan::default();
-    if let Some(obstacle) = refusals::obstacle(facts) {
+    if let Some(obstacle) = refusals::obstacle(facts, wanted) {
         plan.refusals.push(format!("Nothing is changed, since {obstacle}"));
         return plan;
     }
@@ -58,7 +61,11 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
 fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
     let unguarded = facts.lookups.ports.get().map(|ports| ports.unguarded.as_slice()).unwrap_or_default();
     let has_balancer = facts.observation.balancer().is_some();
-    if unguarded.is_empty() || !has_balancer || !facts.is_ovn() || !wanted.is_restricted() {
+    if unguarded.is_empty()
+        || !has_balancer
+        || facts.has(Feature::OwnSourceAddress)
+        || !wanted.is_restricted()
+    {
         return facts.hosts.clone();
     }
     let is_member = |host| facts.observation.known_members().any(|members| members.hosts.contains(host));
@@ -98,7 +105,7 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     // Octavia takes no change meanwhile, but Neutron does.
     let takes_changes = !balancer.is_pending() && balancer.provisioning_status != ERROR;
     let mut on_ports = Vec::new();
-    let tagging = if has_a_place { tag(facts, balancer, role) } else { None };
+    let tagging = if has_a_place { tag(facts, &checked.wanted, balancer, role) } else { None };
     if takes_changes {
         // Until a guest has its tag, nothing counts it, and the load balancer could be deleted under it.
         let is_counted = role == Role::Owner || balancer.has_tag(&observation.names.balancer);
@@ -116,9 +123,12 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     if balancer.provisioning_status == ERROR {
         discard(facts, balancer, plan);
     }
+    plan.failures.extend(warnings::about_failed_parts(facts));
     if !takes_changes {
         return;
     }
+    plan.warnings
+        .extend(shapes.iter().flat_map(|shape| warnings::about_a_port(facts, &checked.wanted, shape)));
     let address = match role {
         Role::Owner => floating_ip::address(facts, checked, balancer, plan),
         Role::Guest => floating_ip::of_host(facts, balancer),
@@ -131,7 +141,7 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
         Role::Owner => old_address = floating_ip::give_up_old_ones(facts, checked, plan),
         Role::Guest => plan.warnings.extend(sharing::warnings_for_a_guest(facts, balancer)),
     }
-    let works = is_open && observation.known_members().any(|members| !members.hosts.is_empty());
+    let works = is_open && observation.own_listeners().any(|listener| is_working(facts, listener));
     if works || !facts.service.ingress.is_empty() || published_addresses(facts.service).contains(&address) {
         status::publish(facts, &checked.wanted, balancer, address, plan);
         // Only the annotation may still show whose the old one is.
@@ -141,25 +151,41 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     }
 }
 
-/// One request makes it with all its ports. If the cloud rejects that, it is made empty, and the ports follow.
+fn is_working(facts: Facts, listener: &Listener) -> bool {
+    let observation = facts.observation;
+    let members = observation.pool_of(listener).and_then(|pool| observation.members_of(pool));
+    listener.provisioning_status != ERROR
+        && members.is_some_and(|members| members.hosts.len() > members.failed.len())
+}
+
+pub fn creation_id() -> ChangeId {
+    Part::Ports.id("create the load balancer")
+}
+
+/// One request makes it with all its ports, and with their members if it has room. If the cloud rejects that, it is
+/// made empty, and the ports follow.
 fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
     let names = &facts.observation.names;
     let network = if wanted.vip_port.is_none() { wanted.networks.network.as_ref() } else { None };
     let vip_address = if wanted.is_internal.value { wanted.requested_ip } else { None };
+    let tags: Vec<_> = [&names.balancer, &names.owner_tag].into_iter().chain(&wanted.balancer_tags).collect();
     let fields = json!({"name": names.balancer, "description": names.description,
-        "tags": [names.balancer, names.owner_tag], "provider": facts.config.provider,
+        "tags": tags, "provider": facts.config.provider,
         "flavor_id": wanted.flavor, "availability_zone": wanted.zone,
         "vip_port_id": wanted.vip_port, "vip_subnet_id": facts.lookups.vip_subnet.get(), "vip_network_id": network,
         "vip_address": vip_address});
+    let member_bytes: usize = facts.hosts.iter().map(Host::request_bytes).sum();
+    let has_room = shapes.len() * (member_bytes + PORT_BYTES) <= MOST_REQUEST_BYTES;
     let listener = |shape: Shape| {
+        let members = shape.members?;
         let default_pool = NewPool {
             fields: shape.pool.whole(),
-            members: shape.members?,
+            members: has_room.then_some(members),
             healthmonitor: shape.monitor.as_ref().map(first_monitor),
         };
         Some(NewListener { fields: shape.listener.whole(), default_pool })
     };
-    let id = Part::Ports.id("create the load balancer");
+    let id = creation_id();
     let is_empty = facts.config.is_serial || facts.rejected.contains(&id);
     let listeners = if is_empty { Vec::new() } else { shapes.into_iter().filter_map(listener).collect() };
     let action =
@@ -188,8 +214,8 @@ fn discard(facts: Facts, balancer: &LoadBalancer, plan: &mut Plan) {
     let has_no_floating_ip = observation.floating_ips.get().is_some_and(|ips| ips.attached.is_none());
     if was_published || !is_only_ours || !has_no_floating_ip {
         plan.failures.push(format!(
-            "the load balancer {id} is in ERROR, and takes no change. It is kept, since its address may be in use. Ask \
-             the cloud's administrator for `openstack loadbalancer failover {id}`"
+            "the load balancer {id} is in ERROR, and takes no change. It is kept, since its address may be in use. {}",
+            facts.cure_for_an_error(id)
         ));
         return;
     }
@@ -200,20 +226,15 @@ fn discard(facts: Facts, balancer: &LoadBalancer, plan: &mut Plan) {
     ));
 }
 
-fn tag(facts: Facts, balancer: &LoadBalancer, role: Role) -> Option<Change> {
+fn tag(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, role: Role) -> Option<Change> {
     let names = &facts.observation.names;
     let uid_tag = if role == Role::Owner { &names.owner_tag } else { &names.guest_tag };
-    let mut tags = balancer.tags.clone();
-    for tag in [names.balancer.clone(), uid_tag.clone()].into_iter().chain(reservation::tag(facts)) {
-        if !balancer.has_tag(&tag) {
-            tags.push(tag);
-        }
-    }
-    if tags == balancer.tags {
-        return None;
-    }
-    let summary = if balancer.has_tag(uid_tag) && balancer.has_tag(&names.balancer) {
-        format!("note on the load balancer {} that its floating IP is reserved", balancer.id)
+    let own = [names.balancer.clone(), uid_tag.clone()];
+    let asked_for = wanted.balancer_tags.iter().cloned().chain(reservation::tag(facts));
+    let tags = settings::with_tags(&balancer.tags, own.clone().into_iter().chain(asked_for.clone()))?;
+    let summary = if own.iter().all(|tag| balancer.has_tag(tag)) {
+        let new: Vec<_> = asked_for.filter(|tag| !balancer.has_tag(tag)).collect();
+        format!("tag the load balancer {} with {}", balancer.id, new.join(", "))
     } else {
         format!("tag the load balancer {} as this Service's", balancer.id)
     };

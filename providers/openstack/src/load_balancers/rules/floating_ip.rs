@@ -14,7 +14,8 @@ use super::{
 use crate::load_balancers::{
     annotations::{REFUSED_ADDRESS, has_published_vip},
     change::{Attachment, Change, FloatingIpAction, Plan},
-    lookups::{FloatingPlace, RefusedAddress},
+    floating_place::FloatingPlace,
+    lookups::RefusedAddress,
     objects::{FloatingIp, LoadBalancer},
     requests::Kind,
 };

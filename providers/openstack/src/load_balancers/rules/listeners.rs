@@ -12,8 +12,8 @@ use super::{
     shapes::Shape,
 };
 use crate::load_balancers::{
-    change::{Change, OctaviaAction},
-    objects::{FORWARDED_FOR, Listener, LoadBalancer, Pool},
+    change::{Change, OctaviaAction, repairing},
+    objects::{ERROR, FORWARDED_FOR, Listener, LoadBalancer, Pool, is_switched_on},
     observation::Observation,
     requests::Kind,
 };
@@ -33,7 +33,7 @@ pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &
             }
             continue;
         };
-        changes.extend(restrict(facts, listener, shape));
+        changes.extend(restrict(listener, shape));
         let pool = observation.pool_of(listener);
         if let Some(pool) = pool {
             changes.extend(pools::member_changes(facts, pool, shape));
@@ -124,18 +124,24 @@ fn edit(listener: &Listener, fields: &impl serde::Serialize) -> OctaviaAction {
     OctaviaAction::ChangeListener { id: listener.id.clone(), request }
 }
 
-/// The source ranges have a write of their own, so that no other setting can hold them up.
-fn restrict(facts: Facts, listener: &Listener, shape: &Shape) -> Option<Change> {
-    let ranges = shape.source_ranges.as_ref()?;
-    if *ranges == listener.source_ranges(facts.service.is_ipv6) {
+/// The source ranges have a write of their own, so that no other setting can hold them up. A listener in `ERROR` may
+/// not enforce those that it shows, and any write has Octavia apply all of it again.
+fn restrict(listener: &Listener, shape: &Shape) -> Option<Change> {
+    let present = listener.source_ranges(shape.is_vip_ipv6);
+    if let Some(ranges) = shape.source_ranges.as_ref().filter(|&ranges| *ranges != present) {
+        let ranges: Value = ranges.iter().map(ToString::to_string).collect();
+        return Some(Change::new(
+            Part::Restrictions.id(format!("set the source ranges of {}", shape.port)),
+            format!("set allowed_cidrs to {ranges} on the listener for {}", shape.port),
+            edit(listener, &json!({"allowed_cidrs": ranges})),
+        ));
+    }
+    if listener.provisioning_status != ERROR {
         return None;
     }
-    let ranges: Value = ranges.iter().map(ToString::to_string).collect();
-    Some(Change::new(
-        Part::Restrictions.id(format!("set the source ranges of {}", shape.port)),
-        format!("set allowed_cidrs to {ranges} on the listener for {}", shape.port),
-        edit(listener, &json!({"allowed_cidrs": ranges})),
-    ))
+    let summary = format!("repair the listener for {}", shape.port);
+    let action = edit(listener, &json!({"admin_state_up": is_switched_on(&listener.settings)}));
+    Some(repairing(&listener.id, Change::new(Part::Restrictions.id(&summary), summary.clone(), action)))
 }
 
 fn update(facts: Facts, listener: &Listener, shape: &Shape) -> Vec<Change> {
@@ -148,6 +154,9 @@ fn update(facts: Facts, listener: &Listener, shape: &Shape) -> Vec<Change> {
         if headers.get(FORWARDED_FOR) != before.as_ref() {
             edits.insert("insert_headers".into(), headers.into());
         }
+    }
+    if let Some(tags) = settings::with_tags(&listener.tags, shape.listener.tags.clone()) {
+        edits.insert("tags".into(), tags.into());
     }
     settings::updates(facts, &format!("the listener for {}", shape.port), edits, |edits| {
         edit(listener, edits)

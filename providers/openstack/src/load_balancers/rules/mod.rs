@@ -17,15 +17,21 @@ mod shapes;
 mod sharing;
 mod source_ranges;
 mod status;
+mod unsupported;
 mod warnings;
 
 use std::collections::HashSet;
 
 use ccm_provider::load_balancer::{ChangeId, Cluster, Service};
 pub use cleanup::clean_up;
-pub use decide::ensure;
+pub use decide::{creation_id, ensure};
 
-use super::{lookups::Lookups, members::Hosts, observation::Observation};
+use super::{
+    capabilities::{Capabilities, Feature},
+    lookups::Lookups,
+    members::Hosts,
+    observation::Observation,
+};
 use crate::config::load_balancers::Config;
 
 #[derive(Clone, Copy)]
@@ -33,6 +39,7 @@ pub struct Facts<'a> {
     pub service: &'a Service,
     pub cluster: &'a dyn Cluster,
     pub config: &'a Config,
+    pub capabilities: Capabilities,
     pub observation: &'a Observation,
     pub lookups: &'a Lookups,
     /// The nodes that should be members.
@@ -42,13 +49,19 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
-    /// A load balancer keeps the provider that it was made with.
-    fn provider(&self) -> &str {
-        self.observation.balancer().and_then(|found| found.provider.as_ref()).unwrap_or(&self.config.provider)
+    fn has(&self, feature: Feature) -> bool {
+        self.capabilities.has(feature)
     }
 
-    /// OVN balances in the switches, so it can do less than the other providers.
-    fn is_ovn(&self) -> bool {
-        self.provider() == "ovn"
+    /// What an operator can do about a load balancer that is in `ERROR`.
+    fn cure_for_an_error(&self, id: &str) -> String {
+        if self.has(Feature::Failover) {
+            format!("Ask the cloud's administrator for `openstack loadbalancer failover {id}`")
+        } else {
+            format!(
+                "Its provider has no failover. Run `openstack loadbalancer delete --cascade {id}`, and its owner gets a \
+                 new one, behind the same floating IP"
+            )
+        }
     }
 }

@@ -1,14 +1,15 @@
 //! Brings a listener's pool into shape, with its monitor.
 
 use ccm_provider::load_balancer::Part;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{Facts, members, settings, shapes::Shape};
 use crate::{
     api::Request,
     load_balancers::{
-        change::{Change, OctaviaAction},
-        objects::{Listener, LoadBalancer, Monitor, Pool},
+        capabilities::Feature,
+        change::{Change, OctaviaAction, repairing},
+        objects::{ERROR, Listener, LoadBalancer, Monitor, Pool, is_switched_on},
         requests::Kind,
     },
 };
@@ -19,24 +20,35 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     let (Some(present), Some(mut members)) = (observation.members_of(pool), shape.members.clone()) else {
         return Vec::new();
     };
-    let mut changes = Vec::new();
     let monitor = observation.monitor_of(pool);
     let wrong_monitor = monitor.flatten().filter(|monitor| !is_of_the_right_type(monitor, shape));
     // Until a monitor of the wrong type has gone, it must go on probing the port that it was made for.
     if (monitor.is_none() || wrong_monitor.is_some())
-        && let Some(&(_, in_use)) = present.ports.first()
+        && let Some(&(_, in_use)) = present.ports.keys().next()
     {
         members.monitor_port = in_use;
     }
-    if let Some(wrong) = wrong_monitor {
-        changes.push(Change::new(
-            Part::Members.id(format!("delete the monitor {}", wrong.id)),
-            format!("delete the {} monitor for {}", wrong.r#type, shape.port),
-            on_pool(pool, Kind::Monitor.delete(&wrong.id)),
-        ));
+    // OVN stops probing an address when any member of it is deleted, and then sends it nothing. A new monitor probes
+    // them all again.
+    let would_lose_probes =
+        !facts.has(Feature::ProbesByPort) && present.ports.keys().any(|&(port, _)| port != members.port);
+    if would_lose_probes && monitor.is_none() {
+        return Vec::new();
     }
-    changes.extend(members::changes(facts, pool, present, shape.port, members));
-    changes
+    let outgoing = if would_lose_probes { monitor.flatten() } else { wrong_monitor };
+    let deletion = outgoing.map(|monitor| {
+        Change::new(
+            Part::Members.id(format!("delete the monitor {}", monitor.id)),
+            format!("delete the {} monitor for {}", monitor.r#type, shape.port),
+            on_pool(pool, Kind::Monitor.delete(&monitor.id)),
+        )
+    });
+    let first = deletion.as_ref().filter(|_| would_lose_probes);
+    let changes: Vec<_> = members::changes(facts, pool, present, shape.port, members)
+        .into_iter()
+        .map(|change| change.after(first))
+        .collect();
+    deletion.into_iter().chain(changes).collect()
 }
 
 /// Makes the pool of this listener, or with `None` a spare one.
@@ -63,12 +75,27 @@ pub fn changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
         ("lb_algorithm".into(), json!(pool.lb_algorithm)),
         ("session_persistence".into(), json!(persistence)),
     ];
-    let edits = settings::differences(&shape.pool, &present.into_iter().collect());
-    let mut changes = settings::updates(facts, &what, edits, |edits| {
-        on_pool(pool, Kind::Pool.update(&pool.id, &json!({"pool": edits})))
-    });
+    let mut edits = settings::differences(&shape.pool, &present.into_iter().collect());
+    if let Some(tags) = settings::with_tags(&pool.tags, shape.pool.tags.clone()) {
+        edits.insert("tags".into(), tags.into());
+    }
+    // OVN fails an update that does not say whether the pool is switched on.
+    let update = |edits: &Map<String, Value>| {
+        let mut fields = edits.clone();
+        fields.insert("admin_state_up".into(), (pool.admin_state_up != Some(false)).into());
+        on_pool(pool, Kind::Pool.update(&pool.id, &json!({"pool": fields})))
+    };
+    let mut changes = settings::updates(facts, &what, edits, update);
+    if pool.provisioning_status == ERROR && changes.is_empty() {
+        changes.push(repair(&pool.id, &what, update(&Map::new())));
+    }
     changes.extend(monitor_changes(facts, pool, shape));
     changes
+}
+
+fn repair(id: &str, what: &str, action: OctaviaAction) -> Change {
+    let summary = format!("repair {what}");
+    repairing(id, Change::new(Part::Ports.id(&summary), summary.clone(), action))
 }
 
 pub fn deletion(pool: &Pool) -> Change {
@@ -94,17 +121,26 @@ fn monitor_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     };
     match present {
         Some(monitor) if is_of_the_right_type(monitor, shape) => {
-            let edits = settings::differences(wanted, &monitor.settings);
-            settings::updates(facts, &format!("the monitor for {}", shape.port), edits, |edits| {
+            let what = format!("the monitor for {}", shape.port);
+            let update = |edits: &Map<String, Value>| {
                 on_pool(pool, Kind::Monitor.update(&monitor.id, &json!({"healthmonitor": edits})))
-            })
+            };
+            let mut changes =
+                settings::updates(facts, &what, settings::differences(wanted, &monitor.settings), update);
+            if monitor.provisioning_status == ERROR && changes.is_empty() {
+                let unchanged = [("admin_state_up".into(), is_switched_on(&monitor.settings).into())];
+                changes.push(repair(&monitor.id, &what, update(&unchanged.into_iter().collect())));
+            }
+            changes
         }
         Some(_) => Vec::new(),
         None => {
             // A monitor that probed the wrong port would take every member down.
-            let monitor_port = shape.members.as_ref().and_then(|members| members.monitor_port);
-            let has_that_port = |&(_, port): &(u16, Option<u16>)| port == monitor_port;
-            if !observation.members_of(pool).is_some_and(|members| members.ports.iter().all(has_that_port)) {
+            let ports = shape.members.as_ref().map(|members| members.ports());
+            if !observation
+                .members_of(pool)
+                .is_some_and(|members| members.ports.keys().all(|&its| Some(its) == ports))
+            {
                 return Vec::new();
             }
             let what = format!("the {} monitor for {}", wanted.kind, shape.port);

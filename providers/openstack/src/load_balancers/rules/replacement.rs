@@ -47,7 +47,7 @@ impl<'a> Spares<'a> {
                 self.needed.insert(&pool.id);
                 return SparePool::Unready;
             };
-            let leads_there = members.ports.iter().all(|&(port, _)| Some(port) == shape.port.node_port);
+            let leads_there = members.ports.keys().all(|&(port, _)| Some(port) == shape.port.node_port);
             let is_empty = members.hosts.is_empty();
             if !leads_there || (is_empty && pool.name != shape.pool.name()) {
                 continue;
@@ -55,7 +55,7 @@ impl<'a> Spares<'a> {
             self.needed.insert(&pool.id);
             changes.extend(pools::member_changes(self.facts, pool, shape));
             changes.extend(pools::changes(self.facts, pool, shape));
-            let is_ready = !is_empty && pool.provisioning_status == ACTIVE;
+            let is_ready = !is_empty && pool.provisioning_status == ACTIVE && members.failed.is_empty();
             return if is_ready { SparePool::Ready(pool) } else { SparePool::Unready };
         }
         SparePool::Missing

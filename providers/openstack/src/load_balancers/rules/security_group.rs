@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::{Facts, checked::Checked, source_ranges};
 use crate::load_balancers::{
+    capabilities::Feature,
     change::{Action, Change, GroupAction, divisible},
-    objects::{Rule, SecurityGroup, everywhere},
+    objects::{Rule, SecurityGroup},
     requests::Kind,
 };
 
@@ -94,9 +95,13 @@ pub fn removal(facts: Facts, groups: &[SecurityGroup], first: Option<&Change>) -
     changes
 }
 
-/// Under OVN, members see the client's own address, so the rules are the source ranges.
+/// Where members see the client's own address, the rules are the source ranges.
+fn admits_clients(facts: Facts) -> bool {
+    !facts.has(Feature::OwnSourceAddress)
+}
+
 fn part_of_rules(facts: Facts) -> Part {
-    if facts.is_ovn() { Part::Restrictions } else { Part::Members }
+    if admits_clients(facts) { Part::Restrictions } else { Part::Members }
 }
 
 fn name(protocol: Protocol) -> String {
@@ -118,14 +123,14 @@ fn needed(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<BTre
     }
     for listener in observation.own_listeners() {
         let members = observation.pool_of(listener).and_then(|pool| observation.members_of(pool));
-        for &(port, monitor_port) in members.iter().flat_map(|members| &members.ports) {
+        for &(port, monitor_port) in members.iter().flat_map(|members| members.ports.keys()) {
             node_ports.insert((name(listener.place().1), port));
             health_ports.extend(monitor_port);
         }
     }
 
     let subnets = lookups.member_cidrs();
-    let sources = if facts.is_ovn() {
+    let sources = if admits_clients(facts) {
         let present = group.security_group_rules.iter().filter_map(opening_of);
         let is_for_clients = |(_, port, _): &Opening| Some(*port) != service.health_check_node_port;
         let present: BTreeSet<_> = present.filter(is_for_clients).map(|(_, _, source)| source).collect();
@@ -153,16 +158,7 @@ fn missing(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<Vec
 
 /// `None` for a rule of a kind that is never needed.
 fn opening_of(rule: &Rule) -> Option<Opening> {
-    if rule.direction != "ingress"
-        || rule.remote_group_id.is_some()
-        || rule.port_range_min != rule.port_range_max
-    {
-        return None;
-    }
-    let source = match &rule.remote_ip_prefix {
-        Some(prefix) => prefix.parse::<IpNet>().ok()?.trunc(),
-        None => everywhere(rule.ethertype == "IPv6"),
-    };
+    let source = rule.source().filter(|_| rule.port_range_min == rule.port_range_max)?;
     Some((rule.protocol.as_ref()?.to_ascii_lowercase(), rule.port_range_min?, source))
 }
 
@@ -197,7 +193,8 @@ fn close(facts: Facts, checked: &Checked, group: &SecurityGroup, openings: &[Cha
     let knows_ports_in_use = facts.observation.knows_all_members();
     let knows_subnets_in_use = knows_ports_in_use && facts.lookups.member_cidrs().is_some();
     // Under OVN only the probes come from the load balancer's subnet.
-    let may_be_from_a_subnet = |port| !facts.is_ovn() || Some(port) == facts.service.health_check_node_port;
+    let may_be_from_a_subnet =
+        |port| !admits_clients(facts) || Some(port) == facts.service.health_check_node_port;
     let new_rules = openings
         .iter()
         .find(|change| matches!(change.write.action, Action::Group(GroupAction::CreateRules(_))));
@@ -215,7 +212,7 @@ fn close(facts: Facts, checked: &Checked, group: &SecurityGroup, openings: &[Cha
                     continue;
                 }
                 // An amphora's own way to the members must stay open, whereas OVN's clients must be shut out.
-                if is_port_needed && !facts.is_ovn() {
+                if is_port_needed && !admits_clients(facts) {
                     first = new_rules;
                 }
                 describe(&opening)

@@ -53,3 +53,14 @@ pub fn updates(
         |(field, value): (String, Value)| change(&field, &[(field.clone(), value)].into_iter().collect());
     edits.into_iter().map(single).collect()
 }
+
+/// These tags with the wanted ones added, if any is missing. None is taken off, since it may have been set by hand.
+pub fn with_tags(present: &[String], wanted: impl IntoIterator<Item = String>) -> Option<Vec<String>> {
+    let mut tags = present.to_vec();
+    for tag in wanted {
+        if !tags.iter().any(|other| other.eq_ignore_ascii_case(&tag)) {
+            tags.push(tag);
+        }
+    }
+    (tags.len() > present.len()).then_some(tags)
+}

@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::{Facts, checked::Checked, sharing, source_ranges};
 use crate::load_balancers::{
     annotations::Setting,
+    capabilities::Feature,
     change::Plan,
     members::Members,
     objects::{FORWARDED_FOR, Listener, Monitor, Pool},
@@ -26,7 +27,9 @@ pub struct Shape<'a> {
     pub listener: Object,
     /// `None` where the listener does not enforce them.
     pub source_ranges: Option<Vec<IpNet>>,
+    pub is_vip_ipv6: bool,
     pub pool: Object,
+    pub method: String,
     /// `None` if it is not known which port of the nodes takes the traffic.
     pub members: Option<Members>,
     pub monitor: Option<Object>,
@@ -39,6 +42,8 @@ pub struct Object {
     required: Value,
     /// The fields that can be changed.
     pub settings: Map<String, Value>,
+    /// Those that the user asks for.
+    pub tags: Vec<String>,
 }
 
 impl Object {
@@ -105,7 +110,13 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<S
         if port.node_port.is_none() {
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
         }
-        let may_be_made = checked.may_expose && is_free && claimant.is_none() && port.node_port.is_some();
+        let lack = facts
+            .capabilities
+            .lack(Feature::Sctp, &port.to_string())
+            .filter(|_| port.protocol == Protocol::Sctp);
+        plan.refusals.extend(lack.clone());
+        let may_be_made =
+            lack.is_none() && checked.may_expose && is_free && claimant.is_none() && port.node_port.is_some();
         let is_withheld = present.is_none() && !may_be_made;
         if !is_withheld {
             shapes.push(shape(facts, checked, index, port, present, plan));
@@ -132,7 +143,7 @@ fn predecessor<'a>(facts: Facts<'a>, port: Port) -> Option<&'a Listener> {
         let Some(pool) = observation.pool_of(listener) else { return false };
         let members = observation.members_of(pool);
         let leads_there =
-            members.is_none_or(|members| members.ports.iter().any(|&(to, _)| Some(to) == port.node_port));
+            members.is_none_or(|members| members.ports.keys().any(|&(to, _)| Some(to) == port.node_port));
         let is_wanted = || service.ports.iter().any(|other| (other.port, other.protocol) == listener.place());
         leads_there && listener.place().1 == port.protocol && !is_wanted()
     })
@@ -157,17 +168,17 @@ fn shape<'a>(
     let last = LastWorking { listener: last_listener, pool: last_pool, monitor: last_monitor };
 
     let mut ranges = match present {
-        Some(listener) => source_ranges::replacing(checked, &listener.source_ranges(service.is_ipv6)),
+        Some(listener) => source_ranges::replacing(checked, &listener.source_ranges(wanted.is_vip_ipv6)),
         None => wanted.source_ranges.value.to_vec(),
     };
     if ranges.is_empty() {
-        ranges.push(source_ranges::nobody(service.is_ipv6));
+        ranges.push(source_ranges::nobody(wanted.is_vip_ipv6));
     }
     let is_as_asked = !wanted.source_ranges.is_refused && ranges == *wanted.source_ranges.value;
-    if !is_as_asked && !facts.is_ovn() {
+    if !is_as_asked && facts.has(Feature::SourceRanges) {
         plan.refusals.push(format!("{port} admits {}", source_ranges::describe(&ranges)));
     }
-    let source_ranges = (!facts.is_ovn()).then_some(ranges);
+    let source_ranges = facts.has(Feature::SourceRanges).then_some(ranges);
 
     let mut kind = listener_kind(wanted, port, last);
     let mut proxy = wanted.proxy.or_last(last.pool.map(Pool::proxy));
@@ -184,22 +195,30 @@ fn shape<'a>(
     let has_monitor = wanted
         .has_monitor
         .or_last(last_pool.map(|_| observation.own_pools().any(|pool| pool.monitor_id().is_some())));
-    // OVN can probe only a member's own port.
-    let monitor_port = if has_monitor && !facts.is_ovn() { service.health_check_node_port } else { None };
+    let has_monitor = has_monitor && (port.protocol != Protocol::Sctp || facts.has(Feature::SctpMonitor));
+    let over_http =
+        if port.protocol == Protocol::Tcp { Feature::HttpMonitor } else { Feature::HttpMonitorOnUdp };
+    let monitor_port = service.health_check_node_port.filter(|_| has_monitor && facts.has(over_http));
     let port_in_use =
-        own_pool.and_then(|pool| observation.members_of(pool)?.ports.first()).map(|&(port, _)| port);
+        own_pool.and_then(|pool| observation.members_of(pool)?.ports.keys().next()).map(|&(port, _)| port);
     let members = port.node_port.or(port_in_use).map(|node_port| Members {
         hosts: facts.hosts.clone(),
         port: node_port,
         monitor_port,
         subnet: facts.lookups.member_subnet.clone(),
+        moves_subnet: wanted.networks.member_subnet.is_some()
+            && facts.lookups.member_subnet == wanted.networks.member_subnet
+            && facts.has(Feature::SubnetChange),
     });
     let name = observation.names.child("monitor", index);
+    let method = method(facts, wanted, port, last);
     Shape {
         port,
         present,
         is_outgoing: false,
-        pool: pool(facts, wanted, index, pool_kind(port, kind, proxy), last),
+        pool: pool(facts, wanted, index, pool_kind(port, kind, proxy), &method),
+        method,
+        is_vip_ipv6: wanted.is_vip_ipv6,
         listener,
         source_ranges,
         members,
@@ -237,16 +256,19 @@ fn listener(
     }
 
     let mut settings = Map::new();
-    if !facts.is_ovn() {
+    if facts.has(Feature::ListenerLimits) {
         settings.extend(numbers(&wanted.listener_numbers, last.listener.map(|last| &last.settings)));
+    }
+    if facts.has(Feature::Http) {
         settings.insert("default_tls_container_ref".into(), json!(certificate));
         let has_header = forwards_for && matches!(kind, "HTTP" | TLS);
         settings.insert("insert_headers".into(), json!(has_header.then(|| json!({FORWARDED_FOR: "true"}))));
     }
     let ranges: Option<Vec<_>> = ranges.map(|ranges| ranges.iter().map(ToString::to_string).collect());
+    let tags: Vec<_> = [&names.balancer, &names.owner_tag].into_iter().chain(&wanted.listener_tags).collect();
     let required = json!({"name": names.child("listener", index), "protocol": kind, "protocol_port": port.port,
-        "tags": [names.balancer, names.owner_tag], "allowed_cidrs": ranges, "default_tls_container_ref": certificate});
-    Object { kind, required, settings }
+        "tags": tags, "allowed_cidrs": ranges, "default_tls_container_ref": certificate});
+    Object { kind, required, settings, tags: wanted.listener_tags.clone() }
 }
 
 /// PROXY protocol is for the TCP ports alone.
@@ -258,19 +280,45 @@ fn pool_kind(port: Port, listener_kind: &str, proxy: Option<&'static str>) -> &'
     }
 }
 
-fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, last: LastWorking) -> Object {
-    let default_method = if facts.is_ovn() { "SOURCE_IP_PORT" } else { "ROUND_ROBIN" };
-    let method = wanted.method.clone().or_last(last.pool.map(|pool| Some(pool.lb_algorithm.clone())));
-    let persistence = facts.service.has_client_ip_affinity.then(|| json!({"type": "SOURCE_IP"}));
-    let mut settings = Map::new();
-    settings.insert("lb_algorithm".into(), json!(method.as_deref().unwrap_or(default_method)));
-    settings.insert("session_persistence".into(), json!(persistence));
-    let name = facts.observation.names.child("pool", index);
-    Object {
-        kind,
-        required: json!({"name": name, "protocol": kind, "lb_algorithm": default_method}),
-        settings,
+fn default_method(facts: Facts) -> &'static str {
+    if facts.has(Feature::RoundRobin) { "ROUND_ROBIN" } else { "SOURCE_IP_PORT" }
+}
+
+/// Without persistence, only the method `SOURCE_IP` keeps a client on one node. OVN then balances all ports of a
+/// protocol by the method of the newest pool, so a new pool does not take that away from another.
+fn method(facts: Facts, wanted: &Wanted, port: Port, last: LastWorking) -> String {
+    if !facts.has(Feature::Persistence) {
+        let has_a_pool = last.listener.is_some_and(|listener| {
+            listener.protocol_port == port.port && listener.default_pool_id.is_some()
+        });
+        let keeps_clients =
+            |pool: &Pool| pool.protocol == port.protocol.as_str() && pool.lb_algorithm == "SOURCE_IP";
+        if facts.service.has_client_ip_affinity
+            || (!has_a_pool && facts.observation.pools.values().any(keeps_clients))
+        {
+            return "SOURCE_IP".into();
+        }
     }
+    let method = wanted.method.clone().or_last(last.pool.map(|pool| Some(pool.lb_algorithm.clone())));
+    method.unwrap_or(default_method(facts).into())
+}
+
+fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, method: &str) -> Object {
+    let mut settings = Map::new();
+    let mut first_method = method;
+    if facts.has(Feature::MethodChange) {
+        settings.insert("lb_algorithm".into(), json!(method));
+        first_method = default_method(facts);
+    }
+    if facts.has(Feature::Persistence) {
+        let persistence = facts.service.has_client_ip_affinity.then(|| json!({"type": "SOURCE_IP"}));
+        settings.insert("session_persistence".into(), json!(persistence));
+    }
+    let name = facts.observation.names.child("pool", index);
+    let tags = wanted.pool_tags.clone();
+    let required = json!({"name": name, "protocol": kind, "lb_algorithm": first_method,
+        "tags": (!tags.is_empty()).then_some(&tags)});
+    Object { kind, required, settings, tags }
 }
 
 fn monitor(port: Port, wanted: &Wanted, name: String, last: LastWorking, is_http: bool) -> Object {
@@ -288,6 +336,7 @@ fn monitor(port: Port, wanted: &Wanted, name: String, last: LastWorking, is_http
         kind,
         required,
         settings: numbers(&wanted.monitor_numbers, last.monitor.map(|last| &last.settings)),
+        tags: Vec::new(),
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::net::IpAddr;
 
-use super::{Facts, floating_ip};
+use ccm_provider::load_balancer::Protocol;
+
+use super::{Facts, floating_ip, shapes::Shape};
 use crate::load_balancers::{
     annotations::{HEALTH_MONITOR, PREFIX, REFUSED_ADDRESS},
+    capabilities::Feature,
     change::Plan,
-    objects::{ACTIVE, LoadBalancer},
+    objects::{ERROR, LoadBalancer, is_pending},
     ownership::Role,
     wanted::{Problems, Wanted},
 };
@@ -113,7 +116,7 @@ pub fn about_differences(
     for listener in observation.own_listeners() {
         let pool = observation.pool_of(listener).map(|pool| ("pool", &pool.provisioning_status));
         for (kind, status) in [("listener", &listener.provisioning_status)].into_iter().chain(pool) {
-            if status != ACTIVE {
+            if is_pending(status) {
                 warnings.push(format!(
                     "the {kind} for port {} is {status}. If that lasts, delete it by hand, and try \
                      provider-requires-serial-api-calls=true",
@@ -123,4 +126,67 @@ pub fn about_differences(
         }
     }
     warnings
+}
+
+/// What the provider cannot do for one port, and no change makes up for.
+pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String> {
+    let Facts { service, observation, capabilities, .. } = facts;
+    let port = shape.port;
+    let is_local = service.health_check_node_port.is_some();
+    let dropped = "externalTrafficPolicy is Local, so traffic to a node without a pod is dropped";
+    let mut warnings = Vec::new();
+    if wanted.has_monitor.value
+        && port.protocol == Protocol::Sctp
+        && let Some(lack) = capabilities.lack(Feature::SctpMonitor, "monitors for SCTP")
+    {
+        let outcome = if is_local { format!(". {dropped}") } else { String::new() };
+        warnings.push(format!("{port} has no monitor, since {lack}{outcome}"));
+    }
+    if is_local
+        && shape.monitor.as_ref().is_some_and(|monitor| monitor.kind == "UDP-CONNECT")
+        && let Some(lack) = capabilities.lack(Feature::HttpMonitorOnUdp, "an HTTP monitor for UDP")
+    {
+        warnings
+            .push(format!("the probe of {port} cannot see which nodes have a pod, and {lack}. {dropped}"));
+    }
+
+    let pool = shape.present.and_then(|listener| observation.pool_of(listener));
+    if let Some(pool) = pool.filter(|pool| pool.lb_algorithm != shape.method)
+        && (service.has_client_ip_affinity || wanted.method.value.is_some())
+        && let Some(lack) = capabilities.lack(Feature::MethodChange, "a change of a pool's method")
+    {
+        let setting = if service.has_client_ip_affinity { "sessionAffinity" } else { "lb-method" };
+        warnings.push(format!(
+            "{setting} has no effect on {port}, since {lack} to {}. Run `openstack loadbalancer pool delete {}`, and the \
+             pool is made anew. The port is closed meanwhile",
+            shape.method, pool.id
+        ));
+    }
+    warnings
+}
+
+/// Octavia stores a change before it makes it, so a part in `ERROR` is not as it seems.
+pub fn about_failed_parts(facts: Facts) -> Vec<String> {
+    let observation = facts.observation;
+    let mut failures = Vec::new();
+    for listener in observation.own_listeners() {
+        let pool = observation.pool_of(listener);
+        let monitor = pool.and_then(|pool| observation.monitor_of(pool).flatten());
+        let members = pool.and_then(|pool| observation.members_of(pool));
+        let parts = [
+            ("the listener", listener.provisioning_status == ERROR),
+            ("the pool", pool.is_some_and(|pool| pool.provisioning_status == ERROR)),
+            ("the monitor", monitor.is_some_and(|monitor| monitor.provisioning_status == ERROR)),
+            ("the members", members.is_some_and(|members| !members.failed.is_empty())),
+        ];
+        for (part, has_failed) in parts {
+            if has_failed {
+                let port = listener.protocol_port;
+                failures.push(format!(
+                    "Octavia failed to make a change to {part} for port {port}, so that is sent again"
+                ));
+            }
+        }
+    }
+    failures
 }

@@ -22,7 +22,7 @@ async fn a_new_load_balancer_takes_one_post_and_has_the_go_controllers_names() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_change_of_nodes_costs_one_write_for_each_pool_and_no_reading_of_members() {
+async fn a_change_of_nodes_costs_one_write_for_each_pool_and_only_a_removal_reads_the_members() {
     let mut rig = Rig::start("").await;
     let (mut session, mut web) = (rig.octavia().await.open(), service("web", &[]));
     settle(&mut session, &mut web, &rig.cluster).await.unwrap();
@@ -30,10 +30,15 @@ async fn a_change_of_nodes_costs_one_write_for_each_pool_and_no_reading_of_membe
     settle(&mut session, &mut web, &rig.cluster).await.unwrap();
     assert_eq!(rig.mock.take_count(), 0);
 
-    rig.cluster.backends = vec![node(2), node(3)];
+    // The write, a poll, a look for members in ERROR, and one at the load balancer.
+    rig.cluster.backends.push(node(4));
+    let made = settle(&mut session, &mut web, &rig.cluster).await.unwrap().made;
+    assert_eq!((made.len(), rig.mock.take_count()), (1, 4));
+
+    rig.cluster.backends = vec![node(2), node(3), node(4)];
     let made = settle(&mut session, &mut web, &rig.cluster).await.unwrap().made;
     let change = "set the members for TCP port 80: add cluster-worker-3 (10.0.0.3); remove cluster-worker-1 (10.0.0.1)";
-    assert_eq!((made, rig.mock.take_count()), (vec![change.into()], 3));
+    assert_eq!((made, rig.mock.take_count()), (vec![change.into()], 5));
 }
 
 #[tokio::test(start_paused = true)]

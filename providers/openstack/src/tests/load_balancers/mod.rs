@@ -1,15 +1,20 @@
 //! Load balancers against the scripted Octavia and Neutron.
 
 mod cleanup;
+mod clouds;
+mod failed_parts;
 mod faults;
 mod features;
 mod floating_ips;
+mod members;
+mod ovn;
 mod ownership;
 mod parts;
 mod reads;
 mod refusals;
 mod replacements;
 mod sharing;
+mod tags;
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -154,6 +159,14 @@ impl Rig {
             "{text}: {plan:?}"
         );
         assert!(plan.warnings.concat().contains(text), "{text}: {plan:?}");
+    }
+
+    fn octavia_with<T>(&self, edit: impl FnOnce(&mut mock_clouds::octavia::Octavia) -> T) -> T {
+        self.mock.with(|project| edit(&mut project.octavia))
+    }
+
+    fn pool(&self) -> mock_clouds::octavia::Pool {
+        self.balancers().remove(0).pools.remove(0)
     }
 
     fn listener(&self) -> Value {

@@ -3,7 +3,11 @@
 use super::*;
 
 fn reads(rig: &Rig) -> usize {
-    rig.mock.calls("GET ").iter().filter(|call| call.get("provisioning_status").is_none()).count()
+    // The version is read once by each provider, and these tests make a new provider for each step.
+    let is_read = |call: &&mock_clouds::Call| {
+        call.get("provisioning_status").is_none() && call.path != "/load-balancer/"
+    };
+    rig.mock.calls("GET ").iter().filter(is_read).count()
 }
 
 #[tokio::test(start_paused = true)]
@@ -40,7 +44,7 @@ async fn the_ports_of_a_large_cluster_with_many_groups_are_listed_in_small_repli
     });
     let mut session = rig.octavia().await.open();
     let outcome = settle(&mut session, &mut web, &rig.cluster).await.unwrap();
-    assert!(outcome.plan.is_settled() && outcome.made.len() == 1, "{outcome:?}");
+    assert!(outcome.plan.is_settled() && outcome.made.len() == 2, "{outcome:?}");
     assert_eq!(rig.members().len(), 1000);
 
     // Of a node that joins, only its own ports are read.

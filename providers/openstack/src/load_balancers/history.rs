@@ -1,0 +1,32 @@
+//! What must outlast a Service's session, since the cloud does not show it.
+
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+#[derive(Default, PartialEq)]
+pub struct History {
+    /// Whether Octavia has rejected the load balancer with its ports. Each such request leaks a port.
+    pub was_creation_rejected: bool,
+    /// The listeners that were in `ERROR`, and have not been sent again. Any change of members clears that status.
+    pub failed_listeners: HashSet<String>,
+    /// Since when some part has been pending on a load balancer that is not.
+    pub unfinished_since: Option<Instant>,
+}
+
+/// By the UID of the Service. Only a Service with something to remember has one.
+#[derive(Default)]
+pub struct Histories(Mutex<HashMap<String, History>>);
+
+impl Histories {
+    pub fn edit<T>(&self, uid: &str, edit: impl FnOnce(&mut History) -> T) -> T {
+        let mut all = self.0.lock();
+        let mut history = all.remove(uid).unwrap_or_default();
+        let outcome = edit(&mut history);
+        if history != History::default() {
+            all.insert(uid.to_owned(), history);
+        }
+        outcome
+    }
+}

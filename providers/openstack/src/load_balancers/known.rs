@@ -1,0 +1,186 @@
+//! What a session knows of the cloud. It is kept between steps, and only what a write touched is read again.
+
+use std::collections::HashSet;
+
+use ccm_provider::{
+    Leadership,
+    load_balancer::{ChangeId, Error, Service},
+};
+use tokio::time::Instant;
+
+use super::{
+    Octavia,
+    capabilities::{ApiVersion, Capabilities, Feature},
+    change::{Action, Touched},
+    history::History,
+    lookups::Lookups,
+    names::Names,
+    objects::{ACTIVE, ERROR, LoadBalancer},
+    observation::Observation,
+    observe::Observer,
+    pending::{self, Awaited, Pending},
+    requests::{Kind, find},
+    rules,
+    turns::Moment,
+    wanted::Wanted,
+    writer::{WriteError, Writer},
+};
+
+pub struct Known {
+    pub uid: String,
+    version: ApiVersion,
+    /// `None` for a Service that wants no load balancer.
+    pub wanted: Option<Wanted>,
+    pub observation: Observation,
+    pub lookups: Lookups,
+    /// The observation includes all our writes to the load balancer up to this point. `None` if the load
+    /// balancer must be found afresh.
+    pub as_of: Option<Moment>,
+    /// The change that Octavia is making to the load balancer.
+    pub pending: Option<Pending>,
+    /// The outcome of the last write, where the load balancer's status does not say when that is there.
+    awaited: Option<Awaited>,
+    /// The IDs of the parts in `ERROR` that have been sent again.
+    repaired: HashSet<String>,
+    /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
+    pub rejected: HashSet<ChangeId>,
+}
+
+impl Known {
+    pub async fn new(octavia: &Octavia, service: &Service) -> Self {
+        let was_creation_rejected =
+            octavia.histories.edit(&service.uid, |history| history.was_creation_rejected);
+        Self {
+            uid: service.uid.clone(),
+            version: ApiVersion::find(&octavia.api, &octavia.version).await,
+            wanted: service.is_wanted.then(|| Wanted::read(service, &octavia.config)),
+            observation: Observation::new(Names::of(service, &octavia.config.cluster)),
+            lookups: Lookups::default(),
+            as_of: None,
+            pending: None,
+            awaited: None,
+            repaired: HashSet::new(),
+            rejected: was_creation_rejected.then(rules::creation_id).into_iter().collect(),
+        }
+    }
+
+    pub fn capabilities(&self, octavia: &Octavia) -> Capabilities {
+        Capabilities::of(self.observation.balancer(), octavia.config.provider.as_deref(), self.version)
+    }
+
+    pub async fn observe(
+        &mut self,
+        octavia: &Octavia,
+        service: &Service,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let observer = Observer { octavia, service, deadline };
+        if let Some(ended) = self.pending.take_if(|pending| pending.has_ended) {
+            self.observation.forget_pending_parts();
+            if let Some(awaited) = &self.awaited {
+                awaited.forget(&mut self.observation);
+            }
+            // Who else is on a load balancer decides what a cleanup deletes next.
+            let is_enough = (service.is_wanted || matches!(ended.touched, Touched::Balancer))
+                && self.capabilities(octavia).has(Feature::FinalStatus);
+            if let Some(as_of) = self.as_of.take()
+                && is_enough
+                && observer.read_touched(&mut self.observation, ended.touched).await?
+            {
+                self.as_of = Some(as_of);
+            }
+        }
+        // Another Service on the load balancer may have changed who is on it, or its address.
+        if let Some(balancer) = self.observation.balancer()
+            && self.pending.is_none()
+        {
+            self.as_of.take_if(|as_of| octavia.turns.was_written_since(&balancer.id, *as_of));
+        }
+        if self.as_of.is_none() {
+            let as_of = octavia.turns.now();
+            observer.find_balancer(&mut self.observation).await?;
+            self.as_of = Some(as_of);
+            self.pending = self.observation.is_pending().then(|| Pending::new(Touched::Anything));
+        }
+        observer.fill(&mut self.observation).await?;
+        if !self.observation.is_pending() {
+            octavia.histories.edit(&service.uid, |history| self.heed_parts(history));
+        }
+        Ok(())
+    }
+
+    /// For a load balancer that is not pending itself.
+    fn heed_parts(&mut self, history: &mut History) {
+        let observation = &mut self.observation;
+        let mut failed = HashSet::new();
+        for listener in &mut observation.listeners {
+            if listener.provisioning_status == ERROR || history.failed_listeners.contains(&listener.id) {
+                listener.provisioning_status = ERROR.into();
+                failed.insert(listener.id.clone());
+            }
+        }
+        history.failed_listeners = failed;
+        history.was_creation_rejected &= self.wanted.is_some() && observation.floating_ip().is_none();
+
+        let is_active = observation.balancer().is_some_and(|balancer| balancer.provisioning_status == ACTIVE);
+        self.pending = pending::unfinished(observation, self.awaited.as_ref(), history).filter(|_| is_active);
+        if self.pending.is_some() {
+            observation.set_status("PENDING_UPDATE");
+        } else {
+            self.awaited = None;
+        }
+    }
+
+    /// Returns whether it is this part's first.
+    pub fn note_repair(&mut self, octavia: &Octavia, part: String) -> bool {
+        octavia.histories.edit(&self.uid, |history| history.failed_listeners.remove(&part));
+        self.repaired.insert(part)
+    }
+
+    pub async fn write(
+        &mut self,
+        octavia: &Octavia,
+        action: Action,
+        leadership: &dyn Leadership,
+    ) -> Result<(), WriteError> {
+        // A security group is one Service's own, but other Services may be writing to its load balancer.
+        let mut turn = None;
+        if let Some(balancer) = self.observation.balancer()
+            && !matches!(action, Action::Group(_))
+        {
+            let turn = turn.insert(octavia.turns.take(&balancer.id).await);
+            if self.as_of.is_none_or(|as_of| turn.was_written_since(as_of)) {
+                self.as_of = None;
+                return Err(WriteError::Outdated);
+            }
+            turn.note_write();
+        }
+        let is_status_final = self.capabilities(octavia).has(Feature::FinalStatus);
+        let mut writer =
+            Writer { octavia, leadership, observation: &mut self.observation, lookups: &mut self.lookups };
+        let outcome = match action {
+            Action::Octavia(action) => {
+                let deletion = Awaited::deletion(&action);
+                writer.write_octavia(action).await.map(|touched| {
+                    if !is_status_final {
+                        self.awaited = deletion.or(Awaited::members(&touched));
+                    }
+                    self.pending = Some(Pending::new(touched));
+                })
+            }
+            Action::FloatingIp(action) => writer.write_floating_ip(action).await,
+            Action::Group(action) => writer.write_group(action).await,
+        };
+        if let Some(turn) = &mut turn {
+            self.as_of = Some(turn.note_write());
+        }
+        outcome
+    }
+
+    /// Whether a conflict came of somebody else's change, which is no failure of ours.
+    pub async fn has_become_busy(&self, octavia: &Octavia) -> bool {
+        let Some(known) = self.observation.balancer() else { return false };
+        let found = find::<LoadBalancer>(&octavia.api, Kind::LoadBalancer, &known.id).await;
+        found.is_ok_and(|found| found.is_some_and(|balancer| balancer.provisioning_status != ACTIVE))
+    }
+}
