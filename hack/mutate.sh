@@ -125,10 +125,10 @@ mutate "balancers: a detached floating IP" $services $octavia/observe.rs 'detach
 mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs 'removal(facts, groups, None)' 'removal(facts, &groups[..0], None)'
 mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
 mutate "balancers: no backend changes nothing" $services $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
-mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/writer.rs '!rows.iter().any(|row| staying.include(row))' false
+mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/member_writer.rs 'rows.iter().any(|row| staying.include(row))' true
 mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
-mutate "balancers: one writer for each" join_one_load_balancer $octavia/session.rs 'turn.was_written_since(as_of)' false
+mutate "balancers: one writer for each" join_one_load_balancer $octavia/known.rs 'turn.was_written_since(as_of)' false
 mutate "balancers: a published one is kept" only_before_it_is_published $octavia/rules/decide.rs \
   'was_published || !is_only_ours || !has_no_floating_ip' false
 mutate "balancers: the fence" waited_past_a_sigterm providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
@@ -164,6 +164,8 @@ mutate "parts: a wait takes time" a_faulty_provider src/cloud/guarded/load_balan
 mutate "parts: a panic in a claim" a_faulty_provider src/cloud/guarded/load_balancers.rs 'catch(|| self.0.claim(service))' 'Ok(self.0.claim(service))'
 mutate "parts: a list overrides the cache" after_etcd_is_restored src/kubernetes/follow/follower.rs 'self.cache.put(object);' 'self.cache.put_if_newer(object);'
 mutate "parts: a failing watch is not ready" cannot_watch_services $controller/metrics.rs 'store(!has_worked,' 'store(false,'
+mutate "parts: a failed listener is sent again" $services $octavia/rules/listeners.rs 'listener.provisioning_status != ERROR' true
+mutate "parts: failed members are sent again" $services $octavia/members.rs 'self.failed.is_empty()' true
 
 # Users' edits
 reservation=$octavia/rules/reservation.rs

@@ -216,7 +216,8 @@ impl History {
         let call = random
             .choice(["POST ", "PUT ", "DELETE ", "GET /load", "GET /net", "/members", "/floatingips"])
             .unwrap();
-        match random.u8(..8) {
+        match random.u8(..10) {
+            8 | 9 => cloud.with(|cloud| cloud.project.octavia.failing_pushes = random.usize(1..6)),
             0 => cloud.inject(call, random.usize(1..5), Reply::new(500, "{}")),
             1 => cloud.inject(call, random.usize(1..5), Reply::new(404, "<html></html>")),
             2 => cloud.inject(call, 1, Fault::GatewayTimeout(Duration::ZERO)),

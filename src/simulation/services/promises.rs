@@ -216,6 +216,9 @@ impl Scene {
         }
         let mut present = BTreeSet::new();
         for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag_of(name))) {
+            if format!("{listener} {:?}", balancer.pool_of(listener)).contains("ERROR") {
+                return Some(format!("{name} has a part in ERROR, on port {}", listener["protocol_port"]));
+            }
             let members = balancer.pool_of(listener).map(|pool| pool.members.as_slice()).unwrap_or_default();
             let member =
                 |m: &Value| format!("{} {} {}", listener["protocol_port"], m["address"], m["protocol_port"]);
@@ -250,6 +253,10 @@ impl Scene {
             let number = &listener["protocol_port"];
             if ranges.is_array() && listener["allowed_cidrs"] != *ranges {
                 lag.push(format!("port {number} of {name} is open to {}", listener["allowed_cidrs"]));
+            }
+            if listener["provisioning_status"] == "ERROR" && ports.iter().any(|port| port["port"] == *number)
+            {
+                lag.push(format!("port {number} of {name} may not enforce its source ranges"));
             }
             let Some(port) = ports.iter().find(|port| port["port"] == *number) else { continue };
             let Some(pool) = balancer.pool_of(listener) else { continue };

@@ -54,6 +54,7 @@ async fn live_through(seed: u64) -> usize {
     scene.cloud.heal();
     scene.cloud.with(|cloud| cloud.writes_until_kill = None);
     scene.cloud.with(|cloud| cloud.project.omits_from = None);
+    scene.cloud.with(|cloud| cloud.project.octavia.failing_pushes = 0);
     (1..=MACHINES).for_each(|number| scene.join(number));
     follow_whatever_is_wrong(scene, &mut history.random).await;
 
