@@ -35,6 +35,7 @@ async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
     promises::a_namesake_is_left_alone(&site).await;
     promises::a_deletion_by_hand_leaks_nothing(&site).await;
     parts::mistakes_stop_neither_members_nor_restrictions(&site).await;
+    parts::tags_and_what_was_set_by_hand_outlast_a_change_of_nodes(&site).await;
     assert_eq!(controller.count("SyncLoadBalancerFailed") + controller.count("DeleteLoadBalancerFailed"), 0);
     parts::a_value_that_octavia_rejects_costs_only_itself(&site).await;
     parts::a_port_with_a_stateless_group_is_skipped(&site).await;

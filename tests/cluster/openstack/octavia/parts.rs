@@ -108,3 +108,32 @@ pub async fn a_port_with_a_stateless_group_is_skipped(site: &Site) {
     site.call(Method::DELETE, &format!("security-groups/{}", stateless.as_str().unwrap()), Value::Null).await;
     site.assert_empty().await;
 }
+
+pub async fn tags_and_what_was_set_by_hand_outlast_a_change_of_nodes(site: &Site) {
+    let tags = ["load-balancer-tags", "listener-tags", "pool-tags"].map(|name| (name, "team=a"));
+    site.cluster.create_service("tuned", annotated(&tags)).await;
+    let id = site.balancer_id("tuned").await;
+    let pool = site.listeners(&id).await[0]["pool"].take();
+    let [pool, member] = [&pool["id"], &pool["members"][0]["id"]].map(|id| id.as_str().unwrap());
+    let by_hand = json!({"weight": 0, "backup": true, "admin_state_up": false});
+    site.call(Method::PUT, &format!("lbaas/pools/{pool}/members/{member}"), json!({"member": by_hand})).await;
+    site.rest().await;
+
+    for (only, change) in [(Some("node-0"), "remove node-1"), (None, "add node-1")] {
+        site.send_traffic_to(only).await;
+        site.cluster.event("tuned", "UpdatedLoadBalancer", change).await;
+        let listener = site.listeners(&id).await.remove(0);
+        let members = listener["pool"]["members"].as_array().unwrap();
+        assert_eq!(members.len(), if only.is_some() { 1 } else { 2 });
+        for (field, value) in by_hand.as_object().unwrap() {
+            assert_eq!(members[0][field], *value, "{change}");
+        }
+    }
+    let listener = site.listeners(&id).await.remove(0);
+    for object in [&site.get(&format!("lbaas/loadbalancers/{id}")).await, &listener, &listener["pool"]] {
+        assert!(object["tags"].as_array().unwrap().contains(&json!("team=a")), "{object}");
+    }
+    let version_reads = site.lab.requests().into_iter().filter(|request| request.starts_with("GET / "));
+    assert_ne!(version_reads.count(), 0);
+    site.cluster.delete_service("tuned").await;
+}

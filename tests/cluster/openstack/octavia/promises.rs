@@ -135,8 +135,9 @@ pub async fn a_node_joins_ten_services(site: &Site) {
     }
     // How many lists there are depends on how long Octavia takes.
     let mut others = site.lab.requests().split_off(requests);
-    others.retain(|request| !request.contains("provisioning_status="));
-    assert_eq!((site.writes().len() - writes, others.len()), (20, 40), "{others:#?}");
+    others.retain(|request| !request.contains("provisioning_status=PENDING"));
+    // Each write is followed by a look for failed members, and a Service's last by one at its load balancer.
+    assert_eq!((site.writes().len() - writes, others.len()), (20, 50), "{others:#?}");
 
     futures::future::join_all(names.iter().map(|name| site.cluster.delete_service(name))).await;
 }
