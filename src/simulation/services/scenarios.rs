@@ -31,7 +31,8 @@ async fn a_node_joins_ten_services_side_by_side_in_few_calls() {
     scene.join(4);
     assert!(scene.time_until(|| is_settled(&scene)).await < seconds(6));
     scene.run_for(seconds(5)).await;
-    assert!(scene.cloud.take_count() <= 55);
+    // 20 writes, each with a look for failed members, one look at each load balancer, and the polls.
+    assert!(scene.cloud.take_count() <= 20 + 20 + 10 + 15);
     assert_eq!(
         ["EnsuringLoadBalancer", "EnsuredLoadBalancer", "UpdatedLoadBalancer"]
             .map(|reason| scene.events(reason)),
