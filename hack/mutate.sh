@@ -182,6 +182,7 @@ mutate "edits: a user's floating IP" a_users_own $reservation 'if !is_a_controll
 mutate "edits: keep-floatingip" was_named_or_is_older $reservation 'Some(true) => "keep-floatingip says so"' 'Some(true) => return None'
 mutate "edits: a named address" was_named_or_is_older $reservation 'None if names(service, ip)' 'None if false'
 mutate "edits: a reservation is recorded" was_named_or_is_older $reservation 'is_reserved && is_disposable(ip)' false
+mutate "edits: and outlives its load balancer" was_named_or_is_older $reservation 'if !is_tagged ||' 'if true ||'
 mutate "edits: an older address" was_named_or_is_older $reservation ' && is_younger' ''
 mutate "edits: an address that another names" handed_over $reservation 'other.is_wanted && names(other, ip)' false
 mutate "edits: an address swapped by hand" swapped_by_hand $octavia/rules/floating_ip.rs 'if is_as_asked' 'if true'

@@ -11,6 +11,11 @@ fn add_floating_ip(scene: &Scene, network: &str) -> Value {
     scene.cloud.with(|cloud| cloud.project.neutron.add_floating_ip(&fields))["floating_ip_address"].take()
 }
 
+fn describe_as_go_does(scene: &Scene) {
+    let description = "Floating IP for Kubernetes external service default/web from cluster kubernetes";
+    scene.cloud.with(|cloud| cloud.project.neutron.floating_ips[0]["description"] = description.into());
+}
+
 fn take_for_a_server(scene: &Scene) {
     scene.cloud.with(|cloud| {
         let ip = &mut cloud.project.neutron.floating_ips[0];
@@ -68,23 +73,31 @@ async fn an_address_that_is_taken_between_the_read_and_the_deletion_is_not_delet
 
 #[tokio::test(start_paused = true)]
 async fn an_address_that_was_named_or_is_older_than_its_service_outlives_it() {
-    for reason in ["named", "named earlier", "kept", "older"] {
+    for reason in ["named", "named earlier", "named and then lost", "kept", "older"] {
         let scene = serving("").await;
         let own = scene.address("web");
         match reason {
             "named" => scene.edit("web", |service| service["spec"]["loadBalancerIP"] = json!(own)),
-            "named earlier" => {
+            "named earlier" | "named and then lost" => {
+                if reason == "named earlier" {
+                    describe_as_go_does(&scene);
+                }
                 scene.edit("web", |service| service["spec"]["loadBalancerIP"] = json!(own));
                 scene.run_for(seconds(5)).await;
                 scene.edit("web", |service| service["spec"]["loadBalancerIP"] = "".into());
+                if reason == "named and then lost" {
+                    scene.cloud.with(|cloud| {
+                        cloud.project.octavia.balancers[0].fields["provisioning_status"] = "DELETED".into();
+                    });
+                }
             }
             "kept" => scene.edit("web", |service| annotate(service, "keep-floatingip", "true")),
-            _ => scene.cloud.with(|cloud| {
-                let ip = &mut cloud.project.neutron.floating_ips[0];
-                ip["description"] =
-                    "Floating IP for Kubernetes external service default/web from cluster kubernetes".into();
-                ip["created_at"] = "2000-01-01T00:00:00Z".into();
-            }),
+            _ => {
+                describe_as_go_does(&scene);
+                scene.cloud.with(|cloud| {
+                    cloud.project.neutron.floating_ips[0]["created_at"] = "2000-01-01T00:00:00Z".into();
+                });
+            }
         }
         scene.delete("web");
         scene.time_until(|| scene.service("web").is_none()).await;

@@ -138,7 +138,11 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
     plan.warnings.extend(warnings::about_differences(facts, &checked.wanted, balancer, address));
     let mut old_address = None;
     match role {
-        Role::Owner => old_address = floating_ip::give_up_old_ones(facts, checked, plan),
+        Role::Owner => {
+            let record = reservation::record(facts, plan);
+            plan.changes.extend(record);
+            old_address = floating_ip::give_up_old_ones(facts, checked, plan);
+        }
         Role::Guest => plan.warnings.extend(sharing::warnings_for_a_guest(facts, balancer)),
     }
     let works = is_open && observation.own_listeners().any(|listener| is_working(facts, listener));

@@ -80,6 +80,18 @@ pub fn tag(facts: Facts) -> Option<String> {
     (is_reserved && is_disposable(ip)).then(|| reservation_tag(ip.floating_ip_address))
 }
 
+/// Copies the tag into the floating IP's description, which outlives a load balancer that is deleted by hand. One
+/// without a UID is an earlier controller's, and a takeover writes nothing to it.
+pub fn record(facts: Facts, plan: &mut Plan) -> Option<Change> {
+    let ip = facts.observation.floating_ip()?;
+    let is_tagged = facts.observation.balancer()?.has_tag(&reservation_tag(ip.floating_ip_address));
+    if !is_tagged || split_uid(&ip.description).1.is_none() {
+        return None;
+    }
+    let reason = reason_to_keep(facts, ip)?;
+    keep(facts, Part::Address, ip, false, &reason, plan)
+}
+
 /// Why a floating IP that would otherwise go with its load balancer must stay.
 pub fn reason_to_keep(facts: Facts, ip: &FloatingIp) -> Option<String> {
     let Facts { service, observation, cluster, .. } = facts;

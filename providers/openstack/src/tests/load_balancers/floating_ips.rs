@@ -224,7 +224,7 @@ async fn a_reserved_address_outlives_the_edit_that_drops_the_reservation_unless_
             annotate(&mut web, &[("keep-floatingip", "true")]);
         }
         rig.changes(&mut web).await;
-        assert_eq!(rig.mock.calls("PUT /network").len(), 0);
+        assert_eq!(rig.floating_ips()[0]["description"], "Reserved for the Kubernetes Service default/web");
 
         let mut replaced = Service::new("default", "web", &web.uid);
         if is_released {
