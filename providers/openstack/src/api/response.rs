@@ -18,6 +18,7 @@ pub struct Failure {
     /// The service's own 404 for an object. A gateway's says nothing about that object.
     pub is_item_not_found: bool,
     /// Neutron's own 404 for a path, which belongs to an extension that it lacks.
+    #[cfg(feature = "load-balancers")]
     pub is_unknown_path: bool,
     /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
     pub may_be_partial: bool,
@@ -71,6 +72,7 @@ impl From<String> for Failure {
         Self {
             status: None,
             is_item_not_found: false,
+            #[cfg(feature = "load-balancers")]
             is_unknown_path: false,
             may_be_partial: false,
             is_unanswered: false,
@@ -104,6 +106,7 @@ pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<
     Err(Failure {
         status: Some(status),
         is_item_not_found: status == StatusCode::NOT_FOUND && names_a_missing_object(&body),
+        #[cfg(feature = "load-balancers")]
         is_unknown_path: body.pointer("/NeutronError/type").is_some_and(|kind| kind == "HTTPNotFound"),
         may_be_partial: status.is_server_error(),
         is_unanswered: matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT),
