@@ -165,7 +165,7 @@ mutate "parts: a panic in a claim" a_faulty_provider src/cloud/guarded/load_bala
 mutate "parts: a list overrides the cache" after_etcd_is_restored src/kubernetes/follow/follower.rs 'self.cache.put(object);' 'self.cache.put_if_newer(object);'
 mutate "parts: a failing watch is not ready" cannot_watch_services $controller/metrics.rs 'store(!has_worked,' 'store(false,'
 mutate "parts: a failed listener is sent again" $services $octavia/rules/listeners.rs 'listener.provisioning_status != ERROR' true
-mutate "parts: failed members are sent again" $services $octavia/members.rs 'self.failed.is_empty()' true
+mutate "parts: failed members are sent again" that_octavia_fails_to_push $octavia/members.rs 'self.failed.is_empty()' true
 
 # Users' edits
 reservation=$octavia/rules/reservation.rs

@@ -164,3 +164,16 @@ async fn a_service_gets_no_address_until_its_ranges_are_enforced_and_its_ports_t
     scene.run_for(seconds(100)).await;
     assert!(scene.address("web").unwrap().starts_with("10.0."));
 }
+
+#[tokio::test(start_paused = true)]
+async fn members_that_octavia_fails_to_push_are_sent_again_and_count_as_failing() {
+    let scene = serving("").await;
+    let has_an_error = || format!("{:?}", scene.balancers()).contains("ERROR");
+    scene.cloud.with(|cloud| cloud.project.octavia.failing_pushes = usize::MAX);
+    scene.join(4);
+    scene.run_for(seconds(100)).await;
+    assert!(has_an_error() && scene.metrics().contains("ccm_load_balancers{state=\"failing\"} 1"));
+
+    scene.cloud.with(|cloud| cloud.project.octavia.failing_pushes = 0);
+    scene.time_until(|| !has_an_error()).await;
+}
