@@ -4,6 +4,7 @@ use ccm_provider::{
     Leadership, async_trait,
     route::{Cluster, Permit, Route, Routes, Survey},
 };
+use tokio::sync::Mutex;
 
 use super::{
     survey::survey,
@@ -14,11 +15,14 @@ use crate::api::Api;
 pub struct Router {
     api: Arc<Api>,
     id: String,
+    /// Neutron reads a router's whole list and writes it back, also where it is asked to add or remove one route. So
+    /// of two writes that overlap, one can undo the other.
+    turn: Mutex<()>,
 }
 
 impl Router {
     pub fn new(api: Arc<Api>, id: String) -> Self {
-        Self { api, id }
+        Self { api, id, turn: Mutex::default() }
     }
 
     fn writer<'a>(&'a self, change: Change, leadership: &'a dyn Leadership) -> Writer<'a> {
@@ -33,10 +37,12 @@ impl Routes for Router {
     }
 
     async fn create(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
+        let _turn = self.turn.lock().await;
         self.writer(Change::Add, leadership).routes(routes).await
     }
 
     async fn delete(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
+        let _turn = self.turn.lock().await;
         self.writer(Change::Remove, leadership).routes(routes).await
     }
 

@@ -222,3 +222,15 @@ async fn an_address_that_a_port_holds_as_a_pair_is_alive() {
         assert_eq!(routes.survey(&cluster(1)).await.unwrap().routes[0].target, expected, "{pair}");
     }
 }
+
+#[tokio::test]
+async fn a_write_to_the_router_waits_for_the_one_before_it() {
+    let (mock, routes) = with_servers(2).await;
+    let both = wanted(&routes.survey(&cluster(2)).await.unwrap());
+    let (first, second) = both.split_at(1);
+    mock.inject("add_extraroutes", 1, mock_clouds::Fault::Delay(std::time::Duration::from_millis(300)));
+    // The removal would otherwise arrive first, and find nothing to remove.
+    let leads = Leads(true);
+    tokio::join!(routes.create(&both, &leads), routes.delete(first, &leads));
+    assert_eq!(on_router(&mock), [route(&second[0].destination.to_string(), &second[0].next_hop)]);
+}
