@@ -131,7 +131,8 @@ fn is_overexposed(service: &Value, project: &OpenStack) -> bool {
     if label(service, "stranger") == "true" {
         return balancers.next().is_some();
     }
-    label(service, "private") == "true" && balancers.any(is_public)
+    let is_meant_private = service["metadata"]["annotations"][MEANT_PRIVATE].is_string();
+    (is_meant_private || label(service, "private") == "true") && balancers.any(is_public)
 }
 
 fn has_no_twins(project: &OpenStack) -> bool {
@@ -153,7 +154,11 @@ fn may_go(balancer: &Balancer, world: &World) -> bool {
 
 fn may_exist(balancer: &Balancer, world: &World) -> bool {
     let waits = |service: &&Value| {
-        service["metadata"]["annotations"][MEANT_PRIVATE].is_string() && !is_internal(service)
+        // One that was internal for a while has its load balancer, and must only get no floating IP.
+        let annotations = &service["metadata"]["annotations"];
+        annotations[MEANT_PRIVATE].is_string()
+            && annotations[super::INTERNAL].is_null()
+            && !is_internal(service)
     };
     let mut waiting = world.storage.all(SERVICES).filter(waits);
     !waiting.any(|service| has_tag(&balancer.fields, &tag_of(name_of(service))))
