@@ -106,7 +106,7 @@ impl Request {
 
     /// `None` unless it is a deletion.
     pub fn deleted_id(&self) -> Option<&str> {
-        self.path.last().filter(|_| self.method == Method::DELETE).map(String::as_str)
+        if self.method == Method::DELETE { self.path.last().map(String::as_str) } else { None }
     }
 
     pub fn at_root(self) -> Self {

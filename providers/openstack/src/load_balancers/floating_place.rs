@@ -82,7 +82,8 @@ pub async fn choose(
 /// has a subnet which is not known to be IPv6.
 async fn external_network(api: &Api, vip_subnet: Option<&str>) -> Result<Option<String>, Error> {
     let networks: Vec<Network> = list_surely(api, Kind::Network.list().with("router:external", true)).await?;
-    if let Some(subnet) = vip_subnet.filter(|_| networks.len() > 1)
+    if networks.len() > 1
+        && let Some(subnet) = vip_subnet
         && let Some(network) = gateway_network(api, subnet).await?
     {
         return Ok(Some(network));

@@ -123,7 +123,8 @@ impl Known {
         history.was_creation_rejected &= self.wanted.is_some() && observation.floating_ip().is_none();
 
         let is_active = observation.balancer().is_some_and(|balancer| balancer.provisioning_status == ACTIVE);
-        self.pending = pending::unfinished(observation, self.awaited.as_ref(), history).filter(|_| is_active);
+        let unfinished = pending::unfinished(observation, self.awaited.as_ref(), history);
+        self.pending = if is_active { unfinished } else { None };
         if self.pending.is_some() {
             observation.set_status("PENDING_UPDATE");
         } else {

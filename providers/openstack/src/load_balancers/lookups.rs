@@ -228,7 +228,8 @@ impl Inquiry<'_> {
         }
 
         let mut chosen = None;
-        if let Some(id) = wanted.networks.member_subnet.as_ref().filter(|_| !wanted.is_member_subnet_refused)
+        if !wanted.is_member_subnet_refused
+            && let Some(id) = &wanted.networks.member_subnet
         {
             chosen = self.if_usable(lookups, id, &in_use).await;
         }

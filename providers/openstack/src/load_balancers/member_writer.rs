@@ -61,9 +61,10 @@ impl Writer<'_> {
                 let row =
                     rows.extract_if(.., |row| (row.address, row.protocol_port) == (address, port)).next();
                 // Somebody may have deleted the other members since they were read, and this one may be the last.
-                let row = row
-                    .filter(|_| rows.iter().any(|row| staying.include(row)))
-                    .ok_or(WriteError::Outdated)?;
+                if !rows.iter().any(|row| staying.include(row)) {
+                    return Err(WriteError::Outdated);
+                }
+                let row = row.ok_or(WriteError::Outdated)?;
                 self.send(&requests::members("loadbalancer_member_delete", pool, Some(&row.id)).delete())
                     .await?;
                 Ok(Some(Present::new(&rows, &self.octavia.host_lists)))

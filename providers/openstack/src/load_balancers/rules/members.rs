@@ -71,7 +71,7 @@ pub fn changes(
         if !sent.hosts.is_empty() {
             let has_existing = sent.hosts.len() > difference.joining.len();
             let summary = describe(present, &sent, false);
-            let first = sent.hosts.first().filter(|_| !is_all).cloned();
+            let first = if is_all { None } else { sent.hosts.first().cloned() };
             changes.push(batch(
                 pool,
                 present,
@@ -142,7 +142,7 @@ fn as_many_as_fit(members: &Members, first: &[&Host], then: &[&Host]) -> (Member
 
 fn describe(present: &Present, members: &Members, replaces_all: bool) -> String {
     let added = some_of("add", &members.hosts, &present.hosts);
-    let removed = some_of("remove", &present.hosts, &members.hosts).filter(|_| replaces_all);
+    let removed = if replaces_all { some_of("remove", &present.hosts, &members.hosts) } else { None };
     let parts: Vec<_> = added.into_iter().chain(removed).collect();
     if parts.is_empty() {
         let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();

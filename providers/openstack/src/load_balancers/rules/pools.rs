@@ -43,7 +43,7 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
             on_pool(pool, Kind::Monitor.delete(&monitor.id)),
         )
     });
-    let first = deletion.as_ref().filter(|_| would_lose_probes);
+    let first = if would_lose_probes { deletion.as_ref() } else { None };
     let changes: Vec<_> = members::changes(facts, pool, present, shape.port, members)
         .into_iter()
         .map(|change| change.after(first))

@@ -158,7 +158,10 @@ fn missing(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<Vec
 
 /// `None` for a rule of a kind that is never needed.
 fn opening_of(rule: &Rule) -> Option<Opening> {
-    let source = rule.source().filter(|_| rule.port_range_min == rule.port_range_max)?;
+    if rule.port_range_min != rule.port_range_max {
+        return None;
+    }
+    let source = rule.source()?;
     Some((rule.protocol.as_ref()?.to_ascii_lowercase(), rule.port_range_min?, source))
 }
 

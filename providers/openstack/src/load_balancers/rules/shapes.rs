@@ -110,10 +110,10 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<S
         if port.node_port.is_none() {
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));
         }
-        let lack = facts
-            .capabilities
-            .lack(Feature::Sctp, &port.to_string())
-            .filter(|_| port.protocol == Protocol::Sctp);
+        let mut lack = None;
+        if port.protocol == Protocol::Sctp {
+            lack = facts.capabilities.lack(Feature::Sctp, &port.to_string());
+        }
         plan.refusals.extend(lack.clone());
         let may_be_made =
             lack.is_none() && checked.may_expose && is_free && claimant.is_none() && port.node_port.is_some();
@@ -198,7 +198,8 @@ fn shape<'a>(
     let has_monitor = has_monitor && (port.protocol != Protocol::Sctp || facts.has(Feature::SctpMonitor));
     let over_http =
         if port.protocol == Protocol::Tcp { Feature::HttpMonitor } else { Feature::HttpMonitorOnUdp };
-    let monitor_port = service.health_check_node_port.filter(|_| has_monitor && facts.has(over_http));
+    let monitor_port =
+        if has_monitor && facts.has(over_http) { service.health_check_node_port } else { None };
     let port_in_use =
         own_pool.and_then(|pool| observation.members_of(pool)?.ports.keys().next()).map(|&(port, _)| port);
     let members = port.node_port.or(port_in_use).map(|node_port| Members {

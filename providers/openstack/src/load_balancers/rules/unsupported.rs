@@ -14,7 +14,7 @@ pub fn drop_settings(facts: Facts, wanted: &mut Wanted) {
     let has = |name: &str| service.annotations.keys().any(|key| key.starts_with(&format!("{PREFIX}{name}")));
     let problems = &mut wanted.problems.of_settings;
     let mut is_lacking = |feature, name: &str, is_asked_for: bool| {
-        let lack = capabilities.lack(feature, name).filter(|_| is_asked_for);
+        let lack = if is_asked_for { capabilities.lack(feature, name) } else { None };
         problems.extend(lack.clone());
         lack.is_some()
     };
@@ -51,11 +51,10 @@ pub fn drop_settings(facts: Facts, wanted: &mut Wanted) {
 /// Returns whether it is known if the source ranges can be enforced.
 pub fn check_source_ranges(facts: Facts, wanted: &mut Wanted) -> bool {
     let Facts { config, lookups, capabilities, .. } = facts;
-    let Some(lack) =
-        capabilities.lack(Feature::SourceRanges, "source ranges").filter(|_| wanted.is_restricted())
-    else {
+    if !wanted.is_restricted() {
         return true;
-    };
+    }
+    let Some(lack) = capabilities.lack(Feature::SourceRanges, "source ranges") else { return true };
     let problems = &mut wanted.problems.of_exposure;
     if facts.has(Feature::OwnSourceAddress) {
         problems.push(lack);
