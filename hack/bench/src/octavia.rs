@@ -150,9 +150,10 @@ impl Lab {
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         let mut lab =
             Self { folder: tempfile::tempdir().unwrap(), facts: Value::Null, http, token: String::new() };
-        assert!(lab.script("up").env("OCTAVIA_SECONDS", "0").status().unwrap().success());
-        lab.facts = serde_json::from_slice(&fs::read(lab.folder.path().join("lab.json")).unwrap()).unwrap();
-        let password = json!({"user": {"id": lab.facts["k8s_user"], "password": "secret"}});
+        assert!(lab.script("up").env_remove("PACKETS").status().unwrap().success());
+        assert!(lab.script("add-project").arg("k8s").status().unwrap().success());
+        lab.facts = serde_json::from_slice(&fs::read(lab.folder.path().join("k8s.json")).unwrap()).unwrap();
+        let password = json!({"user": {"id": lab.facts["user"], "password": "secret"}});
         let scope = json!({"project": {"name": "k8s", "domain": {"id": "default"}}});
         let login =
             json!({"auth": {"identity": {"methods": ["password"], "password": password}, "scope": scope}});

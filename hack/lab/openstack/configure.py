@@ -1,12 +1,20 @@
 """configure.py LAB PORT: writes each service's configuration, and the first part of lab.json."""
 
 import configparser
+import copy
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
 
 Sections = dict[str, dict[str, object]]
+
+
+def mariadb(lab: Path, name: str) -> dict[str, object]:
+    # Nova escapes its name filter only if the URL's scheme is mysql, as it is in a real cloud.
+    url = f"mysql+pymysql://lab@localhost/{name}?unix_socket={lab}/mariadb/socket&charset=utf8"
+    return {"connection": url, "max_pool_size": 20}
 
 
 def services(lab: Path, keystone: str) -> dict[str, Sections]:
@@ -25,10 +33,6 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
 
     def database(name: str) -> dict[str, object]:
         return {"connection": f"sqlite:///{data / name}.db"}
-
-    def mariadb(name: str) -> dict[str, object]:
-        # Nova escapes its name filter only if the URL's scheme is mysql, as it is in a real cloud.
-        return {"connection": f"mysql+pymysql://lab@localhost/{name}?unix_socket={lab}/mariadb/socket&charset=utf8"}
 
     def service(defaults: dict[str, object], **sections: dict[str, object]) -> Sections:
         return {
@@ -78,13 +82,13 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             },
             database=database("neutron"),
             ml2={
-                "type_drivers": "flat,vxlan",
-                "tenant_network_types": "vxlan",
-                "project_network_types": "vxlan",
+                "type_drivers": "flat,geneve",
+                "tenant_network_types": "geneve",
+                "project_network_types": "geneve",
                 "mechanism_drivers": "agentless",
                 "extension_drivers": "port_security",
             },
-            ml2_type_vxlan={"vni_ranges": "1:100"},
+            ml2_type_geneve={"vni_ranges": "1:1000", "max_header_size": 38},
             quotas={"quota_driver": "neutron.db.quota.driver_null.DbQuotaDriverNull"},
             nova=as_admin,
         ),
@@ -92,8 +96,8 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             {"my_ip": "127.0.0.1", "compute_driver": "fake.FakeDriver", "service_down_time": 3600},
             # So few that a handful of servers spans several pages.
             api={"max_limit": 3},
-            api_database=mariadb("nova_api"),
-            database=mariadb("nova"),
+            api_database=mariadb(lab, "nova_api"),
+            database=mariadb(lab, "nova"),
             quota={"driver": "nova.quota.NoopQuotaDriver"},
             vnc={"enabled": False},
             service_user={**as_admin, "send_service_user_token": True},
@@ -103,7 +107,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
         ),
         "octavia": service(
             {},
-            database={**mariadb("octavia"), "max_pool_size": 20},
+            database=mariadb(lab, "octavia"),
             task_flow={"engine": "serial"},
             oslo_messaging={"topic": "octavia_prov"},
             api_settings={"enabled_provider_drivers": "amphora:amphora"},
@@ -129,12 +133,51 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
     return all_services
 
 
-def main(lab: Path, port: int) -> None:
-    paths = {"identity": "/v3", "compute": "/v2.1", "network": "", "image": "", "placement": "", "load-balancer": ""}
-    urls = {kind: f"http://127.0.0.1:{port + offset}{path}" for offset, (kind, path) in enumerate(paths.items())}
-    (lab / "lab.json").write_text(json.dumps({"urls": urls}))
+def carry_packets(lab: Path, all_services: dict[str, Sections]) -> None:
+    """Puts Neutron on OVN and Nova's servers on its ports, and adds an Octavia whose load balancers work."""
+    ovn: dict[str, object] = {f"ovn_{side}_connection": f"unix:/run/ovn/ovn{side}_db.sock" for side in ("nb", "sb")}
 
-    for name, sections in services(lab, urls["identity"]).items():
+    neutron = all_services["neutron"]
+    neutron["DEFAULT"]["service_plugins"] = "ovn-router,network_ip_availability"
+    neutron["database"] = mariadb(lab, "neutron")
+    neutron["ovn"] = ovn
+    neutron["ml2"]["mechanism_drivers"] = "ovn"
+
+    all_services["nova"]["DEFAULT"]["compute_driver"] = "hypervisor.Driver"
+
+    octavia = all_services["packets"] = copy.deepcopy(all_services["octavia"])
+    octavia["database"] = mariadb(lab, "packets")
+    octavia["ovn"] = ovn
+    octavia["api_settings"]["enabled_provider_drivers"] = "amphora:amphora,ovn:ovn"
+    octavia["driver_agent"] = {"enabled_provider_agents": "ovn"}
+    octavia["controller_worker"].update(
+        amphora_driver="haproxy",
+        compute_driver="compute_nova_driver",
+        image_driver="image_glance_driver",
+        network_driver="real_ports",
+        amp_flavor_id="small",
+        amp_image_tag="amphora",
+        amp_active_wait_sec=1,
+        amp_active_retries=120,
+    )
+    octavia["haproxy_amphora"] = {"base_path": "/run/amphorae", "base_cert_dir": "/run/amphorae/certificates"}
+    for section in ("service_auth", "neutron"):
+        octavia[section].update(username="amphorae", project_name="amphorae")
+    for client in ("nova", "glance"):
+        octavia[client] = {"region_name": "RegionOne"}
+
+
+def main(lab: Path, port: int, packets: bool) -> None:
+    kinds = ["identity", "compute", "network", "image", "placement", "load-balancer", "packets"]
+    urls = {kind: f"http://127.0.0.1:{port + offset}" for offset, kind in enumerate(kinds)}
+    urls["identity"] += "/v3"
+    urls["compute"] += "/v2.1"
+    (lab / "lab.json").write_text(json.dumps({"urls": urls, "packets": packets}))
+
+    all_services = services(lab, urls["identity"])
+    if packets:
+        carry_packets(lab, all_services)
+    for name, sections in all_services.items():
         config = configparser.ConfigParser(interpolation=None)
         config.read_dict(sections)
         with (lab / "etc" / f"{name}.conf").open("w") as file:
@@ -147,9 +190,10 @@ def main(lab: Path, port: int) -> None:
     (package / "METADATA").write_text("Metadata-Version: 2.1\nName: agentless\nVersion: 0\n")
     (package / "entry_points.txt").write_text(
         "[neutron.ml2.mechanism_drivers]\nagentless = agentless:Driver\n"
-        "[octavia.network.drivers]\nvirtual_ports = virtual_ports:driver\n"
+        "[octavia.network.drivers]\nvirtual_ports = virtual_ports:driver\nreal_ports = amphora:network_driver\n"
+        "[octavia.amphora.drivers]\nhaproxy = amphora:Driver\n"
     )
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    main(Path(sys.argv[1]), int(sys.argv[2]), bool(os.environ.get("PACKETS")))

@@ -1,6 +1,7 @@
 """serve.py SERVICE PORT LAB: runs one service in this process, on loopback."""
 
 import importlib
+import os
 import sqlite3
 import sys
 import time
@@ -47,11 +48,13 @@ def create_neutron_tables(lab: str) -> None:
 
 def start_nova_workers() -> list[Any]:
     """Beside the API, since the fake message bus reaches no other process."""
-    from nova import context
+    from nova import context, virt
     from nova.compute import rpcapi
     from nova.objects import host_mapping
     from nova.service import Service
 
+    # Nova looks for a driver only in its own package.
+    virt.__path__.append(str(Path(__file__).parent))
     workers = []
     for binary, options in [
         ("nova-conductor", {"topic": "conductor"}),
@@ -75,12 +78,12 @@ class Delayed:
         return getattr(self.worker, change)
 
 
-def start_octavia(lab: str) -> tuple[Any, list[Any]]:
+def start_octavia(lab: str, name: str) -> tuple[Any, list[Any]]:
     """The API and its worker."""
     from octavia.api.app import setup_app
     from oslo_config.cfg import CONF
 
-    application = setup_app(argv=["octavia", "--config-file", f"{lab}/etc/octavia.conf"])
+    application = setup_app(argv=["octavia", "--config-file", f"{lab}/etc/{name}.conf"])
     consumer = importlib.import_module("octavia.controller.queue.v2.consumer").ConsumerService(0, CONF)
     consumer.run()
     consumer.endpoints[0].worker = Delayed(consumer.endpoints[0].worker, Path(lab, "octavia-seconds"))
@@ -103,10 +106,10 @@ def main(service: str, port: int, lab: str) -> None:
         importlib.import_module("nova.monkey_patch").patch(backend="threading")
     else:
         let_threads_share_sqlite()
-    if service == "neutron":
+    if service == "neutron" and not os.environ.get("PACKETS"):
         create_neutron_tables(lab)
-    if service == "octavia":
-        application, _workers = start_octavia(lab)
+    if service in ("octavia", "packets"):
+        application, _workers = start_octavia(lab, service)
     else:
         application = importlib.import_module(APPLICATIONS[service]).application
         _workers = start_nova_workers() if service == "nova" else []

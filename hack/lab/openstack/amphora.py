@@ -1,0 +1,137 @@
+"""Octavia's own amphora driver, with a stand-in for the agent that runs in an amphora.
+
+Octavia boots the server, plugs its ports and writes HAProxy's configuration. The agent here runs HAProxy in the
+server's network namespace. It has no IPVS, so a UDP or SCTP listener fails.
+"""
+
+import functools
+import json
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from hosts import Host, run
+from octavia.amphorae.backends.utils.haproxy_query import HAProxyQuery
+from octavia.amphorae.drivers.haproxy.exceptions import InternalServerError
+from octavia.amphorae.drivers.haproxy.rest_api_driver import HaproxyAmphoraLoadBalancerDriver
+from octavia.network.drivers.neutron.allowed_address_pairs import AllowedAddressPairsDriver
+from oslo_config.cfg import CONF
+
+
+class HAProxy:
+    """The master process of one load balancer. The paths are those that Octavia's template names."""
+
+    def __init__(self, balancer: str) -> None:
+        self.folder = Path(CONF.haproxy_amphora.base_path, balancer)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.config = self.folder / "haproxy.cfg"
+        self.master = self.folder / "haproxy.pid"
+        self.statistics = HAProxyQuery(f"{self.folder}.sock")
+
+    def configure(self, text: str) -> None:
+        staged = self.config.with_suffix(".new")
+        staged.write_text(text)
+        run(f"haproxy -c -q -f {staged}")
+        staged.replace(self.config)
+
+    def start(self, host: Host) -> None:
+        if not self.master.exists():
+            (self.folder / "servers-state").write_text("1\n")
+            # Octavia's own limit on connections needs more open files than a process is commonly allowed.
+            host.run(f"haproxy -W -D -n 400 -f {self.config} -p {self.master}")
+
+    def reload(self) -> None:
+        """The old worker keeps its connections, and the new one starts from what the monitors have seen."""
+        old = self.worker()
+        self.statistics.save_state(str(self.folder / "servers-state"))
+        self.signal(signal.SIGUSR2)
+        deadline = time.monotonic() + 60
+        while self.worker() == old:
+            if time.monotonic() > deadline:
+                raise InternalServerError()
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        if self.master.exists():
+            self.signal(signal.SIGTERM)
+        shutil.rmtree(self.folder)
+
+    def worker(self) -> str:
+        return str(self.statistics.show_info()["Pid"])
+
+    def signal(self, number: int) -> None:
+        os.kill(int(self.master.read_text()), number)
+
+
+def certificate(balancer: str, name: str) -> Path:
+    folder = Path(CONF.haproxy_amphora.base_cert_dir, balancer)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+class Agent:
+    """The calls of Octavia's REST client."""
+
+    def get_api_version(self, _amphora: Any, **_: Any) -> dict[str, str]:
+        return {"api_version": "1.0"}
+
+    def get_info(self, _amphora: Any, **_: Any) -> dict[str, str]:
+        return {"haproxy_version": run("haproxy -v").split()[2]}
+
+    def get_details(self, _amphora: Any) -> dict[str, str]:
+        return {}
+
+    def plug_vip(self, amphora: Any, vip: str, network: dict[str, Any]) -> None:
+        host = Host(amphora.compute_id)
+        links = json.loads(host.run("ip -json link"))
+        device = next(link["ifname"] for link in links if link["address"] == network["mac_address"])
+        for address in [vip, *(more["ip_address"] for more in network["additional_vips"])]:
+            # As a deprecated address, it is never the source of a connection to a member.
+            host.run(f"ip address replace {address} dev {device} preferred_lft 0")
+
+    def plug_network(self, _amphora: Any, _port: Any) -> None:
+        """The hypervisor has given the port its addresses."""
+
+    def upload_config(self, _amphora: Any, balancer: str, config: str, **_: Any) -> None:
+        fault = Path(os.environ["LAB"], f"fail-next-push-{balancer}")
+        if fault.exists():
+            fault.unlink()
+            raise InternalServerError()
+        HAProxy(balancer).configure(config)
+
+    def start_listener(self, amphora: Any, balancer: str, *_: Any) -> None:
+        HAProxy(balancer).start(Host(amphora.compute_id))
+
+    def reload_listener(self, amphora: Any, balancer: str, *_: Any, **__: Any) -> None:
+        haproxy = HAProxy(balancer)
+        if haproxy.master.exists():
+            haproxy.reload()
+        else:
+            haproxy.start(Host(amphora.compute_id))
+
+    def delete_listener(self, _amphora: Any, balancer: str) -> None:
+        HAProxy(balancer).stop()
+
+    def get_cert_md5sum(self, *_: Any, **__: Any) -> None:
+        """So each certificate is sent again."""
+
+    def upload_cert_pem(self, _amphora: Any, balancer: str, name: str, content: bytes) -> None:
+        certificate(balancer, name).write_bytes(content)
+
+    def delete_cert_pem(self, _amphora: Any, balancer: str, name: str) -> None:
+        certificate(balancer, name).unlink(missing_ok=True)
+
+
+class Driver(HaproxyAmphoraLoadBalancerDriver):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.clients = {"base": Agent(), "1.0": Agent()}
+
+
+@functools.cache
+def network_driver() -> Any:
+    """Octavia's own. It asks for one in every task, and making one takes five calls to Neutron."""
+    return AllowedAddressPairsDriver()
