@@ -7,6 +7,8 @@
 set -euo pipefail
 # shellcheck source=hack/lib/tools.sh
 . "$(dirname "$0")/lib/tools.sh"
+# shellcheck source=hack/lab/openstack/ovn.sh
+. "$ROOT/hack/lab/openstack/ovn.sh"
 cd "$ROOT"
 
 ALL=
@@ -49,6 +51,12 @@ if ! provide mariadbd; then
   skip "real OpenStack" a_real_openstack "MariaDB could not be unpacked with apt; put mariadbd on PATH"
 elif ! provide_python openstack hack/lab/openstack/requirements.txt >/dev/null; then
   skip "real OpenStack" a_real_openstack "it could not be installed; it needs Linux and Python 3.11 or later"
+elif [ "$(id -u)" != 0 ] || [ ! -c /dev/net/tun ]; then
+  skip "packets through OVN and HAProxy" carries_packets "its lab needs root, and /dev/net/tun"
+elif ! provide ip iptables nsenter haproxy kube-proxy || ! provide_ovn; then
+  skip "packets through OVN and HAProxy" carries_packets "it needs iproute2, iptables, kube-proxy, and apt with Debian's sources"
+else
+  export PACKETS=1
 fi
 
 # Most cluster tests wait on the controller's real timers, so more run at once than there are cores.

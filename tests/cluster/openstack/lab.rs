@@ -1,65 +1,114 @@
-//! Real Keystone, Nova and Neutron, and Octavia for those that ask.
+//! The real OpenStack that all tests share, and a project of its own for each.
 
-use std::process::Command;
+use std::{
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::LazyLock,
+    time::Duration,
+};
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::support::*;
 
-/// A real OpenStack, as the user of the project `k8s`.
+/// The services, which the first test to need them starts. They carry packets if `PACKETS` is set.
+static SERVICES: LazyLock<Services> = LazyLock::new(Services::start);
+
+struct Services {
+    folder: PathBuf,
+    /// A static is never dropped, so this shell ends the lab when its input closes with this process.
+    _cleaner: Child,
+}
+
+impl Services {
+    fn start() -> Self {
+        let folder = tempfile::tempdir().unwrap().keep();
+        let mut cleaner = Command::new("sh");
+        cleaner.args(["-c", r#"cat; "$0" "$1" down && rm -rf "$1""#]).arg(in_repository(SCRIPT)).arg(&folder);
+        cleaner.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+        let services = Self { folder, _cleaner: cleaner.spawn().unwrap() };
+        output_of(services.script("up").arg(free_ports().to_string()));
+        services
+    }
+
+    fn script(&self, action: &str) -> Command {
+        let mut command = Command::new(in_repository(SCRIPT));
+        command.arg(&self.folder).arg(action);
+        command
+    }
+}
+
+const SCRIPT: &str = "hack/lab/openstack/lab.sh";
+
+/// The lab, as the user of one project.
 pub struct Lab {
-    folder: TempDir,
+    /// The user's name too.
+    pub project: &'static str,
+    region: &'static str,
     pub facts: Value,
     pub token: String,
 }
 
 impl Lab {
-    pub async fn start() -> Self {
-        Self::start_with(&[]).await
-    }
-
-    pub async fn start_with(environment: &[(&str, &str)]) -> Self {
-        let mut lab = Self { folder: tempfile::tempdir().unwrap(), facts: Value::Null, token: String::new() };
-        output_of(lab.script("up").arg(free_ports().to_string()).envs(environment.iter().copied()));
+    /// No other test may take the same name.
+    pub async fn with_project(project: &'static str) -> Self {
+        output_of(SERVICES.script("add-project").arg(project));
+        let mut lab = Self { project, region: "RegionOne", facts: Value::Null, token: String::new() };
         lab.facts =
-            serde_json::from_slice(&std::fs::read(lab.folder.path().join("lab.json")).unwrap()).unwrap();
-        lab.log_in("secret").await;
+            serde_json::from_slice(&std::fs::read(lab.file(&format!("{project}.json"))).unwrap()).unwrap();
+        lab.log_in().await;
         lab
     }
 
-    fn script(&self, action: &str) -> Command {
-        let mut command = Command::new(in_repository("hack/lab/openstack/lab.sh"));
-        command.arg(self.folder.path()).arg(action);
-        command
+    /// In the region whose load balancers carry packets.
+    #[cfg(all(target_os = "linux", any(feature = "load-balancers", feature = "routes")))]
+    pub async fn with_packets(project: &'static str) -> Self {
+        let mut lab = Self::with_project(project).await;
+        assert_eq!(lab.facts["packets"], true, "run hack/test.sh as root, or set PACKETS=1");
+        lab.region = "Packets";
+        lab.facts["urls"]["load-balancer"] = lab.facts["urls"]["packets"].clone();
+        lab
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        SERVICES.folder.join(name)
+    }
+
+    /// The flag that lets [`requests`](Self::requests) tell this project's controllers from others.
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
+    pub fn user_agent(&self) -> String {
+        format!("--user-agent={}", self.project)
     }
 
     /// The controllers' requests so far, each as its method and path.
     #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub fn requests(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(self.folder.path().join("access.log")).unwrap();
-        log.lines().filter(|line| line.contains(" ccm-rs/")).map(Into::into).collect()
+        let log = std::fs::read_to_string(self.file("access.log")).unwrap();
+        let agent = format!(" {} ccm-rs/", self.project);
+        log.lines().filter(|line| line.contains(&agent)).map(Into::into).collect()
     }
 
     /// A cloud.conf that ends in these sections.
-    #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub fn config(&self, sections: &str) -> String {
-        let account = "username=k8s\npassword=secret\ntenant-name=k8s\ndomain-name=Default\nregion=RegionOne";
-        format!("[Global]\nauth-url={}\n{account}\n{sections}", self.url("identity"))
+        let Self { project, region, .. } = self;
+        let account =
+            format!("username={project}\npassword=secret\ntenant-name={project}\ndomain-name=Default");
+        format!("[Global]\nauth-url={}\nregion={region}\n{account}\n{sections}", self.url("identity"))
     }
 
     pub fn url(&self, service: &str) -> &str {
         self.facts["urls"][service].as_str().unwrap()
     }
 
-    pub async fn log_in(&mut self, password: &str) {
-        self.token = self.token_of("k8s", password).await;
+    pub async fn log_in(&mut self) {
+        self.token = self.token_of(self.project).await;
     }
 
     /// Each user has a project of the same name.
-    pub async fn token_of(&self, name: &str, password: &str) -> String {
-        let user = json!({"id": self.facts[format!("{name}_user")], "password": password});
+    pub async fn token_of(&self, name: &str) -> String {
+        let user = json!({"name": name, "domain": {"id": "default"}, "password": "secret"});
         let scope = json!({"project": {"name": name, "domain": {"id": "default"}}});
         let login = json!({"auth": {"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope}});
         let response = http_client()
@@ -100,14 +149,22 @@ impl Lab {
                 .take();
         let id = id.as_str().unwrap().to_owned();
         self.server_once(&id, |server| server["status"] == "ACTIVE").await;
+        poll("its port is active", async || self.port(&id).await, |port| port["status"] == "ACTIVE").await;
         id
+    }
+
+    /// The server's port on the project's first network.
+    pub async fn port(&self, server: &str) -> Value {
+        let network = self.facts["private_network"].as_str().unwrap();
+        let path = format!("/v2.0/ports?device_id={server}&network_id={network}");
+        self.call(Method::GET, "network", &path, Value::Null).await["ports"][0].take()
     }
 
     pub async fn server_once(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
         let read = async || {
             self.call(Method::GET, "compute", &format!("/servers/{id}"), Value::Null).await["server"].take()
         };
-        until_some("Nova has caught up", async || Some(read().await).filter(&holds)).await
+        poll("Nova has caught up", read, holds).await
     }
 
     pub async fn act(&self, id: &str, action: &str, status: &str) {
@@ -116,9 +173,8 @@ impl Lab {
     }
 
     pub async fn add_floating_ip(&self, id: &str) -> String {
-        let ports =
-            self.call(Method::GET, "network", &format!("/v2.0/ports?device_id={id}"), Value::Null).await;
-        let request = json!({"floatingip": {"floating_network_id": self.facts["public_network"], "port_id": ports["ports"][0]["id"]}});
+        let port = self.port(id).await;
+        let request = json!({"floatingip": {"floating_network_id": self.facts["public_network"], "port_id": port["id"]}});
         let created = self.call(Method::POST, "network", "/v2.0/floatingips", request).await;
         self.server_once(id, |server| server["addresses"].to_string().contains("floating")).await;
         created["floatingip"]["floating_ip_address"].as_str().unwrap().into()
@@ -126,7 +182,24 @@ impl Lab {
 }
 
 impl Drop for Lab {
+    /// The services' logs go with the lab, and OVN's provider tells of its failures nowhere else.
     fn drop(&mut self) {
-        let _ = self.script("down").status();
+        if !std::thread::panicking() {
+            return;
+        }
+        for service in ["nova", "neutron", "octavia", "packets"] {
+            let log = std::fs::read_to_string(self.file(&format!("{service}.log"))).unwrap_or_default();
+            let errors: Vec<_> = log.lines().filter(|line| line.contains(" ERROR ")).collect();
+            eprintln!("--- {service}\n{}", errors[errors.len().saturating_sub(15)..].join("\n"));
+        }
     }
+}
+
+/// Reads until the reply is as expected. Each read takes from the time that the services have for the work itself.
+pub async fn poll(what: &str, read: impl AsyncFn() -> Value, holds: impl Fn(&Value) -> bool) -> Value {
+    until_some(what, async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Some(read().await).filter(&holds)
+    })
+    .await
 }

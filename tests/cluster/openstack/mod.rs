@@ -1,4 +1,6 @@
 mod faults;
+#[cfg(all(target_os = "linux", any(feature = "load-balancers", feature = "routes")))]
+mod hosts;
 mod lab;
 #[cfg(feature = "load-balancers")]
 mod octavia;
@@ -21,7 +23,7 @@ use crate::support::*;
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
 async fn a_real_openstack_from_boot_to_deletion() {
-    let mut lab = Lab::start().await;
+    let mut lab = Lab::with_project("nodes").await;
     let cluster = Cluster::start().await;
     let mut ids = Vec::new();
     for name in ["dual", "Web-v1.31.2", "renamed", "pool-10", "shelved"] {
@@ -33,16 +35,8 @@ async fn a_real_openstack_from_boot_to_deletion() {
     nodes[2].0["status"]["nodeInfo"] = json!({"systemUUID": ids[2].to_uppercase()});
     cluster.register(nodes.into_iter().chain([joining("pool-1")])).await;
 
-    let keystone = lab.url("identity").to_owned();
-    let configure = |credentials: &str| {
-        replace_file(
-            &cluster.file("cloud.conf"),
-            &format!("[Global]\nauth-url={keystone}\nregion=RegionOne\n{credentials}"),
-        );
-    };
-    let user =
-        |name: &str| format!("username={name}\npassword=secret\ntenant-name={name}\ndomain-name=Default");
-    configure(&user("k8s"));
+    let configure = |config: &str| replace_file(&cluster.file("cloud.conf"), config);
+    configure(&lab.config(""));
     let controller =
         Controller::spawn(cluster.command("openstack").arg(cluster.flag("cloud-config", "cloud.conf")));
 
@@ -55,7 +49,7 @@ async fn a_real_openstack_from_boot_to_deletion() {
     let mut listed = addresses(&dual);
     listed[..2].sort();
     assert!(
-        listed[0].starts_with("InternalIP 10.0.0.") && listed[1].starts_with("InternalIP fd00:10::"),
+        listed[0].starts_with("InternalIP 10.0.0.") && listed[1].starts_with("InternalIP fd00:10:"),
         "{listed:?}"
     );
     assert_eq!(listed[2..], [format!("ExternalIP {floating}"), "Hostname dual".into()]);
@@ -66,7 +60,7 @@ async fn a_real_openstack_from_boot_to_deletion() {
     );
 
     // Setting a password, even to the same one, revokes the user's tokens.
-    let account = format!("/users/{}", lab.facts["k8s_user"].as_str().unwrap());
+    let account = format!("/users/{}", lab.facts["user"].as_str().unwrap());
     lab.act(&ids[0], "os-stop", "SHUTOFF").await;
     lab.call(
         Method::POST,
@@ -82,14 +76,14 @@ async fn a_real_openstack_from_boot_to_deletion() {
     };
     assert!(!is_accepted(&lab).await);
     until("Keystone issues valid tokens again", async || {
-        lab.log_in("secret").await;
+        lab.log_in().await;
         is_accepted(&lab).await
     })
     .await;
     cluster.set_ready("dual", "Unknown").await;
     cluster.shut_down("dual").await;
 
-    configure(&user("other"));
+    configure(&lab.config("").replace("=nodes", "=other"));
     controller.logs("the changed cloud config is in use").await;
     for name in names {
         cluster.set_ready(name, "Unknown").await;
@@ -109,7 +103,8 @@ async fn a_real_openstack_from_boot_to_deletion() {
         .await;
     let [id, secret] =
         ["id", "secret"].map(|key| created["application_credential"][key].as_str().unwrap().to_owned());
-    configure(&format!("application-credential-id={id}\napplication-credential-secret={secret}"));
+    let credential = format!("application-credential-id={id}\napplication-credential-secret={secret}");
+    configure(&format!("[Global]\nauth-url={}\nregion=RegionOne\n{credential}", lab.url("identity")));
     assert_eq!(cluster.shut_down("shelved").await["metadata"]["labels"][ZONE], "Z-rich-S-d");
     assert_eq!(controller.count("DeletingNode"), 0);
     assert_eq!(addresses(&cluster.node("dual").await), addresses(&dual));

@@ -96,7 +96,7 @@ clouds:
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
 async fn a_real_openstack_passes_the_shared_tests() {
-    shared_tests(Project::Real(Lab::start().await)).await;
+    shared_tests(Project::Real(Lab::with_project("k8s").await)).await;
 }
 
 #[tokio::test]

@@ -5,6 +5,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Lab;
+#[cfg(target_os = "linux")]
+use super::hosts::{Client, Host, Stream};
 use crate::support::*;
 
 struct Site {
@@ -13,13 +15,14 @@ struct Site {
 }
 
 impl Site {
-    fn flags(&self) -> [String; 4] {
+    fn flags(&self) -> [String; 5] {
         let cidrs = "--cluster-cidr=10.244.0.0/16,fd00:244::/48";
         [
             "--cloud-provider=openstack",
             &self.cluster.flag("cloud-config", "cloud.conf"),
             "--manage-routes",
             cidrs,
+            &self.lab.user_agent(),
         ]
         .map(Into::into)
     }
@@ -36,11 +39,6 @@ impl Site {
         let router = self.lab.call(Method::GET, "network", &self.router_path(), Value::Null).await;
         let routes = router["router"]["routes"].as_array().unwrap().iter();
         routes.filter(|route| route["destination"] == range).map(|route| route["nexthop"].clone()).collect()
-    }
-
-    async fn port(&self, server: &str) -> Value {
-        let path = format!("/v2.0/ports?device_id={server}");
-        self.lab.call(Method::GET, "network", &path, Value::Null).await["ports"][0].take()
     }
 
     fn count(&self, start: &str, text: &str) -> usize {
@@ -60,11 +58,11 @@ fn address(port: &Value, mark: char) -> Value {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
 async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
-    let site = Site { lab: Lab::start().await, cluster: Cluster::start().await };
+    let site = Site { lab: Lab::with_project("routes").await, cluster: Cluster::start().await };
     let Site { lab, cluster } = &site;
     let names = Vec::from_iter((0..10).map(|number| format!("node-{number}")));
     let servers = join_all(names.iter().map(|name| lab.boot(name))).await;
-    let stranger = site.port(&lab.boot("vpn").await).await;
+    let stranger = lab.port(&lab.boot("vpn").await).await;
     let routes = json!([{"destination": "10.244.99.0/24", "nexthop": address(&stranger, '.')},
         {"destination": "10.244.1.0/24", "nexthop": "10.0.0.253"}, {"destination": "192.0.2.0/24", "nexthop": "10.0.0.253"}]);
     lab.call(Method::PUT, "network", &site.router_path(), json!({"router": {"routes": routes}})).await;
@@ -97,7 +95,7 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
     .await;
     for ((name, server), [v4, v6]) in names.iter().zip(&servers).zip(&ranges) {
         assert_eq!(cluster.network_condition(name, "RouteCreated").await["status"], "False");
-        let port = site.port(server).await;
+        let port = lab.port(server).await;
         assert_eq!(
             [site.next_hops(v4).await, site.next_hops(v6).await],
             [[address(&port, '.')], [address(&port, ':')]]
@@ -112,7 +110,7 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
         until("its route is deleted", async || site.next_hops(range).await.is_empty()).await;
     }
     assert_eq!(
-        (site.next_hops(&ranges[0][0]).await, &site.port(&servers[0]).await["allowed_address_pairs"]),
+        (site.next_hops(&ranges[0][0]).await, &lab.port(&servers[0]).await["allowed_address_pairs"]),
         (vec![], &json!([]))
     );
     assert_eq!(
@@ -133,4 +131,66 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
     controller.logs("ForeignRoutesKept").await;
     until("Neutron has logged the pass", async || site.count("", "/v2.0/") >= calls + 3).await;
     assert_eq!(site.count("", "/v2.0/"), calls + 3);
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs a control plane and OpenStack with packets"]
+async fn a_real_openstack_carries_packets_between_pods_along_routes() {
+    let site = Site { lab: Lab::with_packets("pods").await, cluster: Cluster::start().await };
+    let Site { lab, cluster } = &site;
+    let pods = |number: usize| [format!("10.244.{number}.2"), format!("fd00:244:0:{number}::2")];
+    let names = ["node-1", "node-2", "node-3"];
+    let mut hosts = join_all(names.map(|name| Host::boot(lab, name))).await;
+    for (number, host) in (1..).zip(&mut hosts) {
+        for pod in pods(number) {
+            host.add_address(&pod);
+        }
+        host.respond_on(8080);
+    }
+    let group = lab.port(&hosts[0].server).await["security_groups"][0].take();
+    for (family, range) in [("IPv4", "10.244.0.0/16"), ("IPv6", "fd00:244::/48")] {
+        let rule = json!({"security_group_id": group, "direction": "ingress", "ethertype": family, "remote_ip_prefix": range});
+        lab.call(Method::POST, "network", "/v2.0/security-group-rules", json!({"security_group_rule": rule}))
+            .await;
+    }
+    // From the first node's pod to another's, in both families and both protocols.
+    let clients_of = |number: usize| {
+        let mut clients = Vec::new();
+        for (source, target) in pods(1).iter().zip(pods(number)) {
+            let client = Client::new(&hosts[0], source, &target, 8080);
+            clients.extend([client.clone().udp(), client]);
+        }
+        clients
+    };
+    let join = async |number: usize| {
+        let name = names[number - 1];
+        cluster.register([joining(name)]).await;
+        let ranges = [format!("10.244.{number}.0/24"), format!("fd00:244:0:{number}::/64")];
+        cluster.assign_ranges(name, &[&ranges[0], &ranges[1]]).await;
+    };
+
+    replace_file(
+        &cluster.file("cloud.conf"),
+        &lab.config(&format!("[Route]\nrouter-id={}", lab.facts["router"])),
+    );
+    let _controller = Controller::spawn(cluster.command("openstack").args(site.flags()));
+    join(1).await;
+    join(2).await;
+    for client in clients_of(2) {
+        client.reaches(&["node-2"]).await;
+        assert_eq!(client.ask().await.unwrap().peer, client.source);
+    }
+    assert!(join_all(clients_of(3).iter().map(Client::ask)).await.iter().all(Option::is_none));
+
+    let streams: Vec<_> = clients_of(2).into_iter().map(Stream::start).collect();
+    join(3).await;
+    for client in clients_of(3) {
+        client.reaches(&["node-3"]).await;
+    }
+    cluster.delete(&node_path("node-3")).await;
+    join_all(clients_of(3).iter().map(Client::reaches_nobody)).await;
+    for stream in streams {
+        stream.assert_none_failed().await;
+    }
 }

@@ -3,10 +3,6 @@
 use super::*;
 
 impl Site {
-    async fn address(&self, name: &str) -> String {
-        self.cluster.ingress(name).await["ip"].as_str().unwrap().into()
-    }
-
     async fn allocate(&self, network: &Value) -> Value {
         self.call(Method::POST, "floatingips", json!({"floatingip": {"floating_network_id": network}})).await
     }
@@ -20,7 +16,7 @@ impl Site {
     }
 
     async fn call_as_administrator(&self, method: Method, path: &str, body: Value) -> Value {
-        let token = self.lab.token_of("admin", "secret").await;
+        let token = self.lab.token_of("admin").await;
         self.lab.call_with(&token, method, "network", &format!("/v2.0/{path}"), body).await
     }
 
@@ -219,7 +215,7 @@ pub async fn another_projects_credentials_prove_nothing_gone(site: &Site, contro
     site.cluster.create_service("far", json!({})).await;
     site.address("far").await;
     let config = site.lab.config("");
-    replace_file(&site.cluster.file("cloud.conf"), &config.replace("=k8s", "=other"));
+    replace_file(&site.cluster.file("cloud.conf"), &config.replace("=edits", "=other"));
     controller.logs("the changed cloud config is in use").await;
     site.cluster.delete(&service_path("far")).await;
     site.cluster.event("far", "DeleteLoadBalancerFailed", "Restore the old credentials").await;

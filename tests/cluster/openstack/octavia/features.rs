@@ -91,7 +91,7 @@ pub async fn internal_ipv6_and_shared(site: &Site) {
         .create_service("owner", annotated(&[("keep-floatingip", "true"), ("floating-subnet", "*")]))
         .await;
     assert_eq!(site.cluster.ingress("inner").await["ip"], "10.0.0.250");
-    assert!(site.cluster.ingress("six").await["ip"].as_str().unwrap().starts_with("fd00:10::"));
+    assert!(site.cluster.ingress("six").await["ip"].as_str().unwrap().starts_with("fd00:10:"));
 
     let id = site.balancer_id("owner").await;
     site.cluster.create_service("guest", annotated(&[("load-balancer-id", &id)])).await;

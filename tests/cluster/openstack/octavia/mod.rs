@@ -1,7 +1,9 @@
-//! The binary against real Octavia and Neutron. The lab is slow to start, so one test tells several stories.
+//! The binary against real Octavia and Neutron. Servers are slow to boot, so one test tells several stories.
 
 mod edits;
 mod features;
+#[cfg(target_os = "linux")]
+mod packets;
 mod parts;
 mod promises;
 
@@ -15,6 +17,7 @@ use crate::support::*;
 
 const PREFIX: &str = "loadbalancer.openstack.org/";
 const INTERNAL: &str = "service.beta.kubernetes.io/openstack-internal-load-balancer";
+const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const NODES: [&str; 2] = ["node-0", "node-1"];
 
 struct Site {
@@ -25,7 +28,7 @@ struct Site {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
 async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
-    let site = Site::start().await;
+    let site = Site::start("features").await;
     let controller = site.run("manage-security-groups=true\ncontainer-store=external", &[]);
     for name in NODES {
         site.cluster.initialized(name).await;
@@ -52,7 +55,7 @@ async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack"]
 async fn on_a_real_openstack_no_edit_costs_an_address_or_leaves_anything() {
-    let site = Site::start().await;
+    let site = Site::start("edits").await;
     edits::a_service_that_is_replaced_whole_is_cleaned_up(&site).await;
     let controller = site.run("", &[]);
     edits::a_move_that_fails_keeps_the_address(&site).await;
@@ -75,10 +78,8 @@ fn annotated(annotations: &[(&str, &str)]) -> Value {
 
 impl Site {
     /// With two nodes that wait for a controller.
-    async fn start() -> Self {
-        let site =
-            Self { lab: Lab::start_with(&[("OCTAVIA_SECONDS", "0")]).await, cluster: Cluster::start().await };
-        site.cluster.grant_service_rights().await;
+    async fn start(project: &'static str) -> Self {
+        let site = Self::without_nodes(Lab::with_project(project).await).await;
         for name in NODES {
             site.lab.boot(name).await;
         }
@@ -86,11 +87,18 @@ impl Site {
         site
     }
 
-    fn flags(&self) -> [String; 3] {
+    async fn without_nodes(lab: Lab) -> Self {
+        let cluster = Cluster::start().await;
+        cluster.grant_service_rights().await;
+        Self { lab, cluster }
+    }
+
+    fn flags(&self) -> [String; 4] {
         [
             "--cloud-provider=openstack".into(),
             self.cluster.flag("cloud-config", "cloud.conf"),
             "--manage-load-balancers".into(),
+            self.lab.user_agent(),
         ]
     }
 
@@ -162,6 +170,10 @@ impl Site {
         self.cluster.merge(&service_path(name), patch).await;
         self.settled(name).await;
         self.cluster.get(&service_path(name)).await.unwrap()
+    }
+
+    async fn address(&self, name: &str) -> String {
+        self.cluster.ingress(name).await["ip"].as_str().unwrap().into()
     }
 
     async fn balancer_id(&self, name: &str) -> String {

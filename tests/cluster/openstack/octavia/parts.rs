@@ -2,8 +2,6 @@
 
 use super::*;
 
-const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-
 impl Site {
     /// Leaves only this node to get traffic, or with `None` both.
     async fn send_traffic_to(&self, only: Option<&str>) {

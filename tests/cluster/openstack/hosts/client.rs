@@ -1,0 +1,143 @@
+//! Requests from one host to one address, each on a new connection.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use futures::future::join_all;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpSocket, UdpSocket},
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{BACKGROUND, Host, responder::Answer, within};
+use crate::support::DEADLINE;
+
+const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nHost: lab\r\nConnection: close\r\n\r\n";
+/// After this a request has failed. The switch shares two cores with all the tests.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// So many requests miss one of four nodes once in 25 million tries.
+const SURVEY_SIZE: usize = 64;
+/// Stands for the host in a survey, where a request failed.
+const NOBODY: &str = "nobody";
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    namespace: PathBuf,
+    pub source: IpAddr,
+    pub target: SocketAddr,
+    is_udp: bool,
+}
+
+impl Client {
+    pub fn new(host: &Host, source: &str, target: &str, port: u16) -> Self {
+        let target = SocketAddr::new(target.parse().unwrap(), port);
+        Self { namespace: host.namespace.clone(), source: source.parse().unwrap(), target, is_udp: false }
+    }
+
+    pub fn udp(self) -> Self {
+        Self { is_udp: true, ..self }
+    }
+
+    pub async fn ask(&self) -> Option<Answer> {
+        let client = self.clone();
+        let exchange =
+            async move { if client.is_udp { client.over_udp().await } else { client.over_tcp().await } };
+        let reply =
+            BACKGROUND.spawn(async { timeout(PATIENCE, exchange).await }).await.unwrap().ok()?.ok()?;
+        serde_json::from_str(reply.rsplit("\r\n").next()?).ok()
+    }
+
+    async fn over_tcp(&self) -> io::Result<String> {
+        let make_socket = if self.source.is_ipv4() { TcpSocket::new_v4 } else { TcpSocket::new_v6 };
+        let socket = within(&self.namespace, make_socket).unwrap();
+        socket.bind((self.source, 0).into()).unwrap();
+        let mut connection = socket.connect(self.target).await?;
+        connection.write_all(REQUEST).await?;
+        let mut reply = String::new();
+        connection.read_to_string(&mut reply).await?;
+        Ok(reply)
+    }
+
+    /// Asks again each second from the same port, as a resolver does, and as TCP does by itself.
+    async fn over_udp(&self) -> io::Result<String> {
+        let socket = within(&self.namespace, || std::net::UdpSocket::bind((self.source, 0))).unwrap();
+        socket.set_nonblocking(true)?;
+        let socket = UdpSocket::from_std(socket)?;
+        let mut reply = [0; 1500];
+        loop {
+            socket.send_to(REQUEST, self.target).await?;
+            if let Ok(length) = timeout(Duration::from_secs(1), socket.recv(&mut reply)).await {
+                return Ok(String::from_utf8_lossy(&reply[..length?]).into_owned());
+            }
+        }
+    }
+
+    /// The hosts that answer a batch of requests.
+    pub async fn survey(&self) -> BTreeSet<String> {
+        let answers = join_all((0..SURVEY_SIZE).map(|_| self.ask())).await;
+        answers.into_iter().map(|answer| answer.map_or(NOBODY.into(), |answer| answer.host)).collect()
+    }
+
+    /// Waits until each of these hosts answers, no other does, and no request fails.
+    pub async fn reaches(&self, hosts: &[&str]) {
+        let deadline = Instant::now() + DEADLINE;
+        loop {
+            let answered = self.survey().await;
+            if answered.iter().eq(hosts) {
+                return;
+            }
+            assert!(Instant::now() < deadline, "{self:?} reaches {answered:?}, and not {hosts:?}");
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Waits until every request fails.
+    pub async fn reaches_nobody(&self) {
+        self.reaches(&[NOBODY]).await;
+    }
+}
+
+/// Ten requests a second, in the background.
+pub struct Stream {
+    client: Client,
+    stop: CancellationToken,
+    answers: AbortOnDropHandle<Vec<Option<Answer>>>,
+}
+
+impl Stream {
+    pub fn start(client: Client) -> Self {
+        let stop = CancellationToken::new();
+        let answers = AbortOnDropHandle::new(BACKGROUND.spawn(Self::run(client.clone(), stop.clone())));
+        Self { client, stop, answers }
+    }
+
+    async fn run(client: Client, stop: CancellationToken) -> Vec<Option<Answer>> {
+        let mut requests = JoinSet::new();
+        while !stop.is_cancelled() {
+            let client = client.clone();
+            requests.spawn(async move { client.ask().await });
+            sleep(Duration::from_millis(100)).await;
+        }
+        requests.join_all().await
+    }
+
+    pub async fn assert_none_failed(self) {
+        self.stop.cancel();
+        let answers = self.answers.await.unwrap();
+        let failed = answers.iter().filter(|answer| answer.is_none()).count();
+        assert!(
+            !answers.is_empty() && failed == 0,
+            "{failed} of {} failed: {:?}",
+            answers.len(),
+            self.client
+        );
+    }
+}

@@ -1,0 +1,167 @@
+//! Packets through real OVN and real HAProxy, from a client beyond the external network.
+
+mod amphora;
+mod both;
+mod ovn;
+
+use futures::future::join_all;
+
+use super::{
+    super::{
+        hosts::{Client, Host, Stream},
+        lab::poll,
+    },
+    *,
+};
+
+/// The first three are registered from the start.
+const SERVERS: [&str; 4] = ["node-1", "node-2", "node-3", "node-4"];
+const FIRST_NODES: &[&str] = &["node-1", "node-2", "node-3"];
+/// Every server answers on these by itself, and kube-proxy takes any other.
+const ANSWERED_PORTS: std::ops::Range<u16> = 30000..30010;
+
+const FRIEND: &str = "198.51.100.10";
+const STRANGER: &str = "198.51.100.200";
+const FRIEND_V6: &str = "2001:db8:1::10";
+const STRANGER_V6: &str = "2001:db8:2::200";
+
+/// Monitors that need seconds, and not a quarter of a minute, to take a member down.
+const QUICK_MONITORS: &str = "monitor-delay=3s\nmonitor-timeout=3s\nmonitor-max-retries-down=2";
+
+/// A site whose servers answer, and its clients.
+struct Network {
+    site: Site,
+    servers: Vec<Host>,
+    outside: Host,
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and OpenStack with packets"]
+async fn a_real_openstack_carries_packets_through_ovn() {
+    let mut network = Network::start("ovn").await;
+    let controller = network.run("lb-provider=ovn\nmanage-security-groups=true").await;
+    both::every_port_answers_once_the_address_is_published(&network).await;
+    both::no_request_fails_while_one_node_joins_and_another_leaves(&network).await;
+    ovn::no_request_fails_while_nodes_change_faster_than_the_provider_works(&network).await;
+    both::an_edited_node_port_keeps_its_traffic(&network).await;
+    both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
+    ovn::a_group_that_admits_strangers_is_named(&network).await;
+    network.site.cluster.delete_service("web").await;
+
+    ovn::udp_and_ipv6_reach_every_node(&network).await;
+    ovn::affinity_holds_on_a_new_pool_and_is_a_warning_on_an_old_one(&network).await;
+    ovn::a_users_own_port_gets_no_floating_ip(&network).await;
+    ovn::policy_local_works_for_tcp_and_is_a_warning_for_the_rest(&mut network).await;
+    assert_eq!(controller.count("LoadBalancerFailed"), 0);
+    drop(controller);
+    ovn::without_managed_groups_the_nodes_must_admit_the_clients(&network).await;
+    network.assert_empty().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane and OpenStack with packets"]
+async fn a_real_openstack_carries_packets_through_haproxy() {
+    let mut network = Network::start("amphora").await;
+    let controller = network.run("manage-security-groups=true\ncontainer-store=external").await;
+    both::every_port_answers_once_the_address_is_published(&network).await;
+    both::no_request_fails_while_one_node_joins_and_another_leaves(&network).await;
+    both::an_edited_node_port_keeps_its_traffic(&network).await;
+    amphora::a_member_that_was_given_no_weight_gets_no_traffic_after_a_change_of_nodes(&network).await;
+    amphora::the_clients_address_reaches_the_node(&network).await;
+    amphora::policy_local_loses_no_request(&mut network).await;
+    both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
+    assert_eq!(controller.count("LoadBalancerFailed"), 0);
+    amphora::a_change_that_fails_to_reach_the_amphora_is_sent_again(&network).await;
+    network.site.cluster.delete_service("web").await;
+    drop(controller);
+
+    let controller = network.run("").await;
+    // What the manual tells those who manage their own groups.
+    network.open_node_ports("10.0.0.0/24").await;
+    amphora::the_vip_and_the_members_can_be_on_other_networks(&network).await;
+    amphora::an_ipv6_vip_reaches_ipv4_members(&network).await;
+    assert_eq!(controller.count("LoadBalancerFailed"), 0);
+    network.assert_empty().await;
+}
+
+fn port(protocol: &str, port: u16, node_port: u16) -> Value {
+    let name = format!("{}-{port}", protocol.to_lowercase());
+    json!({"name": name, "protocol": protocol, "port": port, "nodePort": node_port})
+}
+
+/// A merge patch with these annotations, and this as the `spec`.
+fn service(annotations: &[(&str, &str)], spec: Value) -> Value {
+    let mut patch = annotated(annotations);
+    patch["spec"] = spec;
+    patch
+}
+
+impl Network {
+    async fn start(project: &'static str) -> Self {
+        let site = Site::without_nodes(Lab::with_packets(project).await).await;
+        let mut servers = join_all(SERVERS.map(|name| Host::boot(&site.lab, name))).await;
+        for server in &mut servers {
+            for port in ANSWERED_PORTS {
+                server.respond_on(port);
+            }
+        }
+        site.cluster.register(FIRST_NODES.iter().map(|name| joining(name))).await;
+        Self { outside: Host::outside(&site.lab), servers, site }
+    }
+
+    async fn run(&self, settings: &str) -> Controller {
+        let controller = self.site.run(&format!("{settings}\n{QUICK_MONITORS}"), &[]);
+        self.site.cluster.uninitialized_count_is(0).await;
+        controller
+    }
+
+    /// From this address beyond the external network, once the Service has its own.
+    async fn client(&self, source: &str, service: &str, port: u16) -> Client {
+        Client::new(&self.outside, source, &self.site.address(service).await, port)
+    }
+
+    async fn edit(&self, service: &str, patch: Value) {
+        self.site.cluster.merge(&service_path(service), patch).await;
+    }
+
+    /// Takes these of the registered nodes out of the pools, and puts the others in.
+    async fn exclude(&self, excluded: &[&str]) {
+        let cluster = &self.site.cluster;
+        for node in cluster.get("/api/v1/nodes").await.unwrap()["items"].as_array().unwrap() {
+            let name = node["metadata"]["name"].as_str().unwrap();
+            let value = excluded.contains(&name).then_some("true");
+            cluster.merge(&node_path(name), json!({"metadata": {"labels": {EXCLUDED: value}}})).await;
+        }
+    }
+
+    /// Adds a rule to the group that the servers were booted with, and returns its path.
+    async fn open_node_ports(&self, range: &str) -> String {
+        let group = self.site.get("security-groups?name=default").await[0]["id"].take();
+        let rule = json!({"security_group_id": group, "direction": "ingress", "protocol": "tcp",
+            "port_range_min": 30000, "port_range_max": 32767, "remote_ip_prefix": range});
+        let rule =
+            self.site.call(Method::POST, "security-group-rules", json!({"security_group_rule": rule})).await;
+        format!("security-group-rules/{}", rule["id"].as_str().unwrap())
+    }
+
+    /// Runs kube-proxy on the first nodes, with one pod for the Service, on node-1.
+    async fn run_pod(&mut self, service: &str, ports: &Value) -> Vec<Controller> {
+        const POD: &str = "10.244.1.2";
+        self.servers[0].add_address(POD);
+        self.servers[0].respond_on(8080);
+        let to_pod = |port: &Value| json!({"name": port["name"], "protocol": port["protocol"], "port": 8080});
+        let ports: Vec<_> = ports.as_array().unwrap().iter().map(to_pod).collect();
+        let slice = json!({"metadata": {"name": service, "labels": {"kubernetes.io/service-name": service}},
+            "addressType": "IPv4", "endpoints": [{"addresses": [POD], "nodeName": "node-1"}], "ports": ports});
+        let cluster = &self.site.cluster;
+        cluster.create("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", slice).await;
+        self.servers[..FIRST_NODES.len()].iter_mut().map(|server| server.run_kube_proxy(cluster)).collect()
+    }
+
+    /// OVN's provider names its ports, and gives them no owner.
+    async fn assert_empty(&self) {
+        self.site.assert_empty().await;
+        let ports = self.site.get("ports").await;
+        assert_eq!(texts(&ports, "name"), [""].into(), "{ports:#}");
+    }
+}

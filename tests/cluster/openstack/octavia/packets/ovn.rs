@@ -1,0 +1,120 @@
+//! What OVN does differently.
+
+use std::time::Duration;
+
+use super::*;
+
+pub async fn no_request_fails_while_nodes_change_faster_than_the_provider_works(network: &Network) {
+    let client = network.client(FRIEND, "web", 80).await;
+    let stream = Stream::start(client.clone());
+    for excluded in [&SERVERS[..1], &SERVERS[1..], &SERVERS[..2], &SERVERS[2..], &SERVERS[1..2]] {
+        network.exclude(excluded).await;
+        // The pace of the input, and no wait for a result.
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+    client.reaches(&["node-1", "node-3"]).await;
+    network.exclude(&[]).await;
+    client.reaches(FIRST_NODES).await;
+    network.site.settled("web").await;
+    stream.assert_none_failed().await;
+}
+
+/// `web` admits only the friend.
+pub async fn a_group_that_admits_strangers_is_named(network: &Network) {
+    let Site { cluster, .. } = &network.site;
+    let rule = network.open_node_ports("0.0.0.0/0").await;
+    network.client(STRANGER, "web", 80).await.reaches(FIRST_NODES).await;
+    network.edit("web", json!({"spec": {"loadBalancerSourceRanges": [format!("{FRIEND}/31")]}})).await;
+    cluster.event("web", "LoadBalancerRefused", "security group default").await;
+
+    let spec =
+        json!({"ports": [port("TCP", 80, 30009)], "loadBalancerSourceRanges": [format!("{FRIEND}/32")]});
+    cluster.create_service("new", json!({"spec": spec})).await;
+    cluster.event("new", "LoadBalancerRefused", "security group default").await;
+    assert_eq!(network.site.list("lbaas/loadbalancers").await.len(), 1);
+    cluster.delete_service("new").await;
+    network.site.call(Method::DELETE, &rule, Value::Null).await;
+}
+
+pub async fn udp_and_ipv6_reach_every_node(network: &Network) {
+    let cluster = &network.site.cluster;
+    let ports = [port("TCP", 80, 30000), port("UDP", 53, 30001)];
+    cluster.create_service("four", json!({"spec": {"ports": ports}})).await;
+    let client = network.client(FRIEND, "four", 53).await.udp();
+    client.reaches(FIRST_NODES).await;
+    assert_eq!(client.ask().await.unwrap().peer, client.source);
+
+    let spec = json!({"ports": [port("TCP", 80, 30002)], "ipFamilies": ["IPv6"],
+        "loadBalancerSourceRanges": [format!("{FRIEND_V6}/128")]});
+    cluster.create_service("six", json!({"spec": spec})).await;
+    network.client(FRIEND_V6, "six", 80).await.reaches(FIRST_NODES).await;
+    network.client(STRANGER_V6, "six", 80).await.reaches_nobody().await;
+    cluster.delete_service("six").await;
+}
+
+/// `four` has no affinity.
+pub async fn affinity_holds_on_a_new_pool_and_is_a_warning_on_an_old_one(network: &Network) {
+    let site = &network.site;
+    let client = network.client(FRIEND, "four", 80).await;
+    network.edit("four", json!({"spec": {"sessionAffinity": "ClientIP"}})).await;
+    site.cluster.event("four", "LoadBalancerDiffers", "sessionAffinity").await;
+    client.reaches(FIRST_NODES).await;
+    let pools = site.get(&format!("lbaas/pools?loadbalancer_id={}", site.balancer_id("four").await)).await;
+    assert_eq!(texts(&pools, "provisioning_status"), ["ACTIVE"].into());
+    site.cluster.delete_service("four").await;
+
+    let spec = json!({"ports": [port("TCP", 80, 30000)], "sessionAffinity": "ClientIP"});
+    site.cluster.create_service("sticky", json!({"spec": spec})).await;
+    let client = network.client(FRIEND, "sticky", 80).await;
+    let node = client.ask().await.unwrap().host;
+    assert_eq!(client.survey().await, [node].into());
+    site.cluster.delete_service("sticky").await;
+}
+
+pub async fn a_users_own_port_gets_no_floating_ip(network: &Network) {
+    let site = &network.site;
+    let facts = &site.lab.facts;
+    let own =
+        json!({"network_id": facts["private_network"], "fixed_ips": [{"subnet_id": facts["subnet_v4"]}]});
+    let own = site.call(Method::POST, "ports", json!({"port": own})).await;
+    let id = own["id"].as_str().unwrap();
+    site.cluster
+        .create_service("own", service(&[("port-id", id)], json!({"ports": [port("TCP", 80, 30000)]})))
+        .await;
+    site.cluster.event("own", "LoadBalancerRefused", "port-id").await;
+    assert_eq!(site.get("floatingips").await, json!([]));
+
+    network.edit("own", json!({"metadata": {"annotations": {INTERNAL: "true"}}})).await;
+    let address = site.address("own").await;
+    assert_eq!(address, own["fixed_ips"][0]["ip_address"]);
+    Client::new(&network.servers[3], "0.0.0.0", &address, 80).reaches(FIRST_NODES).await;
+    site.cluster.delete_service("own").await;
+    site.call(Method::DELETE, &format!("ports/{id}"), Value::Null).await;
+}
+
+pub async fn policy_local_works_for_tcp_and_is_a_warning_for_the_rest(network: &mut Network) {
+    let ports = json!([port("TCP", 80, 31000), port("UDP", 53, 31001), port("SCTP", 90, 31002)]);
+    let _proxies = network.run_pod("local", &ports).await;
+    let cluster = &network.site.cluster;
+    cluster
+        .create_service("local", json!({"spec": {"ports": ports, "externalTrafficPolicy": "Local"}}))
+        .await;
+    network.client(FRIEND, "local", 80).await.reaches(&["node-1"]).await;
+
+    cluster.event("local", "LoadBalancerDiffers", "SCTP port 90 has no monitor").await;
+    cluster.event("local", "LoadBalancerDiffers", "the probe of UDP port 53 cannot see").await;
+    // The Warning is true. Once the provider can probe for pods, it must go.
+    network.client(FRIEND, "local", 53).await.udp().reaches(&["nobody", "node-1"]).await;
+    cluster.delete_service("local").await;
+}
+
+pub async fn without_managed_groups_the_nodes_must_admit_the_clients(network: &Network) {
+    let _controller = network.run("lb-provider=ovn").await;
+    network.open_node_ports("10.0.0.0/24").await;
+    network.site.cluster.create_service("plain", json!({"spec": {"ports": [port("TCP", 80, 30000)]}})).await;
+    let client = network.client(FRIEND, "plain", 80).await;
+    client.reaches_nobody().await;
+    network.open_node_ports(&format!("{FRIEND}/32")).await;
+    client.reaches(FIRST_NODES).await;
+    network.site.cluster.delete_service("plain").await;
+}
