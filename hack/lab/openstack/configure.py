@@ -48,6 +48,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             **sections,
         }
 
+    no_audits = {"update_resources_interval": -1, "heal_instance_info_cache_interval": -1}
     keys: dict[str, object] = {"key_repository": data / "keys"}
     all_services = {
         "keystone": service(
@@ -75,6 +76,8 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
                 "service_plugins": "router,network_ip_availability",
                 "api_paste_config": packaged / "neutron/api-paste.ini",
                 "notify_nova_on_port_status_changes": False,
+                # Nova would read each port again after every change, which is much of Neutron's work.
+                "notify_nova_on_port_data_changes": False,
                 "dhcp_agent_notification": False,
                 "router_auto_schedule": False,
                 "network_auto_schedule": False,
@@ -93,7 +96,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             nova=as_admin,
         ),
         "nova": service(
-            {"my_ip": "127.0.0.1", "compute_driver": "fake.FakeDriver", "service_down_time": 3600},
+            {"my_ip": "127.0.0.1", "compute_driver": "fake.FakeDriver", "service_down_time": 3600, **no_audits},
             # So few that a handful of servers spans several pages.
             api={"max_limit": 3},
             api_database=mariadb(lab, "nova_api"),

@@ -62,6 +62,6 @@ class Driver(FakeDriver):  # type: ignore[misc]
         connect(port)
 
     def detach_interface(self, _context: Any, instance: Any, port: Any) -> None:
-        if self.ports[instance.uuid].pop(port["id"], None):
+        if self.ports.get(instance.uuid, {}).pop(port["id"], None):
             disconnect(port)
             Host(instance.uuid).remove_interface(port["devname"])

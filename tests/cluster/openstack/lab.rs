@@ -143,12 +143,12 @@ impl Lab {
 
     pub async fn boot(&self, name: &str) -> String {
         let server = json!({"name": name, "imageRef": self.facts["image"], "flavorRef": self.facts["flavor"],
-            "networks": [{"uuid": self.facts["private_network"]}]});
-        let id =
-            self.call(Method::POST, "compute", "/servers", json!({"server": server})).await["server"]["id"]
-                .take();
-        let id = id.as_str().unwrap().to_owned();
-        self.server_once(&id, |server| server["status"] == "ACTIVE").await;
+            "networks": [{"uuid": self.facts["private_network"]}], "return_reservation_id": true});
+        let reply = self.call(Method::POST, "compute", "/servers", json!({"server": server})).await;
+        // Unlike a server's details, this list costs no call to Neutron.
+        let path = format!("/servers?status=ACTIVE&reservation_id={}", reply["reservation_id"].as_str().unwrap());
+        let read = async || self.call(Method::GET, "compute", &path, Value::Null).await["servers"][0].take();
+        let id = poll("it has booted", read, Value::is_object).await["id"].as_str().unwrap().to_owned();
         poll("its port is active", async || self.port(&id).await, |port| port["status"] == "ACTIVE").await;
         id
     }
@@ -176,6 +176,10 @@ impl Lab {
         let port = self.port(id).await;
         let request = json!({"floatingip": {"floating_network_id": self.facts["public_network"], "port_id": port["id"]}});
         let created = self.call(Method::POST, "network", "/v2.0/floatingips", request).await;
+        // The lab's Neutron does not send this itself.
+        let events = json!({"events": [{"name": "network-changed", "server_uuid": id}]});
+        let token = self.token_of("admin").await;
+        self.call_with(&token, Method::POST, "compute", "/os-server-external-events", events).await;
         self.server_once(id, |server| server["addresses"].to_string().contains("floating")).await;
         created["floatingip"]["floating_ip_address"].as_str().unwrap().into()
     }

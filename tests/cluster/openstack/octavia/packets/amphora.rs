@@ -91,7 +91,7 @@ pub async fn a_change_that_fails_to_reach_the_amphora_is_sent_again(network: &Ne
 
     std::fs::write(&fault, "").unwrap();
     network.edit("web", json!({"spec": {"loadBalancerSourceRanges": [format!("{STRANGER}/32")]}})).await;
-    site.cluster.event("web", "SyncLoadBalancerFailed", "ERROR").await;
+    site.cluster.event("web", "SyncLoadBalancerFailed", "failed to make a change to the listener").await;
     friend.reaches_nobody().await;
     stranger.reaches(&["node-2", "node-3"]).await;
     assert!(!fault.exists());

@@ -9,9 +9,10 @@ pub async fn every_port_answers_once_the_address_is_published(network: &Network)
     let clients = join_all([80, 81, 82].map(|port| network.client(FRIEND, "web", port))).await;
     assert!(clients[0].target.to_string().starts_with("203.0.113."), "{clients:?}");
     for answered in join_all(clients.iter().map(Client::survey)).await {
-        assert!(answered.iter().eq(FIRST_NODES), "{answered:?}");
+        assert!(answered.iter().all(|host| FIRST_NODES.contains(&host.as_str())), "{answered:?}");
     }
     for (client, node_port) in clients.iter().zip(30000..) {
+        client.reaches(FIRST_NODES).await;
         assert_eq!(client.ask().await.unwrap().local.port(), node_port);
     }
 
