@@ -44,6 +44,12 @@ pub struct Instance {
     pub region: Option<String>,
     /// Further labels. They never overwrite, and those under `kubernetes.io` or `k8s.io` are dropped.
     pub labels: Vec<(String, String)>,
+    /// Labels whose values can change. Each overwrites, and `None` removes it. The same keys are dropped.
+    pub changing_labels: Vec<(String, Option<String>)>,
+    /// For `ccm-rs/spot`: whether the cloud may take the machine back.
+    pub is_spot: Option<bool>,
+    /// All of its tags or metadata, as the cloud has them. The operator chooses which become labels.
+    pub tags: Option<Vec<(String, String)>>,
 }
 
 /// The power state of an instance that exists.
@@ -56,6 +62,10 @@ pub enum State {
     Stopped,
     /// Halted with its memory kept: it may resume with unwritten data.
     Suspended,
+    /// On its way to [`Stopped`](Self::Stopped). It may still be writing.
+    Stopping,
+    /// On its way to [`Answer::Terminated`]. It may still be writing.
+    Terminating,
     /// In transition, restorable or unknown, under the cloud's name for that. Nothing is done.
     Other(String),
 }
@@ -88,6 +98,9 @@ impl Instance {
             zone: None,
             region: None,
             labels: Vec::new(),
+            changing_labels: Vec::new(),
+            is_spot: None,
+            tags: None,
         }
     }
 }
@@ -127,6 +140,8 @@ impl fmt::Display for State {
             Self::Running => "running",
             Self::Stopped => "stopped",
             Self::Suspended => "suspended",
+            Self::Stopping => "stopping",
+            Self::Terminating => "terminating",
             Self::Other(name) => name,
         })
     }

@@ -41,6 +41,15 @@ pub trait Provider: Send + Sync {
     /// so keep the answers that you have. The future may be dropped at any point.
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer>;
 
+    /// The instances that may have changed since the last call, as [`instance_id`](Self::instance_id) names them, or
+    /// the cause of a failure. The first call names at least the latest to stop or end.
+    ///
+    /// It is called every few seconds, so make one cloud call whose cost follows the changes and not the size of
+    /// the account. It only makes a [`lookup`](Self::lookup) happen sooner, so naming too many or too few is safe.
+    async fn changed_instances(&self) -> Result<Vec<String>, String> {
+        Ok(Vec::new())
+    }
+
     /// Whether the cloud has lately asked for fewer calls. A lookup that fails or is slow is
     /// otherwise made again in parts, which would make throttling worse.
     fn is_throttled(&self) -> bool {

@@ -18,7 +18,7 @@ use aws_sdk_ec2::{
     },
     error::{BoxError, ProvideErrorMetadata, SdkError},
     operation::describe_instances::builders::DescribeInstancesFluentBuilder,
-    types::Filter,
+    types::{Filter, Instance},
 };
 use ccm_provider::Cooldown;
 use tokio::time::{Instant, sleep};
@@ -99,6 +99,17 @@ impl Ec2 {
     /// For when a zone is disrupted. EC2 then fails every call but those that name only instances elsewhere.
     pub async fn instances_by_id(&self, ids: &[&str]) -> Result<Vec<Machine>, Failure> {
         self.all_pages(self.client.describe_instances().set_instance_ids(Some(owned(ids)))).await
+    }
+
+    /// The IDs and states on the first page of a list. It is tried once, since it will soon be asked for again.
+    pub async fn first_states(&self, filters: Vec<Filter>) -> Result<HashSet<(String, String)>, Failure> {
+        let request = self.client.describe_instances().set_filters(Some(filters)).max_results(1000);
+        let page = self.call(INSTANCES, request.send()).await?;
+        let instances = page.reservations().iter().flat_map(|reservation| reservation.instances());
+        let id_and_state = |instance: &Instance| {
+            Some((instance.instance_id()?.to_owned(), instance.state()?.name()?.as_str().to_owned()))
+        };
+        Ok(instances.filter_map(id_and_state).collect())
     }
 
     pub fn is_throttled(&self) -> bool {

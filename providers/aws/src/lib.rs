@@ -2,6 +2,7 @@
 
 mod addresses;
 mod ca_bundle;
+mod changes;
 mod connect;
 mod ec2;
 mod failure;
@@ -59,6 +60,7 @@ impl Factory for Aws {
             role: settings.role.as_ref().map(|role| role.arn.clone()).or_else(|| setup.env("AWS_ROLE_ARN")),
             ec2,
             scope,
+            changes: changes::Changes::default(),
             labels: labels::Labeller::new(settings.topology_required),
             families: settings.families,
         }))

@@ -16,6 +16,7 @@ use futures::future::join_all;
 
 use crate::{
     addresses::{Family, addresses},
+    changes::Changes,
     ec2::{Ec2, MOST_FILTER_VALUES},
     failure::{Failure, HOP_LIMIT_ADVICE, is_refusal},
     identity::{
@@ -37,6 +38,7 @@ pub struct Region {
     pub scope: Arc<ScopeFinder>,
     #[cfg(feature = "routes")]
     pub tables: Arc<crate::routes::Tables>,
+    pub changes: Changes,
     pub labels: Labeller,
     pub families: Vec<Family>,
 }
@@ -94,6 +96,10 @@ impl Provider for Region {
             found.map_or_else(|answer| answer, |found| self.describe(query, found, &labels))
         };
         queries.iter().zip(matches).map(answer).collect()
+    }
+
+    async fn changed_instances(&self) -> Result<Vec<String>, String> {
+        self.changes.poll(&self.ec2, &self.scope).await
     }
 
     fn is_throttled(&self) -> bool {
@@ -225,6 +231,8 @@ impl Region {
             instance.zone.clone_from(&machine.zone);
             instance.region = Some(self.name.clone());
             instance.labels = labels.of(machine);
+            instance.is_spot = Some(machine.is_spot);
+            instance.tags = Some(machine.tags.clone());
         }
         instance.into()
     }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use aws_sdk_ec2::types::{Instance, InstanceNetworkInterface};
+use aws_sdk_ec2::types::{Instance, InstanceLifecycleType, InstanceNetworkInterface};
 use ccm_provider::{State, matching::Candidate};
 
 use crate::identity::ip_in;
@@ -20,6 +20,8 @@ pub struct Machine {
     pub vpc: Option<String>,
     /// The clusters that its tags name.
     pub clusters: Vec<String>,
+    pub tags: Vec<(String, String)>,
+    pub is_spot: bool,
     pub private_dns_name: Option<String>,
     pub public_dns_name: Option<String>,
     pub public_ip: Option<String>,
@@ -56,16 +58,23 @@ impl From<Instance> for Machine {
             Some("running") => Some(State::Running),
             Some("stopped") if may_be_hibernated => Some(State::Suspended),
             Some("stopped") => Some(State::Stopped),
+            Some("stopping") if !may_be_hibernated => Some(State::Stopping),
+            Some("shutting-down") => Some(State::Terminating),
             other => Some(State::Other(other.unwrap_or("in no stated state").to_owned())),
         };
 
-        let tags = instance.tags().iter().filter_map(|tag| match tag.key()? {
+        let cluster_names = instance.tags().iter().filter_map(|tag| match tag.key()? {
             LEGACY_CLUSTER_TAG => tag.value(),
             key => key.strip_prefix(CLUSTER_TAG_PREFIX),
         });
-        let mut clusters: Vec<_> = tags.map(str::to_owned).collect();
+        let mut clusters: Vec<_> = cluster_names.map(str::to_owned).collect();
         clusters.sort();
         clusters.dedup();
+        let tags = instance
+            .tags
+            .into_iter()
+            .flatten()
+            .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
 
         let mut interfaces = instance.network_interfaces.unwrap_or_default();
         interfaces.retain(|interface| interface.status().is_some_and(|status| status.as_str() == "in-use"));
@@ -87,6 +96,8 @@ impl From<Instance> for Machine {
             zone_id: filled(zone_id),
             vpc: filled(instance.vpc_id),
             clusters,
+            tags: tags.collect(),
+            is_spot: instance.instance_lifecycle == Some(InstanceLifecycleType::Spot),
             ip_name,
             private_dns_name,
             public_dns_name: filled(instance.public_dns_name),

@@ -77,7 +77,7 @@ impl ScopeFinder {
             (Err(cause), vpc) => vpc.map(Scope::Vpc).ok_or(cause),
         };
         let scope = scope.map_err(|cause| {
-            format!("names cannot be matched without a cluster ID, and {cause}; set KubernetesClusterID in the cloud config")
+            format!("the cluster's instances cannot be told without a cluster ID, and {cause}; set KubernetesClusterID in the cloud config")
         })?;
         *known =
             Some((scope.clone(), matches!(scope, Scope::Vpc(_)).then(|| Instant::now() + ASK_AGAIN_AFTER)));

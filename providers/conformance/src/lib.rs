@@ -1,6 +1,7 @@
 //! The checks that every provider must pass. Implement [`Cloud`] over a test double of the cloud,
 //! and call [`run`] from a test. A failed check panics.
 
+pub mod changes;
 mod leads;
 pub mod load_balancers;
 pub mod routes;

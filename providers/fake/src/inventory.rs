@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     net::IpAddr,
     path::Path,
+    sync::atomic::AtomicBool,
     time::Duration,
 };
 
@@ -18,6 +19,8 @@ pub struct Inventory {
     latency_ms: u32,
     pub error: Option<String>,
     pub instances: Vec<Machine>,
+    #[serde(skip)]
+    pub was_polled: AtomicBool,
 }
 
 /// What becomes of a node that the inventory does not mention.
@@ -39,17 +42,21 @@ pub struct Machine {
     pub zone: Option<String>,
     pub addresses: Option<Vec<Address>>,
     pub labels: BTreeMap<String, String>,
+    pub spot: bool,
+    pub tags: BTreeMap<String, String>,
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MachineState {
     #[default]
     Running,
+    Stopping,
     Stopped,
     Suspended,
     Unknown,
+    Terminating,
     Terminated,
     Absent,
 }
@@ -62,6 +69,7 @@ impl Default for Inventory {
             latency_ms: 0,
             error: None,
             instances: Vec::new(),
+            was_polled: AtomicBool::new(false),
         }
     }
 }

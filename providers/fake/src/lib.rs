@@ -8,7 +8,7 @@ mod tests;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
 
 use ccm_provider::{
@@ -82,6 +82,18 @@ impl Provider for Inventory {
         queries.iter().map(answer).collect()
     }
 
+    /// An inventory never changes: a new file makes a new provider.
+    async fn changed_instances(&self) -> Result<Vec<String>, String> {
+        if let Some(error) = &self.error {
+            return Err(error.clone());
+        }
+        if self.was_polled.swap(true, Ordering::Relaxed) {
+            return Ok(Vec::new());
+        }
+        let changed = self.instances.iter().filter(|machine| machine.state != MachineState::Running);
+        Ok(changed.map(|machine| machine.id().to_owned()).collect())
+    }
+
     async fn check(&self) -> Result<(), CheckError> {
         self.error.clone().map_or(Ok(()), |error| Err(CheckError::Failed(error)))
     }
@@ -120,6 +132,8 @@ impl Inventory {
         }
         let state = match machine.state {
             MachineState::Running => State::Running,
+            MachineState::Stopping => State::Stopping,
+            MachineState::Terminating => State::Terminating,
             MachineState::Stopped => State::Stopped,
             MachineState::Suspended => State::Suspended,
             MachineState::Unknown => State::Other("in an unknown state".into()),
@@ -137,6 +151,8 @@ impl Inventory {
         instance.zone = Some(machine.zone.clone().unwrap_or_else(|| self.zone_of(machine.id())));
         instance.region = Some(self.region.clone());
         instance.labels = machine.labels.clone().into_iter().collect();
+        instance.is_spot = Some(machine.spot);
+        instance.tags = Some(machine.tags.clone().into_iter().collect());
         instance.into()
     }
 

@@ -49,6 +49,7 @@ impl Cloud for InventoryFile {
 #[tokio::test]
 async fn conforms() {
     ccm_conformance::run(&mut InventoryFile(json!({"unlisted": "absent", "instances": []}))).await;
+    ccm_conformance::changes::run(&mut InventoryFile(json!({"unlisted": "absent", "instances": []}))).await;
 }
 
 #[tokio::test]

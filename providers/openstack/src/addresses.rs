@@ -39,7 +39,7 @@ impl AddressRules {
         }
         self.add(&mut list, ExternalIP, &server.access_ipv4);
         self.add(&mut list, ExternalIP, &server.access_ipv6);
-        if let Some(name) = &server.metadata.hostname {
+        if let Some(name) = server.hostname() {
             self.add(&mut list, Hostname, name);
         }
 

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod api;
+mod changes;
 mod config;
 mod deletions;
 mod findings;
@@ -53,6 +54,7 @@ impl Factory for OpenStack {
             api,
             address_rules: addresses::AddressRules::new(settings.networking),
             finder: search::Finder::default(),
+            changes: changes::Changes::default(),
             flavors: flavors::Flavors::default(),
         }))
     }

@@ -9,6 +9,7 @@ use ccm_provider::{
 use crate::{
     addresses::AddressRules,
     api::{Api, Failure},
+    changes::Changes,
     findings::{Findings, Wanted},
     flavors::{FlavorNames, Flavors},
     identity::{is_uuid, label_value, server_in},
@@ -16,6 +17,8 @@ use crate::{
     search::Finder,
     server::{Server, servers},
 };
+
+const HOST_ID: &str = "topology.openstack.org/host-id";
 
 pub struct Project {
     pub region: Option<String>,
@@ -27,6 +30,7 @@ pub struct Project {
     pub router: Option<Arc<crate::routes::Router>>,
     pub address_rules: AddressRules,
     pub finder: Finder,
+    pub changes: Changes,
     pub flavors: Flavors,
 }
 
@@ -74,6 +78,10 @@ impl Provider for Project {
             Err(other) => other,
         };
         queries.iter().zip(matches).map(answer).collect()
+    }
+
+    async fn changed_instances(&self) -> Result<Vec<String>, String> {
+        self.changes.poll(&self.api).await.map_err(|failure| failure.to_string())
     }
 
     fn is_throttled(&self) -> bool {
@@ -134,6 +142,11 @@ impl Project {
             instance.instance_type = flavors.instance_type(server, query.initialized);
             instance.zone = label_value(&server.zone);
             instance.region = self.region.as_deref().and_then(label_value);
+            // A server that is on no host has an empty ID. One whose cell is down has none, and nothing is known.
+            if let Some(host_id) = &server.host_id {
+                instance.changing_labels.push((HOST_ID.into(), label_value(host_id)));
+            }
+            instance.tags = server.metadata.clone().map(|metadata| metadata.into_iter().collect());
         }
         Ok(instance)
     }

@@ -23,7 +23,13 @@ pub struct Server {
     #[serde(default, deserialize_with = "or_default", rename = "accessIPv6")]
     pub access_ipv6: String,
     #[serde(default, deserialize_with = "or_default")]
-    pub metadata: Metadata,
+    pub metadata: Option<BTreeMap<String, String>>,
+    /// A hash of the hypervisor's name and the project.
+    #[serde(default, deserialize_with = "or_default", rename = "hostId")]
+    pub host_id: Option<String>,
+    /// What Nova is doing to it.
+    #[serde(default, deserialize_with = "or_default", rename = "OS-EXT-STS:task_state")]
+    task: String,
     #[serde(default, deserialize_with = "or_default")]
     pub flavor: FlavorReference,
     #[serde(default, deserialize_with = "or_default", rename = "OS-EXT-AZ:availability_zone")]
@@ -43,11 +49,6 @@ pub struct NovaAddress {
 }
 
 #[derive(Debug, Default, Deserialize)]
-pub struct Metadata {
-    pub hostname: Option<String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
 pub struct FlavorReference {
     /// Before microversion 2.47.
     pub id: Option<String>,
@@ -60,7 +61,7 @@ pub fn servers() -> Request {
     Request::new("server_list", Service::Nova, &["servers", "detail"])
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
+pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(serde_json::from_value(Deserialize::deserialize(deserializer)?).unwrap_or_default())
@@ -71,12 +72,19 @@ impl Server {
     pub fn state(&self) -> Option<State> {
         Some(match self.status.as_str() {
             "DELETED" => return None,
+            "ACTIVE" if self.task == "deleting" => State::Terminating,
+            "ACTIVE" if self.task == "powering-off" => State::Stopping,
             "ACTIVE" => State::Running,
             "SHUTOFF" | "SHELVED" | "SHELVED_OFFLOADED" => State::Stopped,
             "SUSPENDED" | "PAUSED" => State::Suspended,
             "" => State::Other("in no stated state".into()),
             other => State::Other(other.into()),
         })
+    }
+
+    /// The name that its metadata gives it.
+    pub fn hostname(&self) -> Option<&String> {
+        self.metadata.as_ref()?.get("hostname")
     }
 
     /// The statuses that count as stopped or suspended, and that take another command to undo.

@@ -34,6 +34,10 @@ impl Provider for Guarded {
         answers
     }
 
+    async fn changed_instances(&self) -> Result<Vec<String>, String> {
+        guard(async { self.provider.changed_instances().await }).await?
+    }
+
     fn is_throttled(&self) -> bool {
         catch(|| self.provider.is_throttled()).unwrap_or_default()
     }

@@ -19,6 +19,8 @@ pub struct Instance {
     pub zone: String,
     pub vpc: String,
     pub tag: String,
+    pub other_tags: Vec<(String, String)>,
+    pub is_spot: bool,
     pub ip: String,
     pub dns_name: String,
     pub public_ip: String,
@@ -47,6 +49,8 @@ pub struct Ec2 {
     /// The IDs of the interfaces that exist and are on no instance.
     pub detached_interfaces: Vec<String>,
     pub allowances: std::collections::HashMap<String, crate::route_tables::WriteAllowance>,
+    /// How many instances have been sent, which is what a list costs.
+    pub instances_sent: usize,
     /// The IDs of those whose source/destination check is off.
     pub unchecked_interfaces: HashSet<String>,
 }
@@ -65,6 +69,8 @@ impl Instance {
             zone: "us-east-1a".into(),
             vpc: "vpc-1".into(),
             tag: CLUSTER_TAG.into(),
+            other_tags: Vec::new(),
+            is_spot: false,
             dns_name: format!("ip-{}.ec2.internal", ip.replace('.', "-")),
             public_ip: String::new(),
             interfaces: vec![Interface {
@@ -89,6 +95,8 @@ impl Instance {
             "private-dns-name" => &self.dns_name,
             "private-ip-address" => &self.ip,
             "tag-key" => &self.tag,
+            "vpc-id" if self.state == "terminated" => "",
+            "vpc-id" => &self.vpc,
             _ => return None,
         })
     }
@@ -99,6 +107,9 @@ impl Instance {
         let public_name = if public_ip.is_empty() { String::new() } else { "public.example".into() };
         let can_hibernate = self.can_hibernate;
         let interfaces = items(&self.interfaces, |interface| interface.xml(unchecked));
+        let lifecycle = if self.is_spot { "<instanceLifecycle>spot</instanceLifecycle>" } else { "" };
+        let other_tags =
+            items(&self.other_tags, |(key, value)| format!("<key>{key}</key><value>{value}</value>"));
         // Brings the reply to the size of a real one, about 4 KiB an instance.
         let padding =
             items(0..24, |n| format!("<key>example.com/unrelated-{n}</key><value>{:064}</value>", 0));
@@ -109,7 +120,7 @@ impl Instance {
              <placement><availabilityZone>{zone}</availabilityZone></placement><vpcId>{vpc}</vpcId>\
              <subnetId>subnet-1</subnetId><privateIpAddress>{ip}</privateIpAddress><privateDnsName>{dns_name}</privateDnsName>\
              <ipAddress>{public_ip}</ipAddress><dnsName>{public_name}</dnsName>\
-             <tagSet><item><key>{tag}</key><value>owned</value></item>{padding}</tagSet>\
+             <tagSet><item><key>{tag}</key><value>owned</value></item>{other_tags}{padding}</tagSet>{lifecycle}\
              <networkInterfaceSet>{interfaces}</networkInterfaceSet></item></instancesSet>"
         )
     }
@@ -187,7 +198,7 @@ impl Ec2 {
         self.instances.iter_mut().find(|instance| provider_id.ends_with(&instance.id)).unwrap()
     }
 
-    fn describe(&self, action: &str, call: &Call, ids: &HashSet<&str>) -> Reply {
+    fn describe(&mut self, action: &str, call: &Call, ids: &HashSet<&str>) -> Reply {
         let filter = |n| {
             Some((
                 call.get(&format!("Filter.{n}.Name"))?,
@@ -222,6 +233,7 @@ impl Ec2 {
         };
         let asked = call.get("MaxResults").map_or(1000, |size| size.parse().unwrap());
         let (page, token) = page(call, named.filter(passes), self.page_size.unwrap_or(1000).min(asked));
+        self.instances_sent += page.len();
         success(
             action,
             &format!(

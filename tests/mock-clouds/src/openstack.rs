@@ -1,7 +1,8 @@
 //! Keystone, Nova, Neutron and Octavia on one port, for one project.
 
-use std::{collections::HashSet, net::Ipv4Addr};
+use std::{cmp::Reverse, collections::HashSet, net::Ipv4Addr};
 
+use jiff::Timestamp;
 use regex::RegexBuilder;
 use serde_json::{Value, json};
 
@@ -14,6 +15,9 @@ use crate::{
 
 pub const PASSWORD: &str = "hunter2";
 pub const PROJECT: &str = "0123456789abcdef0123456789abcdef";
+pub const HOST_ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef01234567";
+/// Nova's clock starts in 2096, far from the client's, which must not matter.
+const CLOCK_START: i64 = 4_000_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Server {
@@ -23,6 +27,8 @@ pub struct Server {
     /// Nova answers 500 to any request whose reply would hold it.
     pub is_broken: bool,
     pub ports: Vec<Port>,
+    /// When it last changed, in seconds by Nova's clock.
+    pub updated: i64,
     /// Laid over the fields of Nova's reply.
     pub fields: Value,
 }
@@ -131,6 +137,7 @@ impl Server {
             status: "ACTIVE".into(),
             is_broken: false,
             ports: vec![Port::new("private", &[&Ipv4Addr::from(0x0a00_0000 + number).to_string()])],
+            updated: 0,
             fields: Value::Null,
         }
     }
@@ -157,7 +164,8 @@ impl Server {
         // The padding brings the reply to the size of a real one.
         let mut server = json!({"id": self.id, "name": self.name, "status": self.status, "addresses": addresses,
             "accessIPv4": "", "accessIPv6": "", "metadata": {}, "flavor": {"id": "small"},
-            "OS-EXT-AZ:availability_zone": "az-a", "hostId": format!("{:01200}", 0)});
+            "OS-EXT-AZ:availability_zone": "az-a", "hostId": HOST_ID, "updated": time_of(self.updated),
+            "OS-EXT-STS:task_state": null, "padding": format!("{:01100}", 0)});
         server.as_object_mut().unwrap().extend(self.fields.as_object().cloned().unwrap_or_default());
         server
     }
@@ -228,8 +236,12 @@ impl OpenStack {
         }
     }
 
+    /// For a change, which Nova notes as the latest.
     pub fn server(&mut self, provider_id: &str) -> &mut Server {
-        self.servers.iter_mut().find(|server| provider_id.ends_with(&server.id)).unwrap()
+        let now = self.servers.iter().map(|server| server.updated).max().unwrap_or_default() + 1;
+        let server = self.servers.iter_mut().find(|server| provider_id.ends_with(&server.id)).unwrap();
+        server.updated = now;
+        server
     }
 
     fn accepts(&self, token: &str) -> bool {
@@ -297,17 +309,25 @@ impl OpenStack {
         let Ok(name) = name else {
             return bad_request("invalid regex");
         };
+        let mut servers: Vec<_> = self.servers.iter().collect();
+        if call.get("sort_key") == Some("updated_at") {
+            servers.sort_by_key(|server| Reverse(server.updated));
+        }
         let start =
-            match call.get("marker").map(|marker| self.servers.iter().position(|server| server.id == marker))
-            {
+            match call.get("marker").map(|marker| servers.iter().position(|server| server.id == marker)) {
                 Some(None) => return bad_request("marker not found"),
                 position => position.flatten().map_or(0, |position| position + 1),
             };
-        let shows_deleted = call.get("changes-since").is_some();
-        let is_listed =
-            |s: &&Server| name.is_match(&s.name) && (shows_deleted || !s.status.ends_with("DELETED"));
+        let since = call.get("changes-since").map(|time| time.parse::<Timestamp>().unwrap());
+        let is_listed = |server: &&Server| {
+            let is_wanted = match since {
+                Some(since) => time_of(server.updated) >= since,
+                None => !server.status.ends_with("DELETED"),
+            };
+            is_wanted && name.is_match(&server.name)
+        };
         let size = self.size(call);
-        let listed = self.servers[start..].iter().filter(is_listed).take(size);
+        let listed = servers[start..].iter().copied().filter(is_listed).take(size);
         if listed.clone().any(|server| server.is_broken) {
             return internal_error();
         }
@@ -356,6 +376,10 @@ pub(crate) fn paged(call: &Call, key: &str, mut page: Vec<Value>, size: usize) -
         json!({"rel": "next", "href": url.as_str()})
     });
     Reply::new(200, json!({key: page, format!("{key}_links"): Vec::from_iter(next)}))
+}
+
+fn time_of(seconds: i64) -> Timestamp {
+    Timestamp::from_second(CLOCK_START + seconds).unwrap()
 }
 
 fn versions(id: &str) -> Reply {

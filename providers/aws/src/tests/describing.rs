@@ -80,7 +80,7 @@ async fn only_terminated_means_gone() {
         ("stopping", "", "stopping"),
         ("stopped", "Client.UserInitiatedShutdown", "stopped"),
         ("stopped", "Client.UserInitiatedHibernate", "suspended"),
-        ("shutting-down", "", "shutting-down"),
+        ("shutting-down", "", "terminating"),
         ("newly-invented", "", "newly-invented"),
         ("terminated", "", "terminated"),
     ] {

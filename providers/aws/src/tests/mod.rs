@@ -1,5 +1,6 @@
 //! The real SDK against a scripted loopback server.
 
+mod changes;
 mod describing;
 mod faults;
 mod matching;
@@ -102,4 +103,5 @@ impl Cloud for Account {
 #[tokio::test]
 async fn conforms() {
     ccm_conformance::run(&mut Account(start([]).await)).await;
+    ccm_conformance::changes::run(&mut Account(start([]).await)).await;
 }

@@ -68,6 +68,11 @@ impl Request {
         }
     }
 
+    /// Gives it a label of its own in metrics.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
     pub fn with(self, key: &'static str, value: impl ToString) -> Self {
         self.with_each(key, [value])
     }

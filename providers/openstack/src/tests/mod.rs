@@ -1,5 +1,6 @@
 //! The provider against a scripted loopback server.
 
+mod changes;
 mod config;
 mod describing;
 mod faults;
@@ -103,4 +104,5 @@ impl Cloud for Mocked {
 #[tokio::test]
 async fn conforms() {
     ccm_conformance::run(&mut Mocked(start([]).await)).await;
+    ccm_conformance::changes::run(&mut Mocked(start([]).await)).await;
 }
