@@ -46,6 +46,8 @@ mutate() {
 random=no_history_breaks_a_promise
 node=src/controllers/node
 lifecycle=$node/rules/lifecycle.rs
+kubelet=$node/rules/kubelet.rs
+eviction=$node/rules/eviction.rs
 apply=$node/worker/apply.rs
 splitting=$node/lookups/splitting.rs
 lease=src/kubernetes/election/lease.rs
@@ -60,8 +62,8 @@ mutate "a witness is found by ID" is_no_witness $node/rules/witness.rs 'node.pro
 mutate "a second choice of witnesses" witnesses_that_died_too $node/lookups/batch.rs \
   'finding.needs_more_witnesses(&member.question)' false
 mutate "asking without the witnesses" a_witness_that_fails $splitting 'alone.is_waiting() &&' 'false &&'
-mutate "the second look" $random $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'needed'
-mutate "the kubelet's heartbeat" $random $lifecycle 'unrenewed_for.min(observation.unchanged_for)' 'observation.unchanged_for'
+mutate "the second look" $random $kubelet 'unrenewed_for.min(answers_span)' 'needed(duration)'
+mutate "the kubelet's heartbeat" $random $kubelet 'unrenewed_for.min(answers_span)' 'answers_span'
 mutate "seen alive while absent" $random $lifecycle 'else if lives_elsewhere {' 'else if false {'
 mutate "a failure is no absence" $random $node/lookups/inquiry.rs 'matching::refuse_contested(' \
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } } matching::refuse_contested('
@@ -78,6 +80,29 @@ mutate "evidence expires" while_their_deletions_queue $node/observer.rs \
 mutate "the log before a deletion" $random $node/worker/write.rs '"sending a deletion"' '""'
 mutate "a deletion without a reply" whose_reply_is_lost $node/worker/run.rs 'worker.applier.note_node_deleted(&worker.context);' ''
 mutate "Events on SIGTERM" queued_events_are_sent $leadership 'timeout(FLUSH_AFTER_RELEASE,' 'timeout(Duration::ZERO,'
+
+# Evictions
+mutate "evictions: the poll wakes the node" has_its_taint_within $node/poll.rs 'nodes.wake_watchers_of(&node.name);' ''
+mutate "evictions: the poll yields" the_poll_costs $node/poll.rs 'if provider.is_throttled()' 'if false'
+mutate "evictions: the cloud's word" pods_stay_on_a_machine $eviction 'is_down(answer) &&' ''
+mutate "evictions: a second answer" over_before_the_second_look $kubelet 'judge(heartbeat, down_for, renewal_period)' Kubelet::Silent
+mutate "evictions: a silent kubelet" pods_stay_on_a_machine $kubelet 'unrenewed_for.min(answers_span)' answers_span
+mutate "evictions: a Lease to be silent in" exempt_or_has_no_lease $kubelet 'renew_time: None, .. } =>' 'renew_time: None, .. } if false =>'
+mutate "evictions: silent is not off" has_its_taint_within $eviction '} else if is_off {' '} else if true {'
+mutate "evictions: off by two answers" forced_off_only_once $eviction 'is_confirmed && ' ''
+mutate "evictions: a stopped machine's pods stay" $random $eviction '|| policy.out_of_service' '|| true'
+mutate "evictions: ccm-rs/keep" exempt_or_has_no_lease $eviction 'if node.keep' 'if false'
+mutate "evictions: the delay" exempt_or_has_no_lease $eviction 'observation.down_for < policy.deletion_delay' false
+mutate "evictions: switched off" exempt_or_has_no_lease $eviction 'policy.acts_early &&' ''
+mutate "evictions: the brake" over_a_fifth $eviction 'if observation.is_mass_shutdown' 'if false'
+mutate "evictions: no brake for old stops" stopped_long_ago $node/shutdowns.rs 'node.ready != Ready::Unknown' true
+mutate "evictions: fresh evidence" an_eviction_that_queued $apply 'write.needs_fresh_evidence(&node)' 'write == rules::Write::Delete'
+mutate "evictions: the record" $random $node/worker/write.rs '"sending an eviction"' '""'
+mutate "evictions: a Ready that is left over" outlast_a_change_of_leader src/kubernetes/nodes/node.rs '&& self.last_heartbeat.is_none()' ''
+mutate "evictions: lifted when it runs" outlast_a_change_of_leader $node/rules/recovery.rs 'instance.state == State::Running' false
+mutate "evictions: lifted on a renewal" outlast_a_change_of_leader $kubelet '**last != **renew_time' false
+mutate "evictions: lifted before Ready" before_it_is_ready $kubelet 'None => *renewed_lately &&' 'None => false &&'
+mutate "evictions: the wait for volumes" a_deletion_waits_for_volumes $lifecycle 'if waits_for_volumes(node, observation)' 'if false'
 
 # Matching and writing
 mutate "an instance has one node" $random $node/rules/matching.rs 'other.name != node.name &&' 'false &&'

@@ -53,9 +53,10 @@ Usage:
 ";
 
 /// Those that matter to a command which only reads.
-const READING_FLAGS: [&str; 15] = [
+const READING_FLAGS: [&str; 17] = [
     "adopt-nodes",
     "cloud-config",
+    "cloud-poll-period",
     "cloud-provider",
     "cluster-name",
     "context",
@@ -66,6 +67,7 @@ const READING_FLAGS: [&str; 15] = [
     "manage-load-balancers",
     "master",
     "node-deletion-delay",
+    "node-labels-from-tags",
     "node-selector",
     "out-of-service-taint",
     "output",

@@ -1,6 +1,6 @@
 //! From flags to each component's options.
 
-use std::{net::IpAddr, num::NonZeroU16, path::PathBuf};
+use std::{net::IpAddr, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use ccm_provider::{labels::is_dns_name, route::IpNet};
 use http::Uri;
@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     cloud::CloudOptions,
-    controllers::node::{Periods, rules::Policy},
+    controllers::node::{
+        Periods,
+        rules::{Policy, TagLabels},
+    },
     kubernetes::{client::ApiOptions, election::ElectionOptions, nodes::Selector},
     logging::LogOptions,
     serving::ServingOptions,
@@ -87,6 +90,7 @@ impl Options {
         if given.is_set("cluster-name") && !controllers.manages_load_balancers {
             notes.push("--cluster-name has no effect without --manage-load-balancers".into());
         }
+        let poll_period = poll_period(given);
         Self {
             cloud,
             api: api(given),
@@ -99,10 +103,13 @@ impl Options {
                 vanished_zone_grace: given.duration("vanished-zone-grace").unwrap_or_default(),
                 adopt: given.switch("adopt-nodes"),
                 out_of_service: given.switch("out-of-service-taint"),
+                acts_early: !poll_period.is_zero(),
+                tag_labels: tag_labels(given),
             },
             periods: Periods {
                 monitor: given.positive_duration("node-monitor-period"),
                 refresh: given.positive_duration("node-status-update-frequency"),
+                poll: poll_period,
             },
             election: if given.switch("leader-elect") && !dry_run { Some(election(given)) } else { None },
             logging: LogOptions {
@@ -118,6 +125,24 @@ impl Options {
             serving,
         }
     }
+}
+
+fn poll_period(given: &mut Given) -> Duration {
+    let period = given.duration("cloud-poll-period").unwrap_or_default();
+    if !period.is_zero() && period < Duration::from_secs(1) {
+        given.problems.push("--cloud-poll-period must be 0 or at least 1s".into());
+    }
+    period
+}
+
+fn tag_labels(given: &mut Given) -> TagLabels {
+    let mut labels = TagLabels::default();
+    for tag in given.list("node-labels-from-tags") {
+        if let Err(cause) = labels.choose(&tag) {
+            given.problems.push(format!("--node-labels-from-tags: {cause}"));
+        }
+    }
+    labels
 }
 
 fn command(given: &mut Given) -> Command {

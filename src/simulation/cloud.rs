@@ -49,12 +49,33 @@ impl Provider for Simulation {
         answers
     }
 
+    async fn changed_instances(&self) -> Result<Vec<String>, String> {
+        let changed = self.world().poll();
+        sleep(Duration::from_millis(100)).await;
+        changed
+    }
+
     fn is_throttled(&self) -> bool {
         lasts(self.world().faults.cloud_throttles)
     }
 }
 
 impl World {
+    fn poll(&mut self) -> Result<Vec<String>, String> {
+        self.counts.polls += 1;
+        if lasts(self.faults.cloud_down) || lasts(self.faults.lists_fail) {
+            return Err("HTTP 500".into());
+        }
+        let see = |machine| self.is_visible(machine).then(|| describe(machine, Evidence::ProviderId));
+        let seen: Vec<_> = self.machines.iter().map(see).collect();
+        // As in a real cloud, a machine's start is old news by the time that its node is there.
+        let changed =
+            self.polled.iter().zip(&seen).enumerate().filter(|(_, (then, now))| then != now && now.is_some());
+        let ids = changed.map(|(id, _)| id.to_string()).collect();
+        self.polled = seen;
+        Ok(ids)
+    }
+
     fn ailments(&self, queries: &[Query]) -> Vec<Ailment> {
         let is_asked = |machine: &Machine| {
             queries.iter().any(|query| match &query.provider_id {
@@ -118,12 +139,16 @@ fn describe(machine: &Machine, evidence: Evidence) -> Answer {
     let state = match machine.power {
         _ if machine.ailment() == Some(Ailment::Fails) => return Answer::Failed("its cell is down".into()),
         Power::Terminated(_) => return Answer::Terminated,
+        Power::On if machine.called_stopped_until.is_some_and(lasts) => State::Stopped,
         Power::On => State::Running,
+        Power::Stopping(_) => State::Stopping,
+        Power::Terminating(_) => State::Terminating,
         Power::Off => State::Stopped,
     };
     let mut instance = Instance::new(machine.provider_id(), state, evidence);
     instance.addresses.push(Address::new(AddressKind::InternalIP, machine.ip()));
     instance.zone = Some(format!("zone-{}", machine.zone));
+    instance.changing_labels.push(("simulated/host".into(), machine.host.map(Into::into)));
     instance.into()
 }
 

@@ -1,4 +1,4 @@
-//! Reads the controllers' log for the deletions that they announce.
+//! Reads the controllers' log for the deletions and evictions that they announce.
 
 use std::{cell::RefCell, fmt::Debug, sync::Once};
 
@@ -24,18 +24,19 @@ pub fn start() {
     ANNOUNCED.take();
 }
 
-/// Whether the log has announced this node's deletion since this was last asked.
-pub fn take_announcement(node: &str) -> bool {
-    ANNOUNCED.with_borrow_mut(|lines| {
-        lines.extract_if(.., |line| line.contains(&format!("node={node:?}"))).count() > 0
-    })
+/// Whether the log has announced this, `a deletion` or `an eviction`, for this node since it was last asked.
+pub fn take_announcement(what: &str, node: &str) -> bool {
+    let announces = |line: &mut String| {
+        line.contains(&format!("sending {what}")) && line.contains(&format!("node={node:?}"))
+    };
+    ANNOUNCED.with_borrow_mut(|lines| lines.extract_if(.., announces).count() > 0)
 }
 
 impl<S: Subscriber> Layer<S> for Announcements {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = String::new();
         event.record(&mut |field: &Field, value: &dyn Debug| line += &format!("{field}={value:?} "));
-        if line.contains("sending a deletion") {
+        if line.contains("sending a") {
             ANNOUNCED.with_borrow_mut(|lines| lines.push(line));
         }
     }

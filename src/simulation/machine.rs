@@ -11,6 +11,10 @@ use crate::kubernetes::nodes::keys;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Power {
     On,
+    /// Until then its pods may still write, though its kubelet has ended. It is off afterwards.
+    Stopping(Instant),
+    /// The same, and it is terminated afterwards.
+    Terminating(Instant),
     Off,
     /// The cloud reports it until then, and afterwards forgets it.
     Terminated(Instant),
@@ -38,10 +42,15 @@ pub struct Machine {
     pub id: usize,
     pub name: String,
     pub zone: usize,
+    pub host: Option<&'static str>,
     /// The second number of its IP.
     pub network: u8,
     pub power: Power,
     pub has_been_off: bool,
+    /// When it was last seen not to be on.
+    pub last_down: Option<Instant>,
+    /// Until then the cloud wrongly calls it stopped.
+    pub called_stopped_until: Option<Instant>,
     /// When the cloud wrongly leaves it out: at its start, once later, or with its whole zone.
     pub hidden: Range<Instant>,
     pub has_flickered: bool,
@@ -75,9 +84,12 @@ impl Machine {
             id,
             name: name.into(),
             zone: 0,
+            host: None,
             network: 0,
             power: Power::On,
             has_been_off: false,
+            last_down: None,
+            called_stopped_until: None,
             hidden: now..now,
             has_flickered: false,
             in_other_account: false,
@@ -109,6 +121,18 @@ impl Machine {
     /// Terminates it, in a cloud that forgets it at once.
     pub fn forget(&mut self) {
         self.power = Power::Terminated(Instant::now());
+    }
+
+    /// Ends a shutdown whose time is up.
+    pub fn tick(&mut self) {
+        match self.power {
+            Power::Stopping(until) if !lasts(until) => self.stop(),
+            Power::Terminating(until) if !lasts(until) => self.terminate(),
+            _ => {}
+        }
+        if self.power != Power::On {
+            self.last_down = Some(Instant::now());
+        }
     }
 
     pub fn is_terminated(&self) -> bool {

@@ -107,11 +107,17 @@ impl World {
         let is_marked = self.node_of(&self.machines[index]).is_some_and(|node| node.alive_while_absent);
         let (now, may_disturb) = (Instant::now(), self.may_disturb(&self.machines[index]));
         let (kind, long, short, ailment) =
-            (self.random.u8(..9), self.up_to(150), self.up_to(11), self.any_ailment());
+            (self.random.u8(..12), self.up_to(150), self.up_to(11), self.any_ailment());
         let machine = &mut self.machines[index];
         match kind {
             _ if machine.in_other_account && is_marked => machine.cut_off_until = now + long,
             _ if !may_disturb => {}
+            _ if matches!(machine.power, Power::Terminating(_)) => {}
+            9 if machine.power == Power::On => machine.power = Power::Stopping(now + long / 4),
+            10 if machine.power == Power::On => machine.power = Power::Terminating(now + long / 4),
+            11 if machine.power == Power::On && !lasts(machine.cut_off_until) => {
+                machine.called_stopped_until = Some(now + long);
+            }
             0 if machine.power == Power::On => machine.stop(),
             0 => machine.power = Power::On,
             1 | 2 => self.terminate(index),
@@ -223,12 +229,13 @@ impl World {
         self.machines.iter().filter(is_live).map(|machine| machine.id).collect()
     }
 
-    /// An instance that is not listed is assumed to have a kubelet that is still reporting, and one
+    /// An instance that is not listed, or wrongly called stopped, is assumed to have a kubelet that is still reporting, and one
     /// that a lookalike matches is assumed to keep its Node.
     fn may_disturb(&self, machine: &Machine) -> bool {
         let is_matched = |other: &Machine| self.node_of(other).is_some_and(|node| node.provider_id.is_some());
         let lookalike = self.machines.iter().find(|other| other.name == format!("{}.example", machine.name));
         !machine.in_other_account
+            && !machine.called_stopped_until.is_some_and(|until| lasts(until + seconds(80)))
             && !lasts(machine.hidden.end + seconds(20))
             && lookalike.is_none_or(is_matched)
     }

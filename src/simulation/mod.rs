@@ -9,6 +9,7 @@ mod api_server;
 mod cloud;
 mod cloud_faults;
 mod deletions;
+mod evictions;
 mod faults;
 mod log;
 mod machine;

@@ -17,12 +17,22 @@ use crate::{
 /// The default, and the shortest that any test uses.
 const LEASE_DURATION: Duration = Duration::from_secs(15);
 
+/// An answer can be on its way for a minute, and a write for some seconds more. A machine that starts meanwhile, and
+/// whose kubelet stays silent, runs no pod yet.
+const STALEST_EVIDENCE: Duration = Duration::from_secs(80);
+
 /// When convergence is checked.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     /// Some machines have ailed since then, and the longer grace periods have not passed.
     Confined(Instant),
     Healed,
+}
+
+fn new_evicting_taints(before: &Node, after: &Node) -> Vec<String> {
+    let new =
+        after.taints.iter().filter(|taint| taint.effect == "NoExecute" && !before.has_taint(&taint.key));
+    new.map(|taint| taint.key.clone()).collect()
 }
 
 impl World {
@@ -36,9 +46,15 @@ impl World {
             None => promises.extend([
                 (machine.is_terminated(), "no node of a live machine is deleted"),
                 (before.ready != Ready::True, "no Ready node is deleted"),
-                (log::take_announcement(&before.name), "every deletion has a record"),
+                (log::take_announcement("a deletion", &before.name), "every deletion has a record"),
             ]),
             Some(after) => promises.extend(self.promises_of_update(machine, before, after)),
+        }
+        let evicting =
+            self.node(&before.name).map(|after| new_evicting_taints(before, &after)).unwrap_or_default();
+        if !evicting.is_empty() {
+            promises.extend(self.promises_of_eviction(machine, before, &evicting));
+            self.counts.evictions += 1;
         }
         self.counts.deletions += usize::from(self.node(&before.name).is_none());
         self.note_broken(before, promises);
@@ -52,6 +68,26 @@ impl World {
         (self.leader, self.lease_written) = (has_holder.then_some(replica), Instant::now());
     }
 
+    fn promises_of_eviction(
+        &self,
+        machine: &Machine,
+        before: &Node,
+        taints: &[String],
+    ) -> [(bool, &'static str); 4] {
+        let was_just_down = machine.last_down.is_some_and(|time| time.elapsed() < STALEST_EVIDENCE);
+        let is_ending = matches!(machine.power, Power::Terminating(_) | Power::Terminated(_));
+        let is_forced = taints.iter().any(|key| key == keys::OUT_OF_SERVICE_TAINT);
+        [
+            (machine.power != Power::On || was_just_down, "no pod is evicted from a live machine"),
+            (is_ending || self.policy.out_of_service, "a stopped machine keeps its pods by default"),
+            (
+                !is_forced || machine.has_been_off || machine.is_terminated(),
+                "nothing is forced off a machine that may be writing",
+            ),
+            (log::take_announcement("an eviction", &before.name), "every eviction has a record"),
+        ]
+    }
+
     fn promises_of_update(
         &self,
         machine: &Machine,
@@ -61,8 +97,6 @@ impl World {
         let is_complete = after.provider_id.is_some() && !after.addresses.is_empty() && zone(after).is_some();
         let was_untainted = before.is_uninitialized() && !after.is_uninitialized();
         let was_adopted = machine.kubelet.omits_taint && before.provider_id != after.provider_id;
-        let went_out_of_service =
-            [before, after].map(|node| node.has_taint(keys::OUT_OF_SERVICE_TAINT)) == [false, true];
         let foreign =
             |node: &Node| node.taints.iter().filter(|taint| taint.key.starts_with("foreign")).count();
         [
@@ -77,11 +111,7 @@ impl World {
             ),
             (!was_untainted || is_complete, "no node is untainted while incomplete"),
             (!was_adopted || self.policy.adopt, "no node is adopted unasked"),
-            (
-                !went_out_of_service
-                    || (self.policy.out_of_service && machine.has_been_off && before.ready != Ready::True),
-                "only a stopped node goes out of service",
-            ),
+            (after.ready == before.ready, "the Ready condition is left to Kubernetes"),
             (foreign(after) == foreign(before), "other writers' taints survive"),
         ]
     }
@@ -104,12 +134,18 @@ impl World {
         let [is_shut_down, is_out_of_service] =
             [keys::SHUTDOWN_TAINT, keys::OUT_OF_SERVICE_TAINT].map(|key| node.has_taint(key));
         let is_left_unbound = machine.kubelet.omits_taint && !self.policy.adopt;
+        let has_leftovers = is_shut_down
+            || is_out_of_service
+            || node.has_taint(keys::SHUTTING_DOWN_TAINT)
+            || node.last_heartbeat.is_some();
         match machine.power {
+            _ if node.ready == Ready::True && has_leftovers => (false, "no taint is stranded"),
+            Power::Stopping(_) | Power::Terminating(_) => (false, "the history has ended"),
             Power::On if machine.in_other_account => {
                 (node.alive_while_absent, "a node that lives elsewhere is marked")
             }
             Power::On => {
-                let is_untainted = !node.is_uninitialized() && !is_shut_down && !is_out_of_service;
+                let is_untainted = !node.is_uninitialized() && !has_leftovers;
                 let is_bound = node.provider_id.is_some() || is_left_unbound;
                 (is_untainted && is_bound && !node.alive_while_absent, "a running node is ready for pods")
             }

@@ -13,8 +13,9 @@ use super::{Replica, Simulation, promises::Stage, seconds};
 
 const FLAGS: &str = "--node-status-update-frequency=60s --vanished-zone-grace=200s";
 /// Each is given in one history of three.
-const OPTIONAL_FLAGS: [&str; 5] = [
+const OPTIONAL_FLAGS: [&str; 6] = [
     "--adopt-nodes",
+    "--cloud-poll-period=0",
     "--node-selector=pool!=other",
     "--node-deletion-delay=20s",
     "--unmatched-node-grace=200s",
@@ -26,7 +27,7 @@ const CONFINED_BOUND: u64 = 100;
 /// The longest fault, a call that hangs beyond it, the longest backoff, and a grace period.
 const HEALING_TIME: u64 = 150 + 60 + 60 + 200;
 
-/// Returns how many nodes were deleted.
+/// Returns how many nodes were deleted, or how many had their pods evicted if those are fewer.
 async fn live_through(seed: u64) -> usize {
     let simulation = Simulation::new(seed);
     let flags = {
@@ -91,7 +92,7 @@ async fn live_through(seed: u64) -> usize {
     );
     let world = simulation.world();
     world.assert_no_promise_broken();
-    world.counts.deletions
+    world.counts.deletions.min(world.counts.evictions)
 }
 
 fn seeds() -> Range<u64> {
@@ -126,6 +127,6 @@ pub fn run_seeds<F: Future<Output = usize>>(one_in: usize, history: fn(u64) -> F
 #[test]
 fn no_history_breaks_a_promise() {
     let (histories, deletions) = run_seeds(1, live_through);
-    println!("{histories} histories, with {deletions} deletions");
+    println!("{histories} histories, with at least {deletions} deletions and as many evictions");
     assert!(deletions >= histories / 10, "the histories are too tame to show anything");
 }

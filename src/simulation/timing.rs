@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Simulation, is_initialized, machine::Power, running, seconds, world::NODE_LEASES};
-use crate::kubernetes::nodes::Ready;
 
 #[tokio::test(start_paused = true)]
 async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_before_12() {
@@ -21,7 +20,7 @@ async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_
 
 #[tokio::test(start_paused = true)]
 async fn a_terminated_instance_needs_no_second_lookup() {
-    let (simulation, _leader) = running(2, "").await;
+    let (simulation, _leader) = running(2, "--cloud-poll-period=0").await;
     simulation.world().machines[1].power = Power::Terminated(Instant::now() + seconds(3600));
     simulation.world().lookups.clear();
     simulation.time_until(|world| world.node("1").is_none()).await;
@@ -46,11 +45,13 @@ async fn silence_is_measured_against_the_leases_own_duration() {
 
 #[tokio::test(start_paused = true)]
 async fn a_deletion_delay_is_waited_out_and_no_longer() {
-    let (simulation, _leader) = running(2, "--node-deletion-delay=10m").await;
-    simulation.world().machines[1].power = Power::Terminated(Instant::now() + seconds(3600));
-    simulation.time_until(|world| world.node("1").unwrap().ready == Ready::Unknown).await;
-    let taken = simulation.time_until(|world| world.node("1").is_none()).await;
-    assert!((seconds(599)..=seconds(606)).contains(&taken), "{taken:?}");
+    // It counts from the first answer, which without the poll waits for Kubernetes to give up on the node.
+    for (flags, expected) in [("", 600..=611), (" --cloud-poll-period=0", 630..=646)] {
+        let (simulation, _leader) = running(2, &format!("--node-deletion-delay=10m{flags}")).await;
+        simulation.world().machines[1].power = Power::Terminated(Instant::now() + seconds(3600));
+        let taken = simulation.time_until(|world| world.node("1").is_none()).await;
+        assert!(expected.contains(&taken.as_secs()), "{taken:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use ccm_provider::Answer;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -39,6 +40,8 @@ pub struct World {
     pub throttled_until: HashMap<String, Instant>,
     /// When the cloud was asked, and about which nodes.
     pub lookups: Vec<(Instant, Vec<String>)>,
+    /// What the last poll saw of each machine.
+    pub polled: Vec<Option<Answer>>,
     /// The object and the reason of each Event.
     pub events: Vec<(String, String)>,
     pub counts: Counts,
@@ -49,6 +52,8 @@ pub struct World {
 #[derive(Debug, Default)]
 pub struct Counts {
     pub deletions: usize,
+    pub evictions: usize,
+    pub polls: usize,
     pub node_writes: usize,
     pub node_lists: usize,
     pub heartbeat_reads: usize,
@@ -76,6 +81,7 @@ impl World {
             seats_taken: 0,
             throttled_until: HashMap::new(),
             lookups: Vec::new(),
+            polled: Vec::new(),
             events: Vec::new(),
             counts: Counts::default(),
             broken_promises: Vec::new(),
@@ -169,6 +175,7 @@ impl World {
 
     /// Kubelets report every 10 s, and a node that has not for 40 s becomes Unknown.
     pub fn tick(&mut self) {
+        self.machines.iter_mut().for_each(Machine::tick);
         if lasts(self.faults.api_down) {
             return self.storage.end_watches();
         }

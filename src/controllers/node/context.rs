@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use super::{
     NodeMetrics, Observer,
     first_pass::FirstPass,
+    poll::ChangedNodes,
     rules::{self, Policy, matching::Claims},
     schedule::Schedule,
     write_queue::WriteQueue,
@@ -24,6 +25,7 @@ pub struct Context {
     /// The provider in use. It is replaced only after the node cache has been indexed with the new one.
     pub provider: watch::Sender<Arc<dyn Provider>>,
     pub observer: Observer,
+    pub changed_nodes: ChangedNodes,
     pub claims: Claims,
     pub writer: Writer,
     pub write_queue: Arc<WriteQueue>,

@@ -14,6 +14,7 @@ use super::{
     NodeMetrics, Observer, Periods, config_warnings,
     context::Context,
     first_pass::FirstPass,
+    poll::{self, ChangedNodes},
     rules::{Policy, exclusion, matching::Claims},
     schedule::Schedule,
     worker,
@@ -58,6 +59,7 @@ impl Controller for NodeController {
             schedule: Schedule::new(options.periods, Instant::now()),
             provider: watch::Sender::new(term.provider),
             observer,
+            changed_nodes: ChangedNodes::default(),
             claims: Claims::default(),
             writer: Writer { api: shared.api.clone(), fence: term.fence },
             write_queue: write_queue.clone(),
@@ -69,9 +71,11 @@ impl Controller for NodeController {
                 FirstPass::default()
             },
         });
+        let poll_period = options.periods.poll;
         tokio::select! {
             biased;
-            never = start_workers(context) => never,
+            never = start_workers(context.clone()) => never,
+            never = poll::run(&context, poll_period), if context.policy.has_work() && !poll_period.is_zero() => never,
             never = answer_lookups => never,
         }
     }
@@ -98,8 +102,6 @@ async fn start_workers(context: Arc<Context>) -> Infallible {
     rebuilt.mark_changed();
     let mut new_nodes = nodes.subscribe();
     let mut workers = JoinSet::new();
-    // With both node controllers switched off, a worker would ask the cloud and have no use for the answer.
-    let has_work = context.policy.initialize || context.policy.lifecycle;
     loop {
         tokio::select! {
             biased;
@@ -112,7 +114,7 @@ async fn start_workers(context: Arc<Context>) -> Infallible {
                 nodes.wake_watchers();
             },
             Some(ended) = workers.join_next() => ended.unwrap_or_else(pass_on_panic),
-            Some(node) = new_nodes.recv() => if has_work {
+            Some(node) = new_nodes.recv() => if context.policy.has_work() {
                 workers.spawn(worker::run(context.clone(), node));
             }
         }

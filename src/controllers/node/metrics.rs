@@ -23,6 +23,8 @@ type Label = [(&'static str, &'static str); 1];
 
 pub struct NodeMetrics {
     pub deletions: Counter,
+    pub evictions: Counter,
+    pub poll_failures: Counter,
     taint_removal_delay: Histogram,
     initial_sync_delay: Histogram,
     answers: Family<Label, Counter>,
@@ -52,6 +54,18 @@ impl NodeMetrics {
                 delay(),
             ),
             deletions: add(r, "ccm_node_deletions", "Nodes deleted", Counter::default()),
+            evictions: add(
+                r,
+                "ccm_node_evictions",
+                "Nodes tainted so that their pods are evicted",
+                Counter::default(),
+            ),
+            poll_failures: add(
+                r,
+                "ccm_cloud_poll_failures",
+                "Polls for changes that failed",
+                Counter::default(),
+            ),
             answers: add(r, "ccm_cloud_answers", "Lookups of one node, by answer", Family::default()),
             held: add(
                 r,

@@ -17,17 +17,19 @@ use super::{
     rules::{
         Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat, witness::Testimony,
     },
+    shutdowns::Shutdowns,
 };
 use crate::{
     controllers::Shared,
     kubernetes::{
         client::Collection,
+        follow::Cache,
         nodes::{LEASE_NAMESPACE, Node},
     },
 };
 
 const LEASE_READS_AT_ONCE: usize = 8;
-/// A deletion that could not be sent within this time of its evidence needs a new lookup.
+/// A deletion or eviction that could not be sent within this time of its evidence needs a new lookup.
 const EVIDENCE_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
@@ -48,6 +50,7 @@ pub struct Observer {
     shared: Arc<Shared>,
     policy: Policy,
     lookups: Lookups,
+    shutdowns: Shutdowns,
     lease_permits: Semaphore,
 }
 
@@ -60,7 +63,8 @@ impl Observer {
     ) -> (Self, impl Future<Output = Infallible>) {
         let (lookups, answer_lookups) =
             Lookups::start(Inquirer::new(shared.clone(), policy.clone(), metrics));
-        (Self { shared, policy, lookups, lease_permits: Semaphore::new(LEASE_READS_AT_ONCE) }, answer_lookups)
+        let lease_permits = Semaphore::new(LEASE_READS_AT_ONCE);
+        (Self { shared, policy, lookups, shutdowns: Shutdowns::default(), lease_permits }, answer_lookups)
     }
 
     /// Further lookups wait for the permit, so keep it until the observation has been acted on.
@@ -86,6 +90,11 @@ impl Observer {
         let unchanged_for = history.note_answer(&answer, asked, answered);
         let has_witness = history.note_witness(&answer, reply.finding.testimony.has_witness, asked, answered);
         let zone_missing_for = history.note_zone(&answer, reply.finding.testimony, asked, answered);
+        let down_for = history.down_for(asked);
+        let not_ready_for = history.note_readiness(node, asked, answered);
+        let deletable_for = history.note_exemption(node, self.policy.deletion_delay, asked, answered);
+        let is_mass_shutdown =
+            self.policy.acts_early && self.shutdowns.note(node, &answer, self.shared.nodes.len());
 
         // The Node and its heartbeat are read last, so that a kubelet which came back during the lookup is seen.
         let latest = self.shared.nodes.get(&node.name).filter(|latest| latest.ready == node.ready);
@@ -96,8 +105,18 @@ impl Observer {
             Heartbeat::NotRead
         };
         tracing::debug!(node = node.name, ?answer, ?heartbeat, "looked up");
-        let observation =
-            Observation { answer, detail, has_witness, zone_missing_for, unchanged_for, heartbeat };
+        let observation = Observation {
+            answer,
+            detail,
+            has_witness,
+            zone_missing_for,
+            unchanged_for,
+            down_for,
+            not_ready_for,
+            deletable_for,
+            is_mass_shutdown,
+            heartbeat,
+        };
         (Evidence { observation, resource_version, expiry: Instant::now() + EVIDENCE_LIFE }, reply.permit)
     }
 

@@ -18,6 +18,8 @@ pub struct Periods {
     pub monitor: Duration,
     /// `--node-status-update-frequency`.
     pub refresh: Duration,
+    /// `--cloud-poll-period`. Zero switches the poll off.
+    pub poll: Duration,
 }
 
 /// How many nodes are being retried, where that limits the backoff. Looking up a few costs next to

@@ -1,6 +1,6 @@
 //! The three writes that are made to a Node, each with its guard.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1;
 use kube::core::params::Preconditions;
@@ -56,9 +56,6 @@ fn nodes() -> Collection {
 }
 
 fn merge_patch(node: &Node, edit: &Edit) -> Value {
-    // In a merge patch, null removes a key.
-    let annotations: BTreeMap<_, _> =
-        edit.annotations.iter().map(|(key, is_set)| (key, is_set.then_some("true"))).collect();
     let mut spec = Map::new();
     if let Some(provider_id) = &edit.provider_id {
         spec.insert("providerID".into(), json!(provider_id));
@@ -66,7 +63,8 @@ fn merge_patch(node: &Node, edit: &Edit) -> Value {
     if let Some(taints) = &edit.taints {
         spec.insert("taints".into(), json!(taints));
     }
+    // In a merge patch, null removes a key.
     let metadata = json!({"uid": node.uid, "resourceVersion": node.resource_version,
-        "labels": edit.labels, "annotations": annotations});
+        "labels": edit.labels, "annotations": edit.annotations});
     json!({"metadata": metadata, "spec": spec})
 }

@@ -1,19 +1,30 @@
 //! Taints that a controller set, and that none is there to lift.
 
+use jiff::{SignedDuration, Timestamp};
+
 use crate::{
     diagnosis::report::{Fix, Report, Severity::Problem},
     kubernetes::nodes::{Node, Ready, Taint},
 };
 
-/// Without a controller every such taint stays for ever. With one, a Ready node should have lost it:
-/// the Go controllers do not lift `out-of-service`.
+/// Kubernetes calls a silent node `Unknown` well within this time, even allowing for a wrong clock.
+const LONGEST_SILENCE: SignedDuration = SignedDuration::from_mins(10);
+
+/// A node that was tainted early stays Ready for a while without being back.
+fn is_back(node: &Node) -> bool {
+    let last_heartbeat = node.last_heartbeat.as_deref().and_then(|time| time.parse::<Timestamp>().ok());
+    node.ready == Ready::True
+        && last_heartbeat.is_none_or(|time| Timestamp::now().duration_since(time) > LONGEST_SILENCE)
+}
+
+/// Without a controller every such taint stays for ever. With one, a node that is back should have lost it:
+/// the Go controllers lift only the shutdown taint.
 pub fn check(report: &mut Report, nodes: &[Node], is_uninstalled: bool, has_leader: Option<bool>) {
     let is_left_over = |node: &Node, taint: &Taint| {
-        let is_ready = node.ready == Ready::True;
-        if taint.is_our_out_of_service() {
-            is_uninstalled || is_ready
+        if taint.is_our_eviction() {
+            is_uninstalled || is_back(node)
         } else {
-            taint.is_shutdown() && (is_uninstalled || (is_ready && has_leader == Some(false)))
+            taint.is_shutdown() && (is_uninstalled || (is_back(node) && has_leader == Some(false)))
         }
     };
     let mut left_over = Vec::new();

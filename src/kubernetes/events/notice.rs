@@ -7,6 +7,7 @@ pub enum Reason {
     Synced,
     NodeAdopted,
     NodeShutdown,
+    NodeShuttingDown,
     NodeOutOfService,
     NodeRecovered,
     InstanceTypeChanged,
@@ -49,6 +50,7 @@ impl Reason {
             Synced
                 | NodeAdopted
                 | NodeShutdown
+                | NodeShuttingDown
                 | NodeOutOfService
                 | NodeRecovered
                 | InstanceTypeChanged
@@ -75,8 +77,8 @@ impl Reason {
         match self {
             Synced | NodeAdopted | InstanceTypeChanged | InitializationFailed | NodeSkipped
             | NodeUpdateFailed | InvalidCloudLabel | ZoneChanged => "cloud-node-controller",
-            NodeShutdown | NodeOutOfService | NodeRecovered | DeletingNode | InstanceGone | DeletionHeld
-            | DeletingNodeFailed => "cloud-node-lifecycle-controller",
+            NodeShutdown | NodeShuttingDown | NodeOutOfService | NodeRecovered | DeletingNode
+            | InstanceGone | DeletionHeld | DeletingNodeFailed => "cloud-node-lifecycle-controller",
             LeaderElection
             | ControllersNotRun
             | RoutesNotCreated

@@ -81,6 +81,13 @@ impl NodeCache {
         }
     }
 
+    /// The same, for one node.
+    pub fn wake_watchers_of(&self, name: &str) {
+        if let Some(slot) = self.inner.lock().slots.get(name) {
+            slot.announce_change();
+        }
+    }
+
     /// Tells of each node that comes, changes or goes, but not which.
     #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub fn changes(&self) -> watch::Receiver<()> {

@@ -32,13 +32,11 @@ impl Labels {
         self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
-    #[cfg(any(test, feature = "load-balancers"))]
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.lines().filter_map(|line| line.split_once('=')).map(|(key, value)| (expand(key), value))
     }
 }
 
-#[cfg(any(test, feature = "load-balancers"))]
 fn expand(key: &str) -> &str {
     SHORT_KEYS.iter().find(|(_, short)| *short == key).map_or(key, |(full, _)| full)
 }

@@ -31,7 +31,11 @@ pub struct Node {
     pub alive_while_absent: bool,
     /// Adopted, with a kubelet that writes the addresses itself.
     pub kubelet_addresses: bool,
+    /// Set if it was tainted while Kubernetes still called it Ready: the `renewTime` that its Lease had then.
+    pub last_heartbeat: Option<Box<str>>,
     pub ready: Ready,
+    /// Whether Kubernetes has any volume attached to it.
+    pub has_volumes: bool,
     /// Those of the types that Kubernetes knows.
     pub addresses: Vec<Address>,
     /// From the firmware. On some clouds it is the ID of the instance.
@@ -69,6 +73,11 @@ impl Node {
 
     pub fn is_uninitialized(&self) -> bool {
         self.has_taint(keys::UNINITIALIZED_TAINT)
+    }
+
+    /// Whether it is Ready, and that is not known to be left over from a kubelet that has fallen silent.
+    pub fn is_freshly_ready(&self) -> bool {
+        self.ready == Ready::True && self.last_heartbeat.is_none()
     }
 
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {

@@ -24,4 +24,14 @@ impl Taint {
     pub fn is_our_out_of_service(&self) -> bool {
         self.key == keys::OUT_OF_SERVICE_TAINT && self.value.as_deref() == Some(keys::OUT_OF_SERVICE_VALUE)
     }
+
+    /// Whether it is one of the two with which we evict pods.
+    pub fn is_our_eviction(&self) -> bool {
+        self.is_our_out_of_service() || self.key == keys::SHUTTING_DOWN_TAINT
+    }
+
+    /// Whether we lift it when the node is back.
+    pub fn is_ours(&self) -> bool {
+        self.is_shutdown() || self.is_our_eviction()
+    }
 }

@@ -2,7 +2,10 @@
 //! above all, are skipped without being built.
 
 use ccm_provider::{Address, route::IpNet};
-use serde::{Deserialize, Deserializer, de::IntoDeserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, IntoDeserializer},
+};
 
 use super::{Labels, Network, Node, Ready, Taint};
 
@@ -36,6 +39,8 @@ struct Annotations {
     alive_while_absent: Option<String>,
     #[serde(rename = "ccm-rs/kubelet-addresses")]
     kubelet_addresses: Option<String>,
+    #[serde(rename = "ccm-rs/last-heartbeat")]
+    last_heartbeat: Option<Box<str>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,6 +59,7 @@ struct Status {
     conditions: Vec<Condition>,
     addresses: Vec<WireAddress>,
     node_info: NodeInfo,
+    volumes_attached: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -133,6 +139,8 @@ impl From<WireNode> for Node {
             keep: is_on(metadata.annotations.keep),
             alive_while_absent: is_on(metadata.annotations.alive_while_absent),
             kubelet_addresses: is_on(metadata.annotations.kubelet_addresses),
+            last_heartbeat: metadata.annotations.last_heartbeat,
+            has_volumes: !status.volumes_attached.is_empty(),
             ready: match ready.map(|condition| &condition.status) {
                 Some(Word::True) => Ready::True,
                 Some(Word::Unknown) => Ready::Unknown,

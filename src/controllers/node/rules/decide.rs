@@ -2,8 +2,7 @@
 
 use ccm_provider::Answer;
 
-use super::{Facts, Plan, Policy, Recheck, initialization, lifecycle};
-use crate::kubernetes::nodes::Ready;
+use super::{Facts, Plan, Policy, Recheck, initialization, lifecycle, recovery};
 
 /// What to do about a node of ours, and why.
 pub fn decide(facts: Facts, policy: &Policy) -> Plan {
@@ -12,8 +11,8 @@ pub fn decide(facts: Facts, policy: &Policy) -> Plan {
         plan.because("the provider does not manage this kind of node");
         return plan;
     }
-    if policy.lifecycle && facts.node.ready == Ready::True {
-        lifecycle::recover(&mut plan, facts.node);
+    if policy.lifecycle {
+        recovery::decide(&mut plan, facts.node, facts.observation);
     }
     if let Some(observation) = facts.observation {
         if policy.lifecycle && facts.holder.is_none() {

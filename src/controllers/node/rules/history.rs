@@ -32,7 +32,7 @@ impl KubeletLease {
     }
 }
 
-/// Kept only while a node's instance is gone or off. Any other answer empties it. That is so for
+/// Kept only while a node's instance is gone, off or shutting down. Any other answer empties it. That is so for
 /// nearly all nodes, and the box keeps their workers small.
 #[derive(Debug, Default)]
 pub struct History(Option<Box<Episode>>);
@@ -43,6 +43,10 @@ struct Episode {
     condition: InstanceCondition,
     /// When the cloud first said so.
     since: Instant,
+    /// When it first said so, or that the instance was on its way there.
+    down_since: Instant,
+    not_ready_since: Option<Instant>,
+    deletable_since: Option<Instant>,
     lease: Option<LeaseReads>,
     witnesses: Streak,
     zone_witnesses: Streak,
@@ -54,6 +58,32 @@ struct Episode {
 enum InstanceCondition {
     Gone,
     Off,
+    Terminating,
+    Stopping,
+}
+
+impl InstanceCondition {
+    fn of(answer: &Answer) -> Option<Self> {
+        match answer {
+            Answer::Terminated | Answer::Absent(_) => Some(Self::Gone),
+            Answer::Found(instance) => match instance.state {
+                State::Stopped => Some(Self::Off),
+                State::Terminating => Some(Self::Terminating),
+                State::Stopping => Some(Self::Stopping),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn leads_to(self, next: Self) -> bool {
+        matches!((self, next), (Self::Terminating, Self::Gone) | (Self::Stopping, Self::Off))
+    }
+}
+
+/// Whether the cloud says that the machine is terminated or stopped, or on its way to one of them.
+pub fn is_down(answer: &Answer) -> bool {
+    InstanceCondition::of(answer).is_some() && !matches!(answer, Answer::Absent(_))
 }
 
 /// The reads that have shown one `renewTime`.
@@ -62,6 +92,8 @@ struct LeaseReads {
     renew_time: Option<String>,
     first_answered: Instant,
     last_asked: Instant,
+    /// Whether the node was Ready at the last read.
+    was_ready: bool,
     /// The kubelet is known to have renewed the Lease after this time.
     renewed_after: Option<Instant>,
 }
@@ -71,6 +103,9 @@ impl Episode {
         Self {
             condition,
             since,
+            down_since: since,
+            not_ready_since: None,
+            deletable_since: None,
             lease: None,
             witnesses: Streak::default(),
             zone_witnesses: Streak::default(),
@@ -78,6 +113,15 @@ impl Episode {
             is_absent: false,
         }
     }
+}
+
+/// For how long something has held at every lookup.
+fn span(since: &mut Option<Instant>, holds: bool, asked: Instant, answered: Instant) -> Duration {
+    if !holds {
+        *since = None;
+        return Duration::ZERO;
+    }
+    asked.saturating_duration_since(*since.get_or_insert(answered))
 }
 
 impl History {
@@ -92,19 +136,47 @@ impl History {
 
     /// Notes the cloud's answer, and returns [`Observation::unchanged_for`](super::Observation).
     pub fn note_answer(&mut self, answer: &Answer, asked: Instant, answered: Instant) -> Duration {
-        let condition = match answer {
-            // A failure neither agrees nor disagrees.
-            Answer::Failed(_) => return Duration::ZERO,
-            Answer::Terminated | Answer::Absent(_) => Some(InstanceCondition::Gone),
-            Answer::Found(instance) if instance.state == State::Stopped => Some(InstanceCondition::Off),
-            _ => None,
-        };
-        if self.0.as_ref().map(|episode| episode.condition) != condition {
-            self.0 = condition.map(|condition| Box::new(Episode::new(condition, answered)));
+        // A failure neither agrees nor disagrees.
+        if matches!(answer, Answer::Failed(_)) {
+            return Duration::ZERO;
+        }
+        match (&mut self.0, InstanceCondition::of(answer)) {
+            (Some(episode), Some(condition)) if episode.condition == condition => {}
+            (Some(episode), Some(condition)) if episode.condition.leads_to(condition) => {
+                episode.condition = condition;
+                episode.since = answered;
+                episode.not_ready_since = None;
+                episode.deletable_since = None;
+            }
+            (_, condition) => self.0 = condition.map(|condition| Box::new(Episode::new(condition, answered))),
         }
         let Some(episode) = &mut self.0 else { return Duration::ZERO };
         episode.is_absent = matches!(answer, Answer::Absent(_));
         asked.saturating_duration_since(episode.since)
+    }
+
+    /// [`Observation::down_for`](super::Observation), for an answer that has been noted.
+    pub fn down_for(&self, asked: Instant) -> Duration {
+        self.0.as_ref().map_or(Duration::ZERO, |episode| asked.saturating_duration_since(episode.down_since))
+    }
+
+    /// Notes whether the node is Ready, and returns [`Observation::not_ready_for`](super::Observation).
+    pub fn note_readiness(&mut self, node: &Node, asked: Instant, answered: Instant) -> Duration {
+        let Some(episode) = &mut self.0 else { return Duration::ZERO };
+        span(&mut episode.not_ready_since, node.ready != Ready::True, asked, answered)
+    }
+
+    /// Notes whether the operator lets the Node go, and returns [`Observation::deletable_for`](super::Observation).
+    pub fn note_exemption(
+        &mut self,
+        node: &Node,
+        delay: Duration,
+        asked: Instant,
+        answered: Instant,
+    ) -> Duration {
+        let Some(episode) = &mut self.0 else { return Duration::ZERO };
+        let is_deletable = node.ready != Ready::True && !node.keep && answered >= episode.since + delay;
+        span(&mut episode.deletable_since, is_deletable, asked, answered)
     }
 
     /// Notes whether an answer had a witness, and returns [`Observation::has_witness`](super::Observation).
@@ -155,8 +227,12 @@ impl History {
         asked: Instant,
         answered: Instant,
     ) -> Heartbeat {
-        let Some(episode) = &mut self.0 else { return Heartbeat::NotRead };
-        let (duration, renew_time) = (lease.duration(), lease.renew_time);
+        let duration = lease.duration();
+        let renew_time = lease.renew_time;
+        let is_ready = node.ready == Ready::True;
+        // Without a history, one read stands alone.
+        let mut alone = Episode::new(InstanceCondition::Gone, answered);
+        let episode = self.0.as_deref_mut().unwrap_or(&mut alone);
         let mut reads = match episode.lease.take() {
             Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
             earlier => LeaseReads {
@@ -165,15 +241,18 @@ impl History {
                 renew_time,
                 first_answered: answered,
                 last_asked: asked,
+                was_ready: is_ready,
             },
         };
-        // Silence counts only from the last time that the node was Ready.
-        if node.ready == Ready::True {
+        // Only a kubelet makes its node Ready.
+        if is_ready && !reads.was_ready {
             reads.first_answered = answered;
         }
+        reads.was_ready = is_ready;
         let outlived = reads.renewed_after.map(|at| at.saturating_duration_since(episode.since));
         let heartbeat = Heartbeat::Read {
             duration,
+            renew_time: reads.renew_time.clone(),
             unrenewed_for: asked.saturating_duration_since(reads.first_answered),
             renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < duration),
             outlived_instance_by: outlived.unwrap_or_default(),
@@ -204,6 +283,8 @@ mod tests {
             (40, found(State::Stopped), 0),
             (50, found(State::Stopped), 9),
             (60, found(State::Suspended), 0),
+            (62, found(State::Stopping), 0),
+            (66, found(State::Stopping), 3),
             (70, found(State::Stopped), 0),
         ] {
             // Each lookup takes a second, which does not count.

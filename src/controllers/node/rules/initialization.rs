@@ -34,7 +34,8 @@ pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, p
         return;
     }
     if node.is_uninitialized() {
-        if let Err(cause) = matched(facts, observation).and_then(|instance| initialize(plan, node, instance))
+        if let Err(cause) =
+            matched(facts, observation).and_then(|instance| initialize(plan, node, instance, policy))
         {
             plan.notify(Reason::InitializationFailed, format!("Cannot initialize this node: {cause}"));
             let is_dead = node.ready == Ready::Unknown || lifecycle::is_silent(node, observation);
@@ -42,7 +43,7 @@ pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, p
         }
     } else if is_skipped(node) && !facts.was_initialized && !gives_no_labels(node, observation) {
         match matched(facts, observation) {
-            Ok(instance) if policy.adopt => adopt(plan, node, instance),
+            Ok(instance) if policy.adopt => adopt(plan, node, instance, policy),
             Err(cause) if policy.adopt => {
                 plan.skip = Some(Skip::NoMatch);
                 plan.notify(Reason::NodeSkipped, format!("Cannot adopt this node: {cause}"));
@@ -54,7 +55,7 @@ pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, p
             }
         }
     } else if let Answer::Found(instance) = &observation.answer {
-        refresh(plan, node, instance);
+        refresh(plan, node, instance, policy);
     }
 }
 
@@ -94,7 +95,7 @@ fn matched<'a>(facts: Facts, observation: &'a Observation) -> Result<&'a Instanc
     Err(format!("{}. {next_step}", observation.answer))
 }
 
-fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), String> {
+fn initialize(plan: &mut Plan, node: &Node, instance: &Instance, policy: &Policy) -> Result<(), String> {
     let addresses = addresses::update(node, instance)?;
     // Pods would be scheduled to a node that neither the API server nor a Service can reach.
     if !addresses.as_ref().unwrap_or(&node.addresses).iter().any(|address| address.ip().is_some()) {
@@ -102,10 +103,10 @@ fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), S
         return Err(format!("the cloud lists no IP address for {} yet; {cause}", instance.provider_id));
     }
     plan.addresses = addresses;
-    bind(plan, node, instance, Binding::Initialize);
+    bind(plan, node, instance, Binding::Initialize, policy);
     plan.remove_taints(node, |taint| taint.key == keys::UNINITIALIZED_TAINT);
     if node.kubelet_addresses {
-        plan.edit.annotations.insert(keys::KUBELET_ADDRESSES, false);
+        plan.mark(keys::KUBELET_ADDRESSES, false);
     }
     let message =
         format!("Node synced successfully with {}, matched by {}", instance.provider_id, instance.matched_by);
@@ -113,7 +114,7 @@ fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) -> Result<(), S
     Ok(())
 }
 
-fn adopt(plan: &mut Plan, node: &Node, instance: &Instance) {
+fn adopt(plan: &mut Plan, node: &Node, instance: &Instance, policy: &Policy) {
     // A kubelet without --cloud-provider=external overwrites the addresses, so they are written only
     // if the node has no IP. The annotation is set either way, since our addresses and a kubelet's
     // look the same afterwards.
@@ -121,29 +122,29 @@ fn adopt(plan: &mut Plan, node: &Node, instance: &Instance) {
         refresh_addresses(plan, node, instance);
     }
     if !node.kubelet_addresses {
-        plan.edit.annotations.insert(keys::KUBELET_ADDRESSES, true);
+        plan.mark(keys::KUBELET_ADDRESSES, true);
     }
-    bind(plan, node, instance, Binding::Adopt);
+    bind(plan, node, instance, Binding::Adopt, policy);
     plan.notify(
         Reason::NodeAdopted,
         format!("Adopted as {}, matched by {}", instance.provider_id, instance.matched_by),
     );
 }
 
-fn bind(plan: &mut Plan, node: &Node, instance: &Instance, binding: Binding) {
+fn bind(plan: &mut Plan, node: &Node, instance: &Instance, binding: Binding, policy: &Policy) {
     plan.binding = Some(binding);
     // A preset providerID stays, even in another spelling: the API server forbids changing it.
     if node.provider_id.is_none() {
         plan.edit.provider_id = Some(instance.provider_id.clone());
     }
-    labels::initialize(plan, node, instance);
+    labels::initialize(plan, node, instance, &policy.tag_labels);
 }
 
-fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
+fn refresh(plan: &mut Plan, node: &Node, instance: &Instance, policy: &Policy) {
     if !node.kubelet_addresses || node.ips().next().is_none() {
         refresh_addresses(plan, node, instance);
     }
-    labels::refresh(plan, node, instance);
+    labels::refresh(plan, node, instance, &policy.tag_labels);
 }
 
 fn refresh_addresses(plan: &mut Plan, node: &Node, instance: &Instance) {

@@ -5,8 +5,11 @@ use ccm_provider::{
     labels::{is_valid_key, is_valid_value},
 };
 
-use super::Plan;
-use crate::kubernetes::{events::Reason, nodes::Node};
+use super::{Plan, TagLabels};
+use crate::kubernetes::{
+    events::Reason,
+    nodes::{Node, keys},
+};
 
 /// Each fact has a GA and a beta label.
 const INSTANCE_TYPE: [&str; 2] = ["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"];
@@ -26,7 +29,7 @@ pub(super) fn offers_any(instance: &Instance) -> bool {
     facts(instance).iter().any(|(_, value)| value.is_some_and(is_valid_value))
 }
 
-pub(super) fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) {
+pub(super) fn initialize(plan: &mut Plan, node: &Node, instance: &Instance, tags: &TagLabels) {
     for (keys, value) in facts(instance) {
         if let Some(value) = value {
             set_both(plan, node, keys, value);
@@ -36,11 +39,12 @@ pub(super) fn initialize(plan: &mut Plan, node: &Node, instance: &Instance) {
         }
     }
     add_extras(plan, node, instance);
+    follow_changes(plan, node, instance, tags);
 }
 
 /// Follows a resize and restores what is missing. A zone is never rewritten, since volumes and
 /// running pods were placed by it.
-pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
+pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance, tags: &TagLabels) {
     for (keys, in_cloud) in facts(instance) {
         let on_node = keys.iter().find_map(|key| node.labels.get(key));
         match on_node.zip(in_cloud).filter(|(old, new)| old != new && is_valid_value(new)) {
@@ -62,6 +66,7 @@ pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance) {
         restore(plan, node, keys, in_cloud);
     }
     add_extras(plan, node, instance);
+    follow_changes(plan, node, instance, tags);
 }
 
 /// A missing label takes its partner's value, or else the cloud's.
@@ -83,11 +88,43 @@ fn facts(instance: &Instance) -> [([&'static str; 2], Option<&str>); 3] {
         .map(|(keys, value)| (keys, value.as_deref().filter(|value| !value.is_empty())))
 }
 
+fn is_reserved(key: &str) -> bool {
+    let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+    domain.ends_with(".kubernetes.io") || domain.ends_with(".k8s.io")
+}
+
+fn follow_changes(plan: &mut Plan, node: &Node, instance: &Instance, tag_labels: &TagLabels) {
+    for (key, value) in &instance.changing_labels {
+        if !is_reserved(key) {
+            replace(plan, node, key, value.as_deref());
+        }
+    }
+    if let Some(is_spot) = instance.is_spot {
+        replace(plan, node, keys::SPOT, is_spot.then_some("true"));
+    }
+    let Some(tags) = &instance.tags else { return };
+    let wanted = tag_labels.of(tags);
+    for (key, _) in node.labels.iter() {
+        if key.starts_with(keys::TAG_PREFIX) && !wanted.contains_key(key) {
+            replace(plan, node, key, None);
+        }
+    }
+    for (key, value) in wanted {
+        replace(plan, node, key, Some(value));
+    }
+}
+
+/// An old value goes even if the new one is illegal, since it is no longer true.
+fn replace(plan: &mut Plan, node: &Node, key: &str, value: Option<&str>) {
+    if let Some(value) = value {
+        set(plan, node, key, value);
+    }
+    if !value.is_some_and(is_valid_value) && node.labels.get(key).is_some() {
+        plan.edit.labels.insert(key.into(), None);
+    }
+}
+
 fn add_extras(plan: &mut Plan, node: &Node, instance: &Instance) {
-    let is_reserved = |key: &str| {
-        let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
-        domain.ends_with(".kubernetes.io") || domain.ends_with(".k8s.io")
-    };
     let mut extras: Vec<_> = instance.labels.iter().collect();
     extras.sort();
     for (key, value) in
@@ -105,6 +142,6 @@ fn set(plan: &mut Plan, node: &Node, key: &str, value: &str) {
             format!("The cloud's label {key:?}={value:?} is not legal, and is left out"),
         );
     } else if node.labels.get(key) != Some(value) {
-        plan.edit.labels.insert(key.into(), value.into());
+        plan.edit.labels.insert(key.into(), Some(value.into()));
     }
 }

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use ccm_provider::{Answer, Instance, State};
 
-use super::{Heartbeat, Hold, Observation, Plan, Policy, Recheck, observation::CONFIRMATION_DELAY, zone};
+use super::{
+    Heartbeat, Hold, Observation, Plan, Policy, Recheck, eviction,
+    kubelet::{Kubelet, kubelet},
+    zone,
+};
 use crate::kubernetes::{
     events::Reason,
     nodes::{Node, Ready, Taint, keys},
@@ -13,15 +17,9 @@ use crate::kubernetes::{
 /// A kubelet whose instance is being terminated stops well within this time.
 const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
 /// After this, a state that waits for an operator is looked at only once a minute.
-const SETTLED_AFTER: Duration = Duration::from_secs(120);
-
-enum Kubelet {
-    Alive,
-    Silent,
-    /// This much more silence would settle it.
-    Undecided(Duration),
-    Unreadable,
-}
+pub(super) const SETTLED_AFTER: Duration = Duration::from_secs(120);
+/// Kubernetes needs up to 20 s to delete the pods of a node that is out of service, and then detaches their volumes.
+const LONGEST_WAIT_FOR_VOLUMES: Duration = Duration::from_secs(60);
 
 enum Verdict {
     Delete,
@@ -31,21 +29,18 @@ enum Verdict {
 
 /// Whether the decision depends on the kubelet's Lease.
 pub fn needs_heartbeat(node: &Node, answer: &Answer, policy: &Policy) -> bool {
-    policy.lifecycle
-        && match answer {
-            Answer::Terminated | Answer::Absent(_) if node.provider_id.is_some() => true,
-            Answer::Terminated | Answer::Absent(_) => node.is_uninitialized() && node.ready != Ready::True,
-            Answer::Found(instance) => may_go_out_of_service(node, instance, policy),
-            _ => false,
-        }
-}
-
-/// Lifts our taints from a Ready node. It needs no answer, so it works while the cloud is down.
-pub(super) fn recover(plan: &mut Plan, node: &Node) {
-    let is_ours = |taint: &Taint| taint.is_shutdown() || taint.is_our_out_of_service();
-    if node.taints.iter().any(is_ours) {
-        plan.remove_taints(node, is_ours);
-        plan.notify(Reason::NodeRecovered, "The node is Ready again, so its shutdown taints were lifted");
+    if !policy.lifecycle {
+        return false;
+    }
+    let may_recover = node.last_heartbeat.is_some() || node.taints.iter().any(Taint::is_our_eviction);
+    if may_recover || eviction::is_considered(node, answer, policy) {
+        return true;
+    }
+    match answer {
+        Answer::Terminated | Answer::Absent(_) if node.provider_id.is_some() => true,
+        Answer::Terminated | Answer::Absent(_) => node.is_uninitialized() && node.ready != Ready::True,
+        Answer::Found(instance) => may_go_out_of_service(node, instance, policy),
+        _ => false,
     }
 }
 
@@ -63,6 +58,9 @@ pub(super) fn decide(plan: &mut Plan, node: &Node, observation: &Observation, po
             plan.recheck(Recheck::Monitor);
         }
     }
+    if !plan.delete {
+        eviction::decide(plan, node, observation, policy);
+    }
 }
 
 pub(super) fn is_silent(node: &Node, observation: &Observation) -> bool {
@@ -77,42 +75,19 @@ fn decide_found(
     policy: &Policy,
 ) {
     if node.alive_while_absent {
-        plan.edit.annotations.insert(keys::ALIVE_WHILE_ABSENT, false);
+        plan.mark(keys::ALIVE_WHILE_ABSENT, false);
     }
     if node.ready == Ready::True {
-        return plan.because("the node is Ready and its instance exists");
+        return plan.because(format!("the node is Ready and is kept, and {}", observation.answer));
     }
     plan.because(format!("the node is not Ready and is kept, since {}", observation.answer));
     plan.recheck(Recheck::Monitor);
-    match instance.state {
-        State::Stopped | State::Suspended if !node.taints.iter().any(Taint::is_shutdown) => {
-            plan.add_taint(node, keys::SHUTDOWN_TAINT, None, "NoSchedule");
-            plan.notify(Reason::NodeShutdown, format!("Tainted as shut down, since {}", observation.answer));
-        }
-        // This does not wait for the node to be Ready, since the taint evicts the pods that would make it so.
-        State::Running if node.taints.iter().any(Taint::is_our_out_of_service) => {
-            plan.remove_taints(node, Taint::is_our_out_of_service);
-            plan.notify(
-                Reason::NodeRecovered,
-                "The machine runs again, so the out-of-service taint was lifted",
-            );
-        }
-        _ => {}
+    if instance.state.is_off() {
+        eviction::taint_as_shut_down(plan, node, observation);
     }
     if may_go_out_of_service(node, instance, policy) {
         match kubelet(node, observation) {
-            Kubelet::Silent => {
-                plan.add_taint(
-                    node,
-                    keys::OUT_OF_SERVICE_TAINT,
-                    Some(keys::OUT_OF_SERVICE_VALUE),
-                    "NoExecute",
-                );
-                plan.notify(
-                    Reason::NodeOutOfService,
-                    "Powered off and silent, so its volumes may be detached",
-                );
-            }
+            Kubelet::Silent => eviction::put_out_of_service(plan, node, observation),
             Kubelet::Undecided(wait) => plan.recheck(Recheck::Confirmation(wait)),
             Kubelet::Alive | Kubelet::Unreadable => {}
         }
@@ -134,11 +109,22 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
     let is_absent_by_id = node.provider_id.is_some() && observation.answer != Answer::Terminated;
     let outlived = matches!(observation.heartbeat, Heartbeat::Read { outlived_instance_by, .. } if outlived_instance_by >= ALIVE_ELSEWHERE_AFTER);
     if is_absent_by_id && outlived && !node.alive_while_absent {
-        plan.edit.annotations.insert(keys::ALIVE_WHILE_ABSENT, true);
+        plan.mark(keys::ALIVE_WHILE_ABSENT, true);
+    }
+
+    // Kubernetes has not noticed yet, which is the usual case and no cause for a Warning.
+    if node.ready == Ready::True && eviction::may_be_silent(node, observation, policy) {
+        return plan.because("the instance is terminated, and the Node stays until it is no longer Ready");
     }
 
     let lives_elsewhere = is_absent_by_id && (outlived || node.alive_while_absent);
     match verdict(node, observation, policy, lives_elsewhere) {
+        // A deletion would discard the taint, and the volumes would then stay attached for six minutes.
+        Verdict::Delete if waits_for_volumes(node, observation) => {
+            plan.because("the instance is terminated, and the Node stays for up to a minute while its volumes are detached");
+            plan.recheck(Recheck::Monitor);
+            eviction::put_out_of_service(plan, node, observation);
+        }
         Verdict::Delete => {
             plan.delete = true;
             let message = format!(
@@ -172,6 +158,13 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
             }
         }
     }
+}
+
+fn waits_for_volumes(node: &Node, observation: &Observation) -> bool {
+    node.has_volumes
+        && node.provider_id.is_some()
+        && observation.answer == Answer::Terminated
+        && observation.deletable_for < LONGEST_WAIT_FOR_VOLUMES
 }
 
 fn verdict(node: &Node, observation: &Observation, policy: &Policy, lives_elsewhere: bool) -> Verdict {
@@ -231,27 +224,6 @@ fn delay(node: &Node, policy: &Policy) -> Duration {
     policy
         .deletion_delay
         .max(policy.unmatched_grace.filter(|_| node.provider_id.is_none()).unwrap_or_default())
-}
-
-fn kubelet(node: &Node, observation: &Observation) -> Kubelet {
-    if node.ready == Ready::True {
-        return Kubelet::Alive;
-    }
-    match &observation.heartbeat {
-        Heartbeat::NotRead => Kubelet::Undecided(CONFIRMATION_DELAY),
-        Heartbeat::Unreadable(_) => Kubelet::Unreadable,
-        // The cloud's answers must span the same wait as the Lease's silence.
-        &Heartbeat::Read { unrenewed_for, renewed_lately, duration, .. } => {
-            // A node that is `Unknown` has missed its heartbeats already, so one more renewal period settles it.
-            let needed = if node.ready == Ready::Unknown { duration * 3 / 10 } else { duration };
-            match needed.saturating_sub(unrenewed_for.min(observation.unchanged_for)) {
-                Duration::ZERO => Kubelet::Silent,
-                _ if renewed_lately => Kubelet::Alive,
-                // The Lease is read again this soon, so that a renewal is noticed while it is recent.
-                wait => Kubelet::Undecided(wait.min(CONFIRMATION_DELAY)),
-            }
-        }
-    }
 }
 
 fn advice(hold: Hold, node: &Node, observation: &Observation) -> String {

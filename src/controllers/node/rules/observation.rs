@@ -32,8 +32,16 @@ pub struct Observation {
     pub has_witness: bool,
     /// Set if any answer in that time came while the node's whole zone was missing: for how long it has been.
     pub zone_missing_for: Option<Duration>,
-    /// How long the cloud has been saying that the instance is gone, or that it is off.
+    /// How long the cloud has been saying that the instance is gone, or off, or on its way to one of them.
     pub unchanged_for: Duration,
+    /// The same, with the time on its way to being gone or off counted in.
+    pub down_for: Duration,
+    /// For how much of that time the node has not been Ready.
+    pub not_ready_for: Duration,
+    /// For how much of that neither `ccm-rs/keep` nor `--node-deletion-delay` has held it either.
+    pub deletable_for: Duration,
+    /// Whether so many machines went down at once that evictions are left to Kubernetes.
+    pub is_mass_shutdown: bool,
     pub heartbeat: Heartbeat,
 }
 
@@ -47,6 +55,8 @@ pub enum Heartbeat {
     Read {
         /// The Lease's own duration.
         duration: Duration,
+        /// `None` if there is no Lease.
+        renew_time: Option<String>,
         /// The time between the first and the latest read that showed the present `renewTime`.
         unrenewed_for: Duration,
         /// Whether it was renewed within the last `duration`.

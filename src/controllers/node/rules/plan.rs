@@ -66,9 +66,9 @@ pub enum Recheck {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edit {
     pub provider_id: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    /// Our annotations, to be set or removed.
-    pub annotations: BTreeMap<&'static str, bool>,
+    /// `None` removes one, here and below.
+    pub labels: BTreeMap<String, Option<String>>,
+    pub annotations: BTreeMap<&'static str, Option<String>>,
     /// The whole new list.
     pub taints: Option<Vec<Taint>>,
 }
@@ -87,17 +87,22 @@ impl Edit {
 }
 
 impl Write<'_> {
-    /// Whether it deletes the Node or its pods, and so must rest on evidence that is fresh.
-    pub fn is_destructive(self, node: &Node) -> bool {
-        let is_out_of_service = |taint: &Taint| taint.key == keys::OUT_OF_SERVICE_TAINT;
+    /// Whether it deletes the Node, evicts its pods or overrules its Ready condition, and so must rest on evidence
+    /// that is fresh.
+    pub fn needs_fresh_evidence(self, node: &Node) -> bool {
         match self {
             Self::Delete => true,
             Self::Edit(edit) => {
-                edit.taints.iter().flatten().any(is_out_of_service)
-                    && !node.taints.iter().any(is_out_of_service)
+                self.evicts(node) || matches!(edit.annotations.get(keys::LAST_HEARTBEAT), Some(Some(_)))
             }
             Self::Addresses(_) => false,
         }
+    }
+
+    /// Whether it adds a taint that evicts pods.
+    pub fn evicts(self, node: &Node) -> bool {
+        let Self::Edit(Edit { taints: Some(taints), .. }) = self else { return false };
+        taints.iter().any(|taint| taint.is_our_eviction() && !node.taints.contains(taint))
     }
 
     /// Whether the API server's reply shows this write. A mutating webhook may have undone it.
@@ -111,7 +116,7 @@ impl Write<'_> {
                 let mut changed =
                     before.taints.iter().chain(wanted).filter(|t| has(wanted, t) != has(&before.taints, t));
                 (provider_id.is_none() || *provider_id == reply.provider_id)
-                    && labels.iter().all(|(key, value)| reply.labels.get(key) == Some(value))
+                    && labels.iter().all(|(key, value)| reply.labels.get(key) == value.as_deref())
                     && changed.all(|taint| has(wanted, taint) == has(&reply.taints, taint))
             }
         }
@@ -146,12 +151,14 @@ impl Plan {
         changes
             .extend(self.addresses.iter().map(|addresses| format!("set addresses to {}", list(addresses))));
         changes.extend(provider_id.iter().map(|id| format!("set providerID to {id}")));
-        changes.extend(labels.iter().map(|(key, value)| format!("set label {key}={value}")));
-        changes.extend(
-            annotations
-                .iter()
-                .map(|(key, on)| format!("{} annotation {key}", if *on { "add" } else { "remove" })),
-        );
+        changes.extend(labels.iter().map(|(key, value)| match value {
+            Some(value) => format!("set label {key}={value}"),
+            None => format!("remove label {key}"),
+        }));
+        changes.extend(annotations.iter().map(|(key, value)| match value {
+            Some(_) => format!("add annotation {key}"),
+            None => format!("remove annotation {key}"),
+        }));
         let taints = taints.as_ref().unwrap_or(&node.taints);
         for (verb, these, not_those) in [("add", taints, &node.taints), ("remove", &node.taints, taints)] {
             let differing = these.iter().filter(|taint| !not_those.contains(taint));
@@ -170,6 +177,20 @@ impl Plan {
 
     pub(super) fn recheck(&mut self, recheck: Recheck) {
         self.rechecks.push(recheck);
+    }
+
+    /// Sets or removes an annotation whose only value is `true`.
+    pub(super) fn mark(&mut self, key: &'static str, is_set: bool) {
+        self.edit.annotations.insert(key, is_set.then(|| "true".into()));
+    }
+
+    /// The node's taints once this plan is carried out.
+    pub(super) fn taints<'a>(&'a self, node: &'a Node) -> &'a [Taint] {
+        self.edit.taints.as_ref().unwrap_or(&node.taints)
+    }
+
+    pub(super) fn will_have_taint(&self, node: &Node, key: &str) -> bool {
+        self.taints(node).iter().any(|taint| taint.key == key)
     }
 
     pub(super) fn add_taint(&mut self, node: &Node, key: &str, value: Option<&str>, effect: &str) {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ccm_provider::Provider;
 
+use super::TagLabels;
 use crate::kubernetes::nodes::{Node, Selector};
 
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,17 @@ pub struct Policy {
     pub adopt: bool,
     /// `--out-of-service-taint`.
     pub out_of_service: bool,
+    /// Whether to act before Kubernetes gives up on a node. `--cloud-poll-period=0` switches that off.
+    pub acts_early: bool,
+    /// `--node-labels-from-tags`.
+    pub tag_labels: TagLabels,
+}
+
+impl Policy {
+    /// With both node controllers switched off, there is no use for any answer of the cloud's.
+    pub fn has_work(&self) -> bool {
+        self.initialize || self.lifecycle
+    }
 }
 
 /// Why a node gets no cloud call and no write, if it is not ours.

@@ -8,7 +8,7 @@ use crate::{
     controllers::preview::PlanStatus,
     kubernetes::{
         events::Reason,
-        nodes::{Node, Taint},
+        nodes::{Node, Taint, keys},
     },
     text::{list, printable},
 };
@@ -54,10 +54,14 @@ pub fn differences(plan: &Plan, node: &Node) -> Vec<Difference> {
         add("providerID".into(), node.provider_id.as_deref(), Some(provider_id));
     }
     for (key, value) in labels {
-        add(format!("label {key}"), node.labels.get(key), Some(value));
+        add(format!("label {key}"), node.labels.get(key), value.as_deref());
     }
-    for (key, &is_set) in annotations {
-        add(format!("annotation {key}"), (!is_set).then_some("true"), is_set.then_some("true"));
+    for (&key, value) in annotations {
+        let before = match key {
+            keys::LAST_HEARTBEAT => node.last_heartbeat.as_deref(),
+            _ => value.is_none().then_some("true"),
+        };
+        add(format!("annotation {key}"), before, value.as_deref());
     }
     let taints = taints.as_ref().unwrap_or(&node.taints);
     for Taint { key, effect, .. } in node.taints.iter().filter(|taint| !taints.contains(taint)) {
@@ -76,6 +80,7 @@ pub fn predictions(plan: &Plan, answer: Option<&Answer>) -> Vec<(Reason, String)
         Reason::Synced => format!("the node would be initialized{since}"),
         Reason::NodeAdopted => format!("the node would be adopted{since}"),
         Reason::NodeShutdown => format!("the node would be tainted as shut down{since}"),
+        Reason::NodeShuttingDown => format!("the node is silent and its pods would be evicted{since}"),
         Reason::NodeOutOfService => format!("the node is silent and would be put out of service{since}"),
         Reason::NodeRecovered => "the node is back, so its shutdown taints would be lifted".into(),
         Reason::InstanceTypeChanged => "the instance has another type, which the label would follow".into(),

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use ccm_provider::{Answer, Detail, Query};
 
 use super::addresses;
-use crate::kubernetes::nodes::{Node, Ready, keys};
+use crate::kubernetes::nodes::{Node, Ready, Taint, keys};
 
 /// Every input of a lookup. A provider sees nothing else of a Node.
 pub fn query(node: &Node, detail: Detail) -> Query {
@@ -52,10 +52,12 @@ pub struct LookupInputs {
     query_hash: u64,
     /// As text, since a change to a malformed one must be reported too.
     provided_ip: Option<String>,
-    /// These three are no part of the query, but the decision needs a fresh answer when they change.
+    /// These are no part of the query, but the decision needs a fresh answer when they change.
     ready: Ready,
     is_uninitialized: bool,
     keep: bool,
+    /// Only while a deletion may be waiting for them.
+    has_volumes: bool,
 }
 
 impl LookupInputs {
@@ -72,6 +74,7 @@ impl LookupInputs {
             ready: node.ready,
             is_uninitialized: node.is_uninitialized(),
             keep: node.keep,
+            has_volumes: node.has_volumes && node.has_taint(keys::OUT_OF_SERVICE_TAINT),
         }
     }
 
@@ -86,7 +89,7 @@ impl LookupInputs {
     /// none, unless its instance was gone or off.
     pub fn needs_lookup(&self, node: &Node, was_gone_or_off: bool) -> bool {
         let mut now = Self::of(node);
-        if node.ready == Ready::True && !was_gone_or_off && !node.has_taint(keys::SHUTDOWN_TAINT) {
+        if node.ready == Ready::True && !was_gone_or_off && !node.taints.iter().any(Taint::is_ours) {
             now.ready = self.ready;
         }
         now != *self

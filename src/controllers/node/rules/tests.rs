@@ -36,9 +36,11 @@ prop_compose! {
         taints in subsequence(vec![keys::UNINITIALIZED_TAINT, keys::SHUTDOWN_TAINT, "foreign"], 0..=3),
         labels in subsequence(vec![
             ("topology.kubernetes.io/zone", "old"), ("beta.kubernetes.io/instance-type", "old"), ("x/rack", "old"),
-        ], 0..=3),
+            ("x/host", "old"), ("tags.ccm-rs/team", "old"), ("tags.ccm-rs/dropped", "old"), (keys::SPOT, "true"),
+        ], 0..=7),
         provided_ip in select(&[None, None, Some("10.0.0.1"), Some("fd00::1,10.0.0.2"), Some("x")][..]),
-        marks in [prop::bool::weighted(0.15); 3],
+        marks in [prop::bool::weighted(0.15); 4],
+        last_heartbeat in select(&[None, None, None, Some("before"), Some("now")][..]),
         ready in select(&[Ready::True, Ready::False, Ready::Unknown][..]),
         addresses in any_addresses(),
     ) -> Node {
@@ -52,6 +54,8 @@ prop_compose! {
             keep: marks[0],
             alive_while_absent: marks[1],
             kubelet_addresses: marks[2],
+            has_volumes: marks[3],
+            last_heartbeat: last_heartbeat.map(Into::into),
             ready,
             addresses,
             ..Node::default()
@@ -62,15 +66,21 @@ prop_compose! {
 prop_compose! {
     fn any_instance()(
         id in select(&["x:///1", "x:///1", "x:///1", ""][..]),
-        state in select(vec![State::Running, State::Stopped, State::Suspended, State::Other("odd".into())]),
+        state in select(vec![State::Running, State::Stopped, State::Suspended, State::Stopping, State::Terminating, State::Other("odd".into())]),
         addresses in any_addresses(),
         facts in [(); 3].map(|()| select(&[None, Some("new"), Some("new"), Some("not legal")][..])),
         labels in subsequence(vec![("x/rack", "1"), ("x/row", "2"), ("k8s.io/no", "3"), ("x/bad", "!")], 0..=4),
+        changing in [(); 2].map(|()| select(&[None, Some("new"), Some("not legal")][..])),
+        is_spot: Option<bool>,
     ) -> Instance {
         let mut instance = Instance::new(id, state, Evidence::Name);
         instance.addresses = addresses;
         [instance.instance_type, instance.zone, instance.region] = facts.map(|fact| fact.map(Into::into));
         instance.labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        instance.changing_labels = vec![("x/host".into(), changing[0].map(Into::into))];
+        instance.is_spot = is_spot;
+        let tags = ["team", "not-chosen", "../kubernetes.io/hostname"];
+        instance.tags = changing[1].map(|value| tags.map(|key| (key.into(), value.into())).into());
         instance
     }
 }
@@ -85,21 +95,42 @@ prop_compose! {
         has_witness: bool,
         zone_missing_for in prop::option::weighted(0.3, seconds()),
         unchanged_for in seconds(),
+        on_its_way_for in seconds(),
+        not_ready_for in seconds(),
+        deletable_for in seconds(),
+        is_mass_shutdown in prop::bool::weighted(0.2),
         heartbeat in prop_oneof![
             1 => select(vec![Heartbeat::NotRead, Heartbeat::Unreadable("403".into())]),
-            4 => (seconds(), any::<bool>(), seconds(), select(&[40, 240][..])).prop_map(
-                |(unrenewed_for, renewed_lately, outlived_instance_by, duration)| {
-                    Heartbeat::Read { duration: Duration::from_secs(duration), unrenewed_for, renewed_lately, outlived_instance_by }
+            4 => (seconds(), any::<bool>(), seconds(), select(&[40, 240][..]), prop::bool::weighted(0.8)).prop_map(
+                |(unrenewed_for, renewed_lately, outlived_instance_by, duration, exists)| Heartbeat::Read {
+                    duration: Duration::from_secs(duration),
+                    renew_time: exists.then(|| "now".into()),
+                    unrenewed_for,
+                    renewed_lately,
+                    outlived_instance_by,
                 }
             ),
         ],
     ) -> Observation {
-        Observation { answer, detail: Detail::Full, has_witness, zone_missing_for, unchanged_for, heartbeat }
+        Observation {
+            answer,
+            detail: Detail::Full,
+            has_witness,
+            zone_missing_for,
+            unchanged_for,
+            down_for: unchanged_for + on_its_way_for,
+            not_ready_for: not_ready_for.min(unchanged_for),
+            deletable_for,
+            is_mass_shutdown,
+            heartbeat,
+        }
     }
 }
 
 prop_compose! {
-    fn any_policy()(delayed in prop::bool::weighted(0.2), grace: bool, adopt: bool, out_of_service: bool) -> Policy {
+    fn any_policy()(delayed in prop::bool::weighted(0.2), grace: bool, adopt: bool, out_of_service: bool, acts_early: bool) -> Policy {
+        let mut tag_labels = TagLabels::default();
+        tag_labels.choose("team").unwrap();
         Policy {
             initialize: true,
             lifecycle: true,
@@ -108,6 +139,8 @@ prop_compose! {
             vanished_zone_grace: Duration::from_secs(240),
             adopt,
             out_of_service,
+            acts_early,
+            tag_labels,
             ..Policy::default()
         }
     }
@@ -124,13 +157,17 @@ fn written(mut node: Node, write: Write) -> Node {
         Write::Delete => node.deleting = true,
         Write::Edit(edit) => {
             let kept = node.labels.iter().filter(|(key, _)| !edit.labels.contains_key(*key));
-            node.labels = kept.chain(edit.labels.iter().map(|(key, value)| (&**key, &**value))).collect();
+            let set = edit.labels.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?)));
+            node.labels = kept.chain(set).collect();
             node.provider_id = edit.provider_id.clone().or(node.provider_id);
             node.taints = edit.taints.clone().unwrap_or(node.taints);
-            node.alive_while_absent =
-                *edit.annotations.get(keys::ALIVE_WHILE_ABSENT).unwrap_or(&node.alive_while_absent);
-            node.kubelet_addresses =
-                *edit.annotations.get(keys::KUBELET_ADDRESSES).unwrap_or(&node.kubelet_addresses);
+            for (&key, value) in &edit.annotations {
+                match key {
+                    keys::ALIVE_WHILE_ABSENT => node.alive_while_absent = value.is_some(),
+                    keys::KUBELET_ADDRESSES => node.kubelet_addresses = value.is_some(),
+                    _ => node.last_heartbeat = value.as_deref().map(Into::into),
+                }
+            }
         }
     }
     node
@@ -143,14 +180,14 @@ fn has_internal_ip(node: &Node) -> bool {
 /// The table in docs/safety.md, row by row, written apart from the code that it checks.
 fn table_deletes(node: &Node, observation: &Observation, policy: &Policy) -> bool {
     let (silent, beating, seen_alive) = match observation.heartbeat {
-        Heartbeat::Read { duration, unrenewed_for, renewed_lately, outlived_instance_by } => {
+        Heartbeat::Read { duration, unrenewed_for, renewed_lately, outlived_instance_by, .. } => {
             let span = Duration::from_secs(match (node.ready, duration.as_secs()) {
                 (Ready::Unknown, 40) => 12,
                 (Ready::Unknown, _) => 72,
                 (_, whole) => whole,
             });
             (
-                unrenewed_for >= span && observation.unchanged_for >= span,
+                unrenewed_for >= span && observation.not_ready_for >= span,
                 renewed_lately,
                 outlived_instance_by.as_secs() >= 60,
             )
@@ -172,6 +209,44 @@ fn table_deletes(node: &Node, observation: &Observation, policy: &Policy) -> boo
     by_row && node.ready != Ready::True && !node.keep && observation.unchanged_for >= policy.deletion_delay
 }
 
+fn table_waits_for_volumes(node: &Node, observation: &Observation) -> bool {
+    let is_terminated = observation.answer == Answer::Terminated && node.provider_id.is_some();
+    is_terminated && node.has_volumes && observation.deletable_for.as_secs() < 60
+}
+
+/// The table in docs/failover.md: the taint that evicts the pods of a node which is still Ready.
+fn table_evicts(node: &Node, observation: &Observation, policy: &Policy) -> Option<&'static str> {
+    let Heartbeat::Read { duration, renew_time: Some(_), unrenewed_for, .. } = observation.heartbeat else {
+        return None;
+    };
+    let wait = Duration::from_secs(if duration.as_secs() == 40 { 12 } else { 72 });
+    let is_exempt = node.keep || observation.down_for < policy.deletion_delay || observation.is_mass_shutdown;
+    let is_initialized = node.provider_id.is_some() && !node.is_uninitialized();
+    if !policy.acts_early
+        || !is_initialized
+        || is_exempt
+        || unrenewed_for < wait
+        || observation.down_for < wait
+    {
+        return None;
+    }
+    let once_off = if observation.unchanged_for >= wait {
+        keys::OUT_OF_SERVICE_TAINT
+    } else {
+        keys::SHUTTING_DOWN_TAINT
+    };
+    match &observation.answer {
+        Answer::Terminated => Some(once_off),
+        Answer::Found(instance) => match instance.state {
+            State::Terminating => Some(keys::SHUTTING_DOWN_TAINT),
+            State::Stopped if policy.out_of_service => Some(once_off),
+            State::Stopping if policy.out_of_service => Some(keys::SHUTTING_DOWN_TAINT),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
@@ -179,14 +254,44 @@ proptest! {
 
     #[test]
     fn a_node_is_deleted_exactly_when_the_table_says(node in any_node(), observation in any_observation(), policy in any_policy()) {
-        prop_assert_eq!(plan(&node, &observation, &policy).delete, table_deletes(&node, &observation, &policy));
+        let deletes = table_deletes(&node, &observation, &policy) && !table_waits_for_volumes(&node, &observation);
+        prop_assert_eq!(plan(&node, &observation, &policy).delete, deletes);
+    }
+
+    #[test]
+    fn a_ready_nodes_pods_are_evicted_exactly_when_the_table_says(mut node in any_node(), observation in any_observation(), policy in any_policy()) {
+        node.ready = Ready::True;
+        let plan = plan(&node, &observation, &policy);
+        let evicting: Vec<_> = plan.taints(&node).iter().filter(|taint| taint.effect == "NoExecute").map(|taint| taint.key.as_str()).collect();
+        prop_assert_eq!(evicting, Vec::from_iter(table_evicts(&node, &observation, &policy)));
+    }
+
+    #[test]
+    fn labels_follow_the_cloud_and_a_tag_sets_only_its_own(node in any_node(), mut observation in any_observation(), mut instance in any_instance(), policy in any_policy()) {
+        instance.state = State::Running;
+        observation.answer = instance.clone().into();
+        let node = Node { provider_id: Some("x:///1".into()), taints: Vec::new(), ..node };
+        let facts = Facts { node: &node, observation: Some(&observation), holder: None, was_initialized: true };
+        let after = written(node.clone(), Write::Edit(&decide(facts, &policy).edit));
+        let legal = |value: Option<&str>| (value == Some("new")).then_some("new");
+        prop_assert_eq!(after.labels.get("x/host"), legal(instance.changing_labels[0].1.as_deref()));
+        prop_assert_eq!(after.labels.get(keys::SPOT).is_some(), instance.is_spot.unwrap_or(node.labels.get(keys::SPOT).is_some()));
+        let from_tags = |node: &Node| -> Vec<String> {
+            let labels = node.labels.iter().filter(|(key, _)| key.contains("tags.") || key.contains("chosen") || key.contains("hostname"));
+            labels.map(|(key, value)| format!("{key}={value}")).collect()
+        };
+        let expected = match &instance.tags {
+            Some(tags) => Vec::from_iter(legal(Some(&tags[0].1)).map(|value| format!("tags.ccm-rs/team={value}"))),
+            None => from_tags(&node),
+        };
+        prop_assert_eq!(from_tags(&after), expected);
     }
 
     #[test]
     fn every_plan_settles_and_breaks_no_promise(first in any_node(), observation in any_observation(), policy in any_policy()) {
         let mut node = first.clone();
         // Addresses, then the rest, then the taint that only a node with a providerID can get.
-        for _ in 0..3 {
+        for _ in 0..4 {
             let plan = plan(&node, &observation, &policy);
             let Some(write) = plan.next_write() else { break };
             node = written(node, write);
@@ -292,5 +397,20 @@ fn a_change_to_any_input_of_a_lookup_makes_its_answer_stale() {
             change(&mut current);
             assert!(is_stale(&answer, &asked, &current), "{current:?}");
         }
+    }
+}
+
+#[test]
+fn a_tag_is_refused_unless_it_has_a_label_of_its_own() {
+    let mut labels = TagLabels::default();
+    for tag in ["aws:autoscaling:groupName", "example.com/team", "example.com/team"] {
+        labels.choose(tag).unwrap();
+    }
+    let tags =
+        [("example.com/team".to_owned(), "a".to_owned()), ("aws:autoscaling:groupName".into(), "b".into())];
+    let expected = [("tags.ccm-rs/aws-autoscaling-groupName", "b"), ("tags.ccm-rs/example.com-team", "a")];
+    assert_eq!(labels.of(&tags), expected.into());
+    for tag in ["example.com:team", "/", "team/", "é", &"a".repeat(64)] {
+        assert!(labels.clone().choose(tag).is_err(), "{tag}");
     }
 }

@@ -80,7 +80,7 @@ impl Applier {
                 }
                 return Outcome::Settled(node, plan.rechecks);
             };
-            let relied_on = evidence.filter(|_| write.is_destructive(&node));
+            let relied_on = if write.needs_fresh_evidence(&node) { evidence } else { None };
             if relied_on.is_some_and(|evidence| evidence.resource_version != node.resource_version) {
                 return Outcome::Expired;
             }

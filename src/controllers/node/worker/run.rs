@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::{
     apply::Applier,
-    state::{Action, Event, Inputs, Outcome, State, is_back},
+    state::{Action, Event, Inputs, News, Outcome, State, is_back},
 };
 use crate::{
     controllers::node::{Lane, context::Context, observer::Evidence, rules::History},
@@ -68,9 +68,11 @@ impl Worker {
         let is_new_provider = self.provider.borrow_and_update().has_changed();
         let context = self.context.clone();
         let _progress = context.shared.watchdog.begin();
+        let has_changed_in_cloud = context.changed_nodes.take(&node);
+        let was_gone_or_off = !self.history.is_empty();
         let mut event = match context.exclusion(&node) {
             Some(_) => Event::Excluded,
-            None => Event::Woken { is_new_provider, was_gone_or_off: !self.history.is_empty() },
+            None => Event::Woken(News { is_new_provider, has_changed_in_cloud, was_gone_or_off }),
         };
         loop {
             event = match self.step(event, &node) {

@@ -12,7 +12,7 @@ use crate::{
         schedule::{Crowd, Schedule},
         write_queue::Priority,
     },
-    kubernetes::nodes::{Labels, Node, Ready, keys},
+    kubernetes::nodes::{Labels, Node, Ready, Taint},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +40,10 @@ pub struct Timers {
     refused_with: Option<Labels>,
     /// Ready as it was last seen. A node that has not been Ready yet counts as booting, and has `None`.
     was_ready: Option<bool>,
+    /// Its machine may be going down, so its lookup must not wait behind routine ones.
+    is_urgent: bool,
+    /// The poll has named it. Its state is asked for first, which needs less of the cloud, and then the rest.
+    may_have_new_labels: bool,
 }
 
 /// What the worker is to do next.
@@ -61,10 +65,7 @@ pub enum Event {
     /// A wait ended, and the node is not ours.
     Excluded,
     /// A wait ended, and the node is ours.
-    Woken {
-        is_new_provider: bool,
-        was_gone_or_off: bool,
-    },
+    Woken(News),
     Recovered(Outcome),
     /// The node came back during the lookup, which was given up.
     Interrupted,
@@ -72,6 +73,15 @@ pub enum Event {
         outcome: Outcome,
         has_cloud_failed: bool,
     },
+}
+
+/// What a worker knows as a wait ends, besides the Node.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct News {
+    pub is_new_provider: bool,
+    /// The poll has named its instance.
+    pub has_changed_in_cloud: bool,
+    pub was_gone_or_off: bool,
 }
 
 /// How applying a plan ended.
@@ -135,9 +145,7 @@ impl State {
         match (self, event) {
             (Self::Excluded, Event::Excluded) => (Self::Excluded, Action::Wait(None)),
             (_, Event::Excluded) => (Self::Excluded, Action::Release),
-            (Self::Waiting(timers), Event::Woken { is_new_provider, was_gone_or_off }) => {
-                wake(timers, is_new_provider, was_gone_or_off, inputs)
-            }
+            (Self::Waiting(timers), Event::Woken(news)) => wake(timers, news, inputs),
             (Self::Recovering { mut timers, is_lookup_due }, Event::Recovered(outcome)) => {
                 if !outcome.is_complete() && timers.refused_with.is_none() {
                     timers.recheck(Recheck::Retry, inputs);
@@ -149,14 +157,23 @@ impl State {
                 wait(after_lookup(timers, outcome, is_refresh, has_cloud_failed, inputs))
             }
             // An excluded node has become ours. No other pair occurs, and starting afresh would suit any.
-            _ => wake(Timers::all_due(inputs.now), false, false, inputs),
+            _ => wake(Timers::all_due(inputs.now), News::default(), inputs),
         }
     }
 }
 
 impl Timers {
     fn all_due(now: Instant) -> Self {
-        Self { last: None, lookup_at: now, refresh_at: now, setbacks: 0, refused_with: None, was_ready: None }
+        Self {
+            last: None,
+            lookup_at: now,
+            refresh_at: now,
+            setbacks: 0,
+            refused_with: None,
+            was_ready: None,
+            is_urgent: false,
+            may_have_new_labels: false,
+        }
     }
 
     fn recheck(&mut self, recheck: Recheck, inputs: Inputs) {
@@ -177,11 +194,17 @@ impl Outcome {
 
 /// Whether a node is Ready again after a shutdown.
 pub fn is_back(node: &Node) -> bool {
-    node.ready == Ready::True && node.has_taint(keys::SHUTDOWN_TAINT)
+    node.is_freshly_ready() && node.taints.iter().any(Taint::is_ours)
 }
 
-fn wake(mut timers: Timers, is_new_provider: bool, was_gone_or_off: bool, inputs: Inputs) -> (State, Action) {
+fn wake(mut timers: Timers, news: News, inputs: Inputs) -> (State, Action) {
     let Inputs { node, now, .. } = inputs;
+    let News { is_new_provider, has_changed_in_cloud, was_gone_or_off } = news;
+    timers.is_urgent = has_changed_in_cloud || was_gone_or_off;
+    if has_changed_in_cloud {
+        timers.lookup_at = now;
+        timers.may_have_new_labels = true;
+    }
     if is_new_provider {
         (timers.lookup_at, timers.refresh_at, timers.setbacks) = (now, now, 0);
     }
@@ -216,7 +239,7 @@ fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, 
     let detail = if policy.initialize && (is_waiting || is_refresh) { Detail::Full } else { Detail::State };
     let lane = if is_waiting && timers.last.is_none() {
         Lane::Joining
-    } else if (node.ready == Ready::True && !is_waiting) || timers.setbacks > 2 {
+    } else if (node.ready == Ready::True && !is_waiting && !timers.is_urgent) || timers.setbacks > 2 {
         Lane::Refreshing
     } else {
         Lane::Monitoring
@@ -270,6 +293,14 @@ fn after_lookup(
         if has_cloud_failed {
             timers.refresh_at = timers.refresh_at.min(schedule.time_of(Recheck::Minute, now));
         }
+    }
+    // Without a recheck, the machine runs and the node is Ready.
+    if rechecks.is_empty()
+        && std::mem::take(&mut timers.may_have_new_labels)
+        && !is_refresh
+        && inputs.policy.initialize
+    {
+        timers.refresh_at = now;
     }
     timers.lookup_at = timers.lookup_at.min(timers.refresh_at);
     if has_cloud_failed {

@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use ccm_provider::Detail::{Full, State as StateOnly};
 use tokio::time::Instant;
 
-use super::state::{Action, Event, Inputs, Outcome, State};
+use super::state::{Action, Event, Inputs, News, Outcome, State};
 use crate::{
     controllers::node::{
         Lane::{Joining, Monitoring, Refreshing},
@@ -36,7 +36,11 @@ impl Machine {
 
     fn step(&mut self, second: u64, node: &Node, event: Event) -> Action {
         let policy = Policy { initialize: true, lifecycle: true, ..Policy::default() };
-        let periods = Periods { monitor: Duration::from_secs(5), refresh: Duration::from_secs(300) };
+        let periods = Periods {
+            monitor: Duration::from_secs(5),
+            refresh: Duration::from_secs(300),
+            poll: Duration::from_secs(5),
+        };
         let schedule = Schedule::new(periods, self.start);
         let inputs = Inputs {
             node,
@@ -80,7 +84,7 @@ fn tainted(key: &str, node: Node) -> Node {
 }
 
 fn woken() -> Event {
-    Event::Woken { is_new_provider: false, was_gone_or_off: false }
+    Event::Woken(News::default())
 }
 
 fn settled(node: &Node, rechecks: &[Recheck]) -> Outcome {
@@ -106,12 +110,14 @@ fn the_first_lookup_is_in_full_and_only_a_waiting_node_joins() {
 fn only_a_change_that_matters_causes_a_lookup() {
     let (up, down) = (member(Ready::True), member(Ready::Unknown));
     let booting = member(Ready::False);
-    let after_absence = Event::Woken { is_new_provider: false, was_gone_or_off: true };
-    let new_provider = Event::Woken { is_new_provider: true, was_gone_or_off: false };
+    let after_absence = Event::Woken(News { was_gone_or_off: true, ..News::default() });
+    let polled = Event::Woken(News { has_changed_in_cloud: true, ..News::default() });
+    let new_provider = Event::Woken(News { is_new_provider: true, ..News::default() });
     for (before, after, event, expected) in [
         (&up, Node { labels: [("a", "b")].into_iter().collect(), ..up.clone() }, woken(), None),
         (&booting, up.clone(), woken(), None),
-        (&booting, up.clone(), after_absence, Some((Refreshing, StateOnly))),
+        (&booting, up.clone(), after_absence, Some((Monitoring, StateOnly))),
+        (&up, up.clone(), polled, Some((Monitoring, StateOnly))),
         (&down, up.clone(), woken(), Some((Refreshing, Full))),
         (&down, tainted(keys::SHUTDOWN_TAINT, up.clone()), woken(), Some((Refreshing, Full))),
         (&up, down.clone(), woken(), Some((Monitoring, StateOnly))),

@@ -10,7 +10,7 @@ use crate::{
     kubernetes::{
         client::ApiError,
         events::{Notice, Reason, Subject},
-        nodes::Node,
+        nodes::{Node, Taint},
     },
 };
 
@@ -47,6 +47,14 @@ impl Scribe {
     ) -> Written {
         if write == Write::Delete {
             return self.delete(context, node, plan, expiry).await;
+        }
+        if write.evicts(node) {
+            let evicts = |notice: &&Notice| {
+                matches!(notice.reason, Reason::NodeShuttingDown | Reason::NodeOutOfService)
+            };
+            let why = plan.notices.iter().find(evicts).map(|notice| &notice.message);
+            // Pods cannot be brought back, so as with a deletion the record comes first.
+            tracing::info!(node = node.name, why, "sending an eviction");
         }
         let reply = match context.writer.write(node, write, expiry).await {
             Err(error) if error.is_conflict() => return catch_up(context, node, write).await,
@@ -125,6 +133,9 @@ fn announce(context: &Context, node: &Node, plan: &Plan, write: Write) {
     if !is_addresses {
         if plan.binding == Some(Binding::Initialize) {
             context.metrics.count_initialization(node);
+        }
+        if write.evicts(node) && !node.taints.iter().any(Taint::is_our_eviction) {
+            context.metrics.evictions.inc();
         }
         for notice in plan.notices.iter().filter(|notice| !notice.reason.is_warning()) {
             context.recorder.record(node.as_subject(), notice.clone());

@@ -1,0 +1,61 @@
+//! Asks the cloud what has changed, and has those nodes looked up at once. Nothing is written on its word.
+
+use std::{collections::HashSet, convert::Infallible, time::Duration};
+
+use ccm_provider::Backoff;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::context::Context;
+use crate::{
+    kubernetes::{follow::Cache, nodes::Node},
+    logging::ThrottledLog,
+};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+
+/// The UIDs of the nodes that a poll has named, and whose workers have not heard of it yet.
+#[derive(Default)]
+pub struct ChangedNodes(Mutex<HashSet<String>>);
+
+impl ChangedNodes {
+    /// Whether the node has been named since this was last asked.
+    pub fn take(&self, node: &Node) -> bool {
+        self.0.lock().remove(&node.uid)
+    }
+}
+
+pub async fn run(context: &Context, period: Duration) -> Infallible {
+    let nodes = &context.shared.nodes;
+    let mut backoff = Backoff::new(period.saturating_mul(2), LONGEST_PAUSE.max(period));
+    let mut failure_log = ThrottledLog::default();
+    loop {
+        let started = Instant::now();
+        let provider = context.provider.borrow().clone();
+        if provider.is_throttled() {
+            sleep(backoff.next_delay()).await;
+            continue;
+        }
+        match provider.changed_instances().await {
+            Ok(instance_ids) => {
+                backoff.reset();
+                failure_log.end_if_quiet("the poll for changes works again");
+                let mut changed = context.changed_nodes.0.lock();
+                // Those that are left belong to nodes that were deleted, or whose workers are still busy.
+                if changed.len() > nodes.len() {
+                    changed.clear();
+                }
+                for node in instance_ids.iter().flat_map(|instance_id| nodes.holders(instance_id)) {
+                    changed.insert(node.uid.clone());
+                    nodes.wake_watchers_of(&node.name);
+                }
+            }
+            Err(cause) => {
+                context.metrics.poll_failures.inc();
+                failure_log.report("cannot poll for changes, so a dead machine is noticed later", &cause);
+                sleep(backoff.next_delay()).await;
+            }
+        }
+        sleep_until(started + period).await;
+    }
+}
