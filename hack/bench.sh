@@ -6,6 +6,7 @@ set -euo pipefail
 . "$(dirname "$0")/lib/tools.sh"
 
 require cargo curl openssl etcd kube-apiserver unshare ip
+[[ " $* " != *" --failover "* ]] || require kube-controller-manager
 if [[ " $* " = *" --octavia "* ]]; then
   require mariadbd
   provide_python openstack "$ROOT/hack/lab/openstack/requirements.txt" >/dev/null

@@ -33,6 +33,8 @@ provide kube-scheduler || skip "client-go exclusion" client_go "kube-scheduler i
 
 provide helm kube-controller-manager kube-scheduler || skip "Helm chart" helm_ "helm or a control-plane program is missing"
 
+provide kube-controller-manager || skip "early failover" with_a_controller_manager "kube-controller-manager is missing"
+
 provide helm prometheus promtool || skip "Prometheus" monitoring:: "put helm, prometheus and promtool on PATH"
 
 if [ "$(id -u)" != 0 ] || [ ! -d /sys/fs/cgroup/memory ]; then

@@ -54,6 +54,7 @@ fn helm_passes_optional_values_on() {
     let objects = render(&[
         "--set=provider=aws,adoptNodes=true,outOfServiceTaint=true,apiServer.url=https://api.example,extraArgs={-v=4}",
         "--set=podMonitor.enabled=true,prometheusRule.enabled=true,secret.create=false,secret.name=mine",
+        "--set=nodeLabelsFromTags={team,aws:x}",
         "--set=serviceAccount.annotations.role=r,extraEnv[0].name=A,extraVolumes[0].name=ca,nodeSelector.pool=x",
     ]);
     let pod = &of_kind(&objects, "DaemonSet")["spec"]["template"]["spec"];
@@ -62,6 +63,7 @@ fn helm_passes_optional_values_on() {
     for flag in [
         "--adopt-nodes",
         "--out-of-service-taint",
+        "--node-labels-from-tags=team,aws:x",
         "--master=https://api.example",
         "--bind-address=0.0.0.0",
         "-v=4",

@@ -12,6 +12,8 @@ mod chart;
 mod credentials;
 mod diagnosis;
 mod election;
+#[cfg(all(feature = "aws", feature = "openstack"))]
+mod failover;
 mod fixes;
 mod initialization;
 mod kubeconfig;

@@ -92,10 +92,36 @@ async fn containers_are_followed(host: &mut Host) {
         node["status"]["addresses"][0]["address"] == address && !has_taint(node, SHUTDOWN)
     })
     .await;
-    host.run("podman rm --force --time 0 ccm-rs-worker");
     host.once("node ccm-rs-worker2", |node| has_taint(node, SHUTDOWN)).await;
+    a_removed_workers_pod_moves_before_kubernetes_gives_up_on_it(host).await;
     host.once("node ccm-rs-worker", Value::is_null).await;
     host.stop_background();
+}
+
+/// The control plane is the only other node that works.
+async fn a_removed_workers_pod_moves_before_kubernetes_gives_up_on_it(host: &Host) {
+    let image =
+        host.get("deployment coredns -n kube-system")["spec"]["template"]["spec"]["containers"][0]["image"]
+            .take();
+    let runs_on = |node: &'static str| {
+        move |pods: &Value| {
+            let is_there =
+                |pod: &Value| pod["spec"]["nodeName"] == node && pod["status"]["phase"] == "Running";
+            pods["items"].as_array().unwrap().iter().any(is_there)
+        }
+    };
+    host.run(&format!("kubectl create deployment mover --image={image}"));
+    host.once("pods -l app=mover", runs_on("ccm-rs-worker")).await;
+    host.run("kubectl taint node ccm-rs-control-plane node-role.kubernetes.io/control-plane-");
+
+    host.run("podman rm --force --time 0 ccm-rs-worker");
+    host.once("pods -l app=mover", runs_on("ccm-rs-control-plane")).await;
+    let conditions = host.get("node ccm-rs-worker")["status"]["conditions"].take();
+    assert!(
+        conditions.as_array().unwrap().iter().all(|condition| condition["status"] != "Unknown"),
+        "{conditions}"
+    );
+    host.run("kubectl delete deployment mover");
 }
 
 async fn the_released_chart_upgrades(host: &Host) {

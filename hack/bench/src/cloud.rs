@@ -28,6 +28,7 @@ impl Cloud {
         } else {
             let mock = Mock::start(OpenStack {
                 servers: (1..=machines).map(Server::numbered).collect(),
+                keeps_old_tokens: true,
                 ..OpenStack::default()
             })
             .await;
@@ -65,10 +66,26 @@ impl Cloud {
         self.set_state(number, "terminated", "DELETED");
     }
 
+    /// Polls are left out, since their number follows the time and not the work.
     pub fn take_call_count(&self) -> usize {
+        let polls = self.count_polls();
+        self.take_count_with_polls() - polls
+    }
+
+    pub fn take_count_with_polls(&self) -> usize {
         match self {
             Self::Aws(mock) => mock.take_count(),
             Self::OpenStack(mock) => mock.take_count(),
+        }
+    }
+
+    fn count_polls(&self) -> usize {
+        match self {
+            Self::Aws(mock) => mock.calls("instance-state-name").len(),
+            // The search for a deleted server is sorted too, but goes back to a fixed year.
+            Self::OpenStack(mock) => {
+                mock.calls("updated_at").iter().filter(|call| !call.mentions("2010-")).count()
+            }
         }
     }
 
@@ -76,7 +93,9 @@ impl Cloud {
         let index = number as usize - 1;
         match self {
             Self::Aws(mock) => mock.with(|ec2| ec2.instances[index].state = in_ec2.into()),
-            Self::OpenStack(mock) => mock.with(|nova| nova.servers[index].status = in_nova.into()),
+            Self::OpenStack(mock) => {
+                mock.with(|nova| nova.server(&Server::numbered(number).id).status = in_nova.into())
+            }
         }
     }
 }

@@ -8,12 +8,15 @@
 
 mod cloud;
 mod cluster;
+mod failover;
 mod floor;
 mod load_balancers;
 mod measure;
 mod octavia;
 mod process;
 mod soak;
+#[path = "../../../tests/cluster/support/workload.rs"]
+mod workload;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -30,6 +33,7 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --burst-only              Leave out lone joins, stopped nodes, the change of leader and deletions
   --plan                    Also time the plan command
   --binary PATH             Another controller, such as a Go one
+  --failover                Instead: how long a dead machine keeps its traffic and its volume
   --services N              Instead: so many load balancers on the OpenStack stand-in
   --octavia                 Instead, on real Octavia: one Service's calls, and a node that joins ten
   --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
@@ -45,6 +49,7 @@ struct Options {
     binary: PathBuf,
     services: Option<u32>,
     octavia: bool,
+    failover: bool,
     soak_minutes: Option<u64>,
     controller_flags: Vec<String>,
 }
@@ -61,6 +66,7 @@ fn parse() -> Option<Options> {
         binary: "cloud-controller-manager".into(),
         services: None,
         octavia: false,
+        failover: false,
         soak_minutes: None,
         controller_flags: Vec::new(),
     };
@@ -79,6 +85,7 @@ fn parse() -> Option<Options> {
             "--binary" => options.binary = arguments.next()?.into(),
             "--services" => options.services = Some(arguments.next()?.parse().ok()?),
             "--octavia" => options.octavia = true,
+            "--failover" => options.failover = true,
             "--soak" => options.soak_minutes = Some(arguments.next()?.parse().ok()?),
             "--" => options.controller_flags.extend(arguments.by_ref()),
             _ => return None,
@@ -105,6 +112,7 @@ async fn main() -> ExitCode {
             (Some(minutes), _) => soak::run(&options, minutes).await,
             (None, Some(services)) => load_balancers::run(&options, services).await,
             (None, None) if options.octavia => octavia::run(&options).await,
+            (None, None) if options.failover => failover::run(&options).await,
             (None, None) => measure::run(&options).await,
         }
     };

@@ -54,6 +54,9 @@ pub async fn run(options: &Options) {
             for (row, (name, _)) in runs[0].iter().enumerate() {
                 report(name, &mut runs.iter().map(|figures| figures[row].1).collect::<Vec<_>>());
             }
+            cloud.take_call_count();
+            sleep(Duration::from_secs(60)).await;
+            report("calls in an idle minute, with polls", &mut [cloud.take_count_with_polls() as f64]);
             if options.plan {
                 plan(options, &cluster, &cloud).await;
             }

@@ -47,8 +47,10 @@ enabledControllers:
   - cloud-node-lifecycle
 # Also initialize nodes that registered without the uninitialized taint.
 adoptNodes: false
-# Let the volumes of silent, powered-off nodes move.
+# Let the pods and volumes of silent, powered-off nodes move.
 outOfServiceTaint: false
+# The keys of the EC2 tags or Nova metadata to copy to labels under tags.ccm-rs/.
+nodeLabelsFromTags: []
 loadBalancers:
   # Also serve Services of type LoadBalancer. Stop the Go controller's `service` first.
   enabled: false

@@ -146,7 +146,8 @@ impl Lab {
             "networks": [{"uuid": self.facts["private_network"]}], "return_reservation_id": true});
         let reply = self.call(Method::POST, "compute", "/servers", json!({"server": server})).await;
         // Unlike a server's details, this list costs no call to Neutron.
-        let path = format!("/servers?status=ACTIVE&reservation_id={}", reply["reservation_id"].as_str().unwrap());
+        let path =
+            format!("/servers?status=ACTIVE&reservation_id={}", reply["reservation_id"].as_str().unwrap());
         let read = async || self.call(Method::GET, "compute", &path, Value::Null).await["servers"][0].take();
         let id = poll("it has booted", read, Value::is_object).await["id"].as_str().unwrap().to_owned();
         poll("its port is active", async || self.port(&id).await, |port| port["status"] == "ACTIVE").await;

@@ -37,8 +37,12 @@ async fn a_real_openstack_from_boot_to_deletion() {
 
     let configure = |config: &str| replace_file(&cluster.file("cloud.conf"), config);
     configure(&lab.config(""));
-    let controller =
-        Controller::spawn(cluster.command("openstack").arg(cluster.flag("cloud-config", "cloud.conf")));
+    let controller = Controller::spawn(
+        cluster
+            .command("openstack")
+            .arg(cluster.flag("cloud-config", "cloud.conf"))
+            .arg("--node-labels-from-tags=team"),
+    );
 
     for (name, id) in names.iter().zip(&ids) {
         assert_eq!(cluster.initialized(name).await["spec"]["providerID"], format!("openstack:///{id}"));
@@ -58,6 +62,27 @@ async fn a_real_openstack_from_boot_to_deletion() {
         [&labels[INSTANCE_TYPE], &labels[ZONE], &labels["topology.kubernetes.io/region"]],
         ["m1.small", "Z-rich-S-d", "RegionOne"]
     );
+
+    let server = lab.server_once(&ids[0], Value::is_object).await;
+    assert_eq!(labels["topology.openstack.org/host-id"], server["hostId"].as_str().unwrap());
+
+    // The node stays Ready throughout, so only the poll can show this.
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+    let spec = json!({"renewTime": "2001-01-01T00:00:00.000000Z"});
+    cluster.create(leases, json!({"metadata": {"name": "pool-10"}, "spec": spec})).await;
+    lab.act(&ids[3], "os-stop", "SHUTOFF").await;
+    cluster.shut_down("pool-10").await;
+    lab.call(
+        Method::POST,
+        "compute",
+        &format!("/servers/{}/metadata", ids[3]),
+        json!({"metadata": {"team": "a"}}),
+    )
+    .await;
+    lab.act(&ids[3], "os-start", "ACTIVE").await;
+    let is_back =
+        |node: &Value| !has_taint(node, SHUTDOWN) && node["metadata"]["labels"]["tags.ccm-rs/team"] == "a";
+    cluster.node_once("pool-10", "is back, with its label", is_back).await;
 
     // Setting a password, even to the same one, revokes the user's tokens.
     let account = format!("/users/{}", lab.facts["user"].as_str().unwrap());

@@ -8,6 +8,8 @@ mod nodes;
 mod nova;
 #[cfg(feature = "load-balancers")]
 mod services;
+#[cfg(all(feature = "aws", feature = "openstack"))]
+pub mod workload;
 
 use std::{
     net::TcpListener,

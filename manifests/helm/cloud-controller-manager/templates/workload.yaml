@@ -106,6 +106,9 @@ spec:
             {{- if .Values.outOfServiceTaint }}
             - --out-of-service-taint
             {{- end }}
+            {{- with .Values.nodeLabelsFromTags }}
+            - {{ printf "--node-labels-from-tags=%s" (join "," .) | quote }}
+            {{- end }}
             {{- if (.Values.loadBalancers).enabled }}
             - --manage-load-balancers
             - {{ printf "--cluster-name=%s" ((.Values.cluster).name | default "kubernetes") | quote }}
