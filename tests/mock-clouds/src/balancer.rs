@@ -12,6 +12,9 @@ use crate::{
 
 /// Marks a member that OVN sends nothing, since it stopped probing its address when another member was deleted.
 pub const UNPROBED: &str = "is_unprobed";
+/// Marks a member that OVN drops at the next change, since its monitor was deleted beside another. Only for every
+/// second member does the status `OFFLINE` reach Octavia.
+pub const LEFT_OFFLINE: &str = "is_left_offline";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Balancer {
@@ -45,6 +48,11 @@ pub(crate) fn object(defaults: Value, given: &Value) -> Value {
 /// Takes a nested object out of a request's body.
 pub(crate) fn take(body: &mut Value, key: &str) -> Value {
     body.as_object_mut().unwrap().remove(key).unwrap_or_default()
+}
+
+fn bring_online(member: &mut Value) {
+    take(member, LEFT_OFFLINE);
+    take(member, "operating_status");
 }
 
 impl Balancer {
@@ -174,7 +182,9 @@ impl Balancer {
                 members.push(object(json!({}), &body));
             }
             ("PUT", ["pools", _, "members", member]) => {
-                merge(self.pool(&id).members.iter_mut().find(|row| row["id"] == *member).unwrap(), &body);
+                let row = self.pool(&id).members.iter_mut().find(|row| row["id"] == *member).unwrap();
+                merge(row, &body);
+                bring_online(row);
             }
             ("DELETE", ["pools", _, "members", member]) => {
                 self.delete_members(&id, |row| row["id"] == *member)
@@ -191,7 +201,19 @@ impl Balancer {
                 merge(self.pools.iter_mut().find(has_monitor).unwrap().monitor.as_mut().unwrap(), &body)
             }
             ("DELETE", ["healthmonitors", _]) => {
-                self.pools.iter_mut().find(has_monitor).unwrap().monitor = None
+                let monitored = self.pools.iter().filter(|pool| pool.monitor.is_some());
+                let protocols: Vec<_> = monitored.map(|pool| pool.fields["protocol"].clone()).collect();
+                let is_on_ovn = self.is_on_ovn();
+                let pool = self.pools.iter_mut().find(has_monitor).unwrap();
+                pool.monitor = None;
+                if is_on_ovn
+                    && protocols.iter().filter(|&protocol| *protocol == pool.fields["protocol"]).count() > 1
+                {
+                    for (index, member) in pool.members.iter_mut().enumerate() {
+                        member[LEFT_OFFLINE] = true.into();
+                        member["operating_status"] = ["NO_MONITOR", "OFFLINE"][index % 2].into();
+                    }
+                }
             }
             _ => return Err(fault(404, "Not Found")),
         }
@@ -303,6 +325,7 @@ impl Balancer {
                     );
                     merge(&mut rows[index], member);
                     take(&mut rows[index], UNPROBED);
+                    bring_online(&mut rows[index]);
                 }
                 None => rows.push(object(json!({}), member)),
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub use crate::balancer::{Balancer, Pool, UNPROBED};
+pub use crate::balancer::{Balancer, LEFT_OFFLINE, Pool, UNPROBED};
 use crate::{
     Call, Reply,
     balancer::{Outcome, fault, object, take},

@@ -37,6 +37,9 @@ pub enum Feature {
     SctpMonitor,
     /// A member is still probed after another of the same address has been deleted.
     ProbesByPort,
+    /// A pool's members go on getting traffic once its monitor is deleted. If another pool has a monitor, OVN marks
+    /// them `OFFLINE` a moment later, and drops them at the load balancer's next change unless they are sent again.
+    MonitorDeletion,
     /// A batch can give a member another subnet. OVN deletes such a member.
     SubnetChange,
     /// A floating IP works on a VIP port that a user made.
@@ -71,6 +74,7 @@ impl Feature {
             Self::HttpMonitorOnUdp => (16, true, false),
             Self::SctpMonitor => (23, true, false),
             Self::ProbesByPort => (0, true, false),
+            Self::MonitorDeletion => (0, true, false),
             Self::SubnetChange => (0, true, false),
             Self::PublicOwnPort => (0, true, false),
             Self::MixedFamilies => (0, true, false),

@@ -5,12 +5,17 @@ use std::collections::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::members::Host;
+
 #[derive(Default, PartialEq)]
 pub struct History {
     /// Whether Octavia has rejected the load balancer with its ports. Each such request leaks a port.
     pub was_creation_rejected: bool,
     /// The listeners that were in `ERROR`, and have not been sent again. Any change of members clears that status.
     pub failed_listeners: HashSet<String>,
+    /// The members whose monitor was deleted and that have not been sent since, by pool. OVN's mark on them does not
+    /// always reach Octavia.
+    pub offline_members: HashMap<String, Vec<Host>>,
     /// Since when some part has been pending on a load balancer that is not.
     pub unfinished_since: Option<Instant>,
 }

@@ -11,14 +11,16 @@ use tokio::time::Instant;
 use super::{
     Octavia,
     capabilities::{ApiVersion, Capabilities, Feature},
-    change::{Action, Touched},
+    change::{Action, MemberAction, OctaviaAction, Touched},
     history::History,
     lookups::Lookups,
+    members::Host,
     names::Names,
     objects::{ACTIVE, ERROR, LoadBalancer},
     observation::Observation,
     observe::Observer,
     pending::{self, Awaited, Pending},
+    reading::Reading,
     requests::{Kind, find},
     rules,
     turns::Moment,
@@ -104,13 +106,13 @@ impl Known {
         }
         observer.fill(&mut self.observation).await?;
         if !self.observation.is_pending() {
-            octavia.histories.edit(&service.uid, |history| self.heed_parts(history));
+            octavia.histories.edit(&service.uid, |history| self.heed_parts(octavia, history));
         }
         Ok(())
     }
 
     /// For a load balancer that is not pending itself.
-    fn heed_parts(&mut self, history: &mut History) {
+    fn heed_parts(&mut self, octavia: &Octavia, history: &mut History) {
         let observation = &mut self.observation;
         let mut failed = HashSet::new();
         for listener in &mut observation.listeners {
@@ -120,6 +122,16 @@ impl Known {
             }
         }
         history.failed_listeners = failed;
+        history
+            .offline_members
+            .retain(|pool, hosts| !hosts.is_empty() && observation.pools.contains_key(pool));
+        for (pool, hosts) in &history.offline_members {
+            if let Some(present) = observation.members.get_mut(pool).and_then(Reading::get_mut) {
+                let is_offline = |host: &&Host| hosts.contains(host) || present.offline.contains(host);
+                present.offline =
+                    octavia.host_lists.share(present.hosts.iter().filter(is_offline).cloned().collect());
+            }
+        }
         history.was_creation_rejected &= self.wanted.is_some() && observation.floating_ip().is_none();
 
         let is_active = observation.balancer().is_some_and(|balancer| balancer.provisioning_status == ACTIVE);
@@ -157,6 +169,11 @@ impl Known {
             turn.note_write();
         }
         let is_status_final = self.capabilities(octavia).has(Feature::FinalStatus);
+        let offline_members = octavia.histories.edit(&self.uid, |history| history.offline_members.clone());
+        let marking = match &action {
+            Action::Octavia(action) => self.note_offline_members(octavia, action),
+            _ => None,
+        };
         let mut writer =
             Writer { octavia, leadership, observation: &mut self.observation, lookups: &mut self.lookups };
         let outcome = match action {
@@ -164,7 +181,7 @@ impl Known {
                 let deletion = Awaited::deletion(&action);
                 writer.write_octavia(action).await.map(|touched| {
                     if !is_status_final {
-                        self.awaited = deletion.or(Awaited::members(&touched));
+                        self.awaited = marking.or(deletion).or(Awaited::members(&touched));
                     }
                     self.pending = Some(Pending::new(touched));
                 })
@@ -172,10 +189,53 @@ impl Known {
             Action::FloatingIp(action) => writer.write_floating_ip(action).await,
             Action::Group(action) => writer.write_group(action).await,
         };
+        if outcome.is_err() {
+            octavia.histories.edit(&self.uid, |history| history.offline_members.extend(offline_members));
+        }
         if let Some(turn) = &mut turn {
             self.as_of = Some(turn.note_write());
         }
         outcome
+    }
+
+    /// Keeps [`History::offline_members`] in step with a write that is about to be made. Returns what to wait for, if
+    /// it leaves members offline.
+    fn note_offline_members(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<Awaited> {
+        match action {
+            OctaviaAction::ChangePool { id, request }
+                if !self.capabilities(octavia).has(Feature::MonitorDeletion) =>
+            {
+                let pools = &self.observation.pools;
+                let pool = pools.get(id)?;
+                let monitor = pool.monitor_id()?;
+                let has_another = pools.values().any(|other| {
+                    other.id != pool.id && other.protocol == pool.protocol && other.monitor_id().is_some()
+                });
+                if request.deleted_id() != Some(monitor) || !has_another {
+                    return None;
+                }
+                let hosts = self.observation.members_of(pool)?.hosts.to_vec();
+                octavia
+                    .histories
+                    .edit(&self.uid, |history| history.offline_members.insert(id.clone(), hosts));
+                Some(Awaited::marking(monitor.to_owned()))
+            }
+            OctaviaAction::Members { pool, action } => {
+                let is_sent = |host: &Host| match action {
+                    MemberAction::Replace(members) | MemberAction::Add { members, .. } => {
+                        members.hosts.contains(host)
+                    }
+                    MemberAction::Update { address, .. } => *address == host.address,
+                    MemberAction::Remove { address, .. } => *address == host.address,
+                    MemberAction::Create(_) => false,
+                };
+                octavia.histories.edit(&self.uid, |history| {
+                    history.offline_members.get_mut(pool)?.retain(|host| !is_sent(host));
+                    None
+                })
+            }
+            _ => None,
+        }
     }
 
     /// Whether a conflict came of somebody else's change, which is no failure of ours.

@@ -64,6 +64,8 @@ pub struct Present {
     pub subnets: BTreeSet<Option<String>>,
     /// Those in `ERROR`.
     pub failed: Hosts,
+    /// Those that are switched on, and `OFFLINE` all the same.
+    pub offline: Hosts,
     pub is_pending: bool,
 }
 
@@ -74,7 +76,10 @@ impl Present {
             Host { name: serial_name.unwrap_or(&row.name).to_owned(), address: row.address }
         };
         let failed = rows.iter().filter(|row| row.provisioning_status == ERROR);
+        let offline =
+            rows.iter().filter(|row| row.operating_status == "OFFLINE" && row.admin_state_up != Some(false));
         Self {
+            offline: lists.share(offline.map(host).collect()),
             subnets: rows.iter().map(|row| row.subnet_id.clone()).collect(),
             failed: lists.share(failed.map(host).collect()),
             is_pending: rows.iter().any(|row| is_pending(&row.provisioning_status)),
@@ -105,7 +110,9 @@ impl Present {
             self.each().filter(|&((port, _), host)| port != sent.port || !addresses.contains(&host.address));
         let all = others.chain(sent.hosts.iter().map(|host| (sent.ports(), host)));
         let failed = self.failed.iter().filter(|host| !addresses.contains(&host.address));
+        let offline = self.offline.iter().filter(|host| !addresses.contains(&host.address));
         Self {
+            offline: lists.share(offline.cloned().collect()),
             subnets: self.subnets.iter().cloned().chain(subnets).collect(),
             failed: lists.share(failed.cloned().collect()),
             ..Self::of(all.map(|(ports, host)| (ports, host.clone())), lists)

@@ -197,6 +197,8 @@ pub struct Member {
     pub monitor_address: Option<IpAddr>,
     pub subnet_id: Option<String>,
     pub provisioning_status: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub operating_status: String,
     pub weight: Option<u16>,
     pub backup: Option<bool>,
     pub admin_state_up: Option<bool>,

@@ -16,6 +16,8 @@ use super::{
 
 /// Some providers leave a part pending for good.
 const LONGEST_WAIT_FOR_A_PART: Duration = Duration::from_secs(60);
+/// OVN marks the members of a deleted monitor in the background, and nothing shows when it has.
+const TIME_TO_MARK_MEMBERS: Duration = Duration::from_secs(5);
 
 /// The change that Octavia is making to the load balancer.
 pub struct Pending {
@@ -39,6 +41,8 @@ pub struct Awaited {
 enum Outcome {
     /// The load balancer, listener, pool or monitor with this ID is gone.
     Gone(String),
+    /// The same for a monitor, and OVN has had the time to mark its members.
+    MembersMarked(String),
     /// The pool has these members.
     Members { pool: String, members: Present },
 }
@@ -54,6 +58,10 @@ impl Awaited {
         Some(Self { outcome: Outcome::Gone(request.deleted_id()?.to_owned()), since: Instant::now() })
     }
 
+    pub fn marking(monitor: String) -> Self {
+        Self { outcome: Outcome::MembersMarked(monitor), since: Instant::now() }
+    }
+
     pub fn members(touched: &Touched) -> Option<Self> {
         let Touched::Members { pool, outcome: Some(members) } = touched else { return None };
         let outcome = Outcome::Members { pool: pool.clone(), members: members.clone() };
@@ -64,8 +72,10 @@ impl Awaited {
         if self.since.elapsed() > LONGEST_WAIT_FOR_A_PART {
             return false;
         }
+        let exists = |id: &str| observation.statuses().any(|(other, status)| other == id && status != ERROR);
         match &self.outcome {
-            Outcome::Gone(id) => observation.statuses().any(|(other, status)| other == id && status != ERROR),
+            Outcome::Gone(id) => exists(id),
+            Outcome::MembersMarked(id) => exists(id) || self.since.elapsed() < TIME_TO_MARK_MEMBERS,
             Outcome::Members { pool, members } => {
                 let present = observation.members.get(pool).and_then(Reading::get);
                 present.is_some_and(|present| present.failed.is_empty() && present.ports != members.ports)
@@ -76,7 +86,7 @@ impl Awaited {
     /// Makes due what may have changed since it was read.
     pub fn forget(&self, observation: &mut Observation) {
         match &self.outcome {
-            Outcome::Gone(id) => drop(observation.monitors.remove(id)),
+            Outcome::Gone(id) | Outcome::MembersMarked(id) => drop(observation.monitors.remove(id)),
             Outcome::Members { pool, .. } => drop(observation.members.remove(pool)),
         }
     }

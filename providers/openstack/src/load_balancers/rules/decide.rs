@@ -122,8 +122,10 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
 
     if balancer.provisioning_status == ERROR {
         discard(facts, balancer, plan);
+        withdraw_lost_address(facts, checked, balancer, role, plan);
+    } else {
+        plan.failures.extend(warnings::about_failed_parts(facts));
     }
-    plan.failures.extend(warnings::about_failed_parts(facts));
     if !takes_changes {
         return;
     }
@@ -152,6 +154,25 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
         if let Some(old) = old_address {
             plan.annotations.insert(ADDRESS.into(), Some(old.to_string()));
         }
+    }
+}
+
+/// A load balancer in `ERROR` still loses its floating IP when it is made internal, and another may get that address.
+fn withdraw_lost_address(
+    facts: Facts,
+    checked: &Checked,
+    balancer: &LoadBalancer,
+    role: Role,
+    plan: &mut Plan,
+) {
+    let has_none = facts.observation.floating_ips.get().is_some_and(|ips| ips.attached.is_none());
+    let is_internal = role == Role::Guest || floating_ip::is_internal(facts, checked, balancer);
+    if let Some(vip) = balancer.vip_address
+        && has_none
+        && is_internal
+        && !facts.service.ingress.is_empty()
+    {
+        status::publish(facts, &checked.wanted, balancer, vip, plan);
     }
 }
 

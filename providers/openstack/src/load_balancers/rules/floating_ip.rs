@@ -22,7 +22,7 @@ use crate::load_balancers::{
 
 const LONGEST_CAUSE: usize = 200;
 
-fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool {
+pub fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool {
     let was_internal =
         facts.observation.floating_ip().is_none() && has_published_vip(facts.service, balancer);
     checked.wanted.is_internal.or_last(Some(was_internal))

@@ -144,6 +144,12 @@ fn describe(present: &Present, members: &Members, replaces_all: bool) -> String 
     let added = some_of("add", &members.hosts, &present.hosts);
     let removed = if replaces_all { some_of("remove", &present.hosts, &members.hosts) } else { None };
     let parts: Vec<_> = added.into_iter().chain(removed).collect();
+    if parts.is_empty()
+        && present.ports.keys().all(|&ports| ports == members.ports())
+        && !present.failed.is_empty()
+    {
+        return "send them again".into();
+    }
     if parts.is_empty() {
         let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();
         return format!("use node port {}{probed}", members.port);

@@ -9,6 +9,7 @@ use crate::{
     load_balancers::{
         capabilities::Feature,
         change::{Change, OctaviaAction, repairing},
+        members::{Host, Present},
         objects::{ERROR, Listener, LoadBalancer, Monitor, Pool, is_switched_on},
         requests::Kind,
     },
@@ -43,6 +44,18 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
             on_pool(pool, Kind::Monitor.delete(&monitor.id)),
         )
     });
+    let to_send_again;
+    let present = if !facts.has(Feature::MonitorDeletion)
+        && matches!(monitor, Some(None))
+        && !present.offline.is_empty()
+    {
+        let is_due = |host: &&Host| present.failed.contains(host) || present.offline.contains(host);
+        to_send_again =
+            Present { failed: present.hosts.iter().filter(is_due).cloned().collect(), ..present.clone() };
+        &to_send_again
+    } else {
+        present
+    };
     let first = if would_lose_probes { deletion.as_ref() } else { None };
     let changes: Vec<_> = members::changes(facts, pool, present, shape.port, members)
         .into_iter()
@@ -98,12 +111,14 @@ fn repair(id: &str, what: &str, action: OctaviaAction) -> Change {
     repairing(id, Change::new(Part::Ports.id(&summary), summary.clone(), action))
 }
 
+/// A deletion that fails leaves the pool in `ERROR`, so from then on it backs off like a repair.
 pub fn deletion(pool: &Pool) -> Change {
-    Change::new(
+    let change = Change::new(
         Part::Ports.id(format!("delete the pool {}", pool.id)),
         format!("delete the {} pool {}", pool.protocol, pool.name),
         on_pool(pool, Kind::Pool.delete(&pool.id)),
-    )
+    );
+    if pool.provisioning_status == ERROR { repairing(&pool.id, change) } else { change }
 }
 
 fn on_pool(pool: &Pool, request: Request) -> OctaviaAction {

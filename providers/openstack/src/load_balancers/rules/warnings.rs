@@ -14,6 +14,9 @@ use crate::load_balancers::{
     wanted::{Problems, Wanted},
 };
 
+/// Any edit of a Service has it read afresh, and this one means nothing else.
+const RESYNC: &str = "ccm-rs/resync";
+
 /// A problem is a refusal where it keeps something from the Service, and otherwise a warning.
 pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
     let observation = facts.observation;
@@ -151,15 +154,19 @@ pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String>
     }
 
     let pool = shape.present.and_then(|listener| observation.pool_of(listener));
+    // On a shared load balancer, the method may be another Service's affinity.
+    let is_alone = observation.balancer().is_some_and(|balancer| balancer.service_tags().count() <= 1);
     if let Some(pool) = pool.filter(|pool| pool.lb_algorithm != shape.method)
-        && (service.has_client_ip_affinity || wanted.method.value.is_some())
+        && (service.has_client_ip_affinity || wanted.method.value.is_some() || is_alone)
         && let Some(lack) = capabilities.lack(Feature::MethodChange, "a change of a pool's method")
     {
-        let setting = if service.has_client_ip_affinity { "sessionAffinity" } else { "lb-method" };
+        let is_by_method = !service.has_client_ip_affinity && wanted.method.value.is_some();
+        let setting = if is_by_method { "lb-method" } else { "sessionAffinity" };
         warnings.push(format!(
-            "{setting} has no effect on {port}, since {lack} to {}. Run `openstack loadbalancer pool delete {}`, and the \
-             pool is made anew. The port is closed meanwhile",
-            shape.method, pool.id
+            "{setting} has no effect on {port}, since {lack} to {}. Run `openstack loadbalancer pool delete {}`, and \
+             then `kubectl annotate service -n {} {} {RESYNC}=$RANDOM --overwrite` to have the pool made anew at once. \
+             The port is closed in between",
+            shape.method, pool.id, service.namespace, service.name
         ));
     }
     warnings
@@ -181,9 +188,9 @@ pub fn about_failed_parts(facts: Facts) -> Vec<String> {
         ];
         for (part, has_failed) in parts {
             if has_failed {
-                let port = listener.protocol_port;
+                let port = format!("{} port {}", listener.protocol, listener.protocol_port);
                 failures.push(format!(
-                    "Octavia failed to make a change to {part} for port {port}, so that is sent again"
+                    "Octavia failed to make a change to {part} for {port}, so that is sent again"
                 ));
             }
         }

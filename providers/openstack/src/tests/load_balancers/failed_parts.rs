@@ -37,7 +37,7 @@ async fn a_listener_that_keeps_failing_holds_up_no_member_and_is_not_forgotten_f
     let octavia = rig.octavia().await;
     let outcome = settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
     assert_eq!((outcome.errors.len(), rig.members().len(), rig.has_a_part_in_error()), (1, 3, false));
-    assert!(outcome.plan.failures.concat().contains("the listener for port 80"), "{outcome:?}");
+    assert!(outcome.plan.failures.concat().contains("the listener for TCP port 80"), "{outcome:?}");
 
     let outcome = settle(&mut octavia.open(), &mut web, &rig.cluster).await.unwrap();
     assert_eq!(
@@ -60,4 +60,17 @@ async fn a_repair_leaves_off_what_was_switched_off_and_ends_ovns_error() {
     rig.changes(&mut web).await;
     assert_eq!([&rig.listener()["admin_state_up"], &rig.pool().fields["admin_state_up"]], [false, false]);
     assert!(!rig.has_a_part_in_error());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_load_balancer_in_error_that_turns_internal_no_longer_publishes_the_address_that_it_gave_up() {
+    let rig = Rig::start("").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    let mut other = rig.serve(guest("guest", 81, &web.annotations[ID])).await;
+    rig.octavia_with(|it| it.balancers[0].fields["provisioning_status"] = "ERROR".into());
+    annotate(&mut web, &[(INTERNAL, "true")]);
+    for service in [&mut web, &mut other] {
+        rig.failure(service).await;
+        assert_eq!(json!(service.ingress[0].ip), rig.balancers()[0].fields["vip_address"]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mock_clouds::octavia::UNPROBED;
+use mock_clouds::octavia::{LEFT_OFFLINE, UNPROBED};
 
 use super::*;
 
@@ -29,6 +29,43 @@ async fn an_edited_node_port_leaves_every_member_probed() {
         assert_eq!(rig.members(), ["10.0.0.1:30081", "10.0.0.2:30081"]);
         assert!(pool.monitor.is_some() && pool.members.iter().all(|member| member[UNPROBED].is_null()));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn members_are_sent_again_once_their_monitor_has_gone_beside_another() {
+    for is_serial in [false, true] {
+        let rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;
+        let monitor = [("enable-health-monitor", "true")];
+        let mut web = rig.serve(service("web", &monitor)).await;
+        let mut other = guest("guest", 81, &web.annotations[ID]);
+        annotate(&mut other, &monitor);
+        rig.serve(other).await;
+        let left_offline = || rig.pool().members.iter().filter(|member| member[LEFT_OFFLINE] == true).count();
+
+        annotate(&mut web, &[("enable-health-monitor", "false")]);
+        let outcome = rig.settle(&mut web).await.unwrap();
+        assert_eq!((outcome.errors, outcome.plan.warnings, left_offline()), (Vec::new(), Vec::new(), 0));
+        assert!(rig.pool().monitor.is_none());
+
+        // As a leader that was killed in between leaves them.
+        rig.octavia_with(|it| {
+            let member = &mut it.balancers[0].pools[0].members[0];
+            member[LEFT_OFFLINE] = true.into();
+            member["operating_status"] = "OFFLINE".into();
+        });
+        rig.changes(&mut web).await;
+        assert_eq!(left_offline(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn affinity_that_cannot_be_taken_off_gets_a_warning() {
+    let rig = Rig::start(OVN).await;
+    let mut web = service("web", &[]);
+    web.has_client_ip_affinity = true;
+    let mut web = rig.serve(web).await;
+    web.has_client_ip_affinity = false;
+    rig.warns(&mut web, "sessionAffinity has no effect on TCP port 80").await;
 }
 
 #[tokio::test(start_paused = true)]

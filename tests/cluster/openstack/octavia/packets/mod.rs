@@ -45,6 +45,7 @@ async fn a_real_openstack_carries_packets_through_ovn() {
     ovn::no_request_fails_while_nodes_change_faster_than_the_provider_works(&network).await;
     both::an_edited_node_port_keeps_its_traffic(&network).await;
     both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
+    ovn::a_port_whose_monitor_has_gone_outlives_the_next_change(&network).await;
     ovn::a_group_that_admits_strangers_is_named(&network).await;
     network.site.cluster.delete_service("web").await;
 

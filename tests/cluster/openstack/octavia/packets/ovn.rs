@@ -19,6 +19,22 @@ pub async fn no_request_fails_while_nodes_change_faster_than_the_provider_works(
     stream.assert_none_failed().await;
 }
 
+/// `web` has a monitor.
+pub async fn a_port_whose_monitor_has_gone_outlives_the_next_change(network: &Network) {
+    let site = &network.site;
+    let ports = [port("TCP", 80, 30005), port("TCP", 81, 30001), port("TCP", 82, 30002)];
+    site.edit("web", json!({"spec": {"ports": ports[..2]}})).await;
+    let client = network.client(FRIEND, "web", 80).await;
+    client.reaches(FIRST_NODES).await;
+    let stream = Stream::start(client.clone());
+    site.edit("web", annotated(&[("enable-health-monitor", "false")])).await;
+    network.edit("web", json!({"spec": {"ports": ports}})).await;
+    for port in [82, 81, 80] {
+        network.client(FRIEND, "web", port).await.reaches(FIRST_NODES).await;
+    }
+    stream.assert_none_failed().await;
+}
+
 /// `web` admits only the friend.
 pub async fn a_group_that_admits_strangers_is_named(network: &Network) {
     let Site { cluster, .. } = &network.site;
