@@ -84,7 +84,7 @@ mutate "Events on SIGTERM" queued_events_are_sent $leadership 'timeout(FLUSH_AFT
 # Evictions
 mutate "evictions: the poll wakes the node" has_its_taint_within $node/poll.rs 'nodes.wake_watchers_of(&node.name);' ''
 mutate "evictions: the poll yields" the_poll_costs $node/poll.rs 'if provider.is_throttled()' 'if false'
-mutate "evictions: the cloud's word" pods_stay_on_a_machine $eviction 'is_down(answer) &&' ''
+mutate "evictions: the cloud's word" pods_stay_on_a_machine $eviction '&& is_down(answer)' ''
 mutate "evictions: a second answer" over_before_the_second_look $kubelet 'judge(heartbeat, down_for, renewal_period)' Kubelet::Silent
 mutate "evictions: a silent kubelet" pods_stay_on_a_machine $kubelet 'unrenewed_for.min(answers_span)' answers_span
 mutate "evictions: a Lease to be silent in" exempt_or_has_no_lease $kubelet 'renew_time: None, .. } =>' 'renew_time: None, .. } if false =>'
@@ -95,6 +95,7 @@ mutate "evictions: ccm-rs/keep" exempt_or_has_no_lease $eviction 'if node.keep' 
 mutate "evictions: the delay" exempt_or_has_no_lease $eviction 'observation.down_for < policy.deletion_delay' false
 mutate "evictions: switched off" exempt_or_has_no_lease $eviction 'policy.acts_early &&' ''
 mutate "evictions: the brake" over_a_fifth $eviction 'if observation.is_mass_shutdown' 'if false'
+mutate "evictions: only while it is early" a_mass_shutdown_is_left $eviction '&& !is_given_up' ''
 mutate "evictions: no brake for old stops" stopped_long_ago $node/shutdowns.rs 'node.ready != Ready::Unknown' true
 mutate "evictions: fresh evidence" an_eviction_that_queued $apply 'write.needs_fresh_evidence(&node)' 'write == rules::Write::Delete'
 mutate "evictions: the record" $random $node/worker/write.rs '"sending an eviction"' '""'

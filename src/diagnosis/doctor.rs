@@ -42,7 +42,7 @@ pub async fn doctor(
     if is_uninstalled {
         checks::installation::report_missing(&mut report, options, &nodes);
     }
-    checks::taints::check(&mut report, &nodes, is_uninstalled, has_leader);
+    checks::taints::check(&mut report, &nodes, &options.policy.selector, is_uninstalled);
     let warnings = Warnings::read(&client, options).await;
     let warnings = report.or_skip("the controller's Warnings", warnings).unwrap_or_default();
     checks::lease::report_warnings(&mut report, &warnings.on_lease);

@@ -16,6 +16,8 @@ use crate::kubernetes::nodes::{
     keys::{KEEP, OUT_OF_SERVICE_TAINT, SHUTDOWN_TAINT, SHUTTING_DOWN_TAINT},
 };
 
+type Change<T> = fn(&mut T);
+
 const FLAG: &str = "--out-of-service-taint";
 
 fn is_evicted(world: &World) -> bool {
@@ -38,7 +40,7 @@ fn attach_a_volume(simulation: &Simulation) {
 
 #[tokio::test(start_paused = true)]
 async fn a_machine_that_goes_down_has_its_taint_within_19_s_and_not_before_12() {
-    let cases: [(&str, fn(&mut Machine), &str); 8] = [
+    let cases: [(&str, Change<Machine>, &str); 8] = [
         ("", Machine::terminate, OUT_OF_SERVICE_TAINT),
         ("", |machine| machine.power = Power::Terminating(for_ever()), SHUTTING_DOWN_TAINT),
         ("", |machine| machine.power = Power::Terminating(Instant::now() + seconds(9)), SHUTTING_DOWN_TAINT),
@@ -66,15 +68,16 @@ async fn a_machine_that_goes_down_has_its_taint_within_19_s_and_not_before_12() 
 #[tokio::test(start_paused = true)]
 async fn volumes_are_forced_off_only_once_two_answers_say_that_the_machine_is_off() {
     let (simulation, _leader) = running(2, FLAG).await;
-    simulation.change(1..2, |machine| machine.power = Power::Stopping(Instant::now() + seconds(20)));
+    simulation.world().heartbeat(1);
+    simulation.change(1..2, |machine| machine.power = Power::Stopping(Instant::now() + seconds(15)));
     simulation.time_until(|world| world.machines[1].power == Power::Off).await;
     let taken = simulation.time_until(has_taint(OUT_OF_SERVICE_TAINT)).await;
-    assert!((seconds(12)..=seconds(23)).contains(&taken), "{taken:?}");
+    assert!((seconds(12)..=seconds(19)).contains(&taken), "{taken:?}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn pods_stay_on_a_machine_that_is_cut_off_unlisted_flickering_rebooting_or_wrongly_called_stopped() {
-    let cases: [fn(&mut Machine); 5] = [
+    let cases: [Change<Machine>; 5] = [
         |machine| machine.cut_off_until = for_ever(),
         |machine| machine.hidden.end = for_ever(),
         |machine| {
@@ -107,7 +110,7 @@ async fn a_stop_that_is_over_before_the_second_look_evicts_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_exempt_or_has_no_lease_is_not_evicted_early() {
-    let cases: [(&str, fn(&mut World)); 4] = [
+    let cases: [(&str, Change<World>); 4] = [
         ("", |world| world.edit_node("1", |node| node["metadata"]["annotations"][KEEP] = "true".into())),
         ("", |world| drop(world.storage.objects.remove(&format!("{NODE_LEASES}/1")))),
         ("--node-deletion-delay=1m", |_| {}),
@@ -133,6 +136,33 @@ async fn when_over_a_fifth_of_a_large_cluster_goes_at_once_kubernetes_keeps_its_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_mass_shutdown_is_left_to_kubernetes_after_an_outage_a_change_of_leader_or_a_long_time() {
+    for has_outage in [false, true] {
+        let (simulation, leader) = running(40, "").await;
+        if has_outage {
+            simulation.world().faults.cloud_down = Instant::now() + seconds(50);
+        }
+        simulation.change(10..40, |machine| machine.power = Power::Terminating(for_ever()));
+        simulation.run_for(seconds(400)).await;
+        drop(leader);
+        let _leader = simulation.start_replica("");
+        simulation.run_for(seconds(100)).await;
+        assert_eq!(simulation.world().counts.evictions, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exemption_that_comes_late_lifts_an_early_taint() {
+    let (simulation, _leader) = running(2, "").await;
+    simulation.change(1..2, Machine::terminate);
+    simulation.time_until(is_evicted).await;
+    simulation.world().edit_node("1", |node| node["metadata"]["annotations"][KEEP] = "true".into());
+    assert!(simulation.time_until(|world| !is_evicted(world)).await <= seconds(1));
+    simulation.run_for(seconds(100)).await;
+    assert!(is_clean(&simulation.world()));
+}
+
+#[tokio::test(start_paused = true)]
 async fn machines_that_were_stopped_long_ago_are_no_mass_shutdown_to_a_new_leader() {
     let (simulation, leader) = running(40, "").await;
     simulation.change(10..40, Machine::stop);
@@ -146,7 +176,7 @@ async fn machines_that_were_stopped_long_ago_are_no_mass_shutdown_to_a_new_leade
 
 #[tokio::test(start_paused = true)]
 async fn early_taints_outlast_a_change_of_leader_and_go_when_the_machine_or_its_kubelet_returns() {
-    let returns: [fn(&mut World); 3] = [
+    let returns: [Change<World>; 3] = [
         |world| {
             world.machines[1].power = Power::On;
             world.machines[1].cut_off_until = for_ever();
@@ -255,7 +285,7 @@ async fn a_label_follows_a_change_that_the_poll_shows_within_seconds() {
 
 #[tokio::test(start_paused = true)]
 async fn the_poll_costs_12_calls_a_minute_and_yields_to_throttling_and_failures() {
-    let cases: [(&str, fn(&mut World), _); 4] = [
+    let cases: [(&str, Change<World>, _); 4] = [
         ("", |_| {}, 120..=120),
         ("--cloud-poll-period=0", |_| {}, 0..=0),
         ("", |world| world.faults.cloud_throttles = for_ever(), 0..=0),

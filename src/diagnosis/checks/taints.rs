@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     diagnosis::report::{Fix, Report, Severity::Problem},
-    kubernetes::nodes::{Node, Ready, Taint},
+    kubernetes::nodes::{Node, Ready, Selector, Taint},
 };
 
 /// Kubernetes calls a silent node `Unknown` well within this time, even allowing for a wrong clock.
@@ -17,15 +17,12 @@ fn is_back(node: &Node) -> bool {
         && last_heartbeat.is_none_or(|time| Timestamp::now().duration_since(time) > LONGEST_SILENCE)
 }
 
-/// Without a controller every such taint stays for ever. With one, a node that is back should have lost it:
-/// the Go controllers lift only the shutdown taint.
-pub fn check(report: &mut Report, nodes: &[Node], is_uninstalled: bool, has_leader: Option<bool>) {
+/// Without a controller every such taint on its nodes stays for ever. With one, a node that is back should have lost
+/// it. That fails if the node has left its selector, or if it is a Go controller, which lifts only the shutdown taint.
+pub fn check(report: &mut Report, nodes: &[Node], selector: &Selector, is_uninstalled: bool) {
     let is_left_over = |node: &Node, taint: &Taint| {
-        if taint.is_our_eviction() {
-            is_uninstalled || is_back(node)
-        } else {
-            taint.is_shutdown() && (is_uninstalled || (is_back(node) && has_leader == Some(false)))
-        }
+        let is_abandoned = is_uninstalled && selector.matches(&node.labels);
+        taint.is_ours() && (is_abandoned || is_back(node))
     };
     let mut left_over = Vec::new();
     for node in nodes {

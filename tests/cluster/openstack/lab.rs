@@ -148,7 +148,7 @@ impl Lab {
         // Unlike a server's details, this list costs no call to Neutron.
         let path =
             format!("/servers?status=ACTIVE&reservation_id={}", reply["reservation_id"].as_str().unwrap());
-        let read = async || self.call(Method::GET, "compute", &path, Value::Null).await["servers"][0].take();
+        let read = async || self.call(Method::GET, "compute", &path, Value::Null).await["servers"][0].clone();
         let id = poll("it has booted", read, Value::is_object).await["id"].as_str().unwrap().to_owned();
         poll("its port is active", async || self.port(&id).await, |port| port["status"] == "ACTIVE").await;
         id
@@ -194,7 +194,7 @@ impl Drop for Lab {
         }
         for service in ["nova", "neutron", "octavia", "packets"] {
             let log = std::fs::read_to_string(self.file(&format!("{service}.log"))).unwrap_or_default();
-            let errors: Vec<_> = log.lines().filter(|line| line.contains(" ERROR ")).collect();
+            let errors: Vec<_> = log.lines().filter(|line| line.split(' ').nth(3) == Some("ERROR")).collect();
             eprintln!("--- {service}\n{}", errors[errors.len().saturating_sub(15)..].join("\n"));
         }
     }

@@ -16,14 +16,11 @@ use crate::kubernetes::{
 };
 
 pub(super) fn is_considered(node: &Node, answer: &Answer, policy: &Policy) -> bool {
-    // Kubernetes never called a joining node's kubelet silent, and a match by name is too weak for an eviction.
+    // A match by name is too weak for an eviction.
     let is_in_service = node.provider_id.is_some() && !node.is_uninitialized() && !node.deleting;
-    policy.acts_early && is_in_service && is_down(answer) && has_taints_to_add(node, answer, policy)
-}
-
-/// A Ready node is always looked at, since its kubelet may turn out to be alive.
-fn has_taints_to_add(node: &Node, answer: &Answer, policy: &Policy) -> bool {
-    node.ready == Ready::True || (evicts(answer, policy) && !node.has_taint(keys::OUT_OF_SERVICE_TAINT))
+    // From then on its pods get no traffic, and Kubernetes evicts them at its own pace.
+    let is_given_up = node.ready == Ready::Unknown;
+    policy.acts_early && is_in_service && !is_given_up && is_down(answer)
 }
 
 /// A stopped machine may be started again, and by default its pods wait for that.
@@ -62,8 +59,11 @@ pub(super) fn decide(plan: &mut Plan, node: &Node, observation: &Observation, po
     }
 
     // Silent is not off: until two answers say that it is, a pod may still be writing.
-    let is_confirmed =
-        matches!(early_kubelet(&observation.heartbeat, observation.unchanged_for), Kubelet::Silent);
+    let confirmation = early_kubelet(&observation.heartbeat, observation.unchanged_for);
+    if let Kubelet::Undecided(wait) = confirmation {
+        plan.recheck(Recheck::Confirmation(wait));
+    }
+    let is_confirmed = matches!(confirmation, Kubelet::Silent);
     let is_stopped =
         matches!(&observation.answer, Answer::Found(instance) if instance.state == State::Stopped);
     let is_off = is_confirmed && (is_stopped || observation.answer == Answer::Terminated);

@@ -139,7 +139,7 @@ fn set(plan: &mut Plan, node: &Node, key: &str, value: &str) {
     if !is_valid_key(key) || !is_valid_value(value) {
         plan.notify(
             Reason::InvalidCloudLabel,
-            format!("The cloud's label {key:?}={value:?} is not legal, and is left out"),
+            format!("The cloud's label {key:?}={value:?} is not legal, and is left out. Change it in the cloud to at most 63 letters, digits, -, _ or ., with a letter or digit at each end"),
         );
     } else if node.labels.get(key) != Some(value) {
         plan.edit.labels.insert(key.into(), Some(value.into()));

@@ -27,8 +27,18 @@ pub(super) fn decide(plan: &mut Plan, node: &Node, observation: Option<&Observat
         }
         // This does not wait for the node to be Ready, since the taints evict the pods that would make it so.
         Some(cause) => lift(plan, node, Taint::is_our_eviction, &format!("{cause}, so its pods may return")),
-        // Nothing about the Node changes when its kubelet comes back.
-        None if is_ready => return plan.recheck(Recheck::Monitor),
+        None if is_ready => {
+            if node.keep {
+                lift(
+                    plan,
+                    node,
+                    Taint::is_our_eviction,
+                    "It has the annotation ccm-rs/keep, so its pods may stay",
+                );
+            }
+            // Nothing about the Node changes when its kubelet comes back.
+            return plan.recheck(Recheck::Monitor);
+        }
         None => {}
     }
     if node.last_heartbeat.is_some() {

@@ -47,11 +47,15 @@ impl Client {
     }
 
     pub async fn ask(&self) -> Option<Answer> {
+        self.ask_within(PATIENCE).await
+    }
+
+    async fn ask_within(&self, patience: Duration) -> Option<Answer> {
         let client = self.clone();
         let exchange =
             async move { if client.is_udp { client.over_udp().await } else { client.over_tcp().await } };
         let reply =
-            BACKGROUND.spawn(async { timeout(PATIENCE, exchange).await }).await.unwrap().ok()?.ok()?;
+            BACKGROUND.spawn(async move { timeout(patience, exchange).await }).await.unwrap().ok()?.ok()?;
         serde_json::from_str(reply.rsplit("\r\n").next()?).ok()
     }
 
@@ -82,7 +86,11 @@ impl Client {
 
     /// The hosts that answer a batch of requests.
     pub async fn survey(&self) -> BTreeSet<String> {
-        let answers = join_all((0..SURVEY_SIZE).map(|_| self.ask())).await;
+        self.survey_within(PATIENCE).await
+    }
+
+    pub async fn survey_within(&self, patience: Duration) -> BTreeSet<String> {
+        let answers = join_all((0..SURVEY_SIZE).map(|_| self.ask_within(patience))).await;
         answers.into_iter().map(|answer| answer.map_or(NOBODY.into(), |answer| answer.host)).collect()
     }
 

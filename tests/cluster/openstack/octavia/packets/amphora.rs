@@ -95,6 +95,7 @@ pub async fn a_change_that_fails_to_reach_the_amphora_is_sent_again(network: &Ne
     friend.reaches_nobody().await;
     stranger.reaches(&["node-2", "node-3"]).await;
     assert!(!fault.exists());
+    network.exclude(&[]).await;
 }
 
 /// The nodes admit their own subnet.

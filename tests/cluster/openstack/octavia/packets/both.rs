@@ -1,6 +1,11 @@
 //! What must hold on every provider. The first story makes the Service `web`, and the others use it.
 
+use std::time::Duration;
+
 use super::*;
+
+/// OVN's provider hears of a floating IP in the background, and no status shows when. TCP tries again meanwhile.
+const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
 
 pub async fn every_port_answers_once_the_address_is_published(network: &Network) {
     let ports: Vec<_> = (0..3).map(|index| port("TCP", 80 + index, 30000 + index)).collect();
@@ -8,7 +13,12 @@ pub async fn every_port_answers_once_the_address_is_published(network: &Network)
     network.site.cluster.create_service("web", web).await;
     let clients = join_all([80, 81, 82].map(|port| network.client(FRIEND, "web", port))).await;
     assert!(clients[0].target.to_string().starts_with("203.0.113."), "{clients:?}");
-    for answered in join_all(clients.iter().map(Client::survey)).await {
+    let id = network.site.balancer_id("web").await;
+    let surveys = join_all(clients.iter().map(|client| client.survey_within(TIME_FOR_A_FLOATING_IP)));
+    let path = format!("lbaas/loadbalancers/{id}/status");
+    let (surveys, statuses) = tokio::join!(surveys, network.site.get(&path));
+    assert!(!statuses.to_string().contains("PENDING"), "{statuses:#}");
+    for answered in surveys {
         assert!(answered.iter().all(|host| FIRST_NODES.contains(&host.as_str())), "{answered:?}");
     }
     for (client, node_port) in clients.iter().zip(30000..) {
