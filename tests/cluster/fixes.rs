@@ -159,14 +159,26 @@ async fn taints_that_outlived_their_controller_are_found() {
     let off = member("off").ready("Unknown").taint(SHUTDOWN, "", "NoSchedule");
     let back = member("back").taint(OUT_OF_SERVICE, "ccm-rs", "NoExecute");
     cluster.register([off, back, member("by-hand").taint(OUT_OF_SERVICE, "nodeshutdown", "NoExecute")]).await;
+    // Both are Ready, but Kubernetes has not had the time to give up on the second.
+    let early = |name, last_heartbeat: &str| {
+        member(name)
+            .taint("ccm-rs/shutting-down", "", "NoExecute")
+            .annotation("ccm-rs/last-heartbeat", last_heartbeat)
+    };
+    cluster
+        .register([
+            early("long-ago", "2001-01-01T00:00:00Z"),
+            early("new", &jiff::Timestamp::now().to_string()),
+        ])
+        .await;
     let named = |finding: &Value| {
         Vec::from_iter(finding["subjects"].as_array().unwrap().iter().map(|subject| subject["name"].clone()))
     };
 
     // A Go controller lifts the shutdown taint when its node is back, and never the other.
     cluster.create(DEPLOYMENTS, go_controller("go", &["--cloud-provider=fake"])).await;
-    assert_eq!(named(finding(&cluster.report(&[]), "leftover-taints")), ["back"]);
+    assert_eq!(named(finding(&cluster.report(&[]), "leftover-taints")), ["back", "long-ago"]);
     cluster.delete(&format!("{DEPLOYMENTS}/go")).await;
-    assert_eq!(named(&cluster.fix("leftover-taints", &[])), ["back", "off"]);
+    assert_eq!(named(&cluster.fix("leftover-taints", &[])), ["back", "long-ago", "new", "off"]);
     assert!(!kinds(&cluster.report(&[])).contains(&"leftover-taints"));
 }
