@@ -28,6 +28,9 @@ pub struct Options {
     pub api: ApiOptions,
     pub policy: Policy,
     pub periods: Periods,
+    /// How long a load balancer keeps the connections to a node that leaves.
+    #[cfg(feature = "load-balancers")]
+    pub drain_timeout: Duration,
     pub dry_run: bool,
     /// `None` with `--leader-elect=false` or `--dry-run`.
     pub election: Option<ElectionOptions>,
@@ -87,8 +90,10 @@ impl Options {
         let serving = if command == Command::Run { serving(given) } else { None };
         feature_gates(given);
         let mut notes = given.notes(serving.is_some());
-        if given.is_set("cluster-name") && !controllers.manages_load_balancers {
-            notes.push("--cluster-name has no effect without --manage-load-balancers".into());
+        for flag in ["cluster-name", "load-balancer-drain-timeout"] {
+            if given.is_set(flag) && !controllers.manages_load_balancers {
+                notes.push(format!("--{flag} has no effect without --manage-load-balancers"));
+            }
         }
         let poll_period = poll_period(given);
         Self {
@@ -104,6 +109,7 @@ impl Options {
                 adopt: given.switch("adopt-nodes"),
                 out_of_service: given.switch("out-of-service-taint"),
                 acts_early: !poll_period.is_zero(),
+                taints_all_down_machines: controllers.manages_load_balancers,
                 tag_labels: tag_labels(given),
             },
             periods: Periods {
@@ -111,6 +117,8 @@ impl Options {
                 refresh: given.positive_duration("node-status-update-frequency"),
                 poll: poll_period,
             },
+            #[cfg(feature = "load-balancers")]
+            drain_timeout: given.duration("load-balancer-drain-timeout").unwrap_or_default(),
             election: if given.switch("leader-elect") && !dry_run { Some(election(given)) } else { None },
             logging: LogOptions {
                 verbosity: given.parsed("v", "a whole number").unwrap_or_default(),

@@ -65,6 +65,7 @@ fn controllers(
             shared.clone(),
             client.clone(),
             options.periods.refresh,
+            options.drain_timeout,
             registry,
         )));
     }

@@ -31,12 +31,19 @@ pub struct ServiceController {
     shared: Arc<Shared>,
     client: Client,
     refresh: Duration,
+    drain_timeout: Duration,
     metrics: Arc<ServiceMetrics>,
 }
 
 impl ServiceController {
-    pub fn new(shared: Arc<Shared>, client: Client, refresh: Duration, registry: &mut Registry) -> Self {
-        Self { shared, client, refresh, metrics: Arc::new(ServiceMetrics::new(registry)) }
+    pub fn new(
+        shared: Arc<Shared>,
+        client: Client,
+        refresh: Duration,
+        drain_timeout: Duration,
+        registry: &mut Registry,
+    ) -> Self {
+        Self { shared, client, refresh, drain_timeout, metrics: Arc::new(ServiceMetrics::new(registry)) }
     }
 
     async fn lead(self: Arc<Self>, term: Term) -> Infallible {
@@ -55,7 +62,7 @@ impl ServiceController {
         });
         tokio::select! {
             biased;
-            never = backends::follow(nodes, &context.backends) => never,
+            never = backends::follow(nodes, &context.backends, self.drain_timeout) => never,
             never = follow_provider(&context) => never,
             never = follow(self.client.clone(), context.cache.clone()) => never,
             never = inventory::follow(&context) => never,

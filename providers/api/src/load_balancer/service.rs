@@ -200,8 +200,12 @@ pub struct Backend {
     pub ips: Vec<IpAddr>,
     /// Its labels.
     pub labels: BTreeMap<String, String>,
-    /// A load balancer that probes its members ignores this, so that a flapping node rewrites nothing.
+    /// Whether it is Ready. A member should stay when this changes, so that a flapping node rewrites nothing.
     pub is_ready: bool,
+    /// Whether its Node is being deleted, or an autoscaler has tainted it. Its pods are then about to be evicted.
+    pub is_being_removed: bool,
+    /// Whether it has been [excluded](super::Cluster::excluded_nodes) for longer than its connections may last.
+    pub has_drain_timed_out: bool,
 }
 
 impl Backend {

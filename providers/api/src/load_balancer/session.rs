@@ -39,7 +39,8 @@ pub trait Cluster: Send + Sync {
     /// The nodes that may get traffic, by name.
     fn backends(&self) -> &[Backend];
 
-    /// The nodes that only a label keeps from being backends, as kubeadm does for control planes.
+    /// The nodes that run, and should get no new connection: those that are being removed, and those with the label
+    /// that kubeadm gives control planes. A node whose machine is off is in neither list.
     fn excluded_nodes(&self) -> &[Backend];
 
     /// Every Service that wants a load balancer or may still have one.

@@ -32,6 +32,8 @@ pub enum Feature {
     MethodChange,
     /// A pool's `session_persistence` has an effect.
     Persistence,
+    /// A member's weight has an effect.
+    Weights,
     HttpMonitor,
     HttpMonitorOnUdp,
     SctpMonitor,
@@ -70,6 +72,7 @@ impl Feature {
             Self::SourceIpPort => (13, false, true),
             Self::MethodChange => (0, true, false),
             Self::Persistence => (0, true, false),
+            Self::Weights => (0, true, false),
             Self::HttpMonitor => (0, true, false),
             Self::HttpMonitorOnUdp => (16, true, false),
             Self::SctpMonitor => (23, true, false),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    members::{Members, Present},
+    members::{Host, Members, Present},
     objects::FloatingIp,
 };
 use crate::api::Request;
@@ -76,7 +76,7 @@ pub enum MemberAction {
     },
     Create(Request),
     Update {
-        address: IpAddr,
+        host: Host,
         wanted: Members,
     },
     /// It is sent only if a fresh list shows one of the members that are to stay.

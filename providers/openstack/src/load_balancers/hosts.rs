@@ -1,42 +1,99 @@
-//! Which address each node has as a member.
+//! Which nodes are members, and under which address.
 
 use std::{collections::HashSet, net::IpAddr};
 
-use ccm_provider::load_balancer::{Backend, Service};
+use ccm_provider::load_balancer::{Backend, Cluster, Service};
 use ipnet::IpNet;
 
-use super::{members::Host, observation::Observation, reading::Reading};
+use super::{members::Host, observation::Observation, reading::Reading, wanted::Wanted};
 
-/// `named_subnet` is the one in `member-subnet-id`, which picks among a node's addresses. A node keeps the address
-/// that its members have while it has none, or while that subnet cannot be read.
-pub fn of(
-    service: &Service,
-    backends: &[&Backend],
-    observation: &Observation,
-    named_subnet: Option<&Reading<IpNet>>,
-) -> Vec<Host> {
-    let last_address = |name: &str| {
-        observation.known_members().find_map(|members| {
-            let index = members.hosts.binary_search_by(|host| host.name.as_str().cmp(name)).ok()?;
+pub struct HostChooser<'a> {
+    pub service: &'a Service,
+    pub wanted: &'a Wanted,
+    pub observation: &'a Observation,
+    /// The one in `member-subnet-id`, which picks among a node's addresses.
+    pub named_subnet: Option<&'a Reading<IpNet>>,
+    /// Those of the last plan. They stand in for members that have not been read.
+    pub last_hosts: &'a [Host],
+}
+
+/// A node with the address that it would have as a member.
+struct Candidate<'c> {
+    node: &'c Backend,
+    address: IpAddr,
+}
+
+impl HostChooser<'_> {
+    /// Returns the hosts, and their nodes.
+    pub fn choose<'c>(&self, cluster: &'c dyn Cluster) -> (Vec<Host>, Vec<&'c Backend>) {
+        let mut members = self.observation.member_addresses();
+        if !self.observation.knows_all_members() {
+            members.extend(self.last_hosts.iter().map(|host| host.address));
+        }
+        let mut hosts = Vec::new();
+        let mut nodes = Vec::new();
+        let mut taken = HashSet::new();
+        for (Candidate { node, address }, is_draining) in self.among(cluster, &members) {
+            // Octavia refuses a list that has an address twice.
+            if taken.insert(address) {
+                hosts.push(Host { name: node.name.clone(), address, is_draining });
+                nodes.push(node);
+            }
+        }
+        (hosts, nodes)
+    }
+
+    /// Each comes with whether it is draining. A node joins once it is Ready, since it could not pass traffic on
+    /// before, and then stays. An excluded node never joins.
+    fn among<'c>(&self, cluster: &'c dyn Cluster, members: &HashSet<IpAddr>) -> Vec<(Candidate<'c>, bool)> {
+        let mut staying = self.candidates(cluster.backends());
+        let mut leaving = self.candidates(cluster.excluded_nodes());
+        leaving.retain(|candidate| members.contains(&candidate.address));
+
+        let is_any_ready = staying.iter().chain(&leaving).any(|candidate| candidate.node.is_ready);
+        let can_serve = |candidate: &Candidate| candidate.node.is_ready || !is_any_ready;
+        let has_a_successor = staying.iter().any(can_serve);
+        staying.retain(|candidate| can_serve(candidate) || members.contains(&candidate.address));
+
+        let mut chosen: Vec<_> = staying.into_iter().map(|candidate| (candidate, false)).collect();
+        for candidate in leaving {
+            if !has_a_successor || self.may_hold_the_only_pod(candidate.node) {
+                chosen.push((candidate, false));
+            } else if !candidate.node.has_drain_timed_out {
+                chosen.push((candidate, true));
+            }
+        }
+        chosen
+    }
+
+    /// Under the policy `Local`, the monitor takes a node out once its pods have gone. A label alone evicts no pod,
+    /// so it is heeded when the time for draining is over.
+    fn may_hold_the_only_pod(&self, node: &Backend) -> bool {
+        let is_local = self.service.health_check_node_port.is_some();
+        is_local && (node.is_being_removed || !node.has_drain_timed_out)
+    }
+
+    fn candidates<'c>(&self, nodes: &'c [Backend]) -> Vec<Candidate<'c>> {
+        let selected = nodes.iter().filter(|node| self.wanted.selects(node));
+        selected.filter_map(|node| Some(Candidate { node, address: self.address(node)? })).collect()
+    }
+
+    /// A node keeps the address that its members have while it has none, or while the named subnet cannot be read.
+    fn address(&self, node: &Backend) -> Option<IpAddr> {
+        let preferred = match self.named_subnet {
+            Some(Reading::Read(range)) => {
+                node.ips.iter().copied().find(|ip| range.contains(ip) && ip.is_ipv6() == self.service.is_ipv6)
+            }
+            Some(_) => self.last_address(node).filter(|address| node.ips.contains(address)),
+            None => None,
+        };
+        preferred.or(node.ip_for(self.service)).or_else(|| self.last_address(node))
+    }
+
+    fn last_address(&self, node: &Backend) -> Option<IpAddr> {
+        self.observation.known_members().find_map(|members| {
+            let index = members.hosts.binary_search_by(|host| host.name.cmp(&node.name)).ok()?;
             Some(members.hosts.get(index)?.address)
         })
-    };
-    let preferred = |backend: &Backend| -> Option<IpAddr> {
-        match named_subnet? {
-            Reading::Read(range) => {
-                backend.ips.iter().copied().find(|ip| range.contains(ip) && ip.is_ipv6() == service.is_ipv6)
-            }
-            _ => last_address(&backend.name).filter(|address| backend.ips.contains(address)),
-        }
-    };
-    let mut hosts = Vec::new();
-    let mut taken = HashSet::new();
-    for backend in backends {
-        let address = preferred(backend).or(backend.ip_for(service)).or_else(|| last_address(&backend.name));
-        // Octavia refuses a list that has an address twice.
-        if let Some(address) = address.filter(|&address| taken.insert(address)) {
-            hosts.push(Host { name: backend.name.clone(), address });
-        }
     }
-    hosts
 }

@@ -14,7 +14,7 @@ use super::{
     change::{Action, MemberAction, OctaviaAction, Touched},
     history::History,
     lookups::Lookups,
-    members::Host,
+    members::{Host, Hosts},
     names::Names,
     objects::{ACTIVE, ERROR, LoadBalancer},
     observation::Observation,
@@ -35,6 +35,8 @@ pub struct Known {
     pub wanted: Option<Wanted>,
     pub observation: Observation,
     pub lookups: Lookups,
+    /// The nodes that should be members, as of the last plan.
+    pub hosts: Hosts,
     /// The observation includes all our writes to the load balancer up to this point. `None` if the load
     /// balancer must be found afresh.
     pub as_of: Option<Moment>,
@@ -58,6 +60,7 @@ impl Known {
             wanted: service.is_wanted.then(|| Wanted::read(service, &octavia.config)),
             observation: Observation::new(Names::of(service, &octavia.config.cluster)),
             lookups: Lookups::default(),
+            hosts: Hosts::default(),
             as_of: None,
             pending: None,
             awaited: None,
@@ -223,9 +226,9 @@ impl Known {
             OctaviaAction::Members { pool, action } => {
                 let is_sent = |host: &Host| match action {
                     MemberAction::Replace(members) | MemberAction::Add { members, .. } => {
-                        members.hosts.contains(host)
+                        members.hosts.iter().any(|sent| sent.address == host.address)
                     }
-                    MemberAction::Update { address, .. } => *address == host.address,
+                    MemberAction::Update { host: updated, .. } => updated.address == host.address,
                     MemberAction::Remove { address, .. } => *address == host.address,
                     MemberAction::Create(_) => false,
                 };

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{
     change::{MemberAction, Touched},
+    draining::TrafficFields,
     members::{Host, Members, Present},
     objects::Member,
     reading::Reading,
@@ -47,11 +48,14 @@ impl Writer<'_> {
                 self.send(&request).await?;
                 Ok(None)
             }
-            MemberAction::Update { address, wanted } => {
+            MemberAction::Update { host, wanted } => {
                 let rows = self.rows(pool).await?;
-                let row = rows.iter().find(|row| (row.address, row.protocol_port) == (address, wanted.port));
+                let row = rows.iter().find(|row| (row.address, row.protocol_port) == (host.address, wanted.port));
                 let row = row.ok_or(WriteError::Outdated)?;
-                let fields = json!({"monitor_port": wanted.monitor_port, "admin_state_up": row.admin_state_up != Some(false)});
+                let traffic = TrafficFields::of(Some(row), host.is_draining, wanted.has_weights);
+                let fields = json!({"monitor_port": wanted.monitor_port, "weight": traffic.weight.unwrap_or(1),
+                    "admin_state_up": traffic.admin_state_up.unwrap_or(true),
+                    "tags": traffic.tags.as_ref().unwrap_or(&row.tags)});
                 let request = requests::members("loadbalancer_member_update", pool, Some(&row.id));
                 self.send(&request.put(&json!({"member": fields}))).await?;
                 Ok(None)
@@ -61,7 +65,7 @@ impl Writer<'_> {
                 let row =
                     rows.extract_if(.., |row| (row.address, row.protocol_port) == (address, port)).next();
                 // Somebody may have deleted the other members since they were read, and this one may be the last.
-                if !rows.iter().any(|row| staying.include(row)) {
+                if !rows.iter().any(|row| staying.is_served_by(row)) {
                     return Err(WriteError::Outdated);
                 }
                 let row = row.ok_or(WriteError::Outdated)?;

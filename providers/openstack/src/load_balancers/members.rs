@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 
 use super::{
+    draining::{TrafficFields, is_draining},
     names::cut,
     objects::{ERROR, Member, is_pending},
 };
@@ -19,16 +20,26 @@ pub const MOST_REQUEST_BYTES: usize = 100_000;
 /// The most that a member takes in a request, beside its name.
 const MEMBER_BYTES: usize = 135;
 const EXTRA_IPV6_BYTES: usize = 24;
+const EXTRA_DRAINING_BYTES: usize = 60;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host {
     pub name: String,
     pub address: IpAddr,
+    /// Whether it gets no new connection.
+    pub is_draining: bool,
 }
 
 impl Host {
     pub fn request_bytes(&self) -> usize {
-        MEMBER_BYTES + self.name.len() + if self.address.is_ipv6() { EXTRA_IPV6_BYTES } else { 0 }
+        let mut bytes = MEMBER_BYTES + self.name.len();
+        if self.address.is_ipv6() {
+            bytes += EXTRA_IPV6_BYTES;
+        }
+        if self.is_draining {
+            bytes += EXTRA_DRAINING_BYTES;
+        }
+        bytes
     }
 }
 
@@ -73,7 +84,8 @@ impl Present {
     pub fn new(rows: &[Member], lists: &HostLists) -> Self {
         let host = |row: &Member| {
             let serial_name = row.name.strip_prefix("member_").and_then(|name| name.split('_').next());
-            Host { name: serial_name.unwrap_or(&row.name).to_owned(), address: row.address }
+            let name = serial_name.unwrap_or(&row.name).to_owned();
+            Host { name, address: row.address, is_draining: is_draining(row) }
         };
         let failed = rows.iter().filter(|row| row.provisioning_status == ERROR);
         let offline =
@@ -136,6 +148,8 @@ pub struct Members {
     pub subnet: Option<String>,
     /// Whether the existing members in a batch get that subnet too.
     pub moves_subnet: bool,
+    /// Whether a weight of 0 drains a member.
+    pub has_weights: bool,
 }
 
 #[derive(Serialize)]
@@ -150,11 +164,9 @@ pub struct NewMember<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subnet_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    weight: Option<u16>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     backup: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    admin_state_up: Option<bool>,
+    #[serde(flatten)]
+    traffic: TrafficFields,
 }
 
 impl Members {
@@ -170,9 +182,8 @@ impl Members {
             monitor_port: self.monitor_port,
             monitor_address: None,
             subnet_id: self.subnet.as_deref(),
-            weight: None,
             backup: None,
-            admin_state_up: None,
+            traffic: TrafficFields::of(None, host.is_draining, self.has_weights),
         }
     }
 
@@ -185,23 +196,24 @@ impl Members {
             if !self.moves_subnet {
                 member.subnet_id = row.subnet_id.as_deref();
             }
-            member.weight = row.weight.filter(|&weight| weight != 1);
             member.backup = row.backup.filter(|&is_backup| is_backup);
-            member.admin_state_up = row.admin_state_up.filter(|&is_on| !is_on);
+            member.traffic = TrafficFields::of(Some(row), host.is_draining, self.has_weights);
         }
         member
     }
 
     /// One member by itself. The Go controller gives it a longer name where all are made that way.
     pub fn single(&self, host: &Host, is_serial: bool) -> NewMember<'_> {
-        let Host { name, address } = host;
+        let Host { name, address, .. } = host;
         let name =
             if is_serial { cut(format!("member_{name}_{address}_{}", self.port)) } else { name.clone() };
         self.named(name, host)
     }
 
-    pub fn include(&self, row: &Member) -> bool {
-        row.protocol_port == self.port && self.hosts.iter().any(|host| host.address == row.address)
+    /// Whether this row is one of them, and takes new connections.
+    pub fn is_served_by(&self, row: &Member) -> bool {
+        let is_one = row.protocol_port == self.port && self.hosts.iter().any(|host| host.address == row.address);
+        is_one && !is_draining(row)
     }
 }
 

@@ -6,6 +6,7 @@
 mod annotations;
 mod capabilities;
 mod change;
+mod draining;
 mod floating_ip_writer;
 mod floating_place;
 mod group_ports;

@@ -202,6 +202,8 @@ pub struct Member {
     pub weight: Option<u16>,
     pub backup: Option<bool>,
     pub admin_state_up: Option<bool>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,6 +1,9 @@
 //! What the cloud has for one Service, as far as it has been read.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, HashSet},
+    net::IpAddr,
+};
 
 use super::{
     members::Present,
@@ -163,6 +166,13 @@ impl Observation {
     /// The members of each of this Service's pools that has been read.
     pub fn known_members(&self) -> impl Iterator<Item = &Present> {
         self.own_pools().filter_map(|pool| self.members_of(pool))
+    }
+
+    /// The address of each member that has been read, in a spare pool too.
+    pub fn member_addresses(&self) -> HashSet<IpAddr> {
+        let pools = self.own_pools().chain(self.spare_pools());
+        let hosts = pools.filter_map(|pool| self.members_of(pool)).flat_map(|members| members.hosts.iter());
+        hosts.map(|host| host.address).collect()
     }
 
     /// Whether the load balancer is at rest, and the members of all of this Service's pools have been read.

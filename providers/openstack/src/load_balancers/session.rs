@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ccm_provider::{
     Leadership, async_trait,
-    load_balancer::{Applied, Backend, Cluster, Error, Service, Session},
+    load_balancer::{Applied, Cluster, Error, Service, Session},
 };
 use reqwest::StatusCode;
 use tokio::time::Instant;
@@ -14,7 +14,7 @@ use super::{
     annotations::has_published_vip,
     capabilities::Feature,
     change::{Action, OctaviaAction, Plan, Write},
-    hosts,
+    hosts::HostChooser,
     known::Known,
     lookups::{Inquiry, Lookups},
     objects::LoadBalancer,
@@ -53,14 +53,18 @@ impl Session for OctaviaSession {
         known.observe(octavia, service, deadline).await?;
         let capabilities = known.capabilities(octavia);
 
-        let Known { wanted, observation, lookups, rejected, .. } = known;
-        let is_selected = |backend: &&Backend| wanted.as_ref().is_some_and(|wanted| wanted.selects(backend));
-        let backends: Vec<_> = cluster.backends().iter().filter(is_selected).collect();
-        let named_subnet = match wanted.as_ref().and_then(|wanted| wanted.networks.member_subnet.as_ref()) {
-            Some(id) => Some(lookups.read_subnet(&octavia.api, deadline, id).await),
-            None => None,
-        };
-        let hosts = &octavia.host_lists.share(hosts::of(service, &backends, observation, named_subnet));
+        let Known { wanted, observation, lookups, hosts, rejected, .. } = known;
+        let mut backends = Vec::new();
+        if let Some(wanted) = wanted {
+            let named_subnet = match &wanted.networks.member_subnet {
+                Some(id) => Some(lookups.read_subnet(&octavia.api, deadline, id).await),
+                None => None,
+            };
+            let chooser = HostChooser { service, wanted, observation, named_subnet, last_hosts: hosts };
+            let (chosen, nodes) = chooser.choose(cluster);
+            *hosts = octavia.host_lists.share(chosen);
+            backends = nodes;
+        }
         let inquiry =
             Inquiry { octavia, service, observation, backends: &backends, hosts, deadline, capabilities };
         inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;

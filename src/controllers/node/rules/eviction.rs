@@ -67,13 +67,16 @@ pub(super) fn decide(plan: &mut Plan, node: &Node, observation: &Observation, po
     let is_stopped =
         matches!(&observation.answer, Answer::Found(instance) if instance.state == State::Stopped);
     let is_off = is_confirmed && (is_stopped || observation.answer == Answer::Terminated);
-    if is_off && is_stopped {
+    let may_evict = evicts(&observation.answer, policy);
+    let exemption = exemption(node, observation, policy);
+    let is_left_without_a_taint = !may_evict || exemption.is_some();
+    if (is_off && is_stopped) || (is_left_without_a_taint && policy.taints_all_down_machines) {
         taint_as_shut_down(plan, node, observation);
     }
-    if !evicts(&observation.answer, policy) {
+    if !may_evict {
         return;
     }
-    if let Some(cause) = exemption(node, observation, policy) {
+    if let Some(cause) = exemption {
         plan.because(format!("no pod is evicted early, since {cause}"));
     } else if is_off {
         put_out_of_service(plan, node, observation);

@@ -142,6 +142,10 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
         }
         Verdict::Hold(hold) => {
             plan.recheck(next_look(hold, node, observation, policy, lives_elsewhere));
+            let is_terminated = observation.answer == Answer::Terminated && node.provider_id.is_some();
+            if policy.taints_all_down_machines && is_terminated && is_silent(node, observation) {
+                eviction::taint_as_shut_down(plan, node, observation);
+            }
             // A joining node has an InitializationFailed Warning already, and needs no second one.
             if hold != Hold::KubeletAlive || !node.is_uninitialized() {
                 plan.hold = Some(hold);

@@ -27,6 +27,8 @@ pub struct Policy {
     pub out_of_service: bool,
     /// Whether to act before Kubernetes gives up on a node. `--cloud-poll-period=0` switches that off.
     pub acts_early: bool,
+    /// Whether every machine that is down gets some taint, so that load balancers send it nothing.
+    pub taints_all_down_machines: bool,
     /// `--node-labels-from-tags`.
     pub tag_labels: TagLabels,
 }

@@ -44,9 +44,10 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
         };
         plan.unavailable = Some(format!(
             "no node can be a member of the load balancer, so {outcome}. A node needs an address of the Service's \
-             first IP family, must match any node-selector, and must not be excluded by a label"
+             first IP family, must match any node-selector, and must not be excluded by a label or shut down"
         ));
     }
+    plan.warnings.extend(warnings::about_excluded_nodes(facts));
     match &facts.observation.ownership.found {
         Some((balancer, role)) => update(facts, &checked, balancer, *role, &mut plan),
         None => begin(facts, &checked, &mut plan),
@@ -68,8 +69,9 @@ fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
     {
         return facts.hosts.clone();
     }
-    let is_member = |host| facts.observation.known_members().any(|members| members.hosts.contains(host));
-    facts.hosts.iter().filter(|host| !unguarded.contains(&host.address) || is_member(host)).cloned().collect()
+    let members = facts.observation.member_addresses();
+    let may_be_a_member = |host: &&Host| !unguarded.contains(&host.address) || members.contains(&host.address);
+    facts.hosts.iter().filter(may_be_a_member).cloned().collect()
 }
 
 /// For a Service that has no load balancer yet.

@@ -1,6 +1,6 @@
 //! Brings one pool's members into line with the nodes.
 
-use std::collections::HashSet;
+use std::{collections::{HashMap, HashSet}, net::IpAddr};
 
 use ccm_provider::load_balancer::{ChangeId, Part, Port};
 use serde_json::json;
@@ -19,7 +19,8 @@ const NAMES_SHOWN: usize = 3;
 struct Difference<'a> {
     /// The nodes that have a member.
     staying: Vec<&'a Host>,
-    /// Those of them whose member has another name or monitor port, or is in `ERROR`.
+    /// Those of them whose member has another name or monitor port, is to start or stop draining, or is in `ERROR`.
+    /// Those that are to serve come first.
     outdated: Vec<&'a Host>,
     joining: Vec<&'a Host>,
     /// The members of no node, each with its port.
@@ -39,7 +40,9 @@ impl<'a> Difference<'a> {
         let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
         let mut leaving: Vec<_> = present.each().map(|((port, _), host)| (host, port)).collect();
         leaving.retain(|(host, port)| *port != members.port || !wanted.contains(&host.address));
-        Self { outdated: staying.iter().copied().filter(is_outdated).collect(), staying, joining, leaving }
+        let mut outdated: Vec<_> = staying.iter().copied().filter(is_outdated).collect();
+        outdated.sort_by_key(|host| host.is_draining);
+        Self { outdated, staying, joining, leaving }
     }
 }
 
@@ -88,7 +91,8 @@ pub fn changes(
     }
 
     // None is removed until one that stays is there, so that the pool is never empty.
-    if !difference.staying.is_empty() {
+    let serving = serving_addresses(present, members.port);
+    if difference.staying.iter().any(|host| serving.contains(&host.address)) {
         for &(host, node_port) in &difference.leaving {
             let action =
                 MemberAction::Remove { address: host.address, port: node_port, staying: members.clone() };
@@ -97,6 +101,12 @@ pub fn changes(
         }
     }
     changes
+}
+
+/// The addresses of the members on this port that are not draining.
+fn serving_addresses(present: &Present, port: u16) -> HashSet<IpAddr> {
+    let serving = present.each().filter(|&((its_port, _), host)| its_port == port && !host.is_draining);
+    serving.map(|(_, host)| host.address).collect()
 }
 
 fn batch_id(pool: &Pool) -> ChangeId {
@@ -141,30 +151,39 @@ fn as_many_as_fit(members: &Members, first: &[&Host], then: &[&Host]) -> (Member
 }
 
 fn describe(present: &Present, members: &Members, replaces_all: bool) -> String {
-    let added = some_of("add", &members.hosts, &present.hosts);
-    let removed = if replaces_all { some_of("remove", &present.hosts, &members.hosts) } else { None };
-    let parts: Vec<_> = added.into_iter().chain(removed).collect();
-    if parts.is_empty()
-        && present.ports.keys().all(|&ports| ports == members.ports())
-        && !present.failed.is_empty()
-    {
-        return "send them again".into();
+    let was_draining: HashMap<_, _> = present.hosts.iter().map(|host| (host.address, host.is_draining)).collect();
+    let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
+    let is_new = |host: &&Host| !was_draining.contains_key(&host.address);
+    let starts_draining = |host: &&Host| host.is_draining && was_draining.get(&host.address) == Some(&false);
+    let stops_draining = |host: &&Host| !host.is_draining && was_draining.get(&host.address) == Some(&true);
+
+    let mut parts = Vec::new();
+    parts.extend(some_of("add", members.hosts.iter().filter(is_new)));
+    parts.extend(some_of("drain", members.hosts.iter().filter(starts_draining)));
+    parts.extend(some_of("stop draining", members.hosts.iter().filter(stops_draining)));
+    if replaces_all {
+        parts.extend(some_of("remove", present.hosts.iter().filter(|host| !wanted.contains(&host.address))));
     }
-    if parts.is_empty() {
-        let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();
-        return format!("use node port {}{probed}", members.port);
+    if !parts.is_empty() {
+        return parts.join("; ");
     }
-    parts.join("; ")
+    if present.ports.keys().all(|&ports| ports == members.ports()) {
+        return if present.failed.is_empty() { "rename them" } else { "send them again" }.into();
+    }
+    let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();
+    format!("use node port {}{probed}", members.port)
 }
 
-/// Names the first few of these hosts that are not among the others.
-fn some_of(verb: &str, hosts: &[Host], others: &[Host]) -> Option<String> {
-    let mut missing = hosts.iter().filter(|host| others.binary_search(host).is_err());
-    let shown = missing.by_ref().take(NAMES_SHOWN).map(|host| format!("{} ({})", host.name, host.address));
-    match (Vec::from_iter(shown).join(", "), missing.count()) {
-        (shown, _) if shown.is_empty() => None,
-        (shown, 0) => Some(format!("{verb} {shown}")),
-        (shown, more) => Some(format!("{verb} {shown} and {more} more")),
+/// Names the first few of these hosts.
+fn some_of<'a>(verb: &str, mut hosts: impl Iterator<Item = &'a Host>) -> Option<String> {
+    let shown: Vec<_> =
+        hosts.by_ref().take(NAMES_SHOWN).map(|host| format!("{} ({})", host.name, host.address)).collect();
+    if shown.is_empty() {
+        return None;
+    }
+    match hosts.count() {
+        0 => Some(format!("{verb} {}", shown.join(", "))),
+        more => Some(format!("{verb} {} and {more} more", shown.join(", "))),
     }
 }
 
@@ -190,19 +209,25 @@ fn additions(
         changes.push(single(pool, &format!("add {}", host.address), summary, MemberAction::Create(request)));
     }
     let has_address = |hosts: &[Host], host: &Host| hosts.iter().any(|other| other.address == host.address);
-    for host in &difference.outdated {
+    let serving = serving_addresses(present, members.port);
+    let has_a_successor = members.hosts.iter().any(|host| !host.is_draining && serving.contains(&host.address));
+    for &host in &difference.outdated {
+        let is_serving = serving.contains(&host.address);
+        // The last member that serves is not drained.
+        if host.is_draining && is_serving && !has_a_successor {
+            continue;
+        }
         let key = format!("update {}", host.address);
-        let action = MemberAction::Update { address: host.address, wanted: members.clone() };
+        let action = MemberAction::Update { host: host.clone(), wanted: members.clone() };
         if has_address(&present.failed, host) {
             let change = single(pool, &key, format!("repair the member {} for {port}", host.name), action);
             changes.push(repairing(&format!("the member {} of {}", host.address, pool.id), change));
+        } else if host.is_draining == is_serving {
+            let verb = if host.is_draining { "drain" } else { "stop draining" };
+            changes.push(single(pool, &key, format!("{verb} the member {} for {port}", host.name), action));
         } else if !present.ports.get(&members.ports()).is_some_and(|right| has_address(right, host)) {
-            changes.push(single(
-                pool,
-                &key,
-                format!("set the monitor port of {} for {port}", host.name),
-                action,
-            ));
+            let summary = format!("set the monitor port of {} for {port}", host.name);
+            changes.push(single(pool, &key, summary, action));
         }
     }
     changes

@@ -210,6 +210,7 @@ fn shape<'a>(
         moves_subnet: wanted.networks.member_subnet.is_some()
             && facts.lookups.member_subnet == wanted.networks.member_subnet
             && facts.has(Feature::SubnetChange),
+        has_weights: facts.has(Feature::Weights),
     });
     let name = observation.names.child("monitor", index);
     let method = method(facts, wanted, port, last);

@@ -9,6 +9,7 @@ use crate::load_balancers::{
     annotations::{HEALTH_MONITOR, PREFIX, REFUSED_ADDRESS},
     capabilities::Feature,
     change::Plan,
+    members::Host,
     objects::{ERROR, LoadBalancer, is_pending},
     ownership::Role,
     wanted::{Problems, Wanted},
@@ -46,6 +47,16 @@ pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
     if !is_new {
         plan.refusals.extend(observation.ownership.obstacle.clone());
     }
+}
+
+/// For a Service whose members all should have left.
+pub fn about_excluded_nodes(facts: Facts) -> Option<String> {
+    let excluded = facts.cluster.excluded_nodes();
+    let is_excluded = |host: &Host| excluded.iter().any(|node| node.name == host.name);
+    if facts.hosts.is_empty() || !facts.hosts.iter().all(is_excluded) {
+        return None;
+    }
+    Some("every member's node is excluded or being removed. They go on serving until another node is Ready".into())
 }
 
 /// For a load balancer that has its address.
