@@ -12,7 +12,7 @@ use crate::{
 
 /// Marks a member that OVN sends nothing, since it stopped probing its address when another member was deleted.
 pub const UNPROBED: &str = "is_unprobed";
-/// Marks a member that OVN drops at the next change, since its monitor was deleted beside another. Only for every
+/// Marks a member that OVN drops at the next change, since its monitor was deleted beside another pool. Only for every
 /// second member does the status `OFFLINE` reach Octavia.
 pub const LEFT_OFFLINE: &str = "is_left_offline";
 
@@ -201,8 +201,8 @@ impl Balancer {
                 merge(self.pools.iter_mut().find(has_monitor).unwrap().monitor.as_mut().unwrap(), &body)
             }
             ("DELETE", ["healthmonitors", _]) => {
-                let monitored = self.pools.iter().filter(|pool| pool.monitor.is_some());
-                let protocols: Vec<_> = monitored.map(|pool| pool.fields["protocol"].clone()).collect();
+                let protocols: Vec<_> =
+                    self.pools.iter().map(|pool| pool.fields["protocol"].clone()).collect();
                 let is_on_ovn = self.is_on_ovn();
                 let pool = self.pools.iter_mut().find(has_monitor).unwrap();
                 pool.monitor = None;

@@ -39,7 +39,7 @@ pub enum Feature {
     SctpMonitor,
     /// A member is still probed after another of the same address has been deleted.
     ProbesByPort,
-    /// A pool's members go on getting traffic once its monitor is deleted. If another pool has a monitor, OVN marks
+    /// A pool's members go on getting traffic once its monitor is deleted. If its protocol has another pool, OVN may mark
     /// them `OFFLINE` a moment later, and drops them at the load balancer's next change unless they are sent again.
     MonitorDeletion,
     /// A batch can give a member another subnet. OVN deletes such a member.

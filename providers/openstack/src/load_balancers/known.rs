@@ -211,9 +211,8 @@ impl Known {
                 let pools = &self.observation.pools;
                 let pool = pools.get(id)?;
                 let monitor = pool.monitor_id()?;
-                let has_another = pools.values().any(|other| {
-                    other.id != pool.id && other.protocol == pool.protocol && other.monitor_id().is_some()
-                });
+                let has_another =
+                    pools.values().any(|other| other.id != pool.id && other.protocol == pool.protocol);
                 if request.deleted_id() != Some(monitor) || !has_another {
                     return None;
                 }

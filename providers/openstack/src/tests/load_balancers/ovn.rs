@@ -32,14 +32,12 @@ async fn an_edited_node_port_leaves_every_member_probed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn members_are_sent_again_once_their_monitor_has_gone_beside_another() {
+async fn members_are_sent_again_once_their_monitor_has_gone_beside_another_pool() {
     for is_serial in [false, true] {
         let rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;
         let monitor = [("enable-health-monitor", "true")];
         let mut web = rig.serve(service("web", &monitor)).await;
-        let mut other = guest("guest", 81, &web.annotations[ID]);
-        annotate(&mut other, &monitor);
-        rig.serve(other).await;
+        rig.serve(guest("guest", 81, &web.annotations[ID])).await;
         let left_offline = || rig.pool().members.iter().filter(|member| member[LEFT_OFFLINE] == true).count();
 
         annotate(&mut web, &[("enable-health-monitor", "false")]);
