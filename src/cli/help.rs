@@ -53,7 +53,8 @@ Usage:
 ";
 
 /// Those that matter to a command which only reads.
-const READING_FLAGS: [&str; 17] = [
+const READING_FLAGS: [&str; 18] = [
+    "adopt-load-balancers",
     "adopt-nodes",
     "cloud-config",
     "cloud-poll-period",

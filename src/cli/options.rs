@@ -85,12 +85,13 @@ impl Options {
         if controllers.manages_load_balancers || matches!(command, Command::ExplainService(..)) {
             cloud.load_balancer_cluster = Some(given.text("cluster-name").unwrap_or_default());
         }
+        cloud.adopts_load_balancers = given.switch("adopt-load-balancers");
         cloud.manages_routes = controllers.manages_routes;
         let dry_run = given.switch("dry-run");
         let serving = if command == Command::Run { serving(given) } else { None };
         feature_gates(given);
         let mut notes = given.notes(serving.is_some());
-        for flag in ["cluster-name", "load-balancer-drain-timeout"] {
+        for flag in ["adopt-load-balancers", "cluster-name", "load-balancer-drain-timeout"] {
             if given.is_set(flag) && !controllers.manages_load_balancers {
                 notes.push(format!("--{flag} has no effect without --manage-load-balancers"));
             }

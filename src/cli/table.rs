@@ -69,6 +69,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
     ("Load balancers", &[
         flag("manage-load-balancers", Switch, "false", Shown("Also serve Services of type LoadBalancer")),
         flag("cluster-name", Text, "kubernetes", Shown("The cluster's name in the names of its load balancers")),
+        flag("adopt-load-balancers", Switch, "false", Shown("Let Services take the load balancers of a cluster that was lost")),
         flag("load-balancer-drain-timeout", Duration, "10m", Shown("How long a node that leaves keeps its connections")),
     ]),
     ("Routes", &[

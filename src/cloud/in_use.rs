@@ -22,6 +22,7 @@ pub struct CloudOptions {
     pub user_agents: Vec<String>,
     /// `--cluster-name`, under `--manage-load-balancers`.
     pub load_balancer_cluster: Option<String>,
+    pub adopts_load_balancers: bool,
     pub manages_routes: bool,
 }
 
@@ -71,6 +72,7 @@ impl Cloud {
         let mut setup = Setup::new(self.options.config.clone())
             .with_environment(std::env::vars_os())
             .with_load_balancers(self.options.load_balancer_cluster.clone())
+            .with_adoption(self.options.adopts_load_balancers)
             .with_routes(self.options.manages_routes)
             .with_user_agents(self.options.user_agents.clone());
         let (factory, unread) = (self.factory.clone(), setup.clone());

@@ -32,6 +32,7 @@ fn helm_switches_load_balancers_and_routes_on_only_when_told_to() {
     let flags = [
         "--manage-load-balancers",
         "--cluster-name=prod",
+        "--adopt-load-balancers",
         "--manage-routes",
         "--cluster-cidr=10.244.0.0/16,fd00::/48",
     ];
@@ -40,10 +41,11 @@ fn helm_switches_load_balancers_and_routes_on_only_when_told_to() {
             &format!(
                 "--set=provider=aws,cluster.name=prod,loadBalancers.enabled={is_on},routes.enabled={is_on}"
             ),
+            "--set=loadBalancers.adopt=true",
             "--set-literal=routes.clusterCIDR=10.244.0.0/16,fd00::/48",
         ]);
         let arguments = &of_kind(&objects, "DaemonSet")["spec"]["template"]["spec"]["containers"][0]["args"];
-        assert_eq!(flags.map(|flag| arguments.as_array().unwrap().contains(&json!(flag))), [is_on; 4]);
+        assert_eq!(flags.map(|flag| arguments.as_array().unwrap().contains(&json!(flag))), [is_on; 5]);
         assert_eq!(of_kind(&objects, "ClusterRole").to_string().contains("services/status"), is_on);
     }
 }

@@ -54,6 +54,8 @@ nodeLabelsFromTags: []
 loadBalancers:
   # Also serve Services of type LoadBalancer. Stop the Go controller's `service` first.
   enabled: false
+  # Let Services take the load balancers of a cluster that was lost. Switch it off again afterwards.
+  adopt: false
 cluster:
   # Part of the name of each load balancer. Clusters in one project each need their own.
   name: kubernetes

@@ -21,6 +21,7 @@ pub struct Setup {
     cloud_config: Option<PathBuf>,
     user_agents: Vec<String>,
     load_balancer_cluster: Option<String>,
+    adopts_load_balancers: bool,
     manages_routes: bool,
     environment: BTreeMap<OsString, OsString>,
     files: BTreeMap<PathBuf, Option<String>>,
@@ -77,6 +78,18 @@ impl Setup {
     /// no mistake in them stops the node controller.
     pub fn load_balancer_cluster(&self) -> Option<&str> {
         self.load_balancer_cluster.as_deref()
+    }
+
+    /// Sets `--adopt-load-balancers`.
+    #[must_use]
+    pub fn with_adoption(mut self, adopts_load_balancers: bool) -> Self {
+        self.adopts_load_balancers = adopts_load_balancers;
+        self
+    }
+
+    /// Whether a Service may take the load balancer that was made for an earlier Service of its name.
+    pub fn adopts_load_balancers(&self) -> bool {
+        self.adopts_load_balancers
     }
 
     /// Switches routes on or off.

@@ -17,7 +17,8 @@ const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balan
 /// The cluster autoscaler's, Karpenter's, and Karpenter's before its version 1.
 const REMOVAL_TAINTS: [&str; 3] =
     ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
-const SHUTDOWN_TAINTS: [&str; 3] = [keys::SHUTDOWN_TAINT, keys::SHUTTING_DOWN_TAINT, keys::OUT_OF_SERVICE_TAINT];
+const SHUTDOWN_TAINTS: [&str; 3] =
+    [keys::SHUTDOWN_TAINT, keys::SHUTTING_DOWN_TAINT, keys::OUT_OF_SERVICE_TAINT];
 /// What Kubernetes reads as false.
 const FALSE: [&str; 6] = ["false", "False", "FALSE", "f", "F", "0"];
 /// A node is written twice as it is initialized, and this lets one pass see both.

@@ -122,6 +122,7 @@ impl Neutron {
                 filtered(call, "security_groups", self.security_groups.iter().cloned())
             }
             ("POST", ["security-groups"]) => self.create_group(&body["security_group"]),
+            ("PUT", ["security-groups", id]) => self.update_group(id, &body["security_group"]),
             ("DELETE", ["security-groups", id]) => self.delete_group(id),
             ("POST", ["security-group-rules"]) => {
                 self.create_rules(body["security_group_rules"].as_array().unwrap())
@@ -279,10 +280,19 @@ impl Neutron {
     fn create_group(&mut self, fields: &Value) -> Reply {
         let egress = ["IPv4", "IPv6"]
             .map(|family| json!({"id": new_id(), "direction": "egress", "ethertype": family}));
-        let mut group = json!({"id": new_id(), "project_id": PROJECT, "security_group_rules": egress});
+        let mut group = json!({"id": new_id(), "project_id": PROJECT, "security_group_rules": egress,
+            "created_at": format!("{}Z", crate::objects::now())});
         merge(&mut group, fields);
         self.security_groups.push(group.clone());
         Reply::new(201, json!({"security_group": group}))
+    }
+
+    fn update_group(&mut self, id: &str, fields: &Value) -> Reply {
+        let Some(group) = self.security_groups.iter_mut().find(|group| group["id"] == id) else {
+            return not_found("SecurityGroup");
+        };
+        merge(group, fields);
+        Reply::new(200, json!({"security_group": group}))
     }
 
     fn delete_group(&mut self, id: &str) -> Reply {

@@ -112,6 +112,9 @@ spec:
             {{- if (.Values.loadBalancers).enabled }}
             - --manage-load-balancers
             - {{ printf "--cluster-name=%s" ((.Values.cluster).name | default "kubernetes") | quote }}
+            {{- if .Values.loadBalancers.adopt }}
+            - --adopt-load-balancers
+            {{- end }}
             {{- end }}
             {{- if (.Values.routes).enabled }}
             - --manage-routes

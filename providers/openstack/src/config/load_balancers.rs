@@ -16,6 +16,8 @@ pub const MONITOR_RETRIES: RangeInclusive<i64> = 1..=10;
 #[derive(Debug)]
 pub struct Config {
     pub cluster: String,
+    /// `--adopt-load-balancers`.
+    pub adopts: bool,
     pub networks: Networks,
     pub classes: BTreeMap<String, Networks>,
     /// `None` leaves the choice to Octavia.
@@ -89,6 +91,7 @@ impl Config {
         let store = choice(file, "container-store", &["barbican", "external"]);
         Some(Self {
             cluster,
+            adopts: setup.adopts_load_balancers(),
             classes,
             networks: networks(file, SECTION.into()),
             provider: text_or(file, "lb-provider", "amphora"),

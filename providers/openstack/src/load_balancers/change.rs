@@ -114,6 +114,7 @@ pub struct Attachment {
 #[derive(Debug)]
 pub enum GroupAction {
     Create(Request),
+    Rename { id: String, name: String },
     Delete { id: String },
     CreateRules(Request),
     DeleteRule { id: String },

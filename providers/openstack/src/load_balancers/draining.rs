@@ -23,7 +23,7 @@ pub struct TrafficFields {
     pub weight: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admin_state_up: Option<bool>,
-    /// `None` leaves them as they are.
+    /// `None` only where there have been none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
 }
@@ -38,14 +38,14 @@ impl TrafficFields {
             fields.admin_state_up = row.admin_state_up.filter(|&is_on| !is_on);
             tags.clone_from(&row.tags);
         }
-        if should_drain == row.is_some_and(is_draining) {
+        if tags.is_empty() && !should_drain {
             return fields;
         }
-        if should_drain {
-            tags.push(fields.drain(has_weights).into());
-        } else {
+        if !should_drain {
             fields.undo_draining(&tags);
             tags.retain(|tag| !TAGS.contains(&tag.as_str()));
+        } else if !row.is_some_and(is_draining) {
+            tags.push(fields.drain(has_weights).into());
         }
         fields.tags = Some(tags);
         fields

@@ -298,8 +298,10 @@ impl Inquiry<'_> {
         if lookups.other_groups.get().is_some_and(|known| known.read_for != *hosts) {
             lookups.other_groups = Reading::Due;
         }
-        let read =
-            other_groups::find(self.api(), service, &observation.names.security_group, backends, hosts);
+        // One that is being adopted still has its old name.
+        let own_group = observation.security_groups.get().and_then(|groups| groups.first());
+        let own_name = own_group.map_or(&observation.names.security_group, |group| &group.name);
+        let read = other_groups::find(self.api(), service, own_name, backends, hosts);
         lookups.other_groups.fill(self.deadline, read).await;
     }
 

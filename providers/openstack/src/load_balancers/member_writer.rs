@@ -50,12 +50,13 @@ impl Writer<'_> {
             }
             MemberAction::Update { host, wanted } => {
                 let rows = self.rows(pool).await?;
-                let row = rows.iter().find(|row| (row.address, row.protocol_port) == (host.address, wanted.port));
+                let row =
+                    rows.iter().find(|row| (row.address, row.protocol_port) == (host.address, wanted.port));
                 let row = row.ok_or(WriteError::Outdated)?;
                 let traffic = TrafficFields::of(Some(row), host.is_draining, wanted.has_weights);
                 let fields = json!({"monitor_port": wanted.monitor_port, "weight": traffic.weight.unwrap_or(1),
                     "admin_state_up": traffic.admin_state_up.unwrap_or(true),
-                    "tags": traffic.tags.as_ref().unwrap_or(&row.tags)});
+                    "tags": traffic.tags.unwrap_or_default()});
                 let request = requests::members("loadbalancer_member_update", pool, Some(&row.id));
                 self.send(&request.put(&json!({"member": fields}))).await?;
                 Ok(None)

@@ -212,7 +212,8 @@ impl Members {
 
     /// Whether this row is one of them, and takes new connections.
     pub fn is_served_by(&self, row: &Member) -> bool {
-        let is_one = row.protocol_port == self.port && self.hosts.iter().any(|host| host.address == row.address);
+        let is_one =
+            row.protocol_port == self.port && self.hosts.iter().any(|host| host.address == row.address);
         is_one && !is_draining(row)
     }
 }

@@ -233,6 +233,7 @@ pub struct SecurityGroup {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub description: String,
+    pub created_at: Option<String>,
     #[serde(default)]
     pub security_group_rules: Vec<Rule>,
 }

@@ -11,12 +11,14 @@ use super::{
     Octavia, annotations,
     change::Touched,
     members::Present,
-    names::{Names, PREFIX, reserved_description},
-    objects::{ACTIVE, DELETED, ERROR, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup},
+    names::{Names, PREFIX, SECURITY_GROUP_PREFIX, reserved_description},
+    objects::{
+        ACTIVE, DELETED, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, Status,
+    },
     observation::{FloatingIps, Observation},
     ownership::{Candidates, Ownership, Role, identify},
     reading::Reading,
-    requests::{self, Kind, find, list, list_surely, or_no_groups, with_status},
+    requests::{self, Kind, find, list, list_surely, or_no_groups, statuses},
 };
 use crate::{
     api::{Api, Failure, Row},
@@ -55,7 +57,9 @@ impl Observer<'_> {
         } else {
             Vec::new()
         };
-        let ownership = identify(self.service, &names, &project, candidates, &published)?;
+        // A Service that is being deleted would delete what it adopts.
+        let may_adopt = self.octavia.config.adopts && self.service.is_wanted;
+        let ownership = identify(self.service, &names, &project, candidates, &published, may_adopt)?;
 
         // What was made under another --cluster-name keeps its names.
         if let Some(name) =
@@ -125,8 +129,10 @@ impl Observer<'_> {
             Touched::Anything => return Ok(false),
             Touched::Balancer => return self.read_balancer(observation).await,
             Touched::Members { pool, outcome } => {
-                let failed = with_status(self.api(), requests::member_list(&pool), ERROR).await;
-                if !failed.is_ok_and(|failed| failed.is_empty()) {
+                // When a batch fails, Octavia may call the load balancer `ACTIVE` while the members are still pending.
+                let is_made = |member: &Status| member.provisioning_status == ACTIVE;
+                let members = statuses(self.api(), requests::member_list(&pool)).await;
+                if !members.is_ok_and(|members| members.iter().all(is_made)) {
                     return Ok(false);
                 }
                 // If another pool is still to follow, its write will show whether the load balancer has failed.
@@ -177,12 +183,15 @@ impl Observer<'_> {
         let balancer = observation.balancer().cloned();
         let is_being_made = observation.is_being_made();
         let names = observation.names.clone();
+        let config = &self.octavia.config;
+        let may_adopt_a_group =
+            config.adopts && config.manages_security_groups && observation.role().is_some();
         let read_floating_ips = async {
             if !is_being_made {
                 floating_ips.fill(self.deadline, self.floating_ips(&names, balancer.as_ref())).await;
             }
         };
-        let read_groups = groups.fill(self.deadline, self.security_groups(&names.security_group));
+        let read_groups = groups.fill(self.deadline, self.security_groups(&names, may_adopt_a_group));
         let ((), (), outcome) = join3(read_floating_ips, read_groups, self.read_children(observation)).await;
         observation.floating_ips = floating_ips;
         observation.security_groups = groups;
@@ -243,7 +252,27 @@ impl Observer<'_> {
         Ok(FloatingIps { attached, detached: known })
     }
 
-    async fn security_groups(&self, name: &str) -> Result<Vec<SecurityGroup>, Error> {
+    async fn security_groups(&self, names: &Names, may_adopt: bool) -> Result<Vec<SecurityGroup>, Error> {
+        let groups = self.groups_named(&names.security_group).await?;
+        if groups.is_empty() && may_adopt {
+            return Ok(self.earlier_group(names).await?.into_iter().collect());
+        }
+        Ok(groups)
+    }
+
+    /// The newest that was made for an earlier Service of this name. Its own name has that Service's UID.
+    async fn earlier_group(&self, names: &Names) -> Result<Option<SecurityGroup>, Error> {
+        let description = &names.security_group_description;
+        let request = Kind::SecurityGroup.list().with("project_id", self.api().project_id().await?);
+        let mut groups =
+            or_no_groups(list_surely(self.api(), request.with("description", description)).await)?;
+        groups.retain(|group| {
+            group.description == *description && group.name.starts_with(SECURITY_GROUP_PREFIX)
+        });
+        Ok(groups.into_iter().max_by(|one, other| one.created_at.cmp(&other.created_at)))
+    }
+
+    async fn groups_named(&self, name: &str) -> Result<Vec<SecurityGroup>, Error> {
         let request = Kind::SecurityGroup.list().with("project_id", self.api().project_id().await?);
         let request = request.with("name", name);
         let is_absence_harmless = self.service.is_wanted && !self.octavia.config.manages_security_groups;

@@ -19,6 +19,8 @@ pub enum Role {
 #[derive(Debug, Default)]
 pub struct Ownership {
     pub found: Option<(LoadBalancer, Role)>,
+    /// Whether that was found by its name alone, under `--adopt-load-balancers`.
+    pub is_by_adoption: bool,
     /// Others with this Service's owner tag, from a creation that was repeated.
     pub duplicates: Vec<LoadBalancer>,
     /// Why the Service cannot be served. It can still be deleted.
@@ -36,13 +38,14 @@ pub struct Candidates {
     pub names_another_projects: bool,
 }
 
-/// `published` has the floating IPs that the Service names as its address.
+/// `published` has the floating IPs that the Service names as its address. With `may_adopt`, a name is enough.
 pub fn identify(
     service: &Service,
     names: &Names,
     project: &str,
     candidates: Candidates,
     published: &[FloatingIp],
+    may_adopt: bool,
 ) -> Result<Ownership, Error> {
     let annotated_id = service.annotation(annotations::ID);
     let is_annotated = |balancer: &LoadBalancer| Some(balancer.id.as_str()) == annotated_id;
@@ -79,7 +82,7 @@ pub fn identify(
         return Ok(if !is_namesake(balancer) {
             found(balancer, Role::Guest)
         } else if balancer.owner_tag().is_some() {
-            blocked_by(balancer)
+            of_a_namesake(balancer, may_adopt)
         } else {
             found(balancer, Role::Owner)
         });
@@ -97,19 +100,25 @@ pub fn identify(
                 || has_published_address(service, balancer, published)
                 || was_made_after(service, balancer))
     };
-    let in_the_way = namesakes.iter().find(|other| !other.is_being_deleted() && !is_left_to_guests(other));
     let proven: Vec<_> = namesakes.iter().filter(is_proven).collect();
-    match (&proven[..], in_the_way) {
+    let in_the_way: Vec<_> =
+        namesakes.iter().filter(|other| !other.is_being_deleted() && !is_left_to_guests(other)).collect();
+    match (&proven[..], &in_the_way[..]) {
         ([balancer], _) => Ok(found(balancer, Role::Owner)),
-        ([one, other, ..], _) => Err(Error::Refused(format!(
-            "both {} and {} could be this Service's load balancer. Name the right one in the annotation {}",
-            one.id,
-            other.id,
-            annotations::ID
-        ))),
-        ([], Some(balancer)) => Ok(blocked_by(balancer)),
-        ([], None) => Ok(Ownership::default()),
+        ([one, other, ..], _) => Err(ambiguous(one, other)),
+        ([], [one, other, ..]) if may_adopt => Err(ambiguous(one, other)),
+        ([], [balancer, ..]) => Ok(of_a_namesake(balancer, may_adopt)),
+        ([], []) => Ok(Ownership::default()),
     }
+}
+
+fn ambiguous(one: &LoadBalancer, other: &LoadBalancer) -> Error {
+    Error::Refused(format!(
+        "both {} and {} could be this Service's load balancer. Name the right one in the annotation {}",
+        one.id,
+        other.id,
+        annotations::ID
+    ))
 }
 
 /// Why a Service that has nothing in this project may have something in another.
@@ -162,19 +171,18 @@ fn blocked(obstacle: String) -> Ownership {
     Ownership { obstacle: Some(obstacle), ..Ownership::default() }
 }
 
-/// A namesake that is being deleted is in nobody's way.
-fn blocked_by(namesake: &LoadBalancer) -> Ownership {
-    if namesake.is_being_deleted() { Ownership::default() } else { blocked(foreign(namesake)) }
-}
-
-fn foreign(balancer: &LoadBalancer) -> String {
-    let untag = balancer.owner_tag().map(|tag| format!("remove its tag {tag}, and ")).unwrap_or_default();
-    format!(
+/// For a load balancer that has the Service's name, and no proof that it is the Service's.
+fn of_a_namesake(namesake: &LoadBalancer, may_adopt: bool) -> Ownership {
+    if namesake.is_being_deleted() {
+        return Ownership::default();
+    }
+    if may_adopt {
+        return Ownership { is_by_adoption: true, ..found(namesake, Role::Owner) };
+    }
+    blocked(format!(
         "the load balancer {} has this Service's name, {}, but was not made for it, so it is left alone. If it is \
-         another cluster's, give this cluster its own --cluster-name. If it should be this Service's, {untag}put its \
-         ID in the annotation {}",
-        balancer.id,
-        balancer.name,
-        annotations::ID
-    )
+         another cluster's, give this cluster its own --cluster-name. If this cluster was rebuilt or restored, run \
+         `plan` with --adopt-load-balancers, and then the controller",
+        namesake.id, namesake.name
+    ))
 }

@@ -99,11 +99,14 @@ pub async fn list_surely<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, 
     if rows.is_empty() { list(api, request).await } else { Ok(rows) }
 }
 
+/// Only the ID and the provisioning status of each row.
+pub async fn statuses(api: &Api, request: Request) -> Result<Vec<Status>, Failure> {
+    list(api, request.with_each("fields", ["id", "provisioning_status"])).await
+}
+
 /// The IDs of the rows that have this provisioning status.
 pub async fn with_status(api: &Api, request: Request, status: &str) -> Result<HashSet<String>, Failure> {
-    let request =
-        request.with("provisioning_status", status).with_each("fields", ["id", "provisioning_status"]);
-    let rows: Vec<Status> = list(api, request).await?;
+    let rows = statuses(api, request.with("provisioning_status", status)).await?;
     Ok(rows.into_iter().filter(|row| row.provisioning_status == status).map(|row| row.id).collect())
 }
 

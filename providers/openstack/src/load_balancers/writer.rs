@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ccm_provider::{Leadership, load_balancer::Error};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
@@ -119,6 +119,11 @@ impl Writer<'_> {
             GroupAction::Create(request) => {
                 let group: SecurityGroup = self.create(&request).await?;
                 self.groups()?.push(group);
+            }
+            GroupAction::Rename { id, name } => {
+                self.send(&Kind::SecurityGroup.update(&id, &json!({"security_group": {"name": name}})))
+                    .await?;
+                self.groups()?.first_mut().ok_or(WriteError::Outdated)?.name = name;
             }
             GroupAction::Delete { id } => {
                 self.send(&Kind::SecurityGroup.delete(&id)).await?;

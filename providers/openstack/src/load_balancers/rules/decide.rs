@@ -4,7 +4,7 @@ use ccm_provider::load_balancer::{ChangeId, Part};
 use serde_json::{Value, json};
 
 use super::{
-    Facts,
+    Facts, adoption,
     checked::Checked,
     floating_ip, listeners, refusals, reservation, security_group, settings,
     shapes::{Object, Shape, shapes, without_nulls},
@@ -30,6 +30,9 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
     let mut plan = Plan::default();
     if let Some(obstacle) = refusals::obstacle(facts, wanted) {
         plan.refusals.push(format!("Nothing is changed, since {obstacle}"));
+        return plan;
+    }
+    if let Some(plan) = adoption::of_balancer(facts) {
         return plan;
     }
     let checked = refusals::check(facts, wanted);
@@ -70,7 +73,8 @@ fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
         return facts.hosts.clone();
     }
     let members = facts.observation.member_addresses();
-    let may_be_a_member = |host: &&Host| !unguarded.contains(&host.address) || members.contains(&host.address);
+    let may_be_a_member =
+        |host: &&Host| !unguarded.contains(&host.address) || members.contains(&host.address);
     facts.hosts.iter().filter(may_be_a_member).cloned().collect()
 }
 

@@ -1,6 +1,9 @@
 //! Brings one pool's members into line with the nodes.
 
-use std::{collections::{HashMap, HashSet}, net::IpAddr};
+use std::{
+    collections::{HashMap, HashSet},
+    net::IpAddr,
+};
 
 use ccm_provider::load_balancer::{ChangeId, Part, Port};
 use serde_json::json;
@@ -151,7 +154,8 @@ fn as_many_as_fit(members: &Members, first: &[&Host], then: &[&Host]) -> (Member
 }
 
 fn describe(present: &Present, members: &Members, replaces_all: bool) -> String {
-    let was_draining: HashMap<_, _> = present.hosts.iter().map(|host| (host.address, host.is_draining)).collect();
+    let was_draining: HashMap<_, _> =
+        present.hosts.iter().map(|host| (host.address, host.is_draining)).collect();
     let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
     let is_new = |host: &&Host| !was_draining.contains_key(&host.address);
     let starts_draining = |host: &&Host| host.is_draining && was_draining.get(&host.address) == Some(&false);
@@ -210,7 +214,8 @@ fn additions(
     }
     let has_address = |hosts: &[Host], host: &Host| hosts.iter().any(|other| other.address == host.address);
     let serving = serving_addresses(present, members.port);
-    let has_a_successor = members.hosts.iter().any(|host| !host.is_draining && serving.contains(&host.address));
+    let has_a_successor =
+        members.hosts.iter().any(|host| !host.is_draining && serving.contains(&host.address));
     for &host in &difference.outdated {
         let is_serving = serving.contains(&host.address);
         // The last member that serves is not drained.

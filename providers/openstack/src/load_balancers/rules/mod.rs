@@ -1,6 +1,7 @@
 //! Every rule about a load balancer, with no I/O. Each plans what it can from what has been read, so that a
 //! part which is refused or unknown holds up no other.
 
+mod adoption;
 mod checked;
 mod cleanup;
 mod decide;

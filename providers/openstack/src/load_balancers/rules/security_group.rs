@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Part, Protocol};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Facts, checked::Checked, source_ranges};
+use super::{Facts, adoption, checked::Checked, source_ranges};
 use crate::load_balancers::{
     capabilities::Feature,
     change::{Action, Change, GroupAction, divisible},
@@ -36,6 +36,7 @@ pub fn openings(facts: Facts, checked: &Checked) -> Vec<Change> {
         )];
     };
     let mut changes = open(facts, group, &missing(facts, checked, group).unwrap_or_default());
+    changes.extend(adoption::of_group(facts, group));
     for port in lookups.ports.get().iter().flat_map(|ports| &ports.lacking) {
         let action = GroupAction::SetOnPort { port: port.clone(), group: group.id.clone(), is_on: true };
         let id = Part::Members.id(format!("add the group to the port {port}"));

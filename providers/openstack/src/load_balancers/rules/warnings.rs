@@ -56,7 +56,10 @@ pub fn about_excluded_nodes(facts: Facts) -> Option<String> {
     if facts.hosts.is_empty() || !facts.hosts.iter().all(is_excluded) {
         return None;
     }
-    Some("every member's node is excluded or being removed. They go on serving until another node is Ready".into())
+    Some(
+        "every member's node is excluded or being removed. They go on serving until another node is Ready"
+            .into(),
+    )
 }
 
 /// For a load balancer that has its address.

@@ -74,3 +74,24 @@ async fn a_load_balancer_in_error_that_turns_internal_no_longer_publishes_the_ad
         assert_eq!(json!(service.ingress[0].ip), rig.balancers()[0].fields["vip_address"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_is_not_taken_for_made_while_octavia_is_still_marking_its_members_as_failed() {
+    let mut rig = Rig::start("").await;
+    let mut web = service("web", &[]);
+    let mut session = rig.octavia().await.open();
+    settle(&mut session, &mut web, &rig.cluster).await.unwrap();
+    rig.cluster.backends.pop();
+    let removal = session.plan(&web, &rig.cluster).await.unwrap().changes.remove(0);
+    session.apply(removal.write, &ccm_conformance::Leads(true)).await.unwrap();
+
+    let set_status = |status: &str| {
+        rig.octavia_with(|it| it.balancers[0].pools[0].members[0]["provisioning_status"] = status.into());
+    };
+    set_status("PENDING_UPDATE");
+    session.wait().await.unwrap();
+    assert!(session.plan(&web, &rig.cluster).await.unwrap().pending.is_some());
+    set_status("ERROR");
+    let made = settle(&mut session, &mut web, &rig.cluster).await.unwrap().made;
+    assert_eq!(made, ["set the members for TCP port 80: send them again"]);
+}

@@ -11,10 +11,6 @@ impl Rig {
         let subnet = json!({"id": SECOND_SUBNET, "network_id": "net-second", "cidr": "10.1.0.0/16"});
         self.mock.with(|project| project.neutron.subnets.push(subnet));
     }
-
-    fn of_members(&self, field: &str) -> Vec<Value> {
-        self.pool().members.iter().map(|member| member[field].clone()).collect()
-    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,9 @@
 //! Load balancers against the scripted Octavia and Neutron.
 
+mod adoption;
 mod cleanup;
 mod clouds;
+mod draining;
 mod failed_parts;
 mod faults;
 mod features;
@@ -41,6 +43,7 @@ struct Rig {
     /// The lines of `[LoadBalancer]`.
     settings: String,
     cluster_name: &'static str,
+    adopts: bool,
     cluster: FixedCluster,
     _ticker: tokio::task::JoinHandle<()>,
 }
@@ -89,7 +92,7 @@ impl Rig {
         let mock = super::start((1..=4).map(Server::numbered)).await;
         mock.with(|project| project.keeps_old_tokens = true);
         let cluster = FixedCluster { backends: vec![node(1), node(2)], ..FixedCluster::default() };
-        Self { mock, settings: settings.into(), cluster_name: "kubernetes", cluster, _ticker }
+        Self { mock, settings: settings.into(), cluster_name: "kubernetes", adopts: false, cluster, _ticker }
     }
 
     async fn build(&self, cluster_name: Option<&str>) -> Result<Option<Arc<dyn LoadBalancers>>, SetupError> {
@@ -97,8 +100,9 @@ impl Rig {
         let text =
             format!("[Global]\nauth-url={}/v3\n{USER}\n[LoadBalancer]\n{}", self.mock.url, self.settings);
         std::fs::write(&file, text).unwrap();
-        let mut setup =
-            Setup::new(Some(file.path().into())).with_load_balancers(cluster_name.map(Into::into));
+        let mut setup = Setup::new(Some(file.path().into()))
+            .with_load_balancers(cluster_name.map(Into::into))
+            .with_adoption(self.adopts);
         Ok(crate::OpenStack::default().build(&mut setup).await?.load_balancers())
     }
 
@@ -203,6 +207,11 @@ impl Rig {
         let show =
             |member: &Value| format!("{}:{}", member["address"].as_str().unwrap(), member["protocol_port"]);
         self.balancers()[0].pools[0].members.iter().map(show).collect()
+    }
+
+    /// This field of each member of the first pool.
+    fn of_members(&self, field: &str) -> Vec<Value> {
+        self.pool().members.iter().map(|member| member[field].clone()).collect()
     }
 
     /// What the Go controller makes for `web`. Returns the load balancer's ID and the floating IP.

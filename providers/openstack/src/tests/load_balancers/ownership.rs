@@ -47,7 +47,7 @@ async fn a_copy_of_a_service_does_not_take_the_originals_load_balancer() {
     let rig = Rig::start("").await;
     let mut copy = rig.serve(service("web", &[])).await;
     copy.uid = "another".into();
-    rig.refuses(&copy, "remove its tag ccm_rs_owner_uid-of-web").await;
+    rig.refuses(&copy, "--adopt-load-balancers").await;
     assert_eq!(rig.delete(&mut copy).await, [""; 0]);
 }
 

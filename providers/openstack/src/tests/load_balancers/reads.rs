@@ -5,7 +5,7 @@ use super::*;
 fn reads(rig: &Rig) -> usize {
     // The version is read once by each provider, and these tests make a new provider for each step.
     let is_read = |call: &&mock_clouds::Call| {
-        call.get("provisioning_status").is_none() && call.path != "/load-balancer/"
+        !call.all("fields").contains(&"provisioning_status") && call.path != "/load-balancer/"
     };
     rig.mock.calls("GET ").iter().filter(is_read).count()
 }
