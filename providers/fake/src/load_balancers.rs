@@ -34,7 +34,14 @@ impl Session for NodeAddresses {
         let others =
             all.iter().map(AsRef::as_ref).filter(|other| other.is_wanted && other.uid != service.uid);
         match choose(service, others, nodes) {
-            Ok(ip) => plan.ingress = Some(vec![Ingress::ip(ip, IpMode::Vip)]),
+            Ok(ips) => {
+                if service.requires_dual_stack && ips.len() < 2 {
+                    let warning =
+                        "the Service requires dual-stack, and its node has an address of one family only";
+                    plan.warnings.push(warning.into());
+                }
+                plan.ingress = Some(ips.into_iter().map(|ip| Ingress::ip(ip, IpMode::Vip)).collect());
+            }
             Err(why) => {
                 // An address that stayed would take another Service's traffic, or the node's own.
                 plan.ingress = Some(Vec::new());
@@ -60,15 +67,16 @@ fn choose<'a>(
     service: &'a Service,
     others: impl Iterator<Item = &'a Service>,
     nodes: &[Backend],
-) -> Result<IpAddr, String> {
+) -> Result<Vec<IpAddr>, String> {
     let mut waiting: Vec<_> = others.chain([service]).collect();
     waiting.sort_by_key(|service| (service.created, &service.uid));
     let mut taken = Taken::default();
     let mut unplaced = Vec::new();
     for next in waiting {
-        let is_published = |ip: &IpAddr| next.ingress.iter().any(|ingress| ingress.ip == Some(*ip));
+        let is_published =
+            |ips: &Vec<IpAddr>| next.ingress.iter().any(|ingress| ingress.ip.as_ref() == ips.first());
         match taken.take_first(next, candidates(next, nodes).filter(is_published)) {
-            Ok(ip) if next.uid == service.uid => return Ok(ip),
+            Ok(ips) if next.uid == service.uid => return Ok(ips),
             Ok(_) => {}
             Err(_) => unplaced.push(next),
         }
@@ -79,23 +87,32 @@ fn choose<'a>(
     taken.take_first(service, candidates(service, nodes))
 }
 
-fn candidates(service: &Service, nodes: &[Backend]) -> impl Iterator<Item = IpAddr> {
+/// The addresses that each node would give the Service.
+fn candidates(service: &Service, nodes: &[Backend]) -> impl Iterator<Item = Vec<IpAddr>> {
     let is_any_ready = nodes.iter().any(|node| node.is_ready);
     let usable = nodes.iter().filter(move |node| node.is_ready || !is_any_ready);
     let is_allowed = |ip: &IpAddr| service.requested_ip.as_ref().is_none_or(|text| text.parse() == Ok(*ip));
-    usable.filter_map(|node| node.ip_for(service)).filter(is_allowed)
+    usable.filter_map(|node| addresses(service, node)).filter(move |ips| ips.iter().any(is_allowed))
+}
+
+fn addresses(service: &Service, node: &Backend) -> Option<Vec<IpAddr>> {
+    let mut ips = vec![node.ip_for(service)?];
+    if service.is_dual_stack {
+        ips.extend(node.first_ip(!service.is_ipv6));
+    }
+    Some(ips)
 }
 
 #[derive(Default)]
 struct Taken<'a>(HashMap<(IpAddr, Protocol, u16), &'a Service>);
 
 impl<'a> Taken<'a> {
-    /// Takes the Service's ports on the first of these addresses that has them all free.
+    /// Takes the Service's ports on the addresses of the first node that has them all free.
     fn take_first(
         &mut self,
         service: &'a Service,
-        ips: impl Iterator<Item = IpAddr>,
-    ) -> Result<IpAddr, String> {
+        candidates: impl Iterator<Item = Vec<IpAddr>>,
+    ) -> Result<Vec<IpAddr>, String> {
         if let Some(port) = service.ports.iter().find(|port| belongs_to_the_node(port)) {
             return Err(format!(
                 "the Service would get a node's address, where Kubernetes itself uses {port}"
@@ -107,19 +124,29 @@ impl<'a> Taken<'a> {
             }
             None => "no node has an address of the Service's IP family".into(),
         };
-        for ip in ips {
-            let key = |port: &Port| (ip, port.protocol, port.port);
-            let Some((port, holder)) =
-                service.ports.iter().find_map(|port| Some((port, self.0.get(&key(port))?)))
-            else {
-                self.0.extend(service.ports.iter().map(|port| (key(port), service)));
-                return Ok(ip);
+        for ips in candidates {
+            let Some(clash) = self.clash(service, &ips) else {
+                for &ip in &ips {
+                    self.0.extend(service.ports.iter().map(|port| ((ip, port.protocol, port.port), service)));
+                }
+                return Ok(ips);
             };
-            why_not = format!(
-                "no node has the Service's ports free: {holder} has {port} on {ip}. Choose another port, or add a node"
-            );
+            why_not =
+                format!("no node has the Service's ports free: {clash}. Choose another port, or add a node");
         }
         Err(why_not)
+    }
+
+    /// Who has one of the Service's ports on one of these addresses.
+    fn clash(&self, service: &Service, ips: &[IpAddr]) -> Option<String> {
+        for &ip in ips {
+            for port in &service.ports {
+                if let Some(holder) = self.0.get(&(ip, port.protocol, port.port)) {
+                    return Some(format!("{holder} has {port} on {ip}"));
+                }
+            }
+        }
+        None
     }
 }
 
@@ -181,6 +208,26 @@ mod tests {
         assert_eq!(addresses(&cluster).await, ["10.0.0.2"]);
         cluster.backends.clear();
         assert_eq!(addresses(&cluster).await, ["10.0.0.3"]);
+    }
+
+    #[tokio::test]
+    async fn a_dual_stack_service_gets_both_addresses_of_a_node_where_both_are_free() {
+        let mut backends = vec![node(1), node(2)];
+        for node in &mut backends {
+            node.ips.push(format!("fd00::{}", node.name).parse().unwrap());
+        }
+        let mut services = vec![service("a", 80, None), service("b", 80, None)];
+        services[0].is_ipv6 = true;
+        services[1].is_dual_stack = true;
+        services[1].requires_dual_stack = true;
+        let mut cluster = FixedCluster { backends, excluded: Vec::new(), services };
+        let plan = NodeAddresses.plan(&cluster.services[1], &cluster).await.unwrap();
+        let shown: Vec<_> = plan.ingress.unwrap().iter().map(ToString::to_string).collect();
+        assert_eq!((shown, plan.warnings), (vec!["10.0.0.2".into(), "fd00::2".into()], Vec::new()));
+
+        cluster.backends[1].ips.pop();
+        let plan = NodeAddresses.plan(&cluster.services[1], &cluster).await.unwrap();
+        assert_eq!((plan.ingress.unwrap().len(), plan.warnings.len()), (1, 1));
     }
 
     #[tokio::test]

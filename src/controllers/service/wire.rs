@@ -39,6 +39,7 @@ struct Spec {
     r#type: String,
     load_balancer_class: Option<String>,
     ip_families: Vec<String>,
+    ip_family_policy: String,
     ports: Vec<WirePort>,
     #[serde(rename = "loadBalancerIP")]
     load_balancer_ip: String,
@@ -131,6 +132,7 @@ fn finalizer(metadata: &Metadata, has_class: bool) -> Finalizer {
 fn read_spec(spec: &Spec, service: &mut Service) {
     service.is_ipv6 = spec.ip_families.first().is_some_and(|family| family == "IPv6");
     service.is_dual_stack = spec.ip_families.len() > 1;
+    service.requires_dual_stack = spec.ip_family_policy == "RequireDualStack";
     service.ports = spec.ports.iter().filter_map(port).collect();
     service.health_check_node_port = port_number(spec.health_check_node_port);
     service.has_client_ip_affinity = spec.session_affinity == "ClientIP";

@@ -64,6 +64,14 @@ impl Balancer {
         self.fields["provisioning_status"].as_str().unwrap()
     }
 
+    /// Each has an `ip_address` and a `port_id`.
+    pub fn vips(&self) -> Vec<Value> {
+        let mut vips =
+            vec![json!({"ip_address": self.fields["vip_address"], "port_id": self.fields["vip_port_id"]})];
+        vips.extend(self.fields["additional_vips"].as_array().cloned().unwrap_or_default());
+        vips
+    }
+
     pub fn pool_of(&self, listener: &Value) -> Option<&Pool> {
         self.pools.iter().find(|pool| pool.fields["id"] == listener["default_pool_id"])
     }
@@ -237,8 +245,13 @@ impl Balancer {
             return Err(fault(400, "Allowed CIDRs are not allowed when using custom VIP Security Groups."));
         }
         let is_ipv6 = |text: &Value| text.as_str().unwrap().contains(':');
-        if ranges.iter().any(|range| is_ipv6(range) != is_ipv6(&self.fields["vip_address"])) {
+        let has_a_vip =
+            |text: &Value| self.vips().iter().any(|vip| is_ipv6(&vip["ip_address"]) == is_ipv6(text));
+        if !ranges.iter().all(has_a_vip) {
             return Err(fault(400, "A CIDR is not compatible with any VIPs"));
+        }
+        if self.is_on_ovn() && body["address"].is_string() && !has_a_vip(&body["address"]) {
+            return Err(fault(501, "OVN provider does not support mixing IPv4/IPv6 configuration"));
         }
         if self.fields["provider"] == "amphora" && body["lb_algorithm"] == "SOURCE_IP_PORT" {
             return Err(fault(501, "Amphora provider does not support SOURCE_IP_PORT algorithm."));

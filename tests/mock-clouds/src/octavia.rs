@@ -80,7 +80,8 @@ impl Octavia {
             |id: &str| self.balancers.iter().any(|other| other.id() == id && other.ending.is_some());
         self.unfinished.retain(|shown| is_pending(shown.id()));
         let gone = self.balancers.extract_if(.., |balancer| balancer.status() == "DELETED");
-        gone.map(|balancer| balancer.fields["vip_port_id"].as_str().unwrap().to_owned()).collect()
+        let vips = gone.flat_map(|balancer| balancer.vips());
+        vips.map(|vip| vip["port_id"].as_str().unwrap().to_owned()).collect()
     }
 
     pub(crate) fn answer(&mut self, call: &Call, path: &[&str], project: &str, subnets: &[Value]) -> Reply {
@@ -121,6 +122,7 @@ impl Octavia {
             (16, body["protocol"] == "UDP" && has_http_monitor),
             (22, body["protocol"] == "PROXYV2"),
             (23, body["protocol"] == "SCTP"),
+            (26, !body["additional_vips"].is_null()),
         ];
         if needs.iter().any(|&(minor, is_used)| is_used && self.version.unwrap_or(NEWEST_VERSION) < minor) {
             return Err(fault(400, "Invalid input for field/attribute"));
@@ -136,15 +138,27 @@ impl Octavia {
     /// Makes one that is `ACTIVE` at once, from the body of a creation.
     pub fn add(&mut self, mut body: Value) -> Outcome<&mut Balancer> {
         self.made += 1;
-        let is_ipv6 = body["vip_subnet_id"] == SUBNET_V6;
-        let vip = if is_ipv6 {
-            format!("fd00:10::ff:{}", self.made)
-        } else {
-            format!("10.0.{}.{}", 200 + self.made / 256, self.made % 256)
+        let made = self.made;
+        let address_in = |subnet: &Value| {
+            if subnet == SUBNET_V6 {
+                format!("fd00:10::ff:{made}")
+            } else {
+                format!("10.0.{}.{}", 200 + made / 256, made % 256)
+            }
         };
+        let vip = address_in(&body["vip_subnet_id"]);
+        let port = json!(new_id());
+        let mut additional_vips = take(&mut body, "additional_vips").as_array().cloned().unwrap_or_default();
+        for other in &mut additional_vips {
+            if other["ip_address"].is_null() {
+                other["ip_address"] = address_in(&other["subnet_id"]).into();
+            }
+            other["port_id"] = if body["provider"] == "ovn" { json!(new_id()) } else { port.clone() };
+        }
         let listeners = take(&mut body, "listeners");
         let defaults = json!({"project_id": PROJECT, "description": "", "provider": "amphora", "created_at": now(),
-            "vip_address": vip, "vip_port_id": new_id(), "vip_subnet_id": SUBNET, "vip_network_id": "net-private"});
+            "vip_address": vip, "vip_port_id": port, "vip_subnet_id": SUBNET, "vip_network_id": "net-private",
+            "additional_vips": additional_vips});
         let mut balancer = Balancer {
             fields: object(defaults, &body),
             listeners: Vec::new(),

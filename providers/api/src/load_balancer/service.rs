@@ -28,6 +28,8 @@ pub struct Service {
     pub is_ipv6: bool,
     /// Whether it has a second family.
     pub is_dual_stack: bool,
+    /// `ipFamilyPolicy: RequireDualStack`. Otherwise it can do without its second family.
+    pub requires_dual_stack: bool,
     /// `spec.loadBalancerIP`, which the API server does not check.
     pub requested_ip: Option<String>,
     /// The CIDRs that may connect, from the spec or else the annotation, unchecked. None means all.
@@ -216,6 +218,11 @@ impl Backend {
 
     /// Its first IP of the Service's first family.
     pub fn ip_for(&self, service: &Service) -> Option<IpAddr> {
-        self.ips.iter().copied().find(|ip| ip.is_ipv6() == service.is_ipv6)
+        self.first_ip(service.is_ipv6)
+    }
+
+    /// Its first IP of this family.
+    pub fn first_ip(&self, is_ipv6: bool) -> Option<IpAddr> {
+        self.ips.iter().copied().find(|ip| ip.is_ipv6() == is_ipv6)
     }
 }

@@ -34,8 +34,9 @@ pub fn published_addresses(service: &Service) -> Vec<IpAddr> {
     addresses
 }
 
+/// Whether the Service shows the VIP that a floating IP would stand for.
 pub fn has_published_vip(service: &Service, balancer: &LoadBalancer) -> bool {
-    balancer.vip_address.is_some_and(|vip| published_addresses(service).contains(&vip))
+    balancer.main_vip().is_some_and(|vip| published_addresses(service).contains(&vip.address))
 }
 
 /// Whether the Service may have this annotation, though it was too large to be read.

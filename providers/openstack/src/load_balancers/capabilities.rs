@@ -48,6 +48,8 @@ pub enum Feature {
     PublicOwnPort,
     /// An IPv6 VIP can have IPv4 members.
     MixedFamilies,
+    /// A new load balancer can have a VIP of each family.
+    AdditionalVips,
     /// Members see the load balancer's address, and not the client's.
     OwnSourceAddress,
     /// The load balancer is called `ACTIVE` only once a change has ended, and not after each of its steps.
@@ -81,6 +83,7 @@ impl Feature {
             Self::SubnetChange => (0, true, false),
             Self::PublicOwnPort => (0, true, false),
             Self::MixedFamilies => (0, true, false),
+            Self::AdditionalVips => (26, true, true),
             Self::OwnSourceAddress => (0, true, false),
             Self::FinalStatus => (0, true, false),
             Self::Failover => (0, true, false),

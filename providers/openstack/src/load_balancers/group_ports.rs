@@ -88,10 +88,11 @@ impl PortFinder<'_> {
             |node: &&Backend| node.ips.iter().any(|ip| addresses.contains(ip) && !covered.contains(ip));
         let uncovered: Vec<_> = self.backends.iter().copied().filter(is_uncovered).collect();
         for port in ports_of(&self.octavia.api, &uncovered).await? {
-            match port.ips().find(|ip| addresses.contains(ip)) {
-                Some(ip) if port.port_security_enabled == Some(false) => found.unguarded.push(ip),
-                Some(_) => found.lacking.push(port.id.clone()),
-                None => {}
+            let ips: Vec<_> = port.ips().filter(|ip| addresses.contains(ip)).collect();
+            if port.port_security_enabled == Some(false) {
+                found.unguarded.extend(ips);
+            } else if !ips.is_empty() {
+                found.lacking.push(port.id);
             }
         }
         Ok(found)

@@ -33,21 +33,34 @@ impl HostChooser<'_> {
         let mut hosts = Vec::new();
         let mut nodes = Vec::new();
         let mut taken = HashSet::new();
-        for (Candidate { node, address }, is_draining) in self.among(cluster, &members) {
-            // Octavia refuses a list that has an address twice.
-            if taken.insert(address) {
-                hosts.push(Host { name: node.name.clone(), address, is_draining });
-                nodes.push(node);
+        for &is_ipv6 in self.wanted.member_families.each() {
+            for (Candidate { node, address }, is_draining) in self.of_family(is_ipv6, cluster, &members) {
+                // Octavia refuses a list that has an address twice.
+                if taken.insert(address) {
+                    hosts.push(Host { name: node.name.clone(), address, is_draining });
+                    nodes.push(node);
+                }
             }
         }
+        // The second family alone must not replace the members of the first.
+        if hosts.iter().all(|host| host.address.is_ipv6() != self.service.is_ipv6) {
+            return (Vec::new(), Vec::new());
+        }
+        nodes.sort_by_key(|node| &node.name);
+        nodes.dedup_by_key(|node| &node.name);
         (hosts, nodes)
     }
 
     /// Each comes with whether it is draining. A node joins once it is Ready, since it could not pass traffic on
     /// before, and then stays. An excluded node never joins.
-    fn among<'c>(&self, cluster: &'c dyn Cluster, members: &HashSet<IpAddr>) -> Vec<(Candidate<'c>, bool)> {
-        let mut staying = self.candidates(cluster.backends());
-        let mut leaving = self.candidates(cluster.excluded_nodes());
+    fn of_family<'c>(
+        &self,
+        is_ipv6: bool,
+        cluster: &'c dyn Cluster,
+        members: &HashSet<IpAddr>,
+    ) -> Vec<(Candidate<'c>, bool)> {
+        let mut staying = self.candidates(cluster.backends(), is_ipv6);
+        let mut leaving = self.candidates(cluster.excluded_nodes(), is_ipv6);
         leaving.retain(|candidate| members.contains(&candidate.address));
 
         let is_any_ready = staying.iter().chain(&leaving).any(|candidate| candidate.node.is_ready);
@@ -73,26 +86,27 @@ impl HostChooser<'_> {
         is_local && (node.is_being_removed || !node.has_drain_timed_out)
     }
 
-    fn candidates<'c>(&self, nodes: &'c [Backend]) -> Vec<Candidate<'c>> {
+    fn candidates<'c>(&self, nodes: &'c [Backend], is_ipv6: bool) -> Vec<Candidate<'c>> {
         let selected = nodes.iter().filter(|node| self.wanted.selects(node));
-        selected.filter_map(|node| Some(Candidate { node, address: self.address(node)? })).collect()
+        selected.filter_map(|node| Some(Candidate { node, address: self.address(node, is_ipv6)? })).collect()
     }
 
     /// A node keeps the address that its members have while it has none, or while the named subnet cannot be read.
-    fn address(&self, node: &Backend) -> Option<IpAddr> {
+    fn address(&self, node: &Backend, is_ipv6: bool) -> Option<IpAddr> {
         let preferred = match self.named_subnet {
             Some(Reading::Read(range)) => {
-                node.ips.iter().copied().find(|ip| range.contains(ip) && ip.is_ipv6() == self.service.is_ipv6)
+                node.ips.iter().copied().find(|ip| range.contains(ip) && ip.is_ipv6() == is_ipv6)
             }
-            Some(_) => self.last_address(node).filter(|address| node.ips.contains(address)),
+            Some(_) => self.last_address(node, is_ipv6).filter(|address| node.ips.contains(address)),
             None => None,
         };
-        preferred.or(node.ip_for(self.service)).or_else(|| self.last_address(node))
+        preferred.or(node.first_ip(is_ipv6)).or_else(|| self.last_address(node, is_ipv6))
     }
 
-    fn last_address(&self, node: &Backend) -> Option<IpAddr> {
+    fn last_address(&self, node: &Backend, is_ipv6: bool) -> Option<IpAddr> {
+        let compare = |host: &Host| host.name.cmp(&node.name).then(host.address.is_ipv6().cmp(&is_ipv6));
         self.observation.known_members().find_map(|members| {
-            let index = members.hosts.binary_search_by(|host| host.name.cmp(&node.name)).ok()?;
+            let index = members.hosts.binary_search_by(compare).ok()?;
             Some(members.hosts.get(index)?.address)
         })
     }

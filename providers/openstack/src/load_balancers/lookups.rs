@@ -14,15 +14,17 @@ use tokio::time::Instant;
 use super::{
     Octavia,
     capabilities::{Capabilities, Feature},
+    families::{ByFamily, Families},
     floating_place::{self, FloatingPlace},
-    group_ports::{GroupPorts, PortFinder, ports_of},
+    group_ports::{GroupPorts, PortFinder},
     members::Hosts,
     objects::{FloatingIp, Subnet},
     observation::Observation,
     other_groups::{self, OtherGroups},
     ownership::Role,
     reading::Reading,
-    requests::{Kind, find, list_surely, subnets_of},
+    requests::{Kind, find, list_surely},
+    vip_subnets::SecondSubnet,
     wanted::Wanted,
 };
 use crate::{
@@ -30,16 +32,15 @@ use crate::{
     identity::is_uuid,
 };
 
-/// One node may be on no network of the cloud, and must not keep the subnet from being found.
-const NODES_TRIED: usize = 10;
-
 #[derive(Debug, Default)]
 pub struct Lookups {
     /// For a load balancer that is still to be made. `None` leaves the choice to Octavia.
     pub vip_subnet: Reading<Option<String>>,
-    /// The nodes that it was looked up for.
-    hosts: Hosts,
-    subnet_of_nodes: Reading<String>,
+    /// The same for the second family of a dual-stack Service.
+    pub second_vip_subnet: Reading<SecondSubnet>,
+    /// The nodes that those were looked up for.
+    pub placed_for: Hosts,
+    pub subnet_of_nodes: ByFamily<Reading<String>>,
     /// The floating IP that `loadBalancerIP` names, if it exists.
     pub requested_ip: Reading<Option<FloatingIp>>,
     /// One that Neutron would not attach in place of the Service's own.
@@ -51,9 +52,9 @@ pub struct Lookups {
     /// The CIDR of each subnet that was checked, by its ID.
     subnets: BTreeMap<String, Reading<IpNet>>,
     /// The one that the Service names if that exists, and otherwise the one that the members have.
-    pub member_subnet: Option<String>,
-    /// That one, and any other that some member still has.
-    member_subnets: BTreeSet<String>,
+    pub member_subnet: ByFamily<Option<String>>,
+    /// Those, and any other that some member still has.
+    pub member_subnets: BTreeSet<String>,
     pub ports: Reading<GroupPorts>,
     /// Read only where the Service's own group enforces its source ranges.
     pub other_groups: Reading<OtherGroups>,
@@ -79,9 +80,9 @@ impl Lookups {
     }
 
     /// Why the Service's members cannot be in this subnet, if it has been read.
-    pub fn unfit_for_members(&self, service: &Service, id: &str) -> Option<String> {
+    pub fn unfit_for_members(&self, families: Families, id: &str) -> Option<String> {
         match self.subnets.get(id)? {
-            Reading::Read(range) if range.addr().is_ipv6() != service.is_ipv6 => Some(other_family(id)),
+            Reading::Read(range) if !families.include(range.addr().is_ipv6()) => Some(other_family(id)),
             reading => reading.refusal(),
         }
     }
@@ -108,7 +109,9 @@ impl Lookups {
     pub fn failures(&self) -> Vec<String> {
         let mut failures = Vec::new();
         failures.extend(self.vip_subnet.failure("the subnet for the VIP"));
-        failures.extend(self.subnet_of_nodes.failure("the nodes' subnet"));
+        failures.extend(self.second_vip_subnet.failure("the subnet for the second VIP"));
+        failures.extend(self.subnet_of_nodes.ipv4.failure("the nodes' subnet"));
+        failures.extend(self.subnet_of_nodes.ipv6.failure("the nodes' IPv6 subnet"));
         failures.extend(self.requested_ip.failure("the floating IP that loadBalancerIP names"));
         failures.extend(self.floating_place.failure("the external network"));
         failures.extend(self.certificate.failure("the certificate"));
@@ -121,7 +124,7 @@ impl Lookups {
     }
 }
 
-fn other_family(subnet: &str) -> String {
+pub fn other_family(subnet: &str) -> String {
     format!("the subnet {subnet} is not of the Service's first IP family")
 }
 
@@ -139,21 +142,14 @@ impl Inquiry<'_> {
     /// `wanted` is `None` for a deletion.
     pub async fn fill(&self, lookups: &mut Lookups, wanted: Option<&Wanted>, cluster_size: usize) {
         if let Some(wanted) = wanted {
-            if self.observation.balancer().is_none() {
-                if self.hosts.is_empty() {
-                    return;
-                }
-                if lookups.hosts != *self.hosts && lookups.vip_subnet.refusal().is_some() {
-                    lookups.vip_subnet = Reading::Due;
-                }
-                lookups.hosts = self.hosts.clone();
-                if matches!(lookups.vip_subnet, Reading::Due) {
-                    lookups.vip_subnet = Reading::of(self.deadline, self.vip_subnet(lookups, wanted)).await;
-                }
+            if self.observation.balancer().is_some() {
+                lookups.placed_for = Hosts::default();
+            } else if self.hosts.is_empty() {
+                return;
             } else {
-                lookups.hosts = Hosts::default();
+                self.find_vip_subnets(lookups, wanted).await;
             }
-            self.find_member_subnet(lookups, wanted).await;
+            self.find_member_subnets(lookups, wanted).await;
             self.find_floating_ip(lookups, wanted).await;
             if let Some(reference) = self.new_certificate(wanted) {
                 lookups.certificate.fill(self.deadline, self.check_certificate(reference)).await;
@@ -163,129 +159,8 @@ impl Inquiry<'_> {
         self.find_ports(lookups, wanted.is_some(), cluster_size).await;
     }
 
-    fn api(&self) -> &Api {
+    pub fn api(&self) -> &Api {
         &self.octavia.api
-    }
-
-    async fn vip_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) -> Result<Option<String>, Error> {
-        if wanted.vip_port.is_some() {
-            return Ok(None);
-        }
-        if let Some(id) = &wanted.networks.subnet {
-            // Only an internal Service can do with an IPv6 VIP, which takes no floating IP.
-            let may_mix = wanted.is_internal.value && self.capabilities.has(Feature::MixedFamilies);
-            let fits = |range: &IpNet| {
-                range.addr().is_ipv6() == self.service.is_ipv6 || (may_mix && range.addr().is_ipv6())
-            };
-            return match lookups.read_subnet(self.api(), self.deadline, id).await {
-                Reading::Read(range) if !fits(range) => {
-                    Err(Error::Refused(format!("{}; check subnet-id", other_family(id))))
-                }
-                Reading::Refused(why) => Err(Error::Refused(format!("{why}; check subnet-id"))),
-                Reading::Failed(cause) => Err(Error::Failed(cause.clone())),
-                _ => Ok(Some(id.clone())),
-            };
-        }
-        match &wanted.networks.network {
-            // Left to itself, Octavia takes an IPv4 subnet that has room.
-            Some(_) if !self.service.is_ipv6 => Ok(None),
-            Some(network) => match subnets_of(self.api(), network, 6).await?.into_iter().next() {
-                Some(subnet) => Ok(Some(subnet.id)),
-                None => Err(Error::Refused(format!("the network {network} has no IPv6 subnet"))),
-            },
-            None => {
-                let id = self.subnet_of_nodes().await?;
-                lookups.subnet_of_nodes = Reading::Read(id.clone());
-                Ok(Some(id))
-            }
-        }
-    }
-
-    async fn subnet_of_nodes(&self) -> Result<String, Error> {
-        let is_usable = |node: &&Backend| node.provider_id.is_some() && node.ip_for(self.service).is_some();
-        let nodes: Vec<_> = self.backends.iter().copied().filter(is_usable).take(NODES_TRIED).collect();
-        let ports = ports_of(self.api(), &nodes).await?;
-        let subnet_of = |node: &&Backend| {
-            let mut ips = ports.iter().flat_map(|port| &port.fixed_ips);
-            ips.find(|ip| Some(ip.ip_address) == node.ip_for(self.service)).map(|ip| ip.subnet_id.clone())
-        };
-        let project = self.api().project_id().await?;
-        let unknown = format!(
-            "no node's address is on a port of its server. If the nodes are not in the project {project}, correct the \
-             credentials. Otherwise set subnet-id"
-        );
-        nodes.iter().find_map(subnet_of).ok_or(Error::Refused(unknown))
-    }
-
-    /// Members keep the subnet that they have, unless `member-subnet-id` names another. The key `subnet-id` says
-    /// where a new load balancer goes, and moves none that exists.
-    async fn find_member_subnet(&self, lookups: &mut Lookups, wanted: &Wanted) {
-        let observation = self.observation;
-        let vip_subnet = self.vip_subnet_so_far(lookups);
-        let mut in_use = Vec::new();
-        for subnet in observation.known_members().flat_map(|members| &members.subnets) {
-            in_use.extend(subnet.clone().or(vip_subnet.clone()));
-        }
-
-        let mut chosen = None;
-        if !wanted.is_member_subnet_refused
-            && let Some(id) = &wanted.networks.member_subnet
-        {
-            chosen = self.if_usable(lookups, id, &in_use).await;
-        }
-        chosen = chosen.or(in_use.first().cloned());
-        let has_no_members = observation.knows_all_members() || observation.is_being_made();
-        if chosen.is_none() && has_no_members {
-            chosen = self.subnet_for_first_members(lookups, wanted).await;
-        }
-        if chosen.is_none() {
-            return;
-        }
-        if observation.knows_all_members() {
-            lookups.member_subnets.clear();
-        }
-        lookups.member_subnets.extend(in_use.into_iter().chain(chosen.clone()));
-        lookups.member_subnet = chosen;
-        if self.octavia.config.manages_security_groups {
-            for id in lookups.member_subnets.clone() {
-                lookups.read_subnet(self.api(), self.deadline, &id).await;
-            }
-        }
-    }
-
-    /// The one in `subnet-id`, or else the nodes'. It is the VIP's only if that is all there is, since an amphora is
-    /// plugged into no network but those that its members name.
-    async fn subnet_for_first_members(&self, lookups: &mut Lookups, wanted: &Wanted) -> Option<String> {
-        for id in self.octavia.config.networks.subnet.iter().chain(&wanted.networks.subnet) {
-            if let Some(usable) = self.if_usable(lookups, id, &[]).await {
-                return Some(usable);
-            }
-        }
-        if self.hosts.is_empty() {
-            return None;
-        }
-        lookups.subnet_of_nodes.fill(self.deadline, self.subnet_of_nodes()).await;
-        match &lookups.subnet_of_nodes {
-            Reading::Read(id) => Some(id.clone()),
-            Reading::Refused(_) => self.vip_subnet_so_far(lookups),
-            Reading::Due | Reading::Failed(_) => None,
-        }
-    }
-
-    fn vip_subnet_so_far(&self, lookups: &Lookups) -> Option<String> {
-        match self.observation.balancer() {
-            Some(balancer) => balancer.vip_subnet_id.clone(),
-            None => lookups.vip_subnet.get().cloned().flatten(),
-        }
-    }
-
-    /// Octavia would reject every change of members for a subnet that does not exist, so a new one is checked.
-    async fn if_usable(&self, lookups: &mut Lookups, id: &String, in_use: &[String]) -> Option<String> {
-        let is_usable = in_use.contains(id) || {
-            let range = lookups.read_subnet(self.api(), self.deadline, id).await.get();
-            range.is_some_and(|range| range.addr().is_ipv6() == self.service.is_ipv6)
-        };
-        is_usable.then(|| id.clone())
     }
 
     async fn find_other_groups(&self, lookups: &mut Lookups, wanted: &Wanted) {
@@ -314,7 +189,7 @@ impl Inquiry<'_> {
         let requested = wanted.requested_ip.filter(|&address| Some(address) != attached);
         lookups.requested_ip.fill(self.deadline, self.floating_ip_at(requested)).await;
         if attached.is_none() && matches!(lookups.requested_ip, Reading::Read(None)) {
-            let vip_subnet = self.vip_subnet_so_far(lookups);
+            let vip_subnet = self.vip_subnet_so_far(lookups, false);
             let place = floating_place::choose(self.api(), &wanted.networks, vip_subnet.as_deref());
             lookups.floating_place.fill(self.deadline, place).await;
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     change::{MemberAction, Touched},
     draining::TrafficFields,
-    members::{Host, Members, Present},
+    members::{Host, Members, NewMember, Present},
     objects::Member,
     reading::Reading,
     requests::{self, list},
@@ -93,7 +93,7 @@ impl Writer<'_> {
         let by_address: HashMap<_, _> = rows.iter().map(|row| (row.address, row)).collect();
         let member = |host: &Host| members.in_place_of(host, by_address.get(&host.address).copied());
         let body: Vec<_> = members.hosts.iter().map(member).collect();
-        let subnets = body.iter().map(|member| member.subnet_id.map(str::to_owned)).collect();
+        let subnets = body.iter().map(NewMember::subnet).collect();
         let mut request = requests::members("loadbalancer_members_update", pool, None)
             .put(&BTreeMap::from([("members", body)]));
         if others.is_some() {

@@ -11,6 +11,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     draining::{TrafficFields, is_draining},
+    families::ByFamily,
     names::cut,
     objects::{ERROR, Member, is_pending},
 };
@@ -43,7 +44,7 @@ impl Host {
     }
 }
 
-/// Sorted by name.
+/// Sorted by name, and then IPv4 first.
 pub type Hosts = Arc<[Host]>;
 
 #[derive(Default)]
@@ -66,13 +67,21 @@ impl HostLists {
 /// A member's port and its monitor port.
 pub type Ports = (u16, Option<u16>);
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemberSubnet {
+    /// The family of the member's address.
+    pub is_ipv6: bool,
+    /// `None` stands for the VIP's.
+    pub id: Option<String>,
+}
+
 /// What a pool has.
 #[derive(Clone, Debug, Default)]
 pub struct Present {
     pub hosts: Hosts,
     pub ports: BTreeMap<Ports, Hosts>,
-    /// Each subnet that some member has. `None` stands for the VIP's.
-    pub subnets: BTreeSet<Option<String>>,
+    /// Each subnet that some member has.
+    pub subnets: BTreeSet<MemberSubnet>,
     /// Those in `ERROR`.
     pub failed: Hosts,
     /// Those that are switched on, and `OFFLINE` all the same.
@@ -87,12 +96,14 @@ impl Present {
             let name = serial_name.unwrap_or(&row.name).to_owned();
             Host { name, address: row.address, is_draining: is_draining(row) }
         };
+        let subnet =
+            |row: &Member| MemberSubnet { is_ipv6: row.address.is_ipv6(), id: row.subnet_id.clone() };
         let failed = rows.iter().filter(|row| row.provisioning_status == ERROR);
         let offline =
             rows.iter().filter(|row| row.operating_status == "OFFLINE" && row.admin_state_up != Some(false));
         Self {
             offline: lists.share(offline.map(host).collect()),
-            subnets: rows.iter().map(|row| row.subnet_id.clone()).collect(),
+            subnets: rows.iter().map(subnet).collect(),
             failed: lists.share(failed.map(host).collect()),
             is_pending: rows.iter().any(|row| is_pending(&row.provisioning_status)),
             ..Self::of(rows.iter().map(|row| ((row.protocol_port, row.monitor_port), host(row))), lists)
@@ -116,7 +127,7 @@ impl Present {
     }
 
     /// What it has once these members have been added or updated, and that has ended well.
-    pub fn with(&self, sent: &Members, subnets: BTreeSet<Option<String>>, lists: &HostLists) -> Self {
+    pub fn with(&self, sent: &Members, subnets: BTreeSet<MemberSubnet>, lists: &HostLists) -> Self {
         let addresses: HashSet<_> = sent.hosts.iter().map(|host| host.address).collect();
         let others =
             self.each().filter(|&((port, _), host)| port != sent.port || !addresses.contains(&host.address));
@@ -145,9 +156,9 @@ pub struct Members {
     pub port: u16,
     pub monitor_port: Option<u16>,
     /// Without one, Octavia takes the subnet of the VIP.
-    pub subnet: Option<String>,
-    /// Whether the existing members in a batch get that subnet too.
-    pub moves_subnet: bool,
+    pub subnets: ByFamily<Option<String>>,
+    /// Which of those the existing members in a batch get too.
+    pub moves_to: Option<String>,
     /// Whether a weight of 0 drains a member.
     pub has_weights: bool,
 }
@@ -162,11 +173,17 @@ pub struct NewMember<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     monitor_address: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub subnet_id: Option<&'a str>,
+    subnet_id: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     backup: Option<bool>,
     #[serde(flatten)]
     traffic: TrafficFields,
+}
+
+impl NewMember<'_> {
+    pub fn subnet(&self) -> MemberSubnet {
+        MemberSubnet { is_ipv6: self.address.is_ipv6(), id: self.subnet_id.map(str::to_owned) }
+    }
 }
 
 impl Members {
@@ -181,7 +198,7 @@ impl Members {
             protocol_port: self.port,
             monitor_port: self.monitor_port,
             monitor_address: None,
-            subnet_id: self.subnet.as_deref(),
+            subnet_id: self.subnets.get(host.address.is_ipv6()).as_deref(),
             backup: None,
             traffic: TrafficFields::of(None, host.is_draining, self.has_weights),
         }
@@ -193,7 +210,7 @@ impl Members {
         let mut member = self.named(host.name.clone(), host);
         if let Some(row) = row {
             member.monitor_address = row.monitor_address;
-            if !self.moves_subnet {
+            if self.moves_to.is_none() || self.moves_to.as_deref() != member.subnet_id {
                 member.subnet_id = row.subnet_id.as_deref();
             }
             member.backup = row.backup.filter(|&is_backup| is_backup);

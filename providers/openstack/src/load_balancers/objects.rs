@@ -8,7 +8,10 @@ use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::names::{OWNER_PREFIX, PREFIX, RESERVED_PREFIX};
+use super::{
+    families::Families,
+    names::{OWNER_PREFIX, PREFIX, RESERVED_PREFIX},
+};
 use crate::api::Row;
 
 pub const ACTIVE: &str = "ACTIVE";
@@ -37,12 +40,14 @@ pub struct LoadBalancer {
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
     pub created_at: Option<String>,
-    pub vip_address: Option<IpAddr>,
+    vip_address: Option<IpAddr>,
     pub vip_port_id: Option<String>,
     pub vip_subnet_id: Option<String>,
     pub vip_network_id: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub vip_sg_ids: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    additional_vips: Vec<AdditionalVip>,
     pub flavor_id: Option<String>,
     pub availability_zone: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
@@ -51,7 +56,51 @@ pub struct LoadBalancer {
     pub pools: Vec<Id>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+struct AdditionalVip {
+    ip_address: Option<IpAddr>,
+    port_id: Option<String>,
+    subnet_id: Option<String>,
+}
+
+/// One of a load balancer's own addresses.
+#[derive(Clone, Copy)]
+pub struct Vip<'a> {
+    pub address: IpAddr,
+    pub port: Option<&'a str>,
+    pub subnet: Option<&'a str>,
+}
+
 impl LoadBalancer {
+    /// Its first VIP of this family. An amphora has all on one port, and OVN has a port for each.
+    pub fn vip(&self, is_ipv6: bool) -> Option<Vip<'_>> {
+        let first_port = self.vip_port_id.as_deref();
+        if let Some(address) = self.vip_address.filter(|address| address.is_ipv6() == is_ipv6) {
+            return Some(Vip { address, port: first_port, subnet: self.vip_subnet_id.as_deref() });
+        }
+        self.additional_vips.iter().find_map(|vip| {
+            let address = vip.ip_address.filter(|address| address.is_ipv6() == is_ipv6)?;
+            Some(Vip {
+                address,
+                port: vip.port_id.as_deref().or(first_port),
+                subnet: vip.subnet_id.as_deref(),
+            })
+        })
+    }
+
+    /// The IPv4 VIP if there is one, since that takes the floating IP.
+    pub fn main_vip(&self) -> Option<Vip<'_>> {
+        self.vip(false).or_else(|| self.vip(true))
+    }
+
+    pub fn main_port(&self) -> Option<&str> {
+        self.main_vip().map_or(self.vip_port_id.as_deref(), |vip| vip.port)
+    }
+
+    pub fn has_vip_at(&self, address: IpAddr) -> bool {
+        self.vip(address.is_ipv6()).is_some_and(|vip| vip.address == address)
+    }
+
     pub fn is_pending(&self) -> bool {
         is_pending(&self.provisioning_status)
     }
@@ -127,12 +176,12 @@ impl Listener {
     }
 
     /// Sorted. A listener without ranges is open to all.
-    pub fn source_ranges(&self, is_ipv6: bool) -> Vec<IpNet> {
+    pub fn source_ranges(&self, families: Families) -> Vec<IpNet> {
         let texts = self.settings.get("allowed_cidrs").and_then(Value::as_array).into_iter().flatten();
         let mut ranges: Vec<_> =
             texts.filter_map(|text| Some(text.as_str()?.parse::<IpNet>().ok()?.trunc())).collect();
         if ranges.is_empty() {
-            ranges.push(everywhere(is_ipv6));
+            ranges = families.everywhere();
         }
         ranges.sort();
         ranges.dedup();
@@ -295,6 +344,7 @@ pub struct Subnet {
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
     pub cidr: String,
+    pub network_id: String,
     #[serde(default)]
     pub tags: Vec<String>,
 }

@@ -199,8 +199,9 @@ impl Observer<'_> {
     }
 
     /// The project's floating IPs that have these addresses.
-    async fn ips_at(&self, addresses: Vec<IpAddr>) -> Result<Vec<FloatingIp>, Failure> {
-        if addresses.is_empty() || self.service.is_ipv6 {
+    async fn ips_at(&self, mut addresses: Vec<IpAddr>) -> Result<Vec<FloatingIp>, Failure> {
+        addresses.retain(IpAddr::is_ipv4);
+        if addresses.is_empty() {
             return Ok(Vec::new());
         }
         let request = Kind::FloatingIp.list().with("project_id", self.api().project_id().await?);
@@ -225,16 +226,16 @@ impl Observer<'_> {
         };
         known.retain(|ip| ip.description == names.floating_ip);
 
-        let vip = balancer.and_then(|balancer| balancer.vip_address);
+        let is_a_vip = |address| balancer.is_some_and(|balancer| balancer.has_vip_at(address));
         let mut unseen = annotations::published_addresses(self.service);
         unseen.retain(|&address| {
-            Some(address) != vip && known.iter().all(|ip| ip.floating_ip_address != address)
+            !is_a_vip(address) && known.iter().all(|ip| ip.floating_ip_address != address)
         });
         known.extend(self.ips_at(unseen).await?);
 
         let mut attached = None;
-        if let Some(port) = balancer.and_then(|balancer| balancer.vip_port_id.as_ref()) {
-            let is_on_vip = |ip: &FloatingIp| ip.port_id.as_ref() == Some(port);
+        if let Some(port) = balancer.and_then(LoadBalancer::main_port) {
+            let is_on_vip = |ip: &FloatingIp| ip.port_id.as_deref() == Some(port);
             attached = known.iter().find(|ip| is_on_vip(ip)).cloned();
             if attached.is_none() {
                 let listed: Vec<FloatingIp> =

@@ -50,7 +50,7 @@ pub async fn find(
     let mut openings = Vec::new();
     for group in groups.iter().filter(|group| group.name != own_group && ids.contains(&group.id)) {
         for rule in &group.security_group_rules {
-            let source = rule.source().filter(|source| source.addr().is_ipv6() == service.is_ipv6);
+            let source = rule.source();
             let node_port =
                 service.ports.iter().find(|port| opens(rule, port)).and_then(|port| port.node_port);
             if let (Some(source), Some(node_port)) = (source, node_port) {

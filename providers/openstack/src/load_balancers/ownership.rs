@@ -153,7 +153,7 @@ fn out_of_reach(service: &Service, project: &str, names_another_projects: bool) 
 
 fn has_published_address(service: &Service, balancer: &LoadBalancer, published: &[FloatingIp]) -> bool {
     annotations::has_published_vip(service, balancer)
-        || published.iter().any(|ip| ip.port_id.is_some() && ip.port_id == balancer.vip_port_id)
+        || published.iter().any(|ip| ip.port_id.is_some() && ip.port_id.as_deref() == balancer.main_port())
 }
 
 /// The Go controller adds the finalizer, then makes the load balancer, and names it only at the end.

@@ -11,14 +11,12 @@ use tokio::time::Instant;
 
 use super::{
     Octavia,
-    annotations::has_published_vip,
-    capabilities::Feature,
     change::{Action, OctaviaAction, Plan, Write},
     hosts::HostChooser,
     known::Known,
-    lookups::{Inquiry, Lookups},
+    lookups::Inquiry,
     objects::LoadBalancer,
-    observation::Observation,
+    reading::Reading,
     rules::{self, Facts},
     wanted::Wanted,
 };
@@ -51,33 +49,15 @@ impl Session for OctaviaSession {
             None => self.known.insert(Known::new(octavia, service).await),
         };
         known.observe(octavia, service, deadline).await?;
-        let capabilities = known.capabilities(octavia);
-
-        let Known { wanted, observation, lookups, hosts, rejected, .. } = known;
-        let mut backends = Vec::new();
-        if let Some(wanted) = wanted {
-            let named_subnet = match &wanted.networks.member_subnet {
-                Some(id) => Some(lookups.read_subnet(&octavia.api, deadline, id).await),
-                None => None,
-            };
-            let chooser = HostChooser { service, wanted, observation, named_subnet, last_hosts: hosts };
-            let (chosen, nodes) = chooser.choose(cluster);
-            *hosts = octavia.host_lists.share(chosen);
-            backends = nodes;
-        }
-        let inquiry =
-            Inquiry { octavia, service, observation, backends: &backends, hosts, deadline, capabilities };
-        inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
-        if let Some(wanted) = wanted
-            && !wanted.is_vip_ipv6
-            && may_have_an_ipv6_vip(service, wanted, observation, lookups)
-            && capabilities.has(Feature::MixedFamilies)
-        {
-            *wanted = Wanted::read_for(service, &octavia.config, true);
+        known.choose_families(octavia, service, cluster);
+        known.look_up(octavia, service, cluster, deadline).await;
+        // Only the lookups show which families a new load balancer can have.
+        if known.choose_families(octavia, service, cluster) {
+            known.look_up(octavia, service, cluster, deadline).await;
         }
 
-        let config = &octavia.config;
-        let facts = Facts { service, cluster, config, observation, lookups, hosts, rejected, capabilities };
+        let facts = known.facts(octavia, service, cluster);
+        let Known { wanted, observation, lookups, .. } = &*known;
         let mut plan = match wanted {
             Some(wanted) => rules::ensure(facts, wanted),
             None => rules::clean_up(facts),
@@ -97,6 +77,7 @@ impl Session for OctaviaSession {
     async fn apply(&mut self, write: Write, leadership: &dyn Leadership) -> Result<Applied, Error> {
         let Some(known) = &mut self.known else { return Ok(Applied::PlanOutdated) };
         let is_discarded = matches!(write.action, Action::Octavia(OctaviaAction::Discard(_)));
+        let is_creation = matches!(write.action, Action::Octavia(OctaviaAction::Create(_)));
         let is_to_octavia = matches!(write.action, Action::Octavia(_));
         let error = match known.write(&self.octavia, write.action, leadership).await {
             Ok(()) if is_discarded => {
@@ -131,6 +112,17 @@ impl Session for OctaviaSession {
             known.rejected.insert(id);
             return Ok(Applied::PlanOutdated);
         }
+        if is_creation {
+            // A provider may lack what the API has. If a creation with one VIP fails too, the second was not the cause.
+            let is_unsupported = error.failure().is_some_and(|failure| {
+                matches!(failure.status, Some(StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED))
+            });
+            let second = std::mem::take(&mut known.lookups.second_vip_subnet);
+            if is_unsupported && second.get().is_some() {
+                known.lookups.second_vip_subnet = Reading::Refused("Octavia rejects a second VIP".into());
+                return Ok(Applied::PlanOutdated);
+            }
+        }
         error.into_error().map_or(Ok(Applied::PlanOutdated), Err)
     }
 
@@ -145,18 +137,61 @@ impl Session for OctaviaSession {
     }
 }
 
-/// Whether an IPv4 Service has such a VIP, or is internal and is to get one.
-fn may_have_an_ipv6_vip(
-    service: &Service,
-    wanted: &Wanted,
-    observation: &Observation,
-    lookups: &Lookups,
-) -> bool {
-    match observation.balancer() {
-        Some(balancer) => {
-            let is_ipv6 = balancer.vip_address.is_some_and(|vip| vip.is_ipv6());
-            is_ipv6 && (wanted.is_internal.value || has_published_vip(service, balancer))
+impl Known {
+    fn facts<'a>(
+        &'a self,
+        octavia: &'a Octavia,
+        service: &'a Service,
+        cluster: &'a dyn Cluster,
+    ) -> Facts<'a> {
+        let Self { observation, lookups, hosts, rejected, .. } = self;
+        let capabilities = self.capabilities(octavia);
+        Facts {
+            service,
+            cluster,
+            config: &octavia.config,
+            observation,
+            lookups,
+            hosts,
+            rejected,
+            capabilities,
         }
-        None => lookups.has_ipv6_vip_subnet(),
+    }
+
+    /// Reads the Service again if it is served in other families than were assumed, and returns whether it is.
+    fn choose_families(&mut self, octavia: &Octavia, service: &Service, cluster: &dyn Cluster) -> bool {
+        let Some(wanted) = &self.wanted else { return false };
+        let families = rules::served_families(self.facts(octavia, service, cluster), wanted);
+        let has_changed = families != wanted.families;
+        if has_changed {
+            self.wanted = Some(Wanted::read_for(service, &octavia.config, families));
+        }
+        has_changed
+    }
+
+    /// Chooses the hosts, and reads what the plan needs to know beside the load balancer.
+    async fn look_up(
+        &mut self,
+        octavia: &Octavia,
+        service: &Service,
+        cluster: &dyn Cluster,
+        deadline: Instant,
+    ) {
+        let capabilities = self.capabilities(octavia);
+        let Self { wanted, observation, lookups, hosts, .. } = self;
+        let mut backends = Vec::new();
+        if let Some(wanted) = wanted {
+            let named_subnet = match &wanted.networks.member_subnet {
+                Some(id) => Some(lookups.read_subnet(&octavia.api, deadline, id).await),
+                None => None,
+            };
+            let chooser = HostChooser { service, wanted, observation, named_subnet, last_hosts: hosts };
+            let (chosen, nodes) = chooser.choose(cluster);
+            *hosts = octavia.host_lists.share(chosen);
+            backends = nodes;
+        }
+        let inquiry =
+            Inquiry { octavia, service, observation, backends: &backends, hosts, deadline, capabilities };
+        inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
     }
 }

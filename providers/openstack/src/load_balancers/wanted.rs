@@ -10,6 +10,7 @@ use super::{
         Annotations, CERTIFICATE, HEALTH_MONITOR, ID, INTERNAL, KEEP_FLOATING_IP, SOURCE_RANGES, Setting,
         is_unread, means_no,
     },
+    families::Families,
     names::{LONGEST, OWN_PREFIX, PREFIX},
     objects::everywhere,
     unknown_annotations,
@@ -36,11 +37,16 @@ const LONGEST_HOSTNAME: usize = 253;
 
 #[derive(Clone, Debug)]
 pub struct Wanted {
-    /// The family of the address, and so of the clients. It is the Service's, unless an internal one names another.
-    pub is_vip_ipv6: bool,
+    /// Those of the addresses, and so of the clients. An internal IPv4 Service can name an IPv6 subnet.
+    pub families: Families,
+    /// The Service's first family, and its second if that has an address and some client is admitted to it.
+    pub member_families: Families,
     pub is_internal: Setting<bool>,
+    /// `loadBalancerIP`, unless it is the next field.
     pub requested_ip: Option<IpAddr>,
-    /// Those of the VIP's family. Never empty.
+    /// `loadBalancerIP`, where it names the IPv6 address of a Service that has both.
+    pub requested_ipv6: Option<IpAddr>,
+    /// Those of the addresses' families. Never empty.
     pub source_ranges: Setting<Arc<[IpNet]>>,
     pub networks: Networks,
     pub is_member_subnet_refused: bool,
@@ -81,20 +87,28 @@ pub struct Problems {
 
 impl Wanted {
     pub fn read(service: &Service, config: &Config) -> Self {
-        Self::read_for(service, config, service.is_ipv6)
+        Self::read_for(service, config, Families::of(service))
     }
 
-    pub fn read_for(service: &Service, config: &Config, is_vip_ipv6: bool) -> Self {
+    pub fn read_for(service: &Service, config: &Config, families: Families) -> Self {
         let mut given = Annotations::of(service);
         let mut problems = Problems::default();
 
-        let is_internal = is_internal(service, config.is_internal || is_vip_ipv6, &mut given, &mut problems);
-        let source_ranges = match source_ranges(service, is_vip_ipv6) {
+        // IPv6 has no floating IP.
+        let is_forced = config.is_internal || families == Families::Ipv6;
+        let is_internal = is_internal(service, is_forced, &mut given, &mut problems);
+        let source_ranges: Setting<Arc<[IpNet]>> = match source_ranges(service, families) {
             Ok(ranges) => Setting::given(ranges.into()),
             Err(problem) => {
                 problems.of_exposure.push(problem);
-                Setting::refused([everywhere(is_vip_ipv6)].into())
+                Setting::refused(families.everywhere().into())
             }
+        };
+        let admits_both = source_ranges.value.iter().any(|range| range.addr().is_ipv6() != service.is_ipv6);
+        let member_families = if families == Families::Both && admits_both {
+            families
+        } else {
+            Families::only(service.is_ipv6)
         };
         let certificate = given.text(CERTIFICATE, given.unless_empty(CERTIFICATE, &config.certificate));
         problems.of_exposure.extend(given.take_problems());
@@ -110,10 +124,11 @@ impl Wanted {
             given.text("availability-zone", given.unless_empty("availability-zone", &config.zone)).value;
         given.text(ID, None);
         problems.of_place.extend(given.take_problems());
-        let requested_ip = requested_ip(service, is_vip_ipv6).unwrap_or_else(|problem| {
+        let mut requested_ip = requested_ip(service, families).unwrap_or_else(|problem| {
             problems.of_place.push(problem);
             None
         });
+        let requested_ipv6 = requested_ip.take_if(|ip| ip.is_ipv6() && families == Families::Both);
 
         given.flag(KEEP_FLOATING_IP, false);
         problems.of_keeping = given.take_problems().pop();
@@ -121,9 +136,11 @@ impl Wanted {
         let (proxy, forwards_for) = client_address(&mut given);
         let default_selector = given.unless_empty("node-selector", &config.node_selector);
         let mut wanted = Self {
-            is_vip_ipv6,
+            families,
+            member_families,
             is_internal,
             requested_ip,
+            requested_ipv6,
             source_ranges,
             networks,
             is_member_subnet_refused,
@@ -156,9 +173,10 @@ impl Wanted {
         wanted
     }
 
-    /// Whether some source is shut out.
+    /// Whether only some sources of a family are admitted. A family with none at all gets no members.
     pub fn is_restricted(&self) -> bool {
-        self.source_ranges.value.iter().all(|range| range.prefix_len() > 0)
+        let ranges = &self.source_ranges.value;
+        ranges.iter().any(|range| !ranges.contains(&everywhere(range.addr().is_ipv6())))
     }
 
     fn has_protection(&self, key: &str) -> bool {
@@ -314,17 +332,17 @@ fn networks(
     (networks, is_member_subnet_refused)
 }
 
-fn requested_ip(service: &Service, is_ipv6: bool) -> Result<Option<IpAddr>, String> {
+fn requested_ip(service: &Service, families: Families) -> Result<Option<IpAddr>, String> {
     let Some(text) = &service.requested_ip else { return Ok(None) };
     match text.parse::<IpAddr>() {
-        Ok(ip) if ip.is_ipv6() == is_ipv6 => Ok(Some(ip)),
+        Ok(ip) if families.include(ip.is_ipv6()) => Ok(Some(ip)),
         _ => Err(format!("loadBalancerIP \"{text:.64}\" is not an address of the Service's first IP family")),
     }
 }
 
-fn source_ranges(service: &Service, is_ipv6: bool) -> Result<Vec<IpNet>, String> {
+fn source_ranges(service: &Service, families: Families) -> Result<Vec<IpNet>, String> {
     if service.source_ranges.is_empty() {
-        return Ok(vec![everywhere(is_ipv6)]);
+        return Ok(families.everywhere());
     }
     if service.oversized.contains(&Oversized::SourceRanges) {
         return Err(format!(
@@ -340,13 +358,15 @@ fn source_ranges(service: &Service, is_ipv6: bool) -> Result<Vec<IpNet>, String>
     let mut ranges = Vec::new();
     for text in &service.source_ranges {
         match without_leading_zeros(text).parse::<IpNet>() {
-            Ok(range) if range.addr().is_ipv6() == is_ipv6 => ranges.push(range.trunc()),
+            Ok(range) if families.include(range.addr().is_ipv6()) => ranges.push(range.trunc()),
             // No client of the other family can reach the address anyway.
             Ok(_) => {}
             Err(_) => return Err(format!("the source range \"{text:.64}\" is not a CIDR")),
         }
     }
-    if ranges.is_empty() {
+    let is_of_the_first_family =
+        |range: &IpNet| families != Families::Both || range.addr().is_ipv6() == service.is_ipv6;
+    if !ranges.iter().any(is_of_the_first_family) {
         return Err("no source range is of the Service's first IP family".into());
     }
     ranges.sort();

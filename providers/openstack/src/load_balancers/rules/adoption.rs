@@ -52,7 +52,7 @@ fn describe(facts: Facts, balancer: &LoadBalancer) -> String {
     let Facts { cluster, observation, .. } = facts;
     let mut summary = format!("adopt the load balancer {}", balancer.id);
     let floating_ip = observation.floating_ip().map(|ip| ip.floating_ip_address);
-    if let Some(address) = floating_ip.or(balancer.vip_address) {
+    if let Some(address) = floating_ip.or(balancer.main_vip().map(|vip| vip.address)) {
         summary += &format!(" with the address {address}");
     }
     let mut strangers = observation.member_addresses();

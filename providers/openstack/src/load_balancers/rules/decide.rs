@@ -1,5 +1,7 @@
 //! The plan for a Service that wants a load balancer.
 
+use std::net::IpAddr;
+
 use ccm_provider::load_balancer::{ChangeId, Part};
 use serde_json::{Value, json};
 
@@ -14,6 +16,7 @@ use crate::load_balancers::{
     annotations::{ADDRESS, ID, PROJECT, published_addresses},
     capabilities::Feature,
     change::{Change, NewListener, NewLoadBalancer, NewPool, OctaviaAction, Plan, divisible},
+    families::Families,
     members::{Host, Hosts, MOST_REQUEST_BYTES},
     objects::{ERROR, Listener, LoadBalancer},
     ownership::Role,
@@ -139,7 +142,7 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
         .extend(shapes.iter().flat_map(|shape| warnings::about_a_port(facts, &checked.wanted, shape)));
     let address = match role {
         Role::Owner => floating_ip::address(facts, checked, balancer, plan),
-        Role::Guest => floating_ip::of_host(facts, balancer),
+        Role::Guest => floating_ip::of_host(facts, &checked.wanted, balancer),
     };
     plan.changes.extend(observation.ownership.duplicates.iter().filter_map(delete_duplicate));
     let Some(address) = address else { return };
@@ -173,7 +176,7 @@ fn withdraw_lost_address(
 ) {
     let has_none = facts.observation.floating_ips.get().is_some_and(|ips| ips.attached.is_none());
     let is_internal = role == Role::Guest || floating_ip::is_internal(facts, checked, balancer);
-    if let Some(vip) = balancer.vip_address
+    if let Some(vip) = floating_ip::vip(&checked.wanted, balancer)
         && has_none
         && is_internal
         && !facts.service.ingress.is_empty()
@@ -198,13 +201,17 @@ pub fn creation_id() -> ChangeId {
 fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
     let names = &facts.observation.names;
     let network = if wanted.vip_port.is_none() { wanted.networks.network.as_ref() } else { None };
-    let vip_address = if wanted.is_internal.value { wanted.requested_ip } else { None };
+    let vip_address = requested_vip(wanted, facts.service.is_ipv6 || wanted.families == Families::Ipv6);
+    let additional_vips = facts.lookups.second_vip_subnet.get().map(|subnet| {
+        let address = requested_vip(wanted, subnet.range.addr().is_ipv6());
+        [without_nulls(json!({"subnet_id": subnet.id, "ip_address": address}))]
+    });
     let tags: Vec<_> = [&names.balancer, &names.owner_tag].into_iter().chain(&wanted.balancer_tags).collect();
     let fields = json!({"name": names.balancer, "description": names.description,
         "tags": tags, "provider": facts.config.provider,
         "flavor_id": wanted.flavor, "availability_zone": wanted.zone,
         "vip_port_id": wanted.vip_port, "vip_subnet_id": facts.lookups.vip_subnet.get(), "vip_network_id": network,
-        "vip_address": vip_address});
+        "vip_address": vip_address, "additional_vips": additional_vips});
     let member_bytes: usize = facts.hosts.iter().map(Host::request_bytes).sum();
     let has_room = shapes.len() * (member_bytes + PORT_BYTES) <= MOST_REQUEST_BYTES;
     let listener = |shape: Shape| {
@@ -223,6 +230,12 @@ fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
         OctaviaAction::Create(Box::new(NewLoadBalancer { fields: without_nulls(fields), listeners }));
     let change = Change::new(id, format!("create the load balancer {}", names.balancer), action);
     if is_empty { change } else { divisible(change) }
+}
+
+/// `loadBalancerIP`, where it names the VIP of this family.
+fn requested_vip(wanted: &Wanted, is_ipv6: bool) -> Option<IpAddr> {
+    let requested = if wanted.is_internal.value { wanted.requested_ip } else { None };
+    requested.or(wanted.requested_ipv6).filter(|address| address.is_ipv6() == is_ipv6)
 }
 
 /// Octavia leaves a port behind when it rejects a load balancer for one of its parts. So a delay that most clouds

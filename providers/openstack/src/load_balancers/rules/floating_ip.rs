@@ -14,13 +14,20 @@ use super::{
 use crate::load_balancers::{
     annotations::{REFUSED_ADDRESS, has_published_vip},
     change::{Attachment, Change, FloatingIpAction, Plan},
+    families::Families,
     floating_place::FloatingPlace,
     lookups::RefusedAddress,
     objects::{FloatingIp, LoadBalancer},
     requests::Kind,
+    wanted::Wanted,
 };
 
 const LONGEST_CAUSE: usize = 200;
+
+/// The VIP that is the Service's address unless a floating IP is. Of two, that is the IPv4 one.
+pub fn vip(wanted: &Wanted, balancer: &LoadBalancer) -> Option<IpAddr> {
+    Some(balancer.vip(wanted.families == Families::Ipv6)?.address)
+}
 
 pub fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool {
     let was_internal =
@@ -39,9 +46,12 @@ pub fn restrict(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: 
 }
 
 /// A guest's address.
-pub fn of_host(facts: Facts, balancer: &LoadBalancer) -> Option<IpAddr> {
+pub fn of_host(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer) -> Option<IpAddr> {
+    if wanted.families == Families::Ipv6 {
+        return vip(wanted, balancer);
+    }
     let attached = facts.observation.floating_ips.get()?.attached.as_ref();
-    attached.map(|ip| ip.floating_ip_address).or(balancer.vip_address)
+    attached.map(|ip| ip.floating_ip_address).or(vip(wanted, balancer))
 }
 
 /// The Service's address, if that has come off its port and is still free. An annotation may have been copied from
@@ -71,7 +81,7 @@ pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &
     let wanted = &checked.wanted;
     let attached = observation.floating_ips.get()?.attached.as_ref();
     if is_internal(facts, checked, balancer) {
-        return if attached.is_some() { None } else { balancer.vip_address };
+        return if attached.is_some() { None } else { vip(wanted, balancer) };
     }
 
     let mut refusal = refusal(facts, wanted.requested_ip);
@@ -93,7 +103,7 @@ pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &
         return None;
     }
     if !may_get_one {
-        return if has_published_vip(service, balancer) { balancer.vip_address } else { None };
+        return if has_published_vip(service, balancer) { vip(wanted, balancer) } else { None };
     }
     let change = match (free, previous(facts)) {
         (Some(new), old) => attach(facts, balancer, new, old.filter(|old| old.id != new.id))?,
@@ -106,7 +116,7 @@ pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &
                 let warning =
                     "the cloud has no external network, so the Service gets only an internal address";
                 plan.warnings.push(warning.into());
-                return balancer.vip_address;
+                return vip(wanted, balancer);
             }
             (None, None) => return None,
         },
@@ -146,7 +156,7 @@ fn attach(
 ) -> Option<Change> {
     let attachment = Attachment {
         ip: ip.clone(),
-        port: balancer.vip_port_id.clone()?,
+        port: balancer.main_port()?.to_owned(),
         description: description_when_taken(facts.service, ip),
         instead_of: instead_of.cloned(),
     };
@@ -162,7 +172,7 @@ fn attach(
 fn create(facts: Facts, checked: &Checked, balancer: &LoadBalancer, place: &FloatingPlace) -> Change {
     let requested_ip = checked.wanted.requested_ip;
     let request = |subnet: Option<&String>| {
-        let fields = json!({"floating_network_id": place.network, "subnet_id": subnet, "port_id": balancer.vip_port_id,
+        let fields = json!({"floating_network_id": place.network, "subnet_id": subnet, "port_id": balancer.main_port(),
             "floating_ip_address": requested_ip,
             "description": facts.observation.names.floating_ip});
         Kind::FloatingIp.create(&json!({"floatingip": without_nulls(fields)}))

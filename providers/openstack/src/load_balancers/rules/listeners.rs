@@ -127,7 +127,7 @@ fn edit(listener: &Listener, fields: &impl serde::Serialize) -> OctaviaAction {
 /// The source ranges have a write of their own, so that no other setting can hold them up. A listener in `ERROR` may
 /// not enforce those that it shows, and any write has Octavia apply all of it again.
 fn restrict(listener: &Listener, shape: &Shape) -> Option<Change> {
-    let present = listener.source_ranges(shape.is_vip_ipv6);
+    let present = listener.source_ranges(shape.families);
     if let Some(ranges) = shape.source_ranges.as_ref().filter(|&ranges| *ranges != present) {
         let ranges: Value = ranges.iter().map(ToString::to_string).collect();
         return Some(Change::new(

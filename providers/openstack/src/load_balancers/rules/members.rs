@@ -65,7 +65,10 @@ pub fn changes(
     let is_rejected = facts.rejected.contains(&batch_id(pool));
     if is_rejected {
         // It may be the subnet that was rejected.
-        members.subnet = present.subnets.iter().flatten().next().cloned().or(members.subnet);
+        for subnet in present.subnets.iter().rev().filter(|subnet| subnet.id.is_some()) {
+            members.subnets.get_mut(subnet.is_ipv6).clone_from(&subnet.id);
+        }
+        members.moves_to = None;
     }
     let difference = Difference::between(present, &members);
     let staying_bytes: usize = difference.staying.iter().map(|host| host.request_bytes()).sum();

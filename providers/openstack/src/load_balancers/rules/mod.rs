@@ -5,6 +5,7 @@ mod adoption;
 mod checked;
 mod cleanup;
 mod decide;
+mod dual_stack;
 mod floating_ip;
 mod listeners;
 mod members;
@@ -26,6 +27,7 @@ use std::collections::HashSet;
 use ccm_provider::load_balancer::{ChangeId, Cluster, Service};
 pub use cleanup::clean_up;
 pub use decide::{creation_id, ensure};
+pub use dual_stack::served_families;
 
 use super::{
     capabilities::{Capabilities, Feature},

@@ -6,6 +6,7 @@ use super::{Facts, checked::Checked, floating_ip, reservation::is_described_for,
 use crate::load_balancers::{
     annotations::{ID, OWNED_ID, Setting},
     capabilities::Feature,
+    families::Families,
     objects::LoadBalancer,
     ownership::Role,
     reading::Reading,
@@ -16,7 +17,7 @@ use crate::load_balancers::{
 pub fn obstacle(facts: Facts, wanted: &Wanted) -> Option<String> {
     let Facts { service, observation, .. } = facts;
     if let Some(balancer) = observation.balancer() {
-        let is_other_family = balancer.vip_address.is_some_and(|vip| vip.is_ipv6() != wanted.is_vip_ipv6);
+        let is_other_family = balancer.main_vip().is_some() && floating_ip::vip(wanted, balancer).is_none();
         return is_other_family
             .then(|| format!("the load balancer {} is not of the Service's first IP family", balancer.id));
     }
@@ -57,8 +58,11 @@ pub fn check(facts: Facts, wanted: &Wanted) -> Checked {
             wanted.problems.of_settings.push(format!("{port} cannot have TLS"));
         }
     }
-    if let Some(why) =
-        wanted.networks.member_subnet.as_ref().and_then(|id| lookups.unfit_for_members(service, id))
+    if let Some(why) = wanted
+        .networks
+        .member_subnet
+        .as_ref()
+        .and_then(|id| lookups.unfit_for_members(wanted.member_families, id))
     {
         wanted.problems.of_settings.push(format!("member-subnet-id is wrong: {why}"));
     }
@@ -124,7 +128,7 @@ fn refuse_as_a_guest(facts: Facts, balancer: &LoadBalancer, wanted: &mut Wanted)
             ));
         }
     }
-    if wanted.is_internal.value && observation.floating_ip().is_some() {
+    if wanted.is_internal.value && wanted.families != Families::Ipv6 && observation.floating_ip().is_some() {
         problems.push(format!("the Service is internal, and the load balancer {id} has a floating IP"));
     }
 }

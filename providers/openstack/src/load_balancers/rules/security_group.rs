@@ -10,6 +10,7 @@ use super::{Facts, adoption, checked::Checked, source_ranges};
 use crate::load_balancers::{
     capabilities::Feature,
     change::{Action, Change, GroupAction, divisible},
+    families::family_name,
     objects::{Rule, SecurityGroup},
     requests::Kind,
 };
@@ -170,7 +171,7 @@ fn opening_of(rule: &Rule) -> Option<Opening> {
 fn open(facts: Facts, group: &SecurityGroup, missing: &[Opening]) -> Vec<Change> {
     let rule = |(protocol, port, source): &Opening| {
         json!({"security_group_id": group.id, "direction": "ingress", "protocol": protocol,
-            "ethertype": if source.addr().is_ipv6() { "IPv6" } else { "IPv4" },
+            "ethertype": family_name(source.addr().is_ipv6()),
             "port_range_min": port, "port_range_max": port, "remote_ip_prefix": source.to_string()})
     };
     let change = |key: &str, openings: &[Opening]| {

@@ -11,6 +11,7 @@ use crate::load_balancers::{
     annotations::Setting,
     capabilities::Feature,
     change::Plan,
+    families::Families,
     members::Members,
     objects::{FORWARDED_FOR, Listener, Monitor, Pool},
     wanted::Wanted,
@@ -27,7 +28,7 @@ pub struct Shape<'a> {
     pub listener: Object,
     /// `None` where the listener does not enforce them.
     pub source_ranges: Option<Vec<IpNet>>,
-    pub is_vip_ipv6: bool,
+    pub families: Families,
     pub pool: Object,
     pub method: String,
     /// `None` if it is not known which port of the nodes takes the traffic.
@@ -168,11 +169,11 @@ fn shape<'a>(
     let last = LastWorking { listener: last_listener, pool: last_pool, monitor: last_monitor };
 
     let mut ranges = match present {
-        Some(listener) => source_ranges::replacing(checked, &listener.source_ranges(wanted.is_vip_ipv6)),
+        Some(listener) => source_ranges::replacing(checked, &listener.source_ranges(wanted.families)),
         None => wanted.source_ranges.value.to_vec(),
     };
     if ranges.is_empty() {
-        ranges.push(source_ranges::nobody(wanted.is_vip_ipv6));
+        ranges.push(source_ranges::nobody(wanted.families == Families::Ipv6));
     }
     let is_as_asked = !wanted.source_ranges.is_refused && ranges == *wanted.source_ranges.value;
     if !is_as_asked && facts.has(Feature::SourceRanges) {
@@ -206,10 +207,8 @@ fn shape<'a>(
         hosts: facts.hosts.clone(),
         port: node_port,
         monitor_port,
-        subnet: facts.lookups.member_subnet.clone(),
-        moves_subnet: wanted.networks.member_subnet.is_some()
-            && facts.lookups.member_subnet == wanted.networks.member_subnet
-            && facts.has(Feature::SubnetChange),
+        subnets: facts.lookups.member_subnet.clone(),
+        moves_to: if facts.has(Feature::SubnetChange) { wanted.networks.member_subnet.clone() } else { None },
         has_weights: facts.has(Feature::Weights),
     });
     let name = observation.names.child("monitor", index);
@@ -220,7 +219,7 @@ fn shape<'a>(
         is_outgoing: false,
         pool: pool(facts, wanted, index, pool_kind(port, kind, proxy), &method),
         method,
-        is_vip_ipv6: wanted.is_vip_ipv6,
+        families: wanted.families,
         listener,
         source_ranges,
         members,

@@ -101,8 +101,7 @@ pub fn lack_of_consent(facts: Facts, balancer: &LoadBalancer) -> Option<String> 
 
 /// Whether a floating IP would expose this guest more than it is, and more than it asks for.
 fn must_stay_private(facts: Facts, guest: &Service, balancer: &LoadBalancer) -> bool {
-    let is_public_already =
-        published_addresses(guest).iter().any(|&address| Some(address) != balancer.vip_address);
+    let is_public_already = published_addresses(guest).iter().any(|&address| !balancer.has_vip_at(address));
     let wanted = Wanted::read(guest, facts.config);
     let may_ask_for_less = wanted.is_internal.value || !wanted.problems.of_exposure.is_empty();
     !is_public_already && (may_ask_for_less || !guest.is_wanted)
@@ -125,7 +124,7 @@ pub fn objection_to_going_public(facts: Facts, balancer: &LoadBalancer) -> Optio
         return Some(format!(
             "a floating IP would also expose a guest that is no Service of this cluster. If that is right, attach one \
              by hand to the port {}",
-            balancer.vip_port_id.as_deref().unwrap_or_default()
+            balancer.main_port().unwrap_or_default()
         ));
     }
     None

@@ -8,6 +8,7 @@ use super::Facts;
 use crate::load_balancers::{
     annotations::{ADDRESS, ID, OWNED_ID},
     change::Plan,
+    families::Families,
     objects::LoadBalancer,
     ownership::Role,
     wanted::Wanted,
@@ -26,19 +27,26 @@ pub fn publish(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: 
     // A name that was made from an address must follow that.
     let is_from_an_address =
         |name: &String| config.hostname_suffix.as_ref().is_some_and(|suffix| name.ends_with(suffix));
-    let last_name = service.ingress.first().and_then(|entry| entry.hostname.clone());
+    let last_name = service.ingress.iter().find_map(|entry| entry.hostname.clone());
     let hostname = wanted.hostname.clone().or_last(Some(last_name.filter(|name| !is_from_an_address(name))));
     let has_tcp = service.ports.iter().any(|port| port.protocol == Protocol::Tcp);
     let last_proxy = observation.own_pools().find_map(|pool| pool.proxy());
     let is_proxied = has_tcp && wanted.proxy.or_last(Some(last_proxy)).is_some();
-    let ingress = match (hostname, &config.hostname_suffix) {
-        (Some(name), _) => Ingress::hostname(name),
-        (None, Some(suffix)) if is_proxied && address.is_ipv4() => {
-            Ingress::hostname(format!("{address}.{suffix}"))
-        }
+    if let Some(name) = hostname {
+        plan.ingress = Some(vec![Ingress::hostname(name)]);
+        return;
+    }
+
+    let mut addresses = vec![address];
+    if wanted.families == Families::Both {
+        addresses.extend(balancer.vip(true).map(|vip| vip.address));
+    }
+    addresses.sort_by_key(|address| address.is_ipv6() != service.is_ipv6);
+    let entry = |address: IpAddr| match &config.hostname_suffix {
+        Some(suffix) if is_proxied && address.is_ipv4() => Ingress::hostname(format!("{address}.{suffix}")),
         // kube-proxy would otherwise bypass the load balancer, and the pods would get no PROXY header.
-        (None, _) if is_proxied => Ingress::ip(address, IpMode::Proxy),
-        (None, _) => Ingress::ip(address, IpMode::Vip),
+        _ if is_proxied => Ingress::ip(address, IpMode::Proxy),
+        _ => Ingress::ip(address, IpMode::Vip),
     };
-    plan.ingress = Some(vec![ingress]);
+    plan.ingress = Some(addresses.into_iter().map(entry).collect());
 }

@@ -74,7 +74,10 @@ pub fn check_source_ranges(facts: Facts, wanted: &mut Wanted) -> bool {
     }
     let neighbours = lookups.member_cidrs().unwrap_or_default();
     let allowed = || wanted.source_ranges.value.iter().chain(&neighbours);
-    let mut openings = other_groups.openings.iter();
+    let mut openings = other_groups
+        .openings
+        .iter()
+        .filter(|opening| wanted.member_families.include(opening.source.addr().is_ipv6()));
     if let Some(opening) = openings.find(|opening| !allowed().any(|range| range.contains(&opening.source))) {
         problems.push(format!(
             "OVN cannot enforce source ranges, since the nodes' security group {} opens the node port {} to {}. \

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ccm_provider::load_balancer::Protocol;
 
-use super::{Facts, floating_ip, shapes::Shape};
+use super::{Facts, dual_stack, floating_ip, shapes::Shape};
 use crate::load_balancers::{
     annotations::{HEALTH_MONITOR, PREFIX, REFUSED_ADDRESS},
     capabilities::Feature,
@@ -88,6 +88,12 @@ pub fn about_differences(
         ));
     }
 
+    if let Some(requested) = wanted.requested_ipv6.filter(|&requested| !balancer.has_vip_at(requested)) {
+        warnings.push(format!(
+            "the load balancer does not have loadBalancerIP {requested}. Its IPv6 address cannot be changed"
+        ));
+    }
+
     let floating_network = observation.floating_ip().map(|ip| ip.floating_network_id.clone());
     let made_with = [
         ("port-id", &balancer.vip_port_id, &wanted.vip_port),
@@ -119,9 +125,7 @@ pub fn about_differences(
              the annotation {HEALTH_MONITOR} to true"
         ));
     }
-    if service.is_dual_stack {
-        warnings.push("only the Service's first IP family gets a load balancer".into());
-    }
+    warnings.extend(dual_stack::warning(facts, wanted));
     if observation.role() == Some(Role::Owner) {
         for listener in observation.listeners_by_hand() {
             warnings.push(format!(

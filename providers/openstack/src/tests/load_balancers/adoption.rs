@@ -19,12 +19,6 @@ fn restored(old: &Service) -> Service {
     new
 }
 
-impl Rig {
-    fn groups(&self) -> Vec<Value> {
-        self.mock.with(|project| project.neutron.security_groups.clone())
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_service_gets_its_load_balancer_address_and_group_back_only_under_the_flag() {
     for settings in [GROUPS, &format!("{GROUPS}\nlb-provider=ovn")] {

@@ -4,6 +4,7 @@ mod adoption;
 mod cleanup;
 mod clouds;
 mod draining;
+mod dual_stack;
 mod failed_parts;
 mod faults;
 mod features;
@@ -193,9 +194,12 @@ impl Rig {
         self.mock.with(|project| project.neutron.floating_ips.clone())
     }
 
+    fn groups(&self) -> Vec<Value> {
+        self.mock.with(|project| project.neutron.security_groups.clone())
+    }
+
     fn contents(&self) -> String {
-        let groups = self.mock.with(|project| project.neutron.security_groups.clone());
-        format!("{:?}", (self.balancers(), self.floating_ips(), groups))
+        format!("{:?}", (self.balancers(), self.floating_ips(), self.groups()))
     }
 
     fn assert_empty(&self) {
