@@ -301,3 +301,19 @@ async fn the_poll_costs_12_calls_a_minute_and_yields_to_throttling_and_failures(
         assert!(expected.contains(&polls), "{polls} is not in {expected:?}");
     }
 }
+
+#[cfg(feature = "load-balancers")]
+#[tokio::test(start_paused = true)]
+async fn only_with_load_balancers_is_a_dead_machine_tainted_whose_pods_are_left_alone() {
+    for flags in ["", "--manage-load-balancers"] {
+        for poll in ["5s", "0"] {
+            let (simulation, _leader) = running(2, &format!("{flags} --cloud-poll-period={poll}")).await;
+            simulation.world().edit_node("1", |node| node["metadata"]["annotations"][KEEP] = "true".into());
+            simulation.change(1..2, Machine::terminate);
+            simulation.run_for(seconds(if poll == "0" { 80 } else { 19 })).await;
+            let world = simulation.world();
+            assert_eq!(has_taint(SHUTDOWN_TAINT)(&world), !flags.is_empty(), "{poll}");
+            assert_eq!(world.counts.evictions, 0);
+        }
+    }
+}

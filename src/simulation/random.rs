@@ -13,8 +13,9 @@ use super::{Replica, Simulation, promises::Stage, seconds};
 
 const FLAGS: &str = "--node-status-update-frequency=60s --vanished-zone-grace=200s";
 /// Each is given in one history of three.
-const OPTIONAL_FLAGS: [&str; 6] = [
+const OPTIONAL_FLAGS: [&str; 7] = [
     "--adopt-nodes",
+    if cfg!(feature = "load-balancers") { "--manage-load-balancers" } else { "" },
     "--cloud-poll-period=0",
     "--node-selector=pool!=other",
     "--node-deletion-delay=20s",

@@ -104,17 +104,19 @@ impl Scene {
 
     pub async fn start_replica_with(&self, more_flags: &str) {
         let number = self.simulation.world().next_number();
-        let (_, provider) = self.build(self.config.path(), number).await.unwrap();
+        let adopts = more_flags.contains("--adopt-load-balancers");
+        let (_, provider) = self.build(self.config.path(), number, adopts).await.unwrap();
         let replica =
             self.simulation.start_replica_on(provider, number, format!("{} {more_flags}", self.flags).trim());
         self.replicas.lock().unwrap().push(replica);
     }
 
     /// `None` if the file is no valid config.
-    async fn build(&self, config: &Path, replica: usize) -> Option<(Setup, Arc<dyn Provider>)> {
+    async fn build(&self, config: &Path, replica: usize, adopts: bool) -> Option<(Setup, Arc<dyn Provider>)> {
         let mut setup = Setup::new(Some(config.into()))
             .with_user_agents(vec![replica.to_string()])
             .with_routes(self.flags.contains("--manage-routes"))
+            .with_adoption(adopts)
             .with_load_balancers(Some("kubernetes".into()));
         let provider = ccm_openstack::OpenStack::default().build(&mut setup).await.ok()?;
         Some((setup, provider))
@@ -135,8 +137,8 @@ impl Scene {
             .map(|replica| (replica.number, replica.cloud.clone()))
             .collect();
         for (number, cloud) in clouds {
-            let (in_use, _) = self.build(self.config.path(), number).await.unwrap();
-            if let Some((setup, provider)) = self.build(cut.path(), number).await
+            let (in_use, _) = self.build(self.config.path(), number, false).await.unwrap();
+            if let Some((setup, provider)) = self.build(cut.path(), number, false).await
                 && setup.lost_since(&in_use).is_empty()
             {
                 cloud.put_into_use(provider, Credentials::Accepted);

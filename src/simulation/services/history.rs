@@ -6,10 +6,13 @@ use mock_clouds::{Fault, Reply, openstack::Server};
 use serde_json::{Value, json};
 
 use super::{
-    INTERNAL, MACHINES, SHARE_WITH, Scene, annotate, annotation, is_guest, is_internal, is_wanted, label,
-    mistakes, name_of, promises::FOREIGN,
+    INTERNAL, MACHINES, SHARE_WITH, Scene, annotate, annotation, departures, is_guest, is_internal,
+    is_wanted, label, make_dual_stack, mistakes, name_of, promises::FOREIGN,
 };
-use crate::simulation::{seconds, world::NODES};
+use crate::{
+    kubernetes::nodes::keys,
+    simulation::{seconds, world::NODES},
+};
 
 /// Another cluster has a Service of this name, with a load balancer that the Go controller made.
 const NAMESAKE: &str = "namesake";
@@ -112,7 +115,11 @@ impl History {
             service["metadata"]["annotations"][INTERNAL] = "true".into();
             service["metadata"]["labels"]["private"] = "true".into();
         };
+        let is_dual_stack = self.random.u8(..3) == 0;
         self.scene.create(&name, &ports, |service| {
+            if is_dual_stack {
+                make_dual_stack(service);
+            }
             if is_all_internal {
                 service["metadata"]["labels"] = json!({"internal-lb": "true", "private": "true"});
             }
@@ -149,7 +156,9 @@ impl History {
     fn edit_service(&mut self) {
         let (service, port) = (self.some_service(), self.new_port());
         let name = service["metadata"]["name"].as_str().unwrap();
-        match self.random.u8(..8) {
+        match self.random.u8(..10) {
+            8 => self.scene.edit(name, make_dual_stack),
+            9 => self.scene.edit(name, |service| service["spec"]["ipFamilies"] = json!(["IPv4"])),
             0 | 1 if self.scene.could_be_orphaned(&service) => {}
             0 | 1 => self.scene.delete(name),
             7 => self.scene.edit(name, |service| annotate(service, "x-forwarded-for", "true")),
@@ -169,7 +178,9 @@ impl History {
         let nodes = Vec::from_iter(self.scene.simulation.world().nodes().into_iter().map(|node| node.name));
         let remove =
             |name: &String| drop(self.scene.simulation.world().store(&format!("{NODES}/{name}"), None));
-        match self.random.u8(..6) {
+        match self.random.u8(..10) {
+            6..9 => self.scene.mark_node(number, self.random.choice(departures::MARKS).unwrap()),
+            9 => self.scene.mark_node(number, keys::SHUTDOWN_TAINT),
             0 => nodes.iter().for_each(remove),
             1 => nodes.iter().filter(|&other| *other == name).for_each(remove),
             2 => {

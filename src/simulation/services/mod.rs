@@ -3,6 +3,7 @@
 mod addresses;
 mod bounds;
 mod cleanup;
+mod departures;
 mod edits;
 mod history;
 mod mistakes;
@@ -11,6 +12,7 @@ mod promises;
 mod providers;
 mod random;
 mod released;
+mod restoring;
 mod scenarios;
 
 use mock_clouds::{octavia::Balancer, openstack::Server};
@@ -31,6 +33,11 @@ impl Scene {
     /// Three nodes and a leader. `settings` are the lines of `[LoadBalancer]`.
     async fn start(seed: u64, settings: &str) -> Self {
         let scene = Self::new(seed, &format!("[LoadBalancer]\n{settings}"), FLAGS, promises::judge).await;
+        scene.cloud.with(|cloud| {
+            for (number, server) in (1..).zip(&mut cloud.project.servers) {
+                server.ports[0].fixed_ips.push(ipv6_of(number));
+            }
+        });
         (1..=3).for_each(|number| scene.join(number));
         scene.start_replica().await;
         scene
@@ -38,7 +45,10 @@ impl Scene {
 
     fn join(&self, number: u32) {
         let server = Server::numbered(number);
-        self.simulation.world().store(&format!("{NODES}/{}", server.name), Some(node_of(&server)));
+        let mut node = node_of(&server);
+        let ipv6 = json!({"type": "InternalIP", "address": ipv6_of(number)});
+        node["status"]["addresses"].as_array_mut().unwrap().push(ipv6);
+        self.simulation.world().store(&format!("{NODES}/{}", server.name), Some(node));
     }
 
     fn leave(&self, number: u32) {
@@ -101,6 +111,20 @@ impl Scene {
             cloud.project.octavia.balancers.clone()
         })
     }
+}
+
+fn ipv6_of(number: u32) -> String {
+    format!("fd00:10::{number}")
+}
+
+fn make_dual_stack(service: &mut Value) {
+    service["spec"]["ipFamilies"] = json!(["IPv4", "IPv6"]);
+    service["spec"]["ipFamilyPolicy"] = "PreferDualStack".into();
+}
+
+/// Whether a member takes new connections.
+fn serves(member: &Value) -> bool {
+    member["weight"] != 0 && member["admin_state_up"] != false
 }
 
 fn annotate(service: &mut Value, name: &str, value: impl Into<Value>) {

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use mock_clouds::{Call, Cloud, Reply, octavia::Balancer, openstack::OpenStack};
+use mock_clouds::{
+    Call, Cloud, Reply,
+    octavia::{Balancer, Pool},
+    openstack::OpenStack,
+};
 use serde_json::Value;
 
 use super::{
-    Scene, annotation, has_tag, is_internal, is_wanted, label, mistakes::MEANT_PRIVATE, name_of, tag_of,
+    Scene, annotation, has_tag, is_internal, is_wanted, label, mistakes::MEANT_PRIVATE, name_of, serves,
+    tag_of,
 };
 use crate::simulation::{
     scene::those_broken,
@@ -31,6 +36,7 @@ pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec
     let promises = [
         (foreign(project) == foreign_before, "nothing foreign is changed"),
         (!has_lost_all_members(&before, after), "members are never emptied"),
+        (!has_drained_all_members(&before, after), "the last member that serves is never drained"),
         (has_no_twins(project), "nothing is made twice"),
         (
             after.iter().all(|balancer| may_go(balancer, world)),
@@ -89,6 +95,29 @@ fn has_lost_all_members(before: &[Balancer], after: &[Balancer]) -> bool {
         .iter()
         .flat_map(|balancer| &balancer.pools)
         .any(|pool| pool.members.is_empty() && had_members(&pool.fields["id"]))
+}
+
+fn has_drained_all_members(before: &[Balancer], after: &[Balancer]) -> bool {
+    let pools_before: Vec<_> = before.iter().flat_map(|balancer| &balancer.pools).collect();
+    let served_before = |pool: &Pool| {
+        pools_before.iter().any(|old| old.fields["id"] == pool.fields["id"] && old.members.iter().any(serves))
+    };
+    let mut pools = after.iter().flat_map(|balancer| &balancer.pools);
+    pools.any(|pool| !pool.members.iter().any(serves) && served_before(pool))
+}
+
+/// The addresses of these nodes that should be members for the Service.
+fn member_addresses(service: &Value, balancer: &Balancer, nodes: &[Value]) -> Vec<String> {
+    let ranges = &service["spec"]["loadBalancerSourceRanges"];
+    let admits_ipv6 = !ranges.is_array() || ranges.to_string().contains(':');
+    let families = if has_both_families(service, balancer) && admits_ipv6 { 2 } else { 1 };
+    let addresses =
+        nodes.iter().flat_map(|node| node["status"]["addresses"].as_array().unwrap().iter().take(families));
+    addresses.map(|entry| entry["address"].to_string()).collect()
+}
+
+fn has_both_families(service: &Value, balancer: &Balancer) -> bool {
+    service["spec"]["ipFamilies"][1].is_string() && balancer.vips().len() == 2
 }
 
 /// Whether a port that worked has no members now, though its Service still has it.
@@ -206,6 +235,12 @@ impl Scene {
         if self.address(name).as_deref() != address.as_str() {
             return Some(format!("{name} does not have the address {address}"));
         }
+        let second = &service["status"]["loadBalancer"]["ingress"][1]["ip"];
+        if has_both_families(service, &balancer)
+            != (*second == balancer.fields["additional_vips"][0]["ip_address"] && second.is_string())
+        {
+            return Some(format!("{name} has the second address {second}"));
+        }
         let expected = label(service, "address");
         if expected.is_string() && address != expected {
             return Some(format!("{name} has lost the address {expected}, and has {address}"));
@@ -214,10 +249,8 @@ impl Scene {
         let nodes = Vec::from_iter(self.simulation.world().storage.all(NODES).cloned());
         let mut wanted = BTreeSet::new();
         for port in service["spec"]["ports"].as_array().unwrap() {
-            let member = |node: &Value| {
-                format!("{} {} {}", port["port"], node["status"]["addresses"][0]["address"], port["nodePort"])
-            };
-            wanted.extend(nodes.iter().map(member));
+            let member = |address: String| format!("{} {address} {}", port["port"], port["nodePort"]);
+            wanted.extend(member_addresses(service, &balancer, &nodes).into_iter().map(member));
         }
         let mut present = BTreeSet::new();
         for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag_of(name))) {
@@ -228,6 +261,12 @@ impl Scene {
             let member =
                 |m: &Value| format!("{} {} {}", listener["protocol_port"], m["address"], m["protocol_port"]);
             present.extend(members.iter().map(member));
+            if !members.iter().all(serves) {
+                return Some(format!(
+                    "{name} has a member that is left draining, on port {}",
+                    listener["protocol_port"]
+                ));
+            }
         }
         (present != wanted).then(|| format!("{name} has the members {present:?}, and not {wanted:?}"))
     }
@@ -246,9 +285,9 @@ impl Scene {
 
         let rejected = self.cloud.with(|cloud| cloud.project.octavia.rejected.clone());
         let is_taken = |address: &String| !rejected.contains(address);
-        let address_of = |node: &Value| node["status"]["addresses"][0]["address"].to_string();
+        let nodes: Vec<_> = self.simulation.world().storage.all(NODES).cloned().collect();
         let nodes: BTreeSet<_> =
-            self.simulation.world().storage.all(NODES).map(address_of).filter(is_taken).collect();
+            member_addresses(service, &balancer, &nodes).into_iter().filter(is_taken).collect();
         let ranges = &service["spec"]["loadBalancerSourceRanges"];
         let ports = service["spec"]["ports"].as_array().unwrap();
         for listener in balancer.listeners.iter().filter(|listener| has_tag(listener, &tag_of(name))) {
