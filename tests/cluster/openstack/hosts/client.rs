@@ -11,7 +11,7 @@ use std::{
 use futures::future::join_all;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpSocket, UdpSocket},
+    net::{TcpSocket, TcpStream, UdpSocket},
     task::JoinSet,
     time::{Instant, sleep, timeout},
 };
@@ -56,14 +56,18 @@ impl Client {
             async move { if client.is_udp { client.over_udp().await } else { client.over_tcp().await } };
         let reply =
             BACKGROUND.spawn(async move { timeout(patience, exchange).await }).await.unwrap().ok()?.ok()?;
-        serde_json::from_str(reply.rsplit("\r\n").next()?).ok()
+        parse(&reply)
     }
 
-    async fn over_tcp(&self) -> io::Result<String> {
+    async fn connect(&self) -> io::Result<TcpStream> {
         let make_socket = if self.source.is_ipv4() { TcpSocket::new_v4 } else { TcpSocket::new_v6 };
         let socket = within(&self.namespace, make_socket).unwrap();
         socket.bind((self.source, 0).into()).unwrap();
-        let mut connection = socket.connect(self.target).await?;
+        socket.connect(self.target).await
+    }
+
+    async fn over_tcp(&self) -> io::Result<String> {
+        let mut connection = self.connect().await?;
         connection.write_all(REQUEST).await?;
         let mut reply = String::new();
         connection.read_to_string(&mut reply).await?;
@@ -113,6 +117,49 @@ impl Client {
     }
 }
 
+fn parse(reply: &str) -> Option<Answer> {
+    serde_json::from_str(reply.rsplit("\r\n").next()?).ok()
+}
+
+/// Connections whose requests go on, a byte a second, until they are finished.
+#[cfg(feature = "load-balancers")]
+pub struct LongConnections {
+    stop: CancellationToken,
+    replies: JoinSet<io::Result<String>>,
+}
+
+#[cfg(feature = "load-balancers")]
+impl LongConnections {
+    pub async fn open(client: &Client) -> Self {
+        let stop = CancellationToken::new();
+        let mut replies = JoinSet::new();
+        for _ in 0..SURVEY_SIZE {
+            let client = client.clone();
+            let connection = BACKGROUND.spawn(async move { client.connect().await }).await.unwrap().unwrap();
+            replies.spawn_on(Self::keep_open(connection, stop.clone()), BACKGROUND.handle());
+        }
+        Self { stop, replies }
+    }
+
+    async fn keep_open(mut connection: TcpStream, stop: CancellationToken) -> io::Result<String> {
+        while !stop.is_cancelled() {
+            connection.write_all(b" ").await?;
+            sleep(Duration::from_secs(1)).await;
+        }
+        connection.write_all(REQUEST).await?;
+        let mut reply = String::new();
+        timeout(PATIENCE, connection.read_to_string(&mut reply)).await??;
+        Ok(reply)
+    }
+
+    /// The hosts that answer.
+    pub async fn finish(self) -> BTreeSet<String> {
+        self.stop.cancel();
+        let host = |reply: io::Result<String>| Some(parse(&reply.ok()?)?.host);
+        self.replies.join_all().await.into_iter().map(|reply| host(reply).unwrap_or(NOBODY.into())).collect()
+    }
+}
+
 /// Ten requests a second, in the background.
 pub struct Stream {
     client: Client,
@@ -138,11 +185,15 @@ impl Stream {
     }
 
     pub async fn assert_none_failed(self) {
+        self.assert_failed_at_most(0).await;
+    }
+
+    pub async fn assert_failed_at_most(self, allowed: usize) {
         self.stop.cancel();
         let answers = self.answers.await.unwrap();
         let failed = answers.iter().filter(|answer| answer.is_none()).count();
         assert!(
-            !answers.is_empty() && failed == 0,
+            answers.len() > allowed && failed <= allowed,
             "{failed} of {} failed: {:?}",
             answers.len(),
             self.client

@@ -11,6 +11,8 @@ use std::{
     sync::LazyLock,
 };
 
+#[cfg(feature = "load-balancers")]
+pub use client::LongConnections;
 pub use client::{Client, Stream};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tokio::runtime::Runtime;
@@ -62,6 +64,14 @@ impl Host {
         let (tcp, udp) = within(&self.namespace, || responder::bind(port));
         self.spawn(responder::serve_tcp(self.name, tcp));
         self.spawn(responder::serve_udp(self.name, udp));
+    }
+
+    #[cfg(feature = "load-balancers")]
+    pub async fn stop_responding(&mut self) {
+        for task in self.tasks.drain(..) {
+            task.abort();
+            let _ = task.await;
+        }
     }
 
     /// Runs kube-proxy, which reaches the API server through a relay on this host's loopback.

@@ -29,7 +29,8 @@ struct Site {
 #[ignore = "needs a control plane and OpenStack"]
 async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
     let site = Site::start("features").await;
-    let controller = site.run("manage-security-groups=true\ncontainer-store=external", &[]);
+    let controller = site
+        .run("manage-security-groups=true\ncontainer-store=external", &["--load-balancer-drain-timeout=0"]);
     for name in NODES {
         site.cluster.initialized(name).await;
     }

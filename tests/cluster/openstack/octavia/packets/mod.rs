@@ -8,7 +8,7 @@ use futures::future::join_all;
 
 use super::{
     super::{
-        hosts::{Client, Host, Stream},
+        hosts::{Client, Host, LongConnections, Stream},
         lab::poll,
     },
     *,
@@ -33,23 +33,36 @@ struct Network {
     site: Site,
     servers: Vec<Host>,
     outside: Host,
+    /// On OVN, a server that is no node.
+    neighbour: Option<Host>,
 }
 
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack with packets"]
 async fn a_real_openstack_carries_packets_through_ovn() {
     let mut network = Network::start("ovn").await;
-    let controller = network.run("lb-provider=ovn\nmanage-security-groups=true").await;
+    let settings = "lb-provider=ovn\nmanage-security-groups=true";
+    let controller = network.run(settings).await;
     both::every_port_answers_once_the_address_is_published(&network).await;
-    both::no_request_fails_while_one_node_joins_and_another_leaves(&network).await;
+    both::every_node_is_replaced_and_no_request_or_connection_fails(&mut network).await;
     ovn::no_request_fails_while_nodes_change_faster_than_the_provider_works(&network).await;
     both::an_edited_node_port_keeps_its_traffic(&network).await;
     both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
+    both::a_dual_stack_service_admits_a_friend_and_denies_a_stranger_in_both_families(&network, "IPv6").await;
+    both::a_machine_that_is_powered_off_gets_no_request_until_it_is_back(&network).await;
+    let controller = both::a_rebuilt_cluster_gets_its_addresses_back_with_no_interruption(
+        &mut network,
+        controller,
+        settings,
+        "IPv6",
+    )
+    .await;
+    ovn::ipv6_goes_on_alone_when_the_service_drops_ipv4(&network).await;
     ovn::a_port_whose_monitor_has_gone_outlives_the_next_change(&network).await;
     ovn::a_group_that_admits_strangers_is_named(&network).await;
     network.site.cluster.delete_service("web").await;
 
-    ovn::udp_and_ipv6_reach_every_node(&network).await;
+    ovn::udp_reaches_every_node(&network).await;
     ovn::affinity_holds_on_a_new_pool_and_is_a_warning_on_an_old_one(&network).await;
     ovn::a_users_own_port_gets_no_floating_ip(&network).await;
     ovn::policy_local_works_for_tcp_and_is_a_warning_for_the_rest(&mut network).await;
@@ -63,14 +76,25 @@ async fn a_real_openstack_carries_packets_through_ovn() {
 #[ignore = "needs a control plane and OpenStack with packets"]
 async fn a_real_openstack_carries_packets_through_haproxy() {
     let mut network = Network::start("amphora").await;
-    let controller = network.run("manage-security-groups=true\ncontainer-store=external").await;
+    let settings = "manage-security-groups=true\ncontainer-store=external";
+    let controller = network.run(settings).await;
     both::every_port_answers_once_the_address_is_published(&network).await;
-    both::no_request_fails_while_one_node_joins_and_another_leaves(&network).await;
+    both::every_node_is_replaced_and_no_request_or_connection_fails(&mut network).await;
     both::an_edited_node_port_keeps_its_traffic(&network).await;
     amphora::a_member_that_was_given_no_weight_gets_no_traffic_after_a_change_of_nodes(&network).await;
     amphora::the_clients_address_reaches_the_node(&network).await;
     amphora::policy_local_loses_no_request(&mut network).await;
     both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
+    both::a_dual_stack_service_admits_a_friend_and_denies_a_stranger_in_both_families(&network, "IPv4").await;
+    both::a_machine_that_is_powered_off_gets_no_request_until_it_is_back(&network).await;
+    let controller = both::a_rebuilt_cluster_gets_its_addresses_back_with_no_interruption(
+        &mut network,
+        controller,
+        settings,
+        "IPv4",
+    )
+    .await;
+    network.site.cluster.delete_service("dual").await;
     assert_eq!(controller.count("LoadBalancerFailed"), 0);
     amphora::a_change_that_fails_to_reach_the_amphora_is_sent_again(&network).await;
     network.site.cluster.delete_service("web").await;
@@ -83,6 +107,12 @@ async fn a_real_openstack_carries_packets_through_haproxy() {
     amphora::an_ipv6_vip_reaches_ipv4_members(&network).await;
     assert_eq!(controller.count("LoadBalancerFailed"), 0);
     network.assert_empty().await;
+}
+
+fn answer_on_node_ports(server: &mut Host) {
+    for port in ANSWERED_PORTS {
+        server.respond_on(port);
+    }
 }
 
 fn port(protocol: &str, port: u16, node_port: u16) -> Value {
@@ -100,14 +130,12 @@ fn service(annotations: &[(&str, &str)], spec: Value) -> Value {
 impl Network {
     async fn start(project: &'static str) -> Self {
         let site = Site::without_nodes(Lab::with_packets(project).await).await;
-        let mut servers = join_all(SERVERS.map(|name| Host::boot(&site.lab, name))).await;
-        for server in &mut servers {
-            for port in ANSWERED_PORTS {
-                server.respond_on(port);
-            }
-        }
+        let names = SERVERS.into_iter().chain((project == "ovn").then_some("neighbour"));
+        let mut servers = join_all(names.map(|name| Host::boot(&site.lab, name))).await;
+        let neighbour = servers.split_off(SERVERS.len()).pop();
+        servers.iter_mut().for_each(answer_on_node_ports);
         site.cluster.register(FIRST_NODES.iter().map(|name| joining(name))).await;
-        Self { outside: Host::outside(&site.lab), servers, site }
+        Self { outside: Host::outside(&site.lab), servers, neighbour, site }
     }
 
     async fn run(&self, settings: &str) -> Controller {
@@ -121,11 +149,17 @@ impl Network {
         Client::new(&self.outside, source, &self.site.address(service).await, port)
     }
 
+    /// OVN's router cuts the connections to a member that it takes out, and so a request that is under way just then.
+    async fn assert_no_gap(&self, stream_from_outside: Stream, removals: usize) {
+        let allowed = if self.site.lab.project == "ovn" { removals } else { 0 };
+        stream_from_outside.assert_failed_at_most(allowed).await;
+    }
+
     async fn edit(&self, service: &str, patch: Value) {
         self.site.cluster.merge(&service_path(service), patch).await;
     }
 
-    /// Takes these of the registered nodes out of the pools, and puts the others in.
+    /// Has these of the registered nodes drained, and the others serve.
     async fn exclude(&self, excluded: &[&str]) {
         let cluster = &self.site.cluster;
         for node in cluster.get("/api/v1/nodes").await.unwrap()["items"].as_array().unwrap() {

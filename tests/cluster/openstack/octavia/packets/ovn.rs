@@ -16,7 +16,7 @@ pub async fn no_request_fails_while_nodes_change_faster_than_the_provider_works(
     network.exclude(&[]).await;
     client.reaches(FIRST_NODES).await;
     network.site.settled("web").await;
-    stream.assert_none_failed().await;
+    network.assert_no_gap(stream, 4).await;
 }
 
 /// `web` has a monitor.
@@ -52,20 +52,25 @@ pub async fn a_group_that_admits_strangers_is_named(network: &Network) {
     network.site.call(Method::DELETE, &rule, Value::Null).await;
 }
 
-pub async fn udp_and_ipv6_reach_every_node(network: &Network) {
+pub async fn udp_reaches_every_node(network: &Network) {
     let cluster = &network.site.cluster;
     let ports = [port("TCP", 80, 30000), port("UDP", 53, 30001)];
     cluster.create_service("four", json!({"spec": {"ports": ports}})).await;
     let client = network.client(FRIEND, "four", 53).await.udp();
     client.reaches(FIRST_NODES).await;
     assert_eq!(client.ask().await.unwrap().peer, client.source);
+}
 
-    let spec = json!({"ports": [port("TCP", 80, 30002)], "ipFamilies": ["IPv6"],
-        "loadBalancerSourceRanges": [format!("{FRIEND_V6}/128")]});
-    cluster.create_service("six", json!({"spec": spec})).await;
-    network.client(FRIEND_V6, "six", 80).await.reaches(FIRST_NODES).await;
-    network.client(STRANGER_V6, "six", 80).await.reaches_nobody().await;
-    cluster.delete_service("six").await;
+/// `dual` has IPv6 first.
+pub async fn ipv6_goes_on_alone_when_the_service_drops_ipv4(network: &Network) {
+    let client = network.client(FRIEND_V6, "dual", 80).await;
+    let stream = Stream::start(client.clone());
+    let spec = json!({"ipFamilyPolicy": "SingleStack"});
+    let service = network.site.edit("dual", json!({"spec": spec})).await;
+    assert_eq!(service["status"]["loadBalancer"]["ingress"].as_array().unwrap().len(), 1);
+    client.reaches(FIRST_NODES).await;
+    stream.assert_none_failed().await;
+    network.site.cluster.delete_service("dual").await;
 }
 
 /// `four` has no affinity.
