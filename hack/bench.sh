@@ -6,8 +6,8 @@ set -euo pipefail
 . "$(dirname "$0")/lib/tools.sh"
 
 require cargo curl openssl etcd kube-apiserver unshare ip
-[[ " $* " != *" --failover "* ]] || require kube-controller-manager
-if [[ " $* " = *" --octavia "* ]]; then
+[[ ! " $* " =~ \ --(failover|departures)\  ]] || require kube-controller-manager
+if [[ " $* " =~ \ --(octavia|departures)\  ]]; then
   require mariadbd
   provide_python openstack "$ROOT/hack/lab/openstack/requirements.txt" >/dev/null
 fi
@@ -19,6 +19,8 @@ fi
 bench=$(cargo bench --locked --no-run --manifest-path "$ROOT/hack/bench/Cargo.toml" --message-format=json-render-diagnostics |
   sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
 
+namespaces=(--net)
+[ "$(id -u)" = 0 ] || namespaces+=(--map-root-user)
 # Only loopback exists in here, so no controller can reach a metadata service or a real cloud.
 # shellcheck disable=SC2016 # The inner shell expands it.
-exec unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh "$bench" "$@"
+exec unshare "${namespaces[@]}" sh -c 'ip link set lo up && exec "$@"' sh "$bench" "$@"

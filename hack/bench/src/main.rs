@@ -8,8 +8,10 @@
 
 mod cloud;
 mod cluster;
+mod departures;
 mod failover;
 mod floor;
+mod lab;
 mod load_balancers;
 mod measure;
 mod octavia;
@@ -36,6 +38,7 @@ Usage: hack/bench.sh [OPTION...] [-- CONTROLLER_FLAG...]
   --failover                Instead: how long a dead machine keeps its traffic and its volume
   --services N              Instead: so many load balancers on the OpenStack stand-in
   --octavia                 Instead, on real Octavia: one Service's calls, and a node that joins ten
+  --departures              Instead, as root, with packets: the requests that fail as nodes leave
   --soak MINUTES            Instead: churn, kills and API server restarts, with three replicas";
 
 struct Options {
@@ -49,6 +52,7 @@ struct Options {
     binary: PathBuf,
     services: Option<u32>,
     octavia: bool,
+    departures: bool,
     failover: bool,
     soak_minutes: Option<u64>,
     controller_flags: Vec<String>,
@@ -66,6 +70,7 @@ fn parse() -> Option<Options> {
         binary: "cloud-controller-manager".into(),
         services: None,
         octavia: false,
+        departures: false,
         failover: false,
         soak_minutes: None,
         controller_flags: Vec::new(),
@@ -85,13 +90,14 @@ fn parse() -> Option<Options> {
             "--binary" => options.binary = arguments.next()?.into(),
             "--services" => options.services = Some(arguments.next()?.parse().ok()?),
             "--octavia" => options.octavia = true,
+            "--departures" => options.departures = true,
             "--failover" => options.failover = true,
             "--soak" => options.soak_minutes = Some(arguments.next()?.parse().ok()?),
             "--" => options.controller_flags.extend(arguments.by_ref()),
             _ => return None,
         }
     }
-    if options.octavia || options.services.is_some() {
+    if options.octavia || options.departures || options.services.is_some() {
         options.provider = "openstack".into();
         // Another controller is given its own flags.
         if options.controller_flags.is_empty() {
@@ -112,6 +118,7 @@ async fn main() -> ExitCode {
             (Some(minutes), _) => soak::run(&options, minutes).await,
             (None, Some(services)) => load_balancers::run(&options, services).await,
             (None, None) if options.octavia => octavia::run(&options).await,
+            (None, None) if options.departures => departures::run(&options).await,
             (None, None) if options.failover => failover::run(&options).await,
             (None, None) => measure::run(&options).await,
         }

@@ -2,19 +2,18 @@
 
 use std::{
     fs,
-    process::Command,
     time::{Duration, Instant},
 };
 
 use futures::future::join_all;
 use reqwest::Method;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tokio::time::sleep;
 
 use crate::{
     Options,
     cluster::Cluster,
+    lab::Lab,
     measure::report,
     process::{Controller, bare_command},
 };
@@ -29,7 +28,7 @@ const EVENT_PAUSE: Duration = Duration::from_millis(250);
 pub async fn run(options: &Options) {
     // The cluster's client comes first, since it chooses the TLS backend.
     let cluster = Cluster::start(options).await;
-    let lab = Lab::start().await;
+    let lab = Lab::start(false).await;
     one_service(options, cluster, &lab).await;
     a_node_joins(options, &lab).await;
 }
@@ -138,89 +137,7 @@ fn node(number: u32) -> Value {
         "status": {"addresses": [{"type": "InternalIP", "address": address(number)}]}})
 }
 
-struct Lab {
-    folder: TempDir,
-    facts: Value,
-    http: reqwest::Client,
-    token: String,
-}
-
 impl Lab {
-    async fn start() -> Self {
-        let http = reqwest::Client::builder().no_proxy().build().unwrap();
-        let mut lab =
-            Self { folder: tempfile::tempdir().unwrap(), facts: Value::Null, http, token: String::new() };
-        assert!(lab.script("up").env_remove("PACKETS").status().unwrap().success());
-        assert!(lab.script("add-project").arg("k8s").status().unwrap().success());
-        lab.facts = serde_json::from_slice(&fs::read(lab.folder.path().join("k8s.json")).unwrap()).unwrap();
-        let password = json!({"user": {"id": lab.facts["user"], "password": "secret"}});
-        let scope = json!({"project": {"name": "k8s", "domain": {"id": "default"}}});
-        let login =
-            json!({"auth": {"identity": {"methods": ["password"], "password": password}, "scope": scope}});
-        let reply =
-            lab.http.post(format!("{}/auth/tokens", lab.fact("/urls/identity"))).json(&login).send().await;
-        lab.token = reply.unwrap().headers()["x-subject-token"].to_str().unwrap().into();
-        lab
-    }
-
-    fn script(&self, action: &str) -> Command {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../lab/openstack/lab.sh"));
-        command.arg(self.folder.path()).arg(action);
-        command
-    }
-
-    fn fact(&self, pointer: &str) -> &str {
-        self.facts.pointer(pointer).and_then(Value::as_str).unwrap()
-    }
-
-    /// `search-order` keeps the Go controller off the metadata service.
-    fn config(&self) -> String {
-        let [url, subnet, public] =
-            ["/urls/identity", "/subnet_v4", "/public_network"].map(|pointer| self.fact(pointer));
-        format!(
-            "[Global]\nauth-url={url}\nusername=k8s\npassword=secret\ntenant-name=k8s\ndomain-id=default\nregion=RegionOne\n\
-             [Metadata]\nsearch-order=configDrive\n[LoadBalancer]\nsubnet-id={subnet}\nfloating-network-id={public}\n"
-        )
-    }
-
-    fn set_change_seconds(&self, seconds: u32) {
-        fs::write(self.folder.path().join("octavia-seconds"), seconds.to_string()).unwrap();
-    }
-
-    /// The services call each other too, so the controller's calls are told by their user agent.
-    fn controller_calls(&self) -> usize {
-        let log = fs::read_to_string(self.folder.path().join("access.log")).unwrap();
-        log.lines().filter(|line| line.contains(" ccm-rs/") || line.contains("gophercloud")).count()
-    }
-
-    async fn call(&self, method: Method, path: &str, body: Value) -> Value {
-        self.call_to("load-balancer", method, &format!("v2/lbaas/{path}"), body).await
-    }
-
-    async fn call_to(&self, service: &str, method: Method, path: &str, body: Value) -> Value {
-        let request = self.http.request(method, format!("{}/{path}", self.fact(&format!("/urls/{service}"))));
-        let request = if body.is_null() { request } else { request.json(&body) };
-        let reply =
-            request.header("X-Auth-Token", &self.token).send().await.unwrap().error_for_status().unwrap();
-        reply.json().await.unwrap_or_default()
-    }
-
-    /// Boots a server, and returns its initialized Node.
-    async fn boot(&self, number: u32) -> Value {
-        let ip = format!("10.0.0.{}", 230 + number);
-        let server = json!({"name": format!("node-{number}"), "imageRef": self.facts["image"],
-            "flavorRef": self.facts["flavor"], "networks": [{"uuid": self.facts["private_network"], "fixed_ip": ip}]});
-        let server = self.call_to("compute", Method::POST, "servers", json!({"server": server})).await;
-        let id = server["server"]["id"].as_str().unwrap();
-        let (path, start) = (format!("servers/{id}"), Instant::now());
-        while self.call_to("compute", Method::GET, &path, Value::Null).await["server"]["status"] != "ACTIVE" {
-            assert!(start.elapsed() < Duration::from_secs(120), "the server {id} does not boot");
-            sleep(FLOOR_PAUSE).await;
-        }
-        json!({"metadata": {"name": format!("node-{number}")}, "spec": {"providerID": format!("openstack:///{id}")},
-            "status": {"addresses": [{"type": "InternalIP", "address": ip}]}})
-    }
-
     /// The floor: a bare client that knows every pool beforehand, and writes each as soon as its load balancer
     /// is free. Returns the seconds until the last is done.
     async fn set_members(&self, count: u32) -> f64 {
@@ -260,11 +177,5 @@ impl Lab {
                 .collect();
         }
         start.elapsed().as_secs_f64()
-    }
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        let _ = self.script("down").status();
     }
 }

@@ -52,6 +52,8 @@ impl Kubelet {
     pub async fn start(client: &Client, node: &str) -> Self {
         let leases = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
         let spec = || json!({"leaseDurationSeconds": 40, "renewTime": format!("{:.6}", Timestamp::now())});
+        // A kubelet that starts again finds its Lease.
+        let _ = send(client, "DELETE", &format!("{leases}/{node}"), Value::Null).await;
         send(client, "POST", leases, json!({"metadata": {"name": node}, "spec": spec()})).await.unwrap();
         let (client, path) = (client.clone(), format!("{leases}/{node}"));
         Self(tokio::spawn(async move {
