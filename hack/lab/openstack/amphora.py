@@ -72,6 +72,15 @@ def certificate(balancer: str, name: str) -> Path:
     return folder / name
 
 
+def device_with(host: Host, mac: str) -> str:
+    links = json.loads(host.run("ip -json link"))
+    return str(next(link["ifname"] for link in links if link["address"] == mac))
+
+
+def with_prefix(address: dict[str, str]) -> str:
+    return f"{address['ip_address']}/{address['subnet_cidr'].split('/')[1]}"
+
+
 class Agent:
     """The calls of Octavia's REST client."""
 
@@ -86,14 +95,19 @@ class Agent:
 
     def plug_vip(self, amphora: Any, vip: str, network: dict[str, Any]) -> None:
         host = Host(amphora.compute_id)
-        links = json.loads(host.run("ip -json link"))
-        device = next(link["ifname"] for link in links if link["address"] == network["mac_address"])
-        for address in [vip, *(more["ip_address"] for more in network["additional_vips"])]:
-            # As a deprecated address, it is never the source of a connection to a member.
-            host.run(f"ip address replace {address} dev {device} preferred_lft 0")
+        device = device_with(host, network["mac_address"])
+        for each in [{**network, "ip_address": vip}, *network["additional_vips"]]:
+            # As a deprecated address, it is the source of a connection to a member only if there is no other.
+            host.run(f"ip address replace {with_prefix(each)} dev {device} preferred_lft 0")
+            if each["gateway"]:
+                host.run(f"ip route replace default via {each['gateway']} dev {device}")
 
-    def plug_network(self, _amphora: Any, _port: Any) -> None:
-        """The hypervisor has given the port its addresses."""
+    def plug_network(self, amphora: Any, port: dict[str, Any]) -> None:
+        """A port that is there already gets another address for members in another subnet of its network."""
+        host = Host(amphora.compute_id)
+        device = device_with(host, port["mac_address"])
+        for each in port["fixed_ips"]:
+            host.run(f"ip address replace {with_prefix(each)} dev {device}")
 
     def upload_config(self, _amphora: Any, balancer: str, config: str, **_: Any) -> None:
         fault = Path(os.environ["LAB"], f"fail-next-push-{balancer}")
