@@ -151,7 +151,7 @@ mutate "balancers: a detached floating IP" $services $octavia/observe.rs 'detach
 mutate "balancers: the security group goes" $services $octavia/rules/cleanup.rs 'removal(facts, groups, None)' 'removal(facts, &groups[..0], None)'
 mutate "balancers: other groups on a port" $services $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
 mutate "balancers: no backend changes nothing" $services $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
-mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/member_writer.rs 'rows.iter().any(|row| staying.include(row))' true
+mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/member_writer.rs 'rows.iter().any(|row| staying.is_served_by(row))' true
 mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
 mutate "balancers: one writer for each" join_one_load_balancer $octavia/known.rs 'turn.was_written_since(as_of)' false
@@ -171,7 +171,7 @@ mutate "parts: a failure holds up no other" $services $controller/attempts.rs 'i
 mutate "parts: a failure backs off" rejects_for_good $controller/attempts.rs 'self.retries.retry_at(id).max(' 'None.max('
 mutate "parts: a change waits for others" until_its_ranges providers/api/src/load_balancer/plan.rs '!is_waiting(change)' true
 mutate "parts: a rejected write is divided" $services $octavia/session.rs 'known.rejected.insert(id);' ''
-mutate "parts: a bad value is not sent" $services $octavia/lookups.rs 'in_use.contains(id) ||' 'true ||'
+mutate "parts: a bad value is not sent" $services $octavia/member_subnets.rs 'in_use.contains(id) ||' 'true ||'
 mutate "parts: a private Service waits" $services $octavia/rules/refusals.rs ' && wanted.problems.of_exposure.is_empty()' ''
 mutate "parts: ranges only narrow meanwhile" keeps_what_it_had $octavia/rules/source_ranges.rs 'if checked.may_expose {' 'if true {'
 mutate "parts: the last working value" keeps_what_it_had $octavia/annotations.rs 'Some(last) if self.is_refused' 'Some(last) if false'
@@ -225,6 +225,20 @@ mutate "edits: a guest's place is recorded" $services $octavia/ownership.rs 'bal
 mutate "edits: a new listener is tried first" a_certificate_that $octavia/rules/listeners.rs 'spares.try_listener(shape, &mut changes)' true
 mutate "edits: a new pool is filled first" whose_members_are_rejected $octavia/rules/replacement.rs '!is_empty && pool.provisioning_status == ACTIVE' true
 mutate "edits: a config that lacks a key" cut_short providers/api/src/setup.rs 'KeyKind::Setting => false' 'KeyKind::Setting => true'
+
+# Nodes that leave, dual-stack, and adoption
+hosts=$octavia/hosts.rs
+mutate "leaving: draining at all" is_replaced_in_turn $hosts '!candidate.node.has_drain_timed_out {' 'false {'
+mutate "leaving: the timeout" stays_excluded $controller/backends.rs 'deadline <= now' false
+mutate "leaving: the last ones serve" the_last_nodes_that_leave $hosts '!has_a_successor ||' ''
+mutate "leaving: policy Local" under_policy_local $hosts 'is_local && (' 'false && ('
+mutate "leaving: draining is undone" undoes_the_draining $octavia/draining.rs 'fields.undo_draining(&tags);' ''
+mutate "leaving: a machine that is off" is_in_no_pool $controller/backends.rs '!is_shut_down(node)' true
+mutate "leaving: every dead machine is tainted" is_in_no_pool $eviction 'is_left_without_a_taint && policy' 'false && policy'
+mutate "families: no member without a range" $services $octavia/wanted.rs ' && admits_both' ''
+mutate "families: both are published" $services $octavia/rules/status.rs 'wanted.families == Families::Both' false
+mutate "adoption: only under the flag" every_address_comes_back $octavia/observe.rs 'self.octavia.config.adopts && self' self
+mutate "adoption: the security group" every_address_comes_back $octavia/observe.rs 'groups.is_empty() && may_adopt' false
 
 # Routes
 routes=no_history_of_routes
