@@ -23,6 +23,8 @@ struct Accounts<'a> {
     names: HashSet<String>,
     ids: HashSet<&'a str>,
     addresses: HashSet<IpAddr>,
+    /// The names and descriptions of what the Services that have no load balancer yet could adopt.
+    claims: HashSet<String>,
     inventory: Inventory,
 }
 
@@ -32,16 +34,18 @@ pub async fn take(api: &Api, cluster: &str, services: &[Arc<Service>]) -> Result
     let all = |kind: Kind| kind.list().with("project_id", &project);
     let served =
         || services.iter().filter(|service| service.is_wanted || service.finalizer != Finalizer::Absent);
+    let balancers: Vec<LoadBalancer> = list(api, all(Kind::LoadBalancer)).await?;
     let mut accounts = Accounts {
         cluster,
         uids: services.iter().map(|service| service.uid.as_str()).collect(),
         names: served().map(|service| Names::of(service, cluster).balancer).collect(),
         ids: served().filter_map(|service| service.annotation(annotations::ID)).collect(),
         addresses: served().flat_map(|service| published_addresses(service)).collect(),
+        claims: claims(cluster, services, &balancers),
         inventory: Inventory::default(),
     };
-    for balancer in list::<LoadBalancer>(api, all(Kind::LoadBalancer)).await? {
-        accounts.add_balancer(&balancer);
+    for balancer in &balancers {
+        accounts.add_balancer(balancer);
     }
     for ip in list::<FloatingIp>(api, all(Kind::FloatingIp)).await? {
         accounts.add_floating_ip(&ip);
@@ -51,6 +55,18 @@ pub async fn take(api: &Api, cluster: &str, services: &[Arc<Service>]) -> Result
         accounts.add_group(&group);
     }
     Ok(accounts.inventory)
+}
+
+fn claims(cluster: &str, services: &[Arc<Service>], balancers: &[LoadBalancer]) -> HashSet<String> {
+    let tags: HashSet<_> = balancers.iter().flat_map(|balancer| &balancer.tags).collect();
+    let mut claims = HashSet::new();
+    for service in services.iter().filter(|service| service.is_wanted) {
+        let names = Names::of(service, cluster);
+        if !tags.contains(&names.owner_tag) && !tags.contains(&names.guest_tag) {
+            claims.extend([names.balancer, names.security_group_description]);
+        }
+    }
+    claims
 }
 
 impl Accounts<'_> {
@@ -71,7 +87,7 @@ impl Accounts<'_> {
         if balancer.provisioning_status == DELETED || balancer.is_being_deleted() {
             return;
         }
-        let mut is_in_use = self.ids.contains(balancer.id.as_str());
+        let mut is_in_use = self.ids.contains(balancer.id.as_str()) || self.claims.contains(&balancer.name);
         let mut departed = Vec::new();
         for tag in &balancer.tags {
             let Some(uid) = tag.strip_prefix(OWNER_PREFIX).or(tag.strip_prefix(GUEST_PREFIX)) else {
@@ -122,7 +138,9 @@ impl Accounts<'_> {
     fn add_group(&mut self, group: &SecurityGroup) {
         let Some(rest) = group.name.strip_prefix(SECURITY_GROUP_PREFIX) else { return };
         let mut possible_uids = rest.match_indices('-').filter_map(|(index, _)| rest.get(..index));
-        if !possible_uids.any(|uid| self.note_uid(uid)) && self.is_of_this_cluster(&group.description) {
+        let is_in_use =
+            possible_uids.any(|uid| self.note_uid(uid)) || self.claims.contains(&group.description);
+        if !is_in_use && self.is_of_this_cluster(&group.description) {
             self.inventory
                 .orphans
                 .push(Orphan::new(format!("security group {}", group.id), &group.description));

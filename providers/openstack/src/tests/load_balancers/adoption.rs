@@ -28,6 +28,8 @@ async fn a_service_gets_its_load_balancer_address_and_group_back_only_under_the_
             let group = rig.groups().remove(0);
             let mut new = come_back(&old);
             rig.refuses(&new, "--adopt-load-balancers").await;
+            let orphans = rig.octavia().await.inventory(&[Arc::new(new.clone())]).await.unwrap().orphans;
+            assert_eq!(orphans, []);
 
             rig.adopts = true;
             let id = rig.balancers()[0].id().to_owned();
