@@ -42,10 +42,6 @@ impl Call {
         path.split('/').nth(1)
     }
 
-    fn sets_a_condition(&self) -> bool {
-        self.body["status"]["conditions"].is_array()
-    }
-
     fn is_struck_by(&self, (replica, until): (usize, Instant)) -> bool {
         self.replica == replica && lasts(until)
     }
@@ -133,7 +129,10 @@ impl World {
     }
 
     fn ailment(&self, call: &Call) -> Option<Ailment> {
-        self.owner(&self.node(call.written_node().filter(|_| !call.sets_a_condition())?)?).ailment()
+        if self.machines.is_empty() {
+            return None;
+        }
+        self.owner(&self.node(call.written_node()?)?).ailment()
     }
 
     fn delay(&mut self, call: &Call) -> Duration {
@@ -253,8 +252,8 @@ impl World {
         if path.starts_with(SERVICES) {
             return Ok(self.store_service(&path, after.unwrap()));
         }
-        // The nodes that get routes have no other condition, and no machine in this world.
-        if call.sets_a_condition() {
+        // In a scene, the machines are the scripted OpenStack's.
+        if node_name.is_some() && self.machines.is_empty() {
             return Ok(self.store(&path, after));
         }
         let node_before = node_name.and_then(|name| self.node(name));
