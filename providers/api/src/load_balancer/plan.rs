@@ -18,7 +18,7 @@ pub struct Plan<W> {
     pub refusals: Vec<String>,
     /// What else the operator should know, such as a setting that has no effect.
     pub warnings: Vec<String>,
-    /// What the Service gives up and is left in the cloud on purpose, each as a sentence. An Event says so.
+    /// What the Service gives up and is left in the cloud on purpose, or adopts, each as a sentence. An Event says so.
     pub kept: Vec<String>,
     /// Why the Service has nowhere to send traffic.
     pub unavailable: Option<String>,

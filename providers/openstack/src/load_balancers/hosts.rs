@@ -61,12 +61,15 @@ impl HostChooser<'_> {
     ) -> Vec<(Candidate<'c>, bool)> {
         let mut staying = self.candidates(cluster.backends(), is_ipv6);
         let mut leaving = self.candidates(cluster.excluded_nodes(), is_ipv6);
-        leaving.retain(|candidate| members.contains(&candidate.address));
+        let is_a_member = |candidate: &Candidate| {
+            members.contains(&candidate.address) || candidate.node.ips.iter().any(|ip| members.contains(ip))
+        };
+        leaving.retain(is_a_member);
 
         let is_any_ready = staying.iter().chain(&leaving).any(|candidate| candidate.node.is_ready);
         let can_serve = |candidate: &Candidate| candidate.node.is_ready || !is_any_ready;
         let has_a_successor = staying.iter().any(can_serve);
-        staying.retain(|candidate| can_serve(candidate) || members.contains(&candidate.address));
+        staying.retain(|candidate| can_serve(candidate) || is_a_member(candidate));
 
         let mut chosen: Vec<_> = staying.into_iter().map(|candidate| (candidate, false)).collect();
         for candidate in leaving {

@@ -4,9 +4,12 @@ use ccm_provider::load_balancer::{Error, Finalizer, Service};
 
 use super::{
     annotations::{self, published_addresses},
-    names::Names,
+    names::{GUEST_PREFIX, Names},
     objects::{FloatingIp, LoadBalancer, seconds_of},
 };
+
+const ADVICE: &str = "If it is another cluster's, give this cluster its own --cluster-name. If this cluster was rebuilt or \
+    restored, run `plan` with --adopt-load-balancers, and then the controller";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -79,7 +82,9 @@ pub fn identify(
         return Ok(blocked(format!("load-balancer-id names {id}, which is in another project")));
     }
     if let Some(balancer) = others.iter().find(|balancer| is_annotated(balancer)) {
-        return Ok(if !is_namesake(balancer) {
+        return Ok(if !is_namesake(balancer) && has_an_earlier_guest(balancer, names) {
+            of_an_earlier_guest(balancer, may_adopt)
+        } else if !is_namesake(balancer) {
             found(balancer, Role::Guest)
         } else if balancer.owner_tag().is_some() {
             of_a_namesake(balancer, may_adopt)
@@ -180,9 +185,24 @@ fn of_a_namesake(namesake: &LoadBalancer, may_adopt: bool) -> Ownership {
         return Ownership { is_by_adoption: true, ..found(namesake, Role::Owner) };
     }
     blocked(format!(
-        "the load balancer {} has this Service's name, {}, but was not made for it, so it is left alone. If it is \
-         another cluster's, give this cluster its own --cluster-name. If this cluster was rebuilt or restored, run \
-         `plan` with --adopt-load-balancers, and then the controller",
+        "the load balancer {} has this Service's name, {}, but was not made for it, so it is left alone. {ADVICE}",
         namesake.id, namesake.name
+    ))
+}
+
+/// Whether the place under this Service's name is another UID's. A place that the Go controller gave has no UID.
+fn has_an_earlier_guest(balancer: &LoadBalancer, names: &Names) -> bool {
+    let places = balancer.service_tags().filter(|&tag| tag != balancer.name).count();
+    let uids = balancer.tags.iter().filter(|tag| tag.starts_with(GUEST_PREFIX)).count();
+    balancer.has_tag(&names.balancer) && uids >= places
+}
+
+fn of_an_earlier_guest(host: &LoadBalancer, may_adopt: bool) -> Ownership {
+    if may_adopt {
+        return Ownership { is_by_adoption: true, ..found(host, Role::Guest) };
+    }
+    blocked(format!(
+        "the load balancer {} has another guest of this Service's name, which is left alone. {ADVICE}",
+        host.id
     ))
 }

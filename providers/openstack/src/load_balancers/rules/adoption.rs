@@ -6,22 +6,25 @@ use serde_json::json;
 use super::Facts;
 use crate::load_balancers::{
     change::{Change, GroupAction, OctaviaAction, Plan},
-    names::OWNER_PREFIX,
+    names::{GUEST_PREFIX, OWNER_PREFIX},
     objects::{ERROR, LoadBalancer, SecurityGroup},
+    ownership::Role,
     requests::Kind,
+    wanted::Wanted,
 };
 
-/// The plan for a load balancer that is still to be adopted. Nothing else is changed until it has the Service's tag.
-pub fn of_balancer(facts: Facts) -> Option<Plan> {
+/// The plan for a place that is still to be adopted. Nothing else is changed until that has the Service's tag.
+pub fn of_balancer(facts: Facts, wanted: &Wanted) -> Option<Plan> {
     let observation = facts.observation;
     let names = &observation.names;
-    let balancer = observation.balancer()?;
-    if !observation.ownership.is_by_adoption || balancer.has_tag(&names.owner_tag) {
+    let (balancer, role) = observation.ownership.found.as_ref()?;
+    let own_tag = if *role == Role::Owner { &names.owner_tag } else { &names.guest_tag };
+    if !observation.ownership.is_by_adoption || balancer.has_tag(own_tag) {
         return None;
     }
     let id = &balancer.id;
     let mut plan = Plan::default();
-    let old_uid = balancer.owner_tag().and_then(|tag| tag.strip_prefix(OWNER_PREFIX));
+    let old_uid = earlier_uid(facts, balancer, *role);
     // Long names are cut, so two Services of one cluster can have the same.
     if let Some(owner) = facts.cluster.services().iter().find(|other| Some(other.uid.as_str()) == old_uid) {
         plan.refusals.push(format!(
@@ -33,27 +36,43 @@ pub fn of_balancer(facts: Facts) -> Option<Plan> {
             facts.cure_for_an_error(id)
         ));
     } else if !balancer.is_pending() {
+        let old_tags =
+            [OWNER_PREFIX, GUEST_PREFIX].map(|prefix| format!("{prefix}{}", old_uid.unwrap_or_default()));
         let mut tags = balancer.tags.clone();
-        tags.retain(|tag| !tag.starts_with(OWNER_PREFIX) && *tag != names.balancer);
-        tags.extend([names.balancer.clone(), names.owner_tag.clone()]);
+        tags.retain(|tag| !old_tags.contains(tag) && *tag != names.balancer);
+        tags.extend([names.balancer.clone(), own_tag.clone()]);
         let request = Kind::LoadBalancer.update(id, &json!({"loadbalancer": {"tags": tags}}));
-        let summary = describe(facts, balancer);
+        let summary = describe(facts, wanted, balancer, *role);
         plan.changes.push(Change::new(
             Part::Ports.id("adopt the load balancer"),
             summary,
             OctaviaAction::Update(request),
         ));
+        plan.kept.push(format!("It was adopted from an earlier Service of this name, and is {id}"));
     }
     Some(plan)
 }
 
+/// Only its listeners show which of the guests' UIDs goes with a name.
+fn earlier_uid<'a>(facts: Facts<'a>, balancer: &'a LoadBalancer, role: Role) -> Option<&'a str> {
+    if role == Role::Owner {
+        return balancer.owner_tag()?.strip_prefix(OWNER_PREFIX);
+    }
+    let mut tags = facts.observation.own_listeners().flat_map(|listener| &listener.tags);
+    tags.find_map(|tag| tag.strip_prefix(OWNER_PREFIX))
+}
+
 /// Its members show whether it may be serving another cluster of the same name.
-fn describe(facts: Facts, balancer: &LoadBalancer) -> String {
+fn describe(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, role: Role) -> String {
     let Facts { cluster, observation, .. } = facts;
-    let mut summary = format!("adopt the load balancer {}", balancer.id);
+    let what = if role == Role::Owner { "the load balancer" } else { "a guest's place on the load balancer" };
+    let mut summary = format!("adopt {what} {}", balancer.id);
     let floating_ip = observation.floating_ip().map(|ip| ip.floating_ip_address);
     if let Some(address) = floating_ip.or(balancer.main_vip().map(|vip| vip.address)) {
         summary += &format!(" with the address {address}");
+    }
+    if floating_ip.is_some() && role == Role::Owner && wanted.is_internal.value {
+        summary += ", which is then taken off, since the Service is internal or has only IPv6";
     }
     let mut strangers = observation.member_addresses();
     let count = strangers.len();
@@ -64,7 +83,7 @@ fn describe(facts: Facts, balancer: &LoadBalancer) -> String {
     }
     if let Some(example) = strangers.iter().min() {
         summary += &format!(
-            "; {} of its {count} members are no nodes of this cluster, such as {example}",
+            "; {} of its {count} member addresses are no node's here, such as {example}",
             strangers.len()
         );
     }

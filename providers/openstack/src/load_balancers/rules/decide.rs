@@ -35,7 +35,7 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
         plan.refusals.push(format!("Nothing is changed, since {obstacle}"));
         return plan;
     }
-    if let Some(plan) = adoption::of_balancer(facts) {
+    if let Some(plan) = adoption::of_balancer(facts, wanted) {
         return plan;
     }
     let checked = refusals::check(facts, wanted);

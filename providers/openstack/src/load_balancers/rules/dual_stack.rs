@@ -40,7 +40,8 @@ fn obstacle(facts: Facts, wanted: &Wanted) -> Option<String> {
             else {
                 return Some(capabilities.lack(Feature::AdditionalVips, "a second VIP").unwrap_or(format!(
                     "the load balancer {} was made with one VIP, and cannot get another. A new one gets both if its \
-                     network and the nodes have both families, it has no port-id, and its provider can",
+                     network and the nodes have both families, it has no port-id, and its provider can. Set \
+                     keep-floatingip before you delete this Service",
                     balancer.id
                 )));
             };
@@ -87,7 +88,9 @@ pub fn warning(facts: Facts, wanted: &Wanted) -> Option<String> {
         return Some(format!("no source range is {family}, so the {family} address admits nobody"));
     }
     if !hosts.is_empty() && hosts.iter().all(|host| host.address.is_ipv6() != is_ipv6) {
-        return Some(format!("no node has an {family} address, so the load balancer has no {family} member"));
+        return Some(format!(
+            "no node that can be a member has an {family} address, so there is no {family} member"
+        ));
     }
     None
 }

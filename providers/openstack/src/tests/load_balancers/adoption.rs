@@ -64,7 +64,7 @@ async fn what_the_go_controller_made_is_adopted_and_the_plan_names_members_that_
     let mut web = service("web", &[]);
     let changes = rig.changes(&mut web).await;
     assert!(
-        changes[0].ends_with("1 of its 2 members are no nodes of this cluster, such as 10.0.0.1"),
+        changes[0].ends_with("1 of its 2 member addresses are no node's here, such as 10.0.0.1"),
         "{changes:?}"
     );
     assert_eq!(address(&web), floating_ip);
@@ -76,12 +76,16 @@ async fn a_guest_gets_its_place_and_its_group_back() {
     let mut rig = Rig::start(GROUPS).await;
     let owner = rig.serve(service("web", &[])).await;
     let guest = rig.serve(guest("guest", 81, &owner.annotations[ID])).await;
+    rig.refuses(&restored(&guest), "--adopt-load-balancers").await;
+    assert_eq!(rig.delete(&mut restored(&guest)).await, [""; 0]);
+
     rig.adopts = true;
     let new_guest = rig.serve(restored(&guest)).await;
     let new_owner = rig.serve(applied_again(&owner)).await;
     assert_eq!([address(&new_guest), address(&new_owner)], [address(&owner), address(&owner)]);
     let names: Vec<_> = rig.groups().iter().map(|group| group["name"].clone()).collect();
     assert_eq!(names, ["lb-sg-new-uid-of-web-default-web", "lb-sg-new-uid-of-guest-default-guest"]);
+    assert!(!rig.balancers()[0].fields["tags"].to_string().contains("_uid-of-"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -205,3 +205,14 @@ async fn both_members_of_a_node_drain_and_one_that_loses_an_address_keeps_its_me
     rig.changes(&mut web).await;
     assert_eq!(rig.of_members("weight"), [json!(0), json!(0), Value::Null, Value::Null]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_leaving_serves_a_family_that_came_later() {
+    let mut rig = start("lb-provider=ovn").await;
+    let mut web = rig.serve(dual(&[], &["0.0.0.0/0"])).await;
+    rig.cluster.excluded.push(rig.cluster.backends.remove(0));
+    rig.cluster.backends.clear();
+    web.source_ranges.clear();
+    rig.changes(&mut web).await;
+    assert_eq!(rig.members(), BOTH[..2]);
+}
