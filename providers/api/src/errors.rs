@@ -19,7 +19,7 @@ impl SetupError {
     }
 }
 
-/// Why a provider's credentials do not work.
+/// Why a provider's credentials or settings do not work.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CheckError {

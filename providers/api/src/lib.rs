@@ -62,6 +62,13 @@ pub trait Provider: Send + Sync {
         Ok(())
     }
 
+    /// Tries what load balancers and routes need, as far as [`Setup`] has switched them on, and writes nothing. Gives a
+    /// [refusal](CheckError::Refused) for each missing right and each wrong ID in the config, in the same words
+    /// each time. A refusal keeps a changed config from use and a replica from being ready, and stops no work.
+    async fn check_settings(&self) -> Vec<CheckError> {
+        Vec::new()
+    }
+
     /// The region and account in use, as far as they can be told. It is logged after each
     /// [`check`](Self::check), and shown by `doctor`.
     async fn scope(&self) -> Option<Scope> {

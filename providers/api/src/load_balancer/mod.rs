@@ -4,6 +4,7 @@
 //! plan says to the Service, and has the session make the most urgent [`Change`] that is not backing off.
 
 mod change;
+mod health;
 mod plan;
 mod service;
 mod session;
@@ -12,6 +13,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use async_trait::async_trait;
 pub use change::{Applied, Change, ChangeId, Part};
+pub use health::{Description, Health, Listener, Member};
 pub use plan::{Error, Plan};
 pub use service::{Backend, Finalizer, Ingress, IpMode, Oversized, Port, Protocol, Service};
 pub use session::{BoxedSession, BoxedWrite, Cluster, Session, boxed};
@@ -31,6 +33,12 @@ pub trait LoadBalancers: Send + Sync {
     /// type. Without it, a Service that loses its type and its finalizer while no replica leads is never cleaned up.
     async fn inventory(&self, _services: &[Arc<Service>]) -> Result<Inventory, Error> {
         Ok(Inventory::default())
+    }
+
+    /// The UIDs of the Services whose [`Health`] may have changed since the last call. It is called twice a minute,
+    /// and only has those Services read afresh. Without it, that waits for the next refresh.
+    async fn changed_services(&self) -> Result<HashSet<String>, Error> {
+        Ok(HashSet::new())
     }
 }
 

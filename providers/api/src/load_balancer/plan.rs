@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Change, Ingress};
+use super::{Change, Health, Ingress};
 
 /// What should change for one Service. The default changes nothing.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,8 @@ pub struct Plan<W> {
     pub kept: Vec<String>,
     /// Why the Service has nowhere to send traffic.
     pub unavailable: Option<String>,
+    /// Whether what has been made works.
+    pub health: Health,
     /// The Service's status. `None` leaves it as it is. A first address is written only once nothing is
     /// pending, and every change has been tried.
     pub ingress: Option<Vec<Ingress>>,
@@ -39,6 +41,7 @@ impl<W> Default for Plan<W> {
             warnings: Vec::new(),
             kept: Vec::new(),
             unavailable: None,
+            health: Health::Unchecked,
             ingress: None,
             annotations: BTreeMap::new(),
         }
@@ -69,12 +72,33 @@ impl<W> Plan<W> {
     }
 
     pub(super) fn map_writes<V>(self, map: impl Fn(W) -> V) -> Plan<V> {
-        let Self { changes, pending, failures, refusals, warnings, kept, unavailable, ingress, annotations } =
-            self;
+        let Self {
+            changes,
+            pending,
+            failures,
+            refusals,
+            warnings,
+            kept,
+            unavailable,
+            health,
+            ingress,
+            annotations,
+        } = self;
         let map_change =
             |Change { id, summary, waits_for, write }| Change { id, summary, waits_for, write: map(write) };
         let changes = changes.into_iter().map(map_change).collect();
-        Plan { changes, pending, failures, refusals, warnings, kept, unavailable, ingress, annotations }
+        Plan {
+            changes,
+            pending,
+            failures,
+            refusals,
+            warnings,
+            kept,
+            unavailable,
+            health,
+            ingress,
+            annotations,
+        }
     }
 }
 

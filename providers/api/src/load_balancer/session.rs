@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{Applied, Backend, Error, Plan, Service};
+use super::{Applied, Backend, Description, Error, Plan, Service};
 use crate::Leadership;
 
 const POLL_PERIOD: Duration = Duration::from_secs(2);
@@ -31,6 +31,11 @@ pub trait Session: Send {
     async fn wait(&mut self) -> Result<(), Error> {
         tokio::time::sleep(POLL_PERIOD).await;
         Ok(())
+    }
+
+    /// The load balancer that the last plan found, if any, for `explain`.
+    async fn describe(&mut self) -> Result<Option<Description>, Error> {
+        Ok(None)
     }
 }
 
@@ -78,5 +83,9 @@ impl<S: Session> Session for WithBoxedWrites<S> {
 
     async fn wait(&mut self) -> Result<(), Error> {
         self.0.wait().await
+    }
+
+    async fn describe(&mut self) -> Result<Option<Description>, Error> {
+        self.0.describe().await
     }
 }
