@@ -64,7 +64,7 @@ impl Provider for Inventory {
                     .get(id.as_str())
                     .map(|&machine| (machine, Evidence::ProviderId))
                     .ok_or_else(|| Answer::Absent(format!("ID {id}"))),
-                None => live.find(query),
+                None => self.find_by_name(&live, query),
             };
             match found {
                 Ok((machine, evidence)) => self.describe(machine, evidence, query),
@@ -126,6 +126,22 @@ impl Provider for Inventory {
 }
 
 impl Inventory {
+    /// The matcher passes over a machine that is off while its node's kubelet reports. Here a running one would then
+    /// be made up in its place, though the inventory says that it is off.
+    fn find_by_name<'a>(
+        &self,
+        live: &Matcher<'a, Machine>,
+        query: &Query,
+    ) -> Result<(&'a Machine, Evidence), Answer> {
+        let found = live.find(query);
+        if self.unlisted == Unlisted::Absent || !matches!(found, Err(Answer::Absent(_))) {
+            return found;
+        }
+        let mut query = query.clone();
+        query.kubelet_reports = false;
+        live.find(&query)
+    }
+
     fn describe(&self, machine: &Machine, evidence: Evidence, query: &Query) -> Answer {
         if let Some(error) = &machine.error {
             return Answer::Failed(error.clone());

@@ -109,3 +109,12 @@ fn an_instance_that_is_no_nodes_machine_is_warned_of() {
     let whole_fleet = parse(&format!("unlisted: absent\n{listed}")).unwrap();
     assert_eq!(whole_fleet.config_warnings(&mut nodes()), [""; 0]);
 }
+
+#[tokio::test]
+async fn an_entry_that_is_stopped_counts_while_its_kubelet_reports() {
+    let inventory = parse("instances: [{name: a, state: stopped}]").unwrap();
+    let mut query = Query::new("a");
+    query.kubelet_reports = true;
+    let [Answer::Found(instance)] = &inventory.lookup(&[query]).await[..] else { panic!() };
+    assert_eq!(instance.state, State::Stopped);
+}
