@@ -55,6 +55,8 @@ impl Factory for Aws {
                 id: settings.route_table,
                 writer: Default::default(),
             }),
+            #[cfg(feature = "routes")]
+            manages_routes: setup.manages_routes(),
             name: connection.region,
             credentials: connection.credentials,
             role: settings.role.as_ref().map(|role| role.arn.clone()).or_else(|| setup.env("AWS_ROLE_ARN")),

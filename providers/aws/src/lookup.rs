@@ -38,6 +38,8 @@ pub struct Region {
     pub scope: Arc<ScopeFinder>,
     #[cfg(feature = "routes")]
     pub tables: Arc<crate::routes::Tables>,
+    #[cfg(feature = "routes")]
+    pub manages_routes: bool,
     pub changes: Changes,
     pub labels: Labeller,
     pub families: Vec<Family>,
@@ -113,6 +115,14 @@ impl Provider for Region {
     #[cfg(feature = "routes")]
     fn routes(&self) -> Option<Arc<dyn ccm_provider::route::Routes>> {
         Some(self.tables.clone())
+    }
+
+    #[cfg(feature = "routes")]
+    async fn check_settings(&self) -> Vec<CheckError> {
+        if !self.manages_routes {
+            return Vec::new();
+        }
+        self.tables.read().await.err().into_iter().collect()
     }
 
     async fn check(&self) -> Result<(), CheckError> {
@@ -224,7 +234,10 @@ impl Region {
         let mut instance = Instance::new(provider_id, state, evidence);
         if query.detail == Detail::Full {
             if let Some(failure) = labels.incomplete.get(&machine.id).filter(|_| !query.initialized) {
-                return Answer::Failed(format!("this instance type needs its topology labels: {failure}"));
+                return Answer::Failed(format!(
+                    "this instance type needs its topology labels: {failure}. To do without them, leave the type out \
+                     of SupportedTopologyInstanceTypePattern"
+                ));
             }
             instance.addresses = addresses(machine, &self.families, query);
             instance.instance_type.clone_from(&machine.instance_type);

@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use aws_sdk_ec2::types::{Filter, RouteTable};
 use ccm_provider::{
-    Leadership, async_trait,
+    CheckError, Leadership, async_trait,
     route::{Cluster, Permit, Route, Routes, Survey},
 };
 
 use super::{calls, survey::survey, writer::Writer};
 use crate::{
     ec2::Ec2,
+    failure::is_refusal,
     machine::{CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG},
     scope::{Scope, ScopeFinder},
 };
@@ -22,16 +23,20 @@ pub struct Tables {
 }
 
 impl Tables {
-    async fn read(&self) -> Result<Vec<RouteTable>, String> {
+    pub async fn read(&self) -> Result<Vec<RouteTable>, CheckError> {
         if let Some(id) = &self.id {
             let tables = self.list(Filter::builder().name("route-table-id").values(id).build()).await?;
-            return if tables.is_empty() { Err(format!("there is no route table {id}")) } else { Ok(tables) };
+            if tables.is_empty() {
+                return Err(CheckError::Refused(format!("there is no route table {id}; check RouteTableID")));
+            }
+            return Ok(tables);
         }
-        let Ok(Scope::Cluster(cluster)) = self.scope.scope(&self.ec2).await else {
-            return Err(
-                "the cluster ID is unknown; set KubernetesClusterID or RouteTableID in the cloud config"
-                    .into(),
-            );
+        let unknown =
+            "the cluster ID is unknown; set KubernetesClusterID or RouteTableID in the cloud config";
+        let cluster = match self.scope.scope(&self.ec2).await {
+            Ok(Scope::Cluster(cluster)) => cluster,
+            Ok(_) => return Err(CheckError::Refused(unknown.into())),
+            Err(_) => return Err(CheckError::Failed(unknown.into())),
         };
         let key = format!("{CLUSTER_TAG_PREFIX}{cluster}");
         let mut tables = self
@@ -42,22 +47,26 @@ impl Tables {
             tags.any(|tag| tag.0 == Some(&key) || tag == (Some(LEGACY_CLUSTER_TAG), Some(&cluster)))
         });
         if tables.is_empty() {
-            return Err(format!(
+            return Err(CheckError::Refused(format!(
                 "no route table has the tag {key}; tag the nodes' tables, or set RouteTableID"
-            ));
+            )));
         }
         Ok(tables)
     }
 
-    async fn list(&self, filter: Filter) -> Result<Vec<RouteTable>, String> {
-        calls::route_tables(&self.ec2, filter).await.map_err(|failure| failure.to_string())
+    async fn list(&self, filter: Filter) -> Result<Vec<RouteTable>, CheckError> {
+        calls::route_tables(&self.ec2, filter).await.map_err(|failure| {
+            let cause = failure.to_string();
+            if is_refusal(&cause) { CheckError::Refused(cause) } else { CheckError::Failed(cause) }
+        })
     }
 }
 
 #[async_trait]
 impl Routes for Tables {
     async fn survey(&self, cluster: &Cluster) -> Result<Survey, String> {
-        survey(&self.ec2, &self.read().await?, cluster).await.map_err(|failure| failure.to_string())
+        let tables = self.read().await.map_err(|error| error.to_string())?;
+        survey(&self.ec2, &tables, cluster).await.map_err(|failure| failure.to_string())
     }
 
     fn routes_per_call(&self) -> usize {

@@ -129,6 +129,8 @@ async fn a_missing_permission_costs_labels_and_a_fault_holds_only_types_that_nee
         outlines(&*provider(&mock, IN_CLUSTER).await, &[by_id(1), by_id(2)]).await,
         ["running", "failed"]
     );
+    let held = provider(&mock, IN_CLUSTER).await.lookup(&[by_id(2)]).await;
+    assert!(held[0].to_string().contains("SupportedTopologyInstanceTypePattern"), "{held:?}");
 
     mock.heal();
     mock.take_count();
