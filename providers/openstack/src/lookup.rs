@@ -110,6 +110,20 @@ impl Provider for Project {
             Err(failure) => Err(CheckError::Failed(failure.to_string())),
         }
     }
+
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
+    async fn check_settings(&self) -> Vec<CheckError> {
+        let mut errors = Vec::new();
+        #[cfg(feature = "load-balancers")]
+        if let Some(octavia) = &self.octavia {
+            errors.extend(crate::load_balancers::check_settings(octavia).await);
+        }
+        #[cfg(feature = "routes")]
+        if let Some(router) = &self.router {
+            errors.extend(router.check().await.err());
+        }
+        errors
+    }
 }
 
 impl Project {

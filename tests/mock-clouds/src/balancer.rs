@@ -292,6 +292,7 @@ impl Balancer {
         }
         let pool = take(&mut body, "default_pool");
         let defaults = json!({"loadbalancers": [{"id": self.id()}], "default_pool_id": null, "connection_limit": -1,
+            "operating_status": "ONLINE", "admin_state_up": true,
             "insert_headers": {}, "allowed_cidrs": null, "default_tls_container_ref": null, "timeout_client_data": 50000,
             "timeout_member_connect": 5000, "timeout_member_data": 50000, "timeout_tcp_inspect": 0});
         let id = self.listeners.push_mut(object(defaults, &body))["id"].clone();

@@ -102,6 +102,10 @@ impl Neutron {
                 Reply::new(200, json!({"ports": [Router::interface()]}))
             }
             ("GET", ["networks"]) => filtered(call, "networks", self.networks.iter().cloned()),
+            ("GET", ["networks", id]) => match self.networks.iter().find(|network| network["id"] == *id) {
+                Some(network) => Reply::new(200, json!({"network": network})),
+                None => not_found("Network"),
+            },
             ("GET", ["subnets"]) => filtered(call, "subnets", self.subnets.iter().cloned()),
             ("GET", ["subnets", id]) => match self.subnets.iter().find(|subnet| subnet["id"] == *id) {
                 Some(subnet) => Reply::new(200, json!({"subnet": subnet})),

@@ -157,6 +157,7 @@ impl Octavia {
         }
         let listeners = take(&mut body, "listeners");
         let defaults = json!({"project_id": PROJECT, "description": "", "provider": "amphora", "created_at": now(),
+            "operating_status": "ONLINE", "admin_state_up": true,
             "vip_address": vip, "vip_port_id": port, "vip_subnet_id": SUBNET, "vip_network_id": "net-private",
             "additional_vips": additional_vips});
         let mut balancer = Balancer {
@@ -211,6 +212,11 @@ impl Octavia {
                 let pool = pools(id)?.find(|pool| pool.fields["id"] == id).unwrap();
                 filtered(call, "members", pool.members.iter().map(show_member))
             }
+            ["providers"] => Reply::new(
+                200,
+                json!({"providers": [{"name": "amphora"}, {"name": "octavia"}, {"name": "ovn"}]}),
+            ),
+            ["flavors" | "availabilityzones", id] => fault(404, format!("Object {id} not found.")),
             ["healthmonitors", id] => {
                 let monitor =
                     pools(id)?.filter_map(|pool| pool.monitor.as_ref()).find(|monitor| monitor["id"] == id);

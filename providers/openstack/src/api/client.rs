@@ -204,7 +204,8 @@ impl Api {
         request: &Request,
     ) -> Result<Response, Failure> {
         let failure = |error: openstack::Error| Failure::from(error.to_string());
-        let mut url = session.get_endpoint(request.service, &request.path).await.map_err(failure)?;
+        let endpoint = session.get_endpoint(request.service, &request.path).await;
+        let mut url = endpoint.map_err(|error| Failure::of_catalog(error.to_string()))?;
         if request.is_at_root
             && let Ok(mut segments) = url.path_segments_mut()
         {

@@ -20,6 +20,9 @@ pub struct Failure {
     /// Neutron's own 404 for a path, which belongs to an extension that it lacks.
     #[cfg(feature = "load-balancers")]
     pub is_unknown_path: bool,
+    /// Keystone's catalog does not have the service.
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
+    pub lacks_endpoint: bool,
     /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
     pub may_be_partial: bool,
     /// The request left, and no whole response came. So a write may have been made, or may still be.
@@ -51,6 +54,24 @@ impl Failure {
         Self { message: format!("{} {advice}", self.message), ..self }
     }
 
+    pub fn of_catalog(message: String) -> Self {
+        Self {
+            #[cfg(any(feature = "load-balancers", feature = "routes"))]
+            lacks_endpoint: true,
+            ..message.into()
+        }
+    }
+
+    /// For a call that tries the settings of load balancers or routes.
+    #[cfg(any(feature = "load-balancers", feature = "routes"))]
+    pub fn into_check_error(self) -> ccm_provider::CheckError {
+        if self.is_refusal() || self.lacks_endpoint {
+            ccm_provider::CheckError::Refused(self.message)
+        } else {
+            ccm_provider::CheckError::Failed(self.message)
+        }
+    }
+
     /// For the failure of a step that a request needed first.
     pub fn before_sending(mut self) -> Self {
         self.is_unanswered = false;
@@ -74,6 +95,8 @@ impl From<String> for Failure {
             is_item_not_found: false,
             #[cfg(feature = "load-balancers")]
             is_unknown_path: false,
+            #[cfg(any(feature = "load-balancers", feature = "routes"))]
+            lacks_endpoint: false,
             may_be_partial: false,
             is_unanswered: false,
             message,
@@ -108,10 +131,28 @@ pub async fn read<T: DeserializeOwned>(response: Response, who: &str) -> Result<
         is_item_not_found: status == StatusCode::NOT_FOUND && names_a_missing_object(&body),
         #[cfg(feature = "load-balancers")]
         is_unknown_path: body.pointer("/NeutronError/type").is_some_and(|kind| kind == "HTTPNotFound"),
+        #[cfg(any(feature = "load-balancers", feature = "routes"))]
+        lacks_endpoint: false,
         may_be_partial: status.is_server_error(),
         is_unanswered: matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT),
-        message: format!("{who} answered {status}: {}", message.unwrap_or("the reply is not its own")),
+        message: format!("{who} answered {status}: {}", with_next_step(message, &body)),
     })
+}
+
+/// Adds what to do, to the refusals that do not say so themselves.
+fn with_next_step(message: Option<&str>, error: &Value) -> String {
+    let Some(message) = message else { return "the reply is not its own".into() };
+    let from_octavia = error.get("faultstring").and_then(Value::as_str).unwrap_or_default();
+    let is_over_neutrons_quota = error.pointer("/NeutronError/type").is_some_and(|kind| kind == "OverQuota");
+    let next_step = if is_over_neutrons_quota || from_octavia.starts_with("Quota has been met") {
+        "Ask the cloud's administrator to raise that quota for the project"
+    } else if from_octavia.starts_with("Policy does not allow") {
+        "Have the cloud's administrator give the user the role load-balancer_member in this project, or member from \
+         Octavia 2025.1 on. An application credential must then be made anew"
+    } else {
+        return message.into();
+    };
+    format!("{}. {next_step}", message.trim_end_matches('.'))
 }
 
 fn names_a_missing_object(error: &Value) -> bool {

@@ -12,6 +12,7 @@ use serde::{Serialize, Serializer};
 use super::{
     draining::{TrafficFields, is_draining},
     families::ByFamily,
+    member_health::PoolHealth,
     names::cut,
     objects::{ERROR, Member, is_pending},
 };
@@ -87,6 +88,8 @@ pub struct Present {
     /// Those that are switched on, and `OFFLINE` all the same.
     pub offline: Hosts,
     pub is_pending: bool,
+    /// `None` where the members have been written since they were read.
+    pub health: Option<PoolHealth>,
 }
 
 impl Present {
@@ -105,6 +108,7 @@ impl Present {
             offline: lists.share(offline.map(host).collect()),
             subnets: rows.iter().map(subnet).collect(),
             failed: lists.share(failed.map(host).collect()),
+            health: Some(PoolHealth::of(rows)),
             is_pending: rows.iter().any(|row| is_pending(&row.provisioning_status)),
             ..Self::of(rows.iter().map(|row| ((row.protocol_port, row.monitor_port), host(row))), lists)
         }

@@ -6,16 +6,19 @@
 mod annotations;
 mod capabilities;
 mod change;
+mod description;
 mod draining;
 mod families;
 mod floating_ip_writer;
 mod floating_place;
 mod group_ports;
+mod health_poll;
 mod history;
 mod hosts;
 mod inventory;
 mod known;
 mod lookups;
+mod member_health;
 mod member_subnets;
 mod member_writer;
 mod members;
@@ -32,6 +35,7 @@ mod reading;
 mod requests;
 mod rules;
 mod session;
+mod settings_check;
 mod silent_ports;
 mod turns;
 mod unknown_annotations;
@@ -39,13 +43,14 @@ mod vip_subnets;
 mod wanted;
 mod writer;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use ccm_provider::{
     async_trait,
     load_balancer::{BoxedSession, Error, Inventory, LoadBalancers, Service, boxed},
 };
 pub use octavia::Octavia;
+pub use settings_check::check_settings;
 
 use crate::api::Failure;
 
@@ -57,6 +62,10 @@ impl LoadBalancers for Octavia {
 
     async fn inventory(&self, services: &[Arc<Service>]) -> Result<Inventory, Error> {
         Ok(inventory::take(&self.api, &self.config.cluster, services).await?)
+    }
+
+    async fn changed_services(&self) -> Result<HashSet<String>, Error> {
+        Ok(self.health_poll.changed_services(&self.api).await?)
     }
 }
 

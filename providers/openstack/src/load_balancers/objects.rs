@@ -16,6 +16,7 @@ use crate::api::Row;
 
 pub const ACTIVE: &str = "ACTIVE";
 pub const ERROR: &str = "ERROR";
+pub const DEGRADED: &str = "DEGRADED";
 pub const DELETED: &str = "DELETED";
 pub const FORWARDED_FOR: &str = "X-Forwarded-For";
 
@@ -36,6 +37,9 @@ pub struct LoadBalancer {
     pub description: String,
     pub project_id: String,
     pub provisioning_status: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub operating_status: String,
+    pub admin_state_up: Option<bool>,
     pub provider: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
@@ -152,6 +156,8 @@ pub struct Listener {
     pub protocol: String,
     pub protocol_port: u16,
     pub provisioning_status: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub operating_status: String,
     pub loadbalancers: Vec<Id>,
     pub default_pool_id: Option<String>,
     #[serde(default, deserialize_with = "or_default")]

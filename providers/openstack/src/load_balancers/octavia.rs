@@ -3,8 +3,8 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::{
-    capabilities::ApiVersion, history::Histories, members::HostLists, polling::Poller,
-    silent_ports::SilentPorts, turns::Turns,
+    capabilities::ApiVersion, health_poll::HealthPoll, history::Histories, members::HostLists,
+    polling::Poller, silent_ports::SilentPorts, turns::Turns,
 };
 use crate::{api::Api, config::load_balancers::Config};
 
@@ -16,6 +16,7 @@ pub struct Octavia {
     pub(super) histories: Histories,
     pub(super) version: OnceCell<ApiVersion>,
     pub(super) poller: Poller,
+    pub(super) health_poll: HealthPoll,
     pub(super) turns: Turns,
     pub(super) silent_ports: SilentPorts,
     /// Whether Neutron can list the ports of one security group.
@@ -31,6 +32,7 @@ impl Octavia {
             histories: Histories::default(),
             version: OnceCell::new(),
             poller: Poller::default(),
+            health_poll: HealthPoll::default(),
             turns: Turns::default(),
             silent_ports: SilentPorts::default(),
             heeds_group_filter: OnceCell::new(),

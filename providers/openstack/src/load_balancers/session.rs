@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ccm_provider::{
     Leadership, async_trait,
-    load_balancer::{Applied, Cluster, Error, Service, Session},
+    load_balancer::{Applied, Cluster, Description, Error, Service, Session},
 };
 use reqwest::StatusCode;
 use tokio::time::Instant;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::{
     Octavia,
     change::{Action, OctaviaAction, Plan, Write},
+    description,
     hosts::HostChooser,
     known::Known,
     lookups::Inquiry,
@@ -134,6 +135,11 @@ impl Session for OctaviaSession {
             pending.has_ended = poller.has_left(api, id, provisioning_status, pending.since).await?;
         }
         Ok(())
+    }
+
+    async fn describe(&mut self) -> Result<Option<Description>, Error> {
+        let Some(known) = &self.known else { return Ok(None) };
+        Ok(description::describe(&self.octavia.api, &known.observation).await?)
     }
 }
 

@@ -1,13 +1,14 @@
 use std::sync::Arc;
 
 use ccm_provider::{
-    Leadership, async_trait,
+    CheckError, Leadership, async_trait,
     route::{Cluster, Permit, Route, Routes, Survey},
 };
 use tokio::sync::Mutex;
 
 use super::{
-    survey::survey,
+    objects::RouterReply,
+    survey::{NO_EXTRA_ROUTES, router_get, survey},
     writes::{Change, Writer},
 };
 use crate::api::Api;
@@ -23,6 +24,18 @@ pub struct Router {
 impl Router {
     pub fn new(api: Arc<Api>, id: String) -> Self {
         Self { api, id, turn: Mutex::default() }
+    }
+
+    pub async fn check(&self) -> Result<(), CheckError> {
+        match self.api.get::<RouterReply>(&router_get(&self.id)).await {
+            Ok(reply) if reply.router.routes.is_none() => Err(CheckError::Refused(NO_EXTRA_ROUTES.into())),
+            Ok(_) => Ok(()),
+            Err(failure) if failure.is_item_not_found => Err(CheckError::Refused(format!(
+                "[Route] router-id is {:?}, and this project sees no such router",
+                self.id
+            ))),
+            Err(failure) => Err(failure.into_check_error()),
+        }
     }
 
     fn writer<'a>(&'a self, change: Change, leadership: &'a dyn Leadership) -> Writer<'a> {

@@ -13,6 +13,8 @@ use crate::{
     ports::list_by,
 };
 
+pub const NO_EXTRA_ROUTES: &str = "this Neutron has no extra routes: it lacks the extension extraroute";
+
 /// The ports of the router and of the nodes' servers.
 struct Network<'a> {
     api: &'a Api,
@@ -30,10 +32,9 @@ struct Occupant {
 }
 
 pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey, Failure> {
-    let reply: RouterReply =
-        api.get(&Request::new("router_get", Service::Neutron, &["routers", router])).await?;
+    let reply: RouterReply = api.get(&router_get(router)).await?;
     let Some(routes) = reply.router.routes else {
-        return Err("this Neutron has no extra routes: it lacks the extension extraroute".to_owned().into());
+        return Err(NO_EXTRA_ROUTES.to_owned().into());
     };
     let routes = routes.iter().filter_map(|route| route.parsed());
     let routes = Vec::from_iter(routes.filter(|(destination, _)| cluster.is_concerned_with(destination)));
@@ -76,6 +77,10 @@ pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey
         survey.routes.push(found);
     }
     Ok(survey)
+}
+
+pub fn router_get(id: &str) -> Request {
+    Request::new("router_get", Service::Neutron, &["routers", id])
 }
 
 fn port_list() -> Request {

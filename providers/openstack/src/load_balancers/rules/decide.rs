@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Facts, adoption,
     checked::Checked,
-    floating_ip, listeners, refusals, reservation, security_group, settings,
+    floating_ip, health, listeners, refusals, reservation, security_group, settings,
     shapes::{Object, Shape, shapes, without_nulls},
     sharing, status, warnings,
 };
@@ -55,7 +55,10 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
     }
     plan.warnings.extend(warnings::about_excluded_nodes(facts));
     match &facts.observation.ownership.found {
-        Some((balancer, role)) => update(facts, &checked, balancer, *role, &mut plan),
+        Some((balancer, role)) => {
+            plan.health = health::of_balancer(facts, balancer);
+            update(facts, &checked, balancer, *role, &mut plan);
+        }
         None => begin(facts, &checked, &mut plan),
     }
     if !plan.changes.is_empty() || plan.ingress.is_some() {

@@ -7,6 +7,7 @@ mod cleanup;
 mod decide;
 mod dual_stack;
 mod floating_ip;
+mod health;
 mod listeners;
 mod members;
 mod pools;
@@ -61,10 +62,7 @@ impl Facts<'_> {
         if self.has(Feature::Failover) {
             format!("Ask the cloud's administrator for `openstack loadbalancer failover {id}`")
         } else {
-            format!(
-                "Its provider has no failover. Run `openstack loadbalancer delete --cascade {id}`, and its owner gets a \
-                 new one, behind the same floating IP"
-            )
+            "Its provider has no failover. docs/troubleshooting.md says how to have it made anew".into()
         }
     }
 }

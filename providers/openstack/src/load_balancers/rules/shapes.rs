@@ -99,14 +99,13 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<S
         let mut present = by_port.get(&(port.port, port.protocol)).copied();
         let foreign = present.take_if(|listener| !observation.owns(listener));
         if let Some(other) = foreign {
-            let id = observation.balancer().map_or("", |balancer| &balancer.id);
-            plan.refusals
-                .push(format!("{port} of the load balancer {id} is another's, on the listener {}", other.id));
+            plan.refusals.push(sharing::why_taken(facts, port, other));
         }
         let is_free = present.is_none() && foreign.is_none();
         let claimant = if is_free { sharing::earlier_claimant(facts, port) } else { None };
         if let Some(other) = &claimant {
-            plan.refusals.push(format!("{port} of the load balancer is for the Service {other}"));
+            plan.refusals
+                .push(format!("{port} of the load balancer is for the Service {other}. Choose another port"));
         }
         if port.node_port.is_none() {
             plan.refusals.push(format!("{port} has no nodePort; set allocateLoadBalancerNodePorts to true"));

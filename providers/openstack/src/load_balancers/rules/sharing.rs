@@ -8,7 +8,7 @@ use super::Facts;
 use crate::load_balancers::{
     annotations::{ADDRESS, ID, OWNED_ID, SHARE_WITH, has_published_vip, published_addresses},
     names::{Names, PREFIX},
-    objects::LoadBalancer,
+    objects::{Listener, LoadBalancer},
     wanted::Wanted,
 };
 
@@ -63,6 +63,28 @@ pub fn earlier_claimant(facts: Facts, port: Port) -> Option<Arc<Service>> {
         other.is_wanted && wants_it && precedence(other) > precedence(service)
     };
     others_on(facts, balancer).into_iter().find(comes_first)
+}
+
+/// Whose the listener is that has a port which this Service asks for, and what to do about it.
+pub fn why_taken(facts: Facts, port: Port, listener: &Listener) -> String {
+    let Facts { service, config, observation, .. } = facts;
+    let id = observation.balancer().map_or("", |balancer| &balancer.id);
+    let taken = format!("{port} of the load balancer {id} is taken by the listener {}", listener.id);
+    let Some(tag) = listener.tags.iter().find(|tag| tag.starts_with(PREFIX)) else {
+        return format!("{taken}, which was added by hand. Choose another port");
+    };
+    let has_the_tag = |other: &Arc<Service>| Names::of(other, &config.cluster).balancer == *tag;
+    if let Some(owner) = facts.cluster.services().into_iter().find(has_the_tag) {
+        return format!("{taken}, which belongs to the Service {owner}. Choose another port");
+    }
+    let ending = format!("_{}_{}", service.namespace, service.name);
+    match tag.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(&ending)) {
+        Some(cluster) => format!(
+            "{taken}, which was made for a Service of this name in the cluster {cluster}. If that is this cluster, \
+             pass --cluster-name={cluster}"
+        ),
+        None => format!("{taken}, whose tag {tag} is of no Service in this cluster. Choose another port"),
+    }
 }
 
 /// For a guest whose load balancer is gone: its owner, and the ID of the one that was made anew.

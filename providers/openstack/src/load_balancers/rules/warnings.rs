@@ -15,9 +15,6 @@ use crate::load_balancers::{
     wanted::{Problems, Wanted},
 };
 
-/// Any edit of a Service has it read afresh, and this one means nothing else.
-const RESYNC: &str = "ccm-rs/resync";
-
 /// A problem is a refusal where it keeps something from the Service, and otherwise a warning.
 pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
     let observation = facts.observation;
@@ -139,7 +136,7 @@ pub fn about_differences(
         for (kind, status) in [("listener", &listener.provisioning_status)].into_iter().chain(pool) {
             if is_pending(status) {
                 warnings.push(format!(
-                    "the {kind} for port {} is {status}. If that lasts, delete it by hand, and try \
+                    "the {kind} for port {} is {status}. If that lasts, ask the cloud's administrator, and try \
                      provider-requires-serial-api-calls=true",
                     listener.protocol_port
                 ));
@@ -181,10 +178,9 @@ pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String>
         let is_by_method = !service.has_client_ip_affinity && wanted.method.value.is_some();
         let setting = if is_by_method { "lb-method" } else { "sessionAffinity" };
         warnings.push(format!(
-            "{setting} has no effect on {port}, since {lack} to {}. Run `openstack loadbalancer pool delete {}`, and \
-             then `kubectl annotate service -n {} {} {RESYNC}=$RANDOM --overwrite` to have the pool made anew at once. \
-             The port is closed in between",
-            shape.method, pool.id, service.namespace, service.name
+            "{setting} has no effect on {port}, since {lack} to {}. docs/troubleshooting.md says how to have its pool \
+             {} made anew",
+            shape.method, pool.id
         ));
     }
     warnings

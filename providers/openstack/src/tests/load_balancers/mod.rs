@@ -9,6 +9,7 @@ mod failed_parts;
 mod faults;
 mod features;
 mod floating_ips;
+mod health;
 mod members;
 mod ovn;
 mod ownership;
@@ -16,6 +17,7 @@ mod parts;
 mod reads;
 mod refusals;
 mod replacements;
+mod settings_check;
 mod sharing;
 mod tags;
 
@@ -23,7 +25,7 @@ use std::{net::IpAddr, sync::Arc};
 
 use ccm_conformance::load_balancers::{self, Cloud, FixedCluster, Outcome, settle};
 use ccm_provider::{
-    Factory, Setup, SetupError, async_trait,
+    Factory, Provider, Setup, SetupError, async_trait,
     load_balancer::{Backend, Error, Finalizer, LoadBalancers, Port, Protocol, Service},
 };
 use mock_clouds::{
@@ -97,6 +99,10 @@ impl Rig {
     }
 
     async fn build(&self, cluster_name: Option<&str>) -> Result<Option<Arc<dyn LoadBalancers>>, SetupError> {
+        Ok(self.provider(cluster_name).await?.load_balancers())
+    }
+
+    async fn provider(&self, cluster_name: Option<&str>) -> Result<Arc<dyn Provider>, SetupError> {
         let file = tempfile::NamedTempFile::new().unwrap();
         let text =
             format!("[Global]\nauth-url={}/v3\n{USER}\n[LoadBalancer]\n{}", self.mock.url, self.settings);
@@ -104,7 +110,7 @@ impl Rig {
         let mut setup = Setup::new(Some(file.path().into()))
             .with_load_balancers(cluster_name.map(Into::into))
             .with_adoption(self.adopts);
-        Ok(crate::OpenStack::default().build(&mut setup).await?.load_balancers())
+        crate::OpenStack::default().build(&mut setup).await
     }
 
     async fn octavia(&self) -> Arc<dyn LoadBalancers> {

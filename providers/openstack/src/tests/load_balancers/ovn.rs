@@ -138,7 +138,7 @@ async fn affinity_is_the_method_of_a_new_pool_and_a_warning_on_an_old_one() {
     let mut web = rig.serve(service("web", &[])).await;
     web.has_client_ip_affinity = true;
     let before = rig.contents();
-    rig.warns(&mut web, &format!("pool delete {}", rig.pool().fields["id"].as_str().unwrap())).await;
+    rig.warns(&mut web, &format!("its pool {} made anew", rig.pool().fields["id"].as_str().unwrap())).await;
     assert_eq!(rig.contents(), before);
 
     rig.octavia_with(|it| {
@@ -203,7 +203,7 @@ async fn a_part_that_stays_pending_is_waited_for_once() {
 
 #[tokio::test(start_paused = true)]
 async fn only_a_provider_that_has_failover_is_advised_to_use_it() {
-    for (settings, advice) in [(OVN, "loadbalancer delete --cascade"), ("", "loadbalancer failover")] {
+    for (settings, advice) in [(OVN, "how to have it made anew"), ("", "loadbalancer failover")] {
         let rig = Rig::start(settings).await;
         let mut web = rig.serve(service("web", &[])).await;
         rig.octavia_with(|it| it.balancers[0].fields["provisioning_status"] = "ERROR".into());

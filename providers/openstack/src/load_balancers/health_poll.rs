@@ -1,0 +1,96 @@
+//! Finds the load balancers whose health has changed, with two lists for the whole project.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{
+    names::{GUEST_PREFIX, OWNER_PREFIX},
+    objects::{DEGRADED, ERROR, Id},
+    requests::{Kind, list},
+};
+use crate::api::{Api, Failure, Row};
+
+/// The faults that the last poll saw.
+#[derive(Default)]
+pub struct HealthPoll(Mutex<HashSet<Fault>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Fault {
+    service_uid: String,
+    /// The ID of the load balancer or listener.
+    part: String,
+    operating_status: Option<String>,
+    is_switched_off: bool,
+}
+
+/// A load balancer or a listener.
+#[derive(Deserialize)]
+struct Part {
+    id: String,
+    operating_status: Option<String>,
+    admin_state_up: Option<bool>,
+    tags: Option<Vec<String>>,
+    #[serde(default)]
+    loadbalancers: Vec<Id>,
+}
+
+impl Row for Part {
+    fn id(&self) -> &str {
+        &self.id
+    }
+}
+
+impl Part {
+    fn is_switched_off(&self) -> bool {
+        self.admin_state_up == Some(false)
+    }
+
+    fn has_a_fault(&self) -> bool {
+        self.is_switched_off() || matches!(self.operating_status.as_deref(), Some(ERROR | DEGRADED))
+    }
+
+    fn service_uids(&self) -> impl Iterator<Item = &str> {
+        self.tags
+            .iter()
+            .flatten()
+            .filter_map(|tag| tag.strip_prefix(OWNER_PREFIX).or(tag.strip_prefix(GUEST_PREFIX)))
+    }
+}
+
+impl HealthPoll {
+    /// The UIDs of the Services on each load balancer where a fault has begun, changed or ended.
+    pub async fn changed_services(&self, api: &Api) -> Result<HashSet<String>, Failure> {
+        let project = api.project_id().await?;
+        let in_project = |kind: Kind, fields: [&str; 4]| {
+            kind.list().with("project_id", &project).with_each("fields", fields)
+        };
+        let request = in_project(Kind::LoadBalancer, ["id", "operating_status", "admin_state_up", "tags"]);
+        let balancers: Vec<Part> = list(api, request.named("loadbalancer_health_list")).await?;
+        // A listener that is switched off does not show in the status of its load balancer.
+        let request =
+            in_project(Kind::Listener, ["id", "operating_status", "admin_state_up", "loadbalancers"]);
+        let request = request.with("admin_state_up", false).named("loadbalancer_health_list");
+        let listeners: Vec<Part> = list(api, request).await?;
+
+        let mut faults = HashSet::new();
+        for balancer in &balancers {
+            let is_child =
+                |listener: &&Part| listener.loadbalancers.iter().any(|parent| parent.id == balancer.id);
+            for part in listeners.iter().filter(is_child).chain([balancer]).filter(|part| part.has_a_fault())
+            {
+                faults.extend(balancer.service_uids().map(|uid| Fault {
+                    service_uid: uid.to_owned(),
+                    part: part.id.clone(),
+                    operating_status: part.operating_status.clone(),
+                    is_switched_off: part.is_switched_off(),
+                }));
+            }
+        }
+        let mut known = self.0.lock();
+        let changed = known.symmetric_difference(&faults).map(|fault| fault.service_uid.clone()).collect();
+        *known = faults;
+        Ok(changed)
+    }
+}
