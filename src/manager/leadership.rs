@@ -48,10 +48,11 @@ enum Ending {
 /// Watches nodes, and runs the controllers whenever this replica leads, until `stop`.
 pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], stop: &CancellationToken) {
     let identity = format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4());
+    let write_failures = replica.shared.api.write_failures.clone();
     let elector = options
         .election
         .clone()
-        .map(|election| Elector::new(replica.client.clone(), election, identity.clone()));
+        .map(|election| Elector::new(replica.client.clone(), write_failures, election, identity.clone()));
     let candidacy =
         Candidacy { replica, elector, identity, policy: &options.policy, warnings, stop, may_release: true };
     tokio::select! {

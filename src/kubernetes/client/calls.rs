@@ -120,6 +120,7 @@ impl Call {
     pub(super) fn write_verb(&self) -> Option<&'static str> {
         match self.0.as_ref().ok()?.method().as_str() {
             "POST" => Some("create"),
+            "PUT" => Some("update"),
             "PATCH" => Some("patch"),
             "DELETE" => Some("delete"),
             _ => None,

@@ -11,6 +11,7 @@ mod pages;
 mod throttle;
 mod transport;
 mod watch;
+mod write_failures;
 
 pub use calls::{Call, Collection, DEADLINE};
 pub use connect::{ApiOptions, connect};
@@ -19,3 +20,4 @@ pub use fence::Fence;
 pub use pages::{Page, Pages};
 pub use throttle::Throttled;
 pub use watch::{Change, Watch};
+pub use write_failures::WriteFailures;

@@ -6,11 +6,10 @@ use std::time::Duration;
 use ccm_provider::Backoff;
 use kube::Client;
 use parking_lot::Mutex;
-use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ApiError, ApiOptions, Call, DEADLINE, Fence, concurrency::Concurrency};
+use super::{ApiError, ApiOptions, Call, DEADLINE, Fence, WriteFailures, concurrency::Concurrency};
 
 pub(super) const TRIES_WHEN_THROTTLED: usize = 8;
 
@@ -18,18 +17,13 @@ pub struct Throttled {
     client: Client,
     bucket: Option<TokenBucket>,
     concurrency: Concurrency,
-    /// By verb. A conflict, or an object that is gone, is no failure.
-    pub write_failures: Family<[(&'static str, &'static str); 1], Counter>,
+    pub write_failures: WriteFailures,
 }
 
 impl Throttled {
     pub fn new(client: Client, options: &ApiOptions) -> Self {
         let bucket = options.qps.map(|qps| TokenBucket::new(qps, options.burst));
-        let write_failures = Family::<_, Counter>::default();
-        for verb in ["create", "patch", "delete"] {
-            write_failures.get_or_create(&[("verb", verb)]).inc_by(0);
-        }
-        Self { client, bucket, concurrency: Concurrency::default(), write_failures }
+        Self { client, bucket, concurrency: Concurrency::default(), write_failures: WriteFailures::default() }
     }
 
     pub fn has_rate_limit(&self) -> bool {
@@ -40,7 +34,7 @@ impl Throttled {
     pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
         self.paced(None, || call.send(&self.client, DEADLINE))
             .await
-            .inspect_err(|error| self.count(call, error))
+            .inspect_err(|error| self.write_failures.count(call, error))
     }
 
     /// The fence is asked after every wait, just before the request leaves. A write that was throttled
@@ -56,16 +50,7 @@ impl Throttled {
             call.send(&self.client, DEADLINE.min(pass.time_left)).await
         })
         .await
-        .inspect_err(|error| self.count(call, error))
-    }
-
-    fn count(&self, call: &Call, error: &ApiError) {
-        let is_routine = error.is_conflict()
-            || error.is_not_found()
-            || matches!(error, ApiError::NotLeader | ApiError::OutOfDate | ApiError::NamespaceTerminating);
-        if let Some(verb) = call.write_verb().filter(|_| !is_routine) {
-            self.write_failures.get_or_create(&[("verb", verb)]).inc();
-        }
+        .inspect_err(|error| self.write_failures.count(call, error))
     }
 
     async fn paced<T, F: Future<Output = Result<T, ApiError>>>(

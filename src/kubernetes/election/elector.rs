@@ -12,7 +12,10 @@ use super::{
     lease::{Attempt, Candidate},
 };
 use crate::{
-    kubernetes::{client::Fence, events::Subject},
+    kubernetes::{
+        client::{Fence, WriteFailures},
+        events::Subject,
+    },
     logging::ThrottledLog,
     text::printable,
 };
@@ -30,9 +33,15 @@ pub struct Elector {
 }
 
 impl Elector {
-    pub fn new(client: Client, options: ElectionOptions, identity: String) -> Self {
+    pub fn new(
+        client: Client,
+        write_failures: WriteFailures,
+        options: ElectionOptions,
+        identity: String,
+    ) -> Self {
         let changes = Changes::new(client.clone(), &options);
-        let candidate = Candidate { client, options, identity, observed: None, free_since: None };
+        let candidate =
+            Candidate { client, write_failures, options, identity, observed: None, free_since: None };
         Self { candidate, changes, renewed: Instant::now() }
     }
 

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::Client;
 use tokio::time::Instant;
 
-use crate::kubernetes::client::{ApiError, Collection};
+use crate::kubernetes::client::{ApiError, Call, Collection, WriteFailures};
 
 #[derive(Clone, Debug)]
 pub struct ElectionOptions {
@@ -31,6 +31,7 @@ impl ElectionOptions {
 
 pub struct Candidate {
     pub client: Client,
+    pub write_failures: WriteFailures,
     pub options: ElectionOptions,
     pub identity: String,
     /// The record, and when it was first seen as it is. Expiry counts from then, on our own
@@ -114,7 +115,7 @@ impl Candidate {
         spec.lease_duration_seconds = Some(self.options.lease_duration.as_secs_f64().ceil() as i32);
         let leases = self.options.leases();
         let call = if is_new { leases.create(&lease) } else { leases.replace(&self.options.name, &lease) };
-        let written: Lease = call.send(&self.client, self.request_deadline()).await?;
+        let written = self.send(&call).await?;
         self.observed = written.spec.map(|spec| (spec, since));
         Ok(Attempt::Held { since, lease_uid: written.metadata.uid.unwrap_or_default() })
     }
@@ -131,7 +132,12 @@ impl Candidate {
         spec.lease_duration_seconds = Some(1);
         spec.renew_time = Some(MicroTime(Timestamp::now()));
         let call = self.options.leases().replace(&self.options.name, &lease);
-        call.send::<Lease>(&self.client, self.request_deadline()).await.map(|_| true)
+        self.send(&call).await.map(|_| true)
+    }
+
+    async fn send(&self, write: &Call) -> Result<Lease, ApiError> {
+        let reply = write.send(&self.client, self.request_deadline()).await;
+        reply.inspect_err(|error| self.write_failures.count(write, error))
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
