@@ -31,7 +31,7 @@ pub async fn run(providers: Vec<Box<dyn Factory>>) -> ExitCode {
 
     let names: Vec<_> = providers.iter().map(|factory| factory.name()).collect();
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
-    let options = match cli::parse(arguments, &names) {
+    let options = match cli::parse(cli::with_controllers_flags(arguments.collect()), &names) {
         Ok(Request::Work(options)) => options,
         Ok(Request::Print(text)) => {
             let _ = writeln!(std::io::stdout(), "{text}");

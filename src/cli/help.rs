@@ -4,19 +4,21 @@ use super::table::{Flag, GROUPS, Kind, Role};
 
 const INTRODUCTION: &str = "\
 Initializes Kubernetes nodes from their cloud instances, and follows their shutdown and deletion.
+If asked to, it also makes load balancers for Services, and routes to pods.
 
 Usage:
-  cloud-controller-manager [flags]               Run the controller
-  cloud-controller-manager plan [flags]          Show what the controller would change, and end
-  cloud-controller-manager doctor [flags]        Find out why nodes are stuck, changing nothing
-  cloud-controller-manager explain NODE [flags]  Show a node, its instance, and what would be done
+  cloud-controller-manager [flags]                       Run the controller
+  cloud-controller-manager plan [flags]                  Show what it would change, and end
+  cloud-controller-manager doctor [flags]                Find out what is wrong, changing nothing
+  cloud-controller-manager explain NODE [flags]          Show a node and its instance
+  cloud-controller-manager explain service/NAME [flags]  Show a Service and its load balancer
 
 Each command has its own --help.
 ";
 
 const PLAN: &str = "\
 Looks every node up once, prints what the controller would change, and ends. It writes nothing.
-With --manage-load-balancers it does the same for Services.
+With --manage-load-balancers it does the same for Services, and with --manage-routes for routes.
 
 Usage:
   cloud-controller-manager plan --cloud-provider=NAME [the controller's other flags]
@@ -24,13 +26,14 @@ Usage:
 Exit status:
   0  Nothing would change
   3  Something would change
-  1  Something got no answer or would be refused, or no node is this controller's
+  1  Something got no answer, would be refused or would be left unserved, or no node is this controller's
   2  The flags or the config cannot be used
 ";
 
 const DOCTOR: &str = "\
-Checks the controller's installation, its standing Warnings and the nodes, and names a fix for each
-finding. It writes nothing. With the controller's cloud flags it also asks the cloud.
+Checks the controller's installation, its standing Warnings, the nodes, load balancers and routes,
+and names a fix for each finding. It writes nothing. With the controller's flags it also asks the
+cloud. In the controller's own container, it has those flags already.
 
 Usage:
   cloud-controller-manager doctor [flags]
@@ -53,12 +56,13 @@ Usage:
 ";
 
 /// Those that matter to a command which only reads.
-const READING_FLAGS: [&str; 18] = [
+const READING_FLAGS: [&str; 20] = [
     "adopt-load-balancers",
     "adopt-nodes",
     "cloud-config",
     "cloud-poll-period",
     "cloud-provider",
+    "cluster-cidr",
     "cluster-name",
     "context",
     "controllers",
@@ -66,6 +70,7 @@ const READING_FLAGS: [&str; 18] = [
     "kubeconfig",
     "leader-elect-resource-name",
     "manage-load-balancers",
+    "manage-routes",
     "master",
     "node-deletion-delay",
     "node-labels-from-tags",

@@ -2,6 +2,7 @@
 //!
 //! It is parsed by hand because every problem must be named in one run, and clap stops at the first.
 
+mod container;
 mod controllers;
 mod help;
 mod options;
@@ -11,6 +12,7 @@ mod table;
 mod tests;
 mod values;
 
+pub use container::with_controllers_flags;
 pub use controllers::{Controllers, RouteRequest};
 pub use options::{Command, Format, Options, provider_required};
 
@@ -42,4 +44,9 @@ pub fn parse(
 /// What another process's command line asks for, whatever else is wrong with it.
 pub fn controllers_of(arguments: impl IntoIterator<Item = String>) -> Controllers {
     controllers::read(&mut syntax::split(arguments))
+}
+
+/// The same for all of its options.
+pub fn options_of(arguments: impl IntoIterator<Item = String>) -> Options {
+    Options::read(&mut syntax::split(arguments), &[])
 }

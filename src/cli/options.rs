@@ -39,6 +39,8 @@ pub struct Options {
     pub logging: LogOptions,
     /// Lines to log at start.
     pub notes: Vec<String>,
+    /// Whether the Go controller would serve load balancers with these flags.
+    pub asks_for_services: bool,
     /// About controllers that were asked for and are not run.
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
@@ -126,6 +128,7 @@ impl Options {
                 json: given.choice("logging-format", &["text", "json"]).as_deref() == Some("json"),
             },
             notes,
+            asks_for_services: controllers.service,
             warning: controllers.warning,
             routes: controllers.routes,
             cluster_cidrs: if controllers.manages_routes { cluster_cidrs(given) } else { Vec::new() },

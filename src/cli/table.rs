@@ -125,6 +125,7 @@ pub const GROUPS: &[(&str, &[Flag])] = &[
         inert("authorization-webhook-cache-authorized-ttl", Duration),
         inert("authorization-webhook-cache-unauthorized-ttl", Duration),
         inert("cidr-allocator-type", Text),
+        inert("concurrent-node-lifecycle-syncs", Number),
         inert("concurrent-node-status-updates", Number),
         inert("concurrent-service-syncs", Number),
         inert("contention-profiling", Switch),

@@ -212,3 +212,19 @@ fn only_their_own_flag_switches_load_balancers_on() {
     );
     assert!(read("--controllers=*,-service --manage-load-balancers").unwrap_err().contains("contradicts"));
 }
+
+#[test]
+fn the_flags_of_upstreams_newest_library_are_accepted() {
+    assert!(options("--concurrent-node-lifecycle-syncs=4").notes[0].contains("has no effect"));
+}
+
+#[test]
+fn the_help_covers_load_balancers_and_routes() {
+    for (line, parts) in [
+        ("--help", ["explain service/NAME", "routes to pods"]),
+        ("plan --help", ["  --manage-routes", "  --cluster-cidr"]),
+    ] {
+        let Ok(Request::Print(text)) = try_parse(line) else { panic!("{line}") };
+        assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+    }
+}

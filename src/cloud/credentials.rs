@@ -5,7 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use ccm_provider::{Backoff, Provider};
 use tokio::time::sleep;
 
-use super::{Cloud, Credentials};
+use super::{Cloud, Credentials, settings};
 use crate::{logging::ThrottledLog, text::printable};
 
 /// Lookups can fail all the time for other reasons.
@@ -17,7 +17,11 @@ pub async fn follow(cloud: &Cloud) -> Infallible {
         let provider = rebuilt.borrow_and_update().clone();
         let follow_one = async {
             match &provider {
-                Some(provider) => follow_provider(cloud, &**provider).await,
+                Some(provider) => tokio::select! {
+                    biased;
+                    never = follow_provider(cloud, &**provider) => never,
+                    never = settings::follow(&cloud.health, &**provider) => never,
+                },
                 None => std::future::pending().await,
             }
         };

@@ -20,6 +20,9 @@ pub enum Credentials {
 #[derive(Default)]
 pub struct Health {
     pub credentials: watch::Sender<Credentials>,
+    /// What the cloud refuses of the settings for load balancers and routes.
+    pub refused_settings: watch::Sender<Vec<String>>,
+    are_settings_unchecked: AtomicBool,
     /// As a Unix time, or 0.
     pub last_answer: Gauge,
     pub(super) lookup_failed: Notify,
@@ -47,6 +50,14 @@ impl Health {
         self.credentials.borrow().are_refused()
     }
 
+    pub fn are_settings_unchecked(&self) -> bool {
+        self.are_settings_unchecked.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn note_settings_checked(&self) {
+        self.are_settings_unchecked.store(false, Ordering::Relaxed);
+    }
+
     /// Returns once the cloud refuses the settings in use.
     pub async fn refusal(&self) {
         let _ = self.credentials.subscribe().wait_for(Credentials::are_refused).await;
@@ -59,6 +70,7 @@ impl Health {
 
     pub(super) fn start_over(&self, credentials: Credentials) {
         self.was_ever_accepted.store(false, Ordering::Relaxed);
+        self.are_settings_unchecked.store(credentials == Credentials::Unchecked, Ordering::Relaxed);
         self.credentials.send_replace(Credentials::Unchecked);
         self.note(credentials);
     }

@@ -5,6 +5,7 @@ mod guarded;
 mod health;
 mod in_use;
 mod reload;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ pub use guarded::GuardedRoutes;
 pub use guarded::{GuardedLoadBalancers, GuardedSession};
 pub use health::Credentials;
 pub use in_use::{Build, Cloud, CloudOptions};
+pub use settings::SettingsCheck;
 
 /// Follows the provider's files and credentials, from its first build on.
 pub async fn maintain(cloud: &Cloud, first: Build) -> std::convert::Infallible {

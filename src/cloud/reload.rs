@@ -7,7 +7,7 @@ use ccm_provider::{Backoff, Provider, Setup, SetupError};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Build, Cloud, Credentials, guarded,
+    Build, Cloud, Credentials, SettingsCheck, guarded,
     in_use::{FILES_DEADLINE, log_warnings},
 };
 use crate::{logging::ThrottledLog, task::off_thread, text::printable};
@@ -94,7 +94,27 @@ async fn vet(
             Err(Rejection::NotAccepted(format!("the cloud answers only with the old settings: {cause}")))
         }
         Credentials::Unreachable(cause) => Err(Rejection::Unavailable(cause)),
-        accepted => Ok(accepted),
+        accepted => vet_settings(new, &*old).await.map(|()| accepted),
+    }
+}
+
+/// What the cloud refuses of the old settings too is not held against the new, which may bring a needed password.
+async fn vet_settings(new: &dyn Provider, old: &dyn Provider) -> Result<(), Rejection> {
+    let SettingsCheck { mut refusals, failure } = SettingsCheck::of(new).await;
+    if refusals.is_empty() && failure.is_none() {
+        return Ok(());
+    }
+    let of_old = SettingsCheck::of(old).await;
+    refusals.retain(|refusal| !of_old.refusals.contains(refusal));
+    if !refusals.is_empty() {
+        return Err(Rejection::NotAccepted(format!("the cloud refuses it: {}", refusals.join("; "))));
+    }
+    match failure {
+        Some(cause) if of_old.has_passed() => {
+            Err(Rejection::NotAccepted(format!("the cloud answers only with the old settings: {cause}")))
+        }
+        Some(cause) => Err(Rejection::Unavailable(cause)),
+        None => Ok(()),
     }
 }
 

@@ -63,6 +63,15 @@ impl Provider for Account {
             None => Err(CheckError::Failed("down".into())),
         }
     }
+
+    /// A role that begins with `no-` is refused, and with one that is `slow` there is no answer.
+    async fn check_settings(&self) -> Vec<CheckError> {
+        let error = |role: &str| match role {
+            "slow" => Some(CheckError::Failed("timeout".into())),
+            _ => role.strip_prefix("no-").map(|lacking| CheckError::Refused(format!("lacks {lacking}"))),
+        };
+        self.config.split(' ').filter_map(error).collect()
+    }
 }
 
 struct Lab {
@@ -165,4 +174,31 @@ async fn an_outage_is_no_refusal() {
     assert!(lab.in_use() == "old" && !problems.has_changed().unwrap());
     *lab.server.0.lock() = Some("new");
     lab.until(|| lab.in_use() == "new").await;
+}
+
+#[tokio::test]
+async fn settings_for_load_balancers_that_are_refused_or_unanswered_do_not_replace_working_ones() {
+    let lab = Lab::start(Some("old"), "old admin").await;
+    for (config, problem) in
+        [("old no-role", "refuses it: lacks role"), ("old slow", "only with the old settings")]
+    {
+        lab.write(config);
+        lab.until(|| lab.has_problem(problem)).await;
+        assert_eq!(lab.in_use(), "old admin");
+    }
+}
+
+#[tokio::test]
+async fn a_refused_setting_stops_no_lookup_and_no_change_of_password() {
+    let lab = Lab::start(Some("old"), "old no-subnet").await;
+    let refused = || lab.cloud.health.refused_settings.borrow().clone();
+    lab.until(|| refused() == ["lacks subnet"]).await;
+    assert_eq!(lab.credentials(), Credentials::Accepted);
+
+    lab.write("old no-subnet no-role");
+    lab.until(|| lab.has_problem("refuses it: lacks role")).await;
+    lab.write("older no-subnet");
+    lab.until(|| lab.in_use() == "older no-subnet").await;
+    lab.write("older admin");
+    lab.until(|| refused().is_empty()).await;
 }

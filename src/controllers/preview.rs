@@ -11,8 +11,11 @@ use crate::{kubernetes::events::Subject, text::printable};
 pub enum PlanStatus {
     Unchanged,
     WouldChange,
-    /// It cannot be called safe: the cloud gave no answer about it, or it cannot have what it asks for.
+    /// The cloud gave no answer about it, or none that shows how to serve it.
     NoAnswer,
+    /// A Service that cannot have what it asks for.
+    #[cfg(feature = "load-balancers")]
+    Refused,
     NotOurs,
 }
 
@@ -28,18 +31,16 @@ pub struct Preview {
 
 #[cfg(any(feature = "load-balancers", feature = "routes"))]
 impl Preview {
-    /// `is_complete` says whether the changes would give the object all that it needs.
+    /// `shortfall` is the status where the changes would not give the object all that it needs.
     pub fn new(
         changes: &[String],
         warnings: Vec<crate::kubernetes::events::Notice>,
-        is_complete: bool,
+        shortfall: Option<PlanStatus>,
     ) -> Self {
-        let status = if !is_complete {
-            PlanStatus::NoAnswer
-        } else if changes.is_empty() {
-            PlanStatus::Unchanged
-        } else {
-            PlanStatus::WouldChange
+        let status = match shortfall {
+            Some(status) => status,
+            None if changes.is_empty() => PlanStatus::Unchanged,
+            None => PlanStatus::WouldChange,
         };
         Self { status, changes: changes.iter().map(|change| printable(change)).collect(), warnings }
     }
@@ -53,6 +54,7 @@ pub struct PlanCounts {
     pub unchanged: usize,
     pub would_change: usize,
     pub no_answer: usize,
+    pub refused: usize,
     pub not_ours: usize,
 }
 
@@ -63,6 +65,8 @@ impl PlanCounts {
             PlanStatus::Unchanged => self.unchanged += 1,
             PlanStatus::WouldChange => self.would_change += 1,
             PlanStatus::NoAnswer => self.no_answer += 1,
+            #[cfg(feature = "load-balancers")]
+            PlanStatus::Refused => self.refused += 1,
             PlanStatus::NotOurs => self.not_ours += 1,
         }
     }
@@ -75,11 +79,12 @@ impl PlanCounts {
 
 impl fmt::Display for PlanCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { checked, unchanged, would_change, no_answer, not_ours } = self;
-        write!(
-            f,
-            "{checked} checked, {unchanged} unchanged, {would_change} would change, {no_answer} no answer, {not_ours} not ours"
-        )
+        let Self { checked, unchanged, would_change, no_answer, refused, not_ours } = self;
+        write!(f, "{checked} checked, {unchanged} unchanged, {would_change} would change, ")?;
+        if *refused > 0 {
+            write!(f, "{refused} refused, ")?;
+        }
+        write!(f, "{no_answer} no answer, {not_ours} not ours")
     }
 }
 

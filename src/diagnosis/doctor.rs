@@ -5,13 +5,17 @@ use std::{process::ExitCode, sync::Arc};
 use ccm_provider::Factory;
 
 use super::{
-    assessment, checks,
+    assessment,
+    checks::{self, services::LoadBalancers},
     report::{Report, Severity},
     shell::Shell,
     terminal::{print, spinner},
     warnings::Warnings,
 };
-use crate::cli::{Format, Options};
+use crate::{
+    cli::{Format, Options},
+    cloud::SettingsCheck,
+};
 
 pub async fn doctor(
     options: &Options,
@@ -29,12 +33,11 @@ pub async fn doctor(
     checks::scheduling::check(&mut report, &nodes, workloads.unwrap_or_default());
     checks::rbac::check(&mut report, &client, options, workloads).await;
     checks::control_plane::check(&mut report, &client, &nodes).await;
-    let has_load_balancers = options.manages_load_balancers()
-        || workloads.into_iter().flatten().any(|workload| workload.controllers().manages_load_balancers);
-    checks::services::check(&mut report, &client, options, installed.as_ref(), has_load_balancers).await;
 
     progress.set_message("waiting for the Lease to be renewed");
     let has_leader = checks::lease::check(&mut report, &client, options).await;
+    let load_balancers = LoadBalancers::of(options, installed.as_ref(), has_leader);
+    checks::services::check(&mut report, &client, options, installed.as_ref(), load_balancers).await;
     if let Some(installed) = &installed {
         checks::rivals::check(&mut report, options, installed, has_leader);
     }
@@ -52,6 +55,11 @@ pub async fn doctor(
     checks::routes::check(&mut report, options, &setup, workloads.unwrap_or_default());
     checks::nodes::from_events(&mut report, &nodes, &warnings, &options.policy, has_leader);
     let assessment = checks::cloud::check_access(&mut report, access, setup.warnings());
+    let settings = match &assessment {
+        Some(assessment) => SettingsCheck::of(&*assessment.provider).await,
+        None => SettingsCheck::default(),
+    };
+    checks::cloud::check_settings(&mut report, &settings, &warnings.on_lease);
     if let Some(assessment) = &assessment {
         checks::cloud::check_scope(&mut report, assessment).await;
         let outcomes = assessment.outcomes(|_| true, &progress).await;
@@ -62,14 +70,31 @@ pub async fn doctor(
     {
         progress.set_message("reading routes");
         let provider = assessment.as_ref().map(|assessment| &*assessment.provider);
-        checks::managed_routes::check(&mut report, options, installed.as_ref(), &nodes, &warnings, provider)
-            .await;
+        checks::managed_routes::check(
+            &mut report,
+            options,
+            installed.as_ref(),
+            &nodes,
+            &warnings,
+            provider,
+            &settings,
+        )
+        .await;
     }
     #[cfg(feature = "load-balancers")]
-    if has_load_balancers {
+    if load_balancers == LoadBalancers::On {
         progress.set_message("reading load balancers");
         let provider = assessment.map(|assessment| assessment.provider);
-        super::load_balancers::check(&mut report, &client, options, &nodes, provider).await;
+        super::load_balancers::check(
+            &mut report,
+            &client,
+            options,
+            installed.as_ref(),
+            &nodes,
+            provider,
+            &settings,
+        )
+        .await;
     }
 
     progress.finish_and_clear();

@@ -151,7 +151,7 @@ impl Explanation {
             None if node.pod_cidrs.is_empty() => {
                 "it gets no route, since it has no podCIDR. kube-controller-manager assigns one under --allocate-node-cidrs".into()
             }
-            None => "it gets no route until it is ours and has a providerID".into(),
+            None => "it gets no route until it is ours and initialized".into(),
         });
         self.changes.extend(planned.into_iter().flat_map(|(_, planned)| planned.changes));
     }

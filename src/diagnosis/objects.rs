@@ -1,6 +1,7 @@
-//! Reading lists from the API server.
+//! Reading objects from the API server.
 
-use kube::{Client, Resource, core::params::ListParams};
+use k8s_openapi::api::core::v1::Service;
+use kube::{Client, Resource, ResourceExt, core::params::ListParams};
 use serde::de::DeserializeOwned;
 
 use crate::kubernetes::client::{ApiError, Collection, Pages};
@@ -27,4 +28,13 @@ pub async fn list<T: DeserializeOwned>(
             return Ok(items);
         }
     }
+}
+
+/// A service controller sets its finalizer as soon as it starts on a Service, and only such a controller removes it.
+pub fn has_finalizer(service: &Service) -> bool {
+    service.finalizers().iter().any(|finalizer| finalizer == "service.kubernetes.io/load-balancer-cleanup")
+}
+
+pub fn qualified_name(service: &Service) -> String {
+    format!("{}/{}", service.namespace().unwrap_or_default(), service.name_any())
 }

@@ -4,21 +4,26 @@ use std::{collections::BTreeMap, io::Write, process::ExitCode, sync::Arc};
 
 use anstyle::{AnsiColor, Style};
 use ccm_provider::Factory;
+use k8s_openapi::api::core::v1::Service;
+use kube::Client;
 use serde::Serialize;
 
 use super::{
     assessment::{self, Access, Assessment, Outcome},
+    explain::sections,
+    objects,
     route_pass::RoutePass,
     service_pass::ServicePass,
     terminal::{paragraph, print, spinner},
 };
 use crate::{
     cli::{Format, Options, RouteRequest},
+    cloud::SettingsCheck,
     controllers::{
         node::rules::{Difference, differences, plan_status},
         preview::{PlanCounts, PlanStatus},
     },
-    kubernetes::{events::Notice, nodes::Node},
+    kubernetes::{client::ApiError, events::Notice, nodes::Node},
     text::printable,
 };
 
@@ -32,6 +37,10 @@ struct Pass {
     scope: Option<String>,
     /// About the config and the flags.
     notes: Vec<String>,
+    /// What the cloud refuses of the settings for load balancers and routes.
+    refused_settings: Vec<String>,
+    /// The Services that have a controller now, and would have none.
+    abandoned_services: Vec<String>,
     changes: Vec<Change>,
     warnings: Vec<Remark>,
     no_answer: Vec<Remark>,
@@ -93,6 +102,25 @@ pub async fn plan(
     if refusal.is_none() {
         assessment.outcomes(|_| true, &progress).await.iter().for_each(|outcome| pass.add(outcome));
     }
+    if refusal.is_none() {
+        let settings = SettingsCheck::of(&*assessment.provider).await;
+        if let Some(cause) = settings.failure {
+            return Ok(
+                progress.suspend(|| fail(&format!("cannot ask about load balancers or routes: {cause}")))
+            );
+        }
+        pass.refused_settings = settings.refusals.iter().map(|refusal| printable(refusal)).collect();
+    }
+    if options.asks_for_services {
+        match served_services(&client).await {
+            Ok(names) => pass.abandoned_services = names,
+            Err(error) => {
+                return Ok(progress.suspend(|| {
+                    fail(&format!("cannot list Services, to see whether any would be left unserved: {error}"))
+                }));
+            }
+        }
+    }
     #[cfg(feature = "load-balancers")]
     if options.manages_load_balancers() {
         progress.set_message("reading load balancers");
@@ -102,7 +130,11 @@ pub async fn plan(
             ]);
         };
         match super::load_balancers::Survey::read(&client, &nodes).await {
-            Ok(survey) => pass.services = Some(survey.pass(&cloud).await),
+            Ok(survey) => {
+                let unsupported = survey.unsupported(&cloud);
+                pass.abandoned_services.retain(|name| unsupported.contains(name));
+                pass.services = Some(survey.pass(&cloud).await);
+            }
             Err(error) => return Ok(progress.suspend(|| fail(&format!("cannot list Services: {error}")))),
         }
     }
@@ -111,6 +143,7 @@ pub async fn plan(
         progress.set_message("reading routes");
         match crate::controllers::route::preview(&*assessment.provider, &nodes, &scope).await {
             Ok(preview) => pass.routes = Some(preview.into()),
+            Err(cause) if !pass.refused_settings.is_empty() => pass.notes.push(cause),
             Err(cause) => return Ok(progress.suspend(|| fail(&cause))),
         }
     }
@@ -125,13 +158,23 @@ pub async fn plan(
         Format::Text => pass.text(),
         Format::Json => serde_json::to_string_pretty(&pass).unwrap_or_default(),
     });
-    Ok(if pass.counts.is_inconclusive() || pass.has_unanswered_services() || pass.has_unrouted_nodes() {
+    Ok(if pass.obstacle().is_some() {
         ExitCode::FAILURE
     } else if pass.would_change() {
         WOULD_CHANGE.into()
     } else {
         ExitCode::SUCCESS
     })
+}
+
+/// Those of no class that a service controller has begun to serve.
+async fn served_services(client: &Client) -> Result<Vec<String>, ApiError> {
+    let mut services = objects::all::<Service>(client, None).await?;
+    services.retain(|service| {
+        let has_a_class = service.spec.as_ref().is_some_and(|spec| spec.load_balancer_class.is_some());
+        objects::has_finalizer(service) && !has_a_class
+    });
+    Ok(services.iter().map(objects::qualified_name).collect())
 }
 
 /// For a failure that is not the flags' fault.
@@ -147,12 +190,29 @@ impl Remark {
 }
 
 impl Pass {
-    fn has_unanswered_services(&self) -> bool {
-        self.services.as_ref().is_some_and(|services| services.counts.no_answer > 0)
-    }
-
-    fn has_unrouted_nodes(&self) -> bool {
-        self.routes.as_ref().is_some_and(|routes| !routes.problems.is_empty())
+    /// Why a swap is not shown to be safe, as a sentence.
+    fn obstacle(&self) -> Option<&'static str> {
+        let services = self.services.as_ref().map(|services| &services.counts);
+        if self.counts.no_answer > 0 {
+            Some("Some nodes could not be checked, so this does not show that a swap is safe.")
+        } else if self.counts.is_inconclusive() {
+            Some("No node is this controller's, so nothing was checked.")
+        } else if !self.refused_settings.is_empty() {
+            Some("The cloud refuses some settings, so the controller would not become ready.")
+        } else if !self.abandoned_services.is_empty() {
+            Some(
+                "Some Services would no longer be served. On OpenStack, pass --manage-load-balancers. If the Go \
+                 controller is to go on serving them, pass --controllers=cloud-node,cloud-node-lifecycle.",
+            )
+        } else if services.is_some_and(|counts| counts.refused > 0) {
+            Some("Some Services would be refused, so a swap is not safe yet.")
+        } else if services.is_some_and(|counts| counts.no_answer > 0) {
+            Some("Some Services could not be checked, so this does not show that a swap is safe.")
+        } else if self.routes.as_ref().is_some_and(|routes| !routes.problems.is_empty()) {
+            Some("Some nodes would get no route, so a swap is not safe yet.")
+        } else {
+            None
+        }
     }
 
     fn would_change(&self) -> bool {
@@ -179,7 +239,7 @@ impl Pass {
         match status {
             PlanStatus::NoAnswer => self.no_answer.push(Remark::new(node, &observation.answer)),
             PlanStatus::NotOurs => self.not_ours.push(Remark::new(node, &observation.answer)),
-            PlanStatus::Unchanged | PlanStatus::WouldChange => {
+            _ => {
                 let warnings = plan.notices.iter().filter(|notice| notice.reason.is_warning());
                 let remark =
                     |notice: &Notice| Remark::new(node, format!("{:?}: {}", notice.reason, notice.message));
@@ -231,19 +291,17 @@ impl Pass {
         lines.extend(self.services.iter().flat_map(ServicePass::lines));
         lines.extend(self.routes.iter().flat_map(RoutePass::lines));
 
-        let verdict = match &self.counts {
-            counts if counts.no_answer > 0 => {
-                "Some nodes could not be checked, so this does not show that a swap is safe."
-            }
-            counts if counts.is_inconclusive() => "No node is this controller's, so nothing was checked.",
-            _ if self.has_unanswered_services() => {
-                "Some Services would be refused or could not be checked, so a swap is not safe yet."
-            }
-            _ if self.has_unrouted_nodes() => "Some nodes would get no route, so a swap is not safe yet.",
-            _ if self.would_change() => "The controller would make these changes. Nothing was written.",
-            _ => "The controller would change nothing.",
+        lines.extend(sections(&[
+            ("Settings that the cloud refuses", &self.refused_settings),
+            ("Services that would no longer be served", &self.abandoned_services),
+        ]));
+
+        let verdict = match self.obstacle() {
+            Some(obstacle) => obstacle,
+            None if self.would_change() => "The controller would make these changes. Nothing was written.",
+            None => "The controller would change nothing.",
         };
-        lines.push(format!("\n{verdict}\n{bold}{}{bold:#}", self.counts));
+        lines.push(format!("\n{}\n{bold}{}{bold:#}", paragraph("", verdict, 0), self.counts));
         lines.extend(
             self.services.iter().map(|services| format!("{bold}Services: {}{bold:#}", services.counts)),
         );

@@ -9,7 +9,7 @@ pub const CHART: &str = "manifests/helm/cloud-controller-manager";
 pub struct Shell {
     kubeconfig: Option<String>,
     context: Option<String>,
-    /// `--cloud-provider` and `--cloud-config`, where they were given.
+    /// `--cloud-provider`, `--cloud-config` and `--cluster-name`, where they were given.
     cloud_flags: String,
 }
 
@@ -17,7 +17,8 @@ impl Shell {
     pub fn new(options: &Options) -> Self {
         let path = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
         let cloud_flags = flag("cloud-provider", options.cloud.provider.as_deref())
-            + &flag("cloud-config", options.cloud.config.as_ref().map(path).as_deref());
+            + &flag("cloud-config", options.cloud.config.as_ref().map(path).as_deref())
+            + &flag("cluster-name", options.cloud.load_balancer_cluster.as_deref());
         Self {
             kubeconfig: options.api.kubeconfig.as_ref().map(path),
             context: options.api.context.clone(),
@@ -33,10 +34,10 @@ impl Shell {
         format!("helm{} {arguments}", self.cluster_flags("kube-context"))
     }
 
-    pub fn explain(&self, node: &str) -> String {
+    pub fn explain(&self, object: &str) -> String {
         format!(
             "cloud-controller-manager explain {}{}{}",
-            quote(node),
+            quote(object),
             self.cluster_flags("context"),
             self.cloud_flags
         )

@@ -29,7 +29,6 @@ impl Warnings {
         Self::on_kind(client, options, "Node", Some("default")).await
     }
 
-    #[cfg(feature = "load-balancers")]
     pub async fn on_services(client: &Client, options: &Options) -> Result<Self, ApiError> {
         Self::on_kind(client, options, "Service", None).await
     }

@@ -11,7 +11,7 @@ use kube::Client;
 use super::client::{ApiError, Collection, DEADLINE};
 use crate::{logging::ThrottledLog, text::list};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Permission {
     pub verb: &'static str,
     pub group: &'static str,

@@ -30,6 +30,7 @@ pub struct Replica {
     pub leading: Gauge,
     config_valid: Gauge,
     credentials_refused: Gauge,
+    settings_refused: Gauge,
     registry: Registry,
 }
 
@@ -108,6 +109,12 @@ impl Replica {
             "1 while the cloud refuses the credentials in use",
             Gauge::default(),
         );
+        let settings_refused = add(
+            &mut registry,
+            "ccm_cloud_settings_refused",
+            "1 while the cloud refuses the settings in use for load balancers or routes",
+            Gauge::default(),
+        );
         registry.register(
             "ccm_cloud_last_answer_timestamp_seconds",
             "When the cloud last gave a good answer, or 0",
@@ -115,12 +122,21 @@ impl Replica {
         );
         registry.register(
             "ccm_kubernetes_write_failures",
-            "Writes to Nodes, Services and Events that failed, by verb",
-            shared.api.write_failures.clone(),
+            "Writes to Nodes, Services, Events and the Lease that failed, by verb",
+            shared.api.write_failures.0.clone(),
         );
         #[cfg(target_os = "linux")]
         registry.register_collector(Box::new(crate::metrics::process::ProcessMetrics));
-        Self { client, shared, controllers, leading, config_valid, credentials_refused, registry }
+        Self {
+            client,
+            shared,
+            controllers,
+            leading,
+            config_valid,
+            credentials_refused,
+            settings_refused,
+            registry,
+        }
     }
 }
 
@@ -131,20 +147,26 @@ impl Status for Replica {
 
     fn readiness_fault(&self) -> Option<&'static str> {
         if !self.shared.nodes.is_synced() {
-            Some("nodes are not being watched")
-        } else if self.shared.cloud.current().is_none() {
-            Some("the cloud provider is not set up")
-        } else {
-            match *self.shared.cloud.health.credentials.borrow() {
-                Credentials::Unchecked => {
-                    Some("the cloud has not said yet whether it accepts the credentials")
-                }
-                Credentials::Refused(_) => Some("the cloud refuses the credentials"),
-                Credentials::Accepted | Credentials::Unreachable(_) => {
-                    self.controllers.iter().find_map(|controller| controller.readiness_fault())
-                }
-            }
+            return Some("nodes are not being watched");
         }
+        if self.shared.cloud.current().is_none() {
+            return Some("the cloud provider is not set up");
+        }
+        let health = &self.shared.cloud.health;
+        match *health.credentials.borrow() {
+            Credentials::Unchecked => {
+                return Some("the cloud has not said yet whether it accepts the credentials");
+            }
+            Credentials::Refused(_) => return Some("the cloud refuses the credentials"),
+            Credentials::Accepted if health.are_settings_unchecked() => {
+                return Some("the cloud has not said yet whether it accepts the settings");
+            }
+            Credentials::Accepted | Credentials::Unreachable(_) => {}
+        }
+        if !health.refused_settings.borrow().is_empty() {
+            return Some("the cloud refuses the settings for load balancers or routes");
+        }
+        self.controllers.iter().find_map(|controller| controller.readiness_fault())
     }
 
     fn metrics(&self) -> String {
@@ -153,6 +175,8 @@ impl Status for Replica {
         }
         self.config_valid.set(self.shared.cloud.problem.borrow().is_none().into());
         self.credentials_refused.set(self.shared.cloud.health.are_refused().into());
+        let has_refused_settings = !self.shared.cloud.health.refused_settings.borrow().is_empty();
+        self.settings_refused.set(has_refused_settings.into());
         let mut text = self.shared.cloud.factory.metrics();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &self.registry);

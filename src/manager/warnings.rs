@@ -35,6 +35,10 @@ pub async fn keep_up(
             let message = format!("The cloud cannot be used with these credentials: {cause}");
             current.push(Notice::new(Reason::CloudCredentialsRefused, message));
         }
+        let refusals = shared.cloud.health.refused_settings.borrow().join("; ");
+        if !refusals.is_empty() {
+            current.push(Notice::new(Reason::CloudSettingsRefused, refusals));
+        }
         if let Some(provider) = shared.cloud.current()
             && let Some(why) = why_none_is_managed(&shared.nodes.nodes(), policy, &*provider).await
         {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Simulation, is_initialized, machine::Power, running, seconds, world::NODE_LEASES};
+use super::{Simulation, for_ever, is_initialized, machine::Power, running, seconds, world::NODE_LEASES};
 
 #[tokio::test(start_paused = true)]
 async fn an_unknown_node_whose_instance_vanishes_is_deleted_within_20_s_and_not_before_12() {
@@ -179,4 +179,35 @@ async fn heartbeats_and_unrelated_changes_cost_no_lookup() {
     assert_eq!(simulation.world().lookups.len(), 0);
     simulation.run_for(seconds(100)).await;
     assert_eq!(simulation.world().lookups.len(), 1, "the periodic refresh is one call");
+}
+
+#[tokio::test(start_paused = true)]
+async fn ready_nodes_that_the_cloud_does_not_know_cost_one_look_a_minute_soon_after_the_first() {
+    for renews_its_lease in [true, false] {
+        let (simulation, _leader) = running(2, "").await;
+        simulation.world().machines[1].hidden.end = for_ever();
+        simulation.time_until(|world| world.count_events("InstanceGone") > 0).await;
+        for second in 0..195 {
+            // So the Node stays Ready, and no heartbeat is ever due.
+            if !renews_its_lease {
+                simulation.world().machines[1].last_heartbeat = Some(Instant::now());
+            }
+            if second == 75 {
+                simulation.world().lookups.clear();
+            }
+            simulation.run_for(seconds(1)).await;
+        }
+        let looks = simulation.world().lookups.len();
+        assert!(looks <= 3, "{looks}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_to_the_lease_that_fails_is_counted() {
+    let (simulation, leader) = running(1, "").await;
+    let none = "ccm_kubernetes_write_failures_total{verb=\"update\"} 0";
+    assert!(leader.metrics().contains(none));
+    simulation.world().faults.refused = Some(("PUT /apis/coordination", 403));
+    simulation.run_for(seconds(5)).await;
+    assert!(!leader.metrics().contains(none));
 }

@@ -1,11 +1,12 @@
 //! The calls into a provider's load balancers.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ccm_provider::{
     Provider,
     load_balancer::{
-        Applied, BoxedSession, BoxedWrite, Claim, Cluster, Error, Inventory, LoadBalancers, Plan, Service,
+        Applied, BoxedSession, BoxedWrite, Claim, Cluster, Description, Error, Inventory, LoadBalancers,
+        Plan, Service,
     },
 };
 use tokio::time::{Instant, sleep_until};
@@ -37,6 +38,10 @@ impl GuardedLoadBalancers {
     pub async fn inventory(&self, services: &[Arc<Service>]) -> Result<Inventory, Error> {
         guard(async { self.0.inventory(services).await }).await.map_err(Error::Failed)?
     }
+
+    pub async fn changed_services(&self) -> Result<HashSet<String>, Error> {
+        guard(async { self.0.changed_services().await }).await.map_err(Error::Failed)?
+    }
 }
 
 impl GuardedSession {
@@ -59,6 +64,10 @@ impl GuardedSession {
         fence: &Fence,
     ) -> Result<Result<Applied, Error>, String> {
         guard_write(fence, async { self.0.apply(write, fence).await }).await
+    }
+
+    pub async fn describe(&mut self) -> Result<Option<Description>, Error> {
+        guard(async { self.0.describe().await }).await.map_err(Error::Failed)?
     }
 
     pub async fn wait(&mut self) -> Result<(), Error> {

@@ -46,6 +46,11 @@ impl Provider for Guarded {
         check(&*self.provider).await
     }
 
+    /// `SettingsCheck` guards this call.
+    async fn check_settings(&self) -> Vec<CheckError> {
+        self.provider.check_settings().await
+    }
+
     async fn scope(&self) -> Option<Scope> {
         guard(async { self.provider.scope().await }).await.ok().flatten()
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cloud::GuardedRoutes,
-    controllers::preview::{DryRunLog, Preview},
+    controllers::preview::{DryRunLog, PlanStatus, Preview},
     kubernetes::{
         events::{Notice, Reason},
         nodes::Node,
@@ -59,7 +59,8 @@ fn of_node(node: &Node, plan: &NodePlan) -> Preview {
     }
     let warnings =
         plan.problem.iter().map(|problem| Notice::new(Reason::FailedToCreateRoute, problem)).collect();
-    Preview::new(&changes, warnings, !has_problem)
+    let shortfall = if has_problem { Some(PlanStatus::NoAnswer) } else { None };
+    Preview::new(&changes, warnings, shortfall)
 }
 
 /// What `--dry-run` has logged.

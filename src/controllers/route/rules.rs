@@ -119,7 +119,7 @@ fn needed_route(
     let next_hop = hop.next_hop.clone()?;
     match rival {
         Some(rival) => Err(format!(
-            "{}. It is not ours to delete; if it is not needed, delete it by hand",
+            "{}. It is not ours to delete. Find out what it serves, since the pods' range may overlap another network's",
             describe(rival)
         )),
         None => Ok(Some(Route::new(table, hop.destination, next_hop))),

@@ -19,17 +19,19 @@ pub struct Scope {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct View {
     pub cluster: Cluster,
-    /// The ranges of nodes that are another controller's, or have no providerID yet.
+    /// The ranges of nodes that are another controller's, or are not initialized yet.
     pub reserved: BTreeSet<IpNet>,
 }
 
 impl View {
-    /// Readiness and taints play no part, since a node's pods keep their addresses through both.
+    /// Readiness and shutdowns play no part, since a node's pods keep their addresses through both.
     pub fn of<'a>(nodes: impl IntoIterator<Item = &'a Node>, scope: &Scope, provider: &dyn Provider) -> Self {
         let mut view =
             Self { cluster: Cluster::new(scope.cidrs.clone(), Vec::new()), reserved: BTreeSet::new() };
         for node in nodes {
-            let provider_id = node.provider_id.as_deref().filter(|_| scope.selector.matches(&node.labels));
+            // A node whose providerID was preset has no address until it is initialized.
+            let is_routed = scope.selector.matches(&node.labels) && !node.is_uninitialized();
+            let provider_id = if is_routed { node.provider_id.as_deref() } else { None };
             let Some(instance_id) = provider_id.and_then(|id| provider.instance_id(id)) else {
                 view.reserved.extend(&node.pod_cidrs);
                 continue;

@@ -33,6 +33,8 @@ struct Entry {
     sender: Option<watch::Sender<Arc<ServiceObject>>>,
     /// Set once the Service or the cloud shows a load balancer, and cleared only by the end of a cleanup.
     may_have_a_load_balancer: bool,
+    /// The poll has named it, and its worker has not seen that yet.
+    has_changed_in_cloud: bool,
 }
 
 impl ServiceCache {
@@ -67,6 +69,21 @@ impl ServiceCache {
                 self.send(entry);
             }
         }
+    }
+
+    pub fn note_changed_in_cloud(&self, uids: &HashSet<String>) {
+        for entry in self.entries.lock().values_mut() {
+            if uids.contains(&entry.object.uid) {
+                entry.has_changed_in_cloud = true;
+                self.send(entry);
+            }
+        }
+    }
+
+    /// Whether the poll has named this Service since the last call.
+    pub fn take_change_in_cloud(&self, object: &ServiceObject) -> bool {
+        let mut entries = self.entries.lock();
+        entries.get_mut(&object.key).is_some_and(|entry| std::mem::take(&mut entry.has_changed_in_cloud))
     }
 
     /// Nothing is left to do for this version of the Service.
@@ -136,7 +153,12 @@ impl Cache for ServiceCache {
     fn put(&self, object: ServiceObject) {
         let object = Arc::new(object);
         let mut entries = self.entries.lock();
-        let new_entry = || Entry { object: object.clone(), sender: None, may_have_a_load_balancer: false };
+        let new_entry = || Entry {
+            object: object.clone(),
+            sender: None,
+            may_have_a_load_balancer: false,
+            has_changed_in_cloud: false,
+        };
         let entry = entries.entry(object.key.clone()).or_insert_with(new_entry);
         // An earlier Service of this name counts as deleted.
         if entry.object.uid != object.uid {

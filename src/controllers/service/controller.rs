@@ -14,7 +14,7 @@ use super::{
     Backends, backends,
     cache::{ServiceCache, ServiceWatch},
     context::Context,
-    inventory,
+    health_poll, inventory,
     metrics::ServiceMetrics,
     worker,
 };
@@ -66,6 +66,7 @@ impl ServiceController {
             never = follow_provider(&context) => never,
             never = follow(self.client.clone(), context.cache.clone()) => never,
             never = inventory::follow(&context) => never,
+            never = health_poll::follow(&context) => never,
             never = run_workers(&context, new_watches) => never,
         }
     }

@@ -2,41 +2,93 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ccm_provider::load_balancer::Service;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 
-use crate::metrics::{Counted, add};
+use crate::{
+    kubernetes::events::Reason,
+    metrics::{Counted, add},
+};
 
 type Label = [(&'static str, &'static str); 1];
+/// Prometheus gives a target labels named `namespace` and `service`, so these have other names.
+type ProblemLabels = [(&'static str, String); 3];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
-    Ready,
-    Changing,
+    Down,
+    Failing,
     Refused,
     Unavailable,
-    Failing,
+    Degraded,
+    Changing,
+    Ready,
 }
 
 impl State {
-    const ALL: [Self; 5] = [Self::Ready, Self::Changing, Self::Refused, Self::Unavailable, Self::Failing];
+    const ALL: [Self; 7] = [
+        Self::Down,
+        Self::Failing,
+        Self::Refused,
+        Self::Unavailable,
+        Self::Degraded,
+        Self::Changing,
+        Self::Ready,
+    ];
 
-    fn label(self) -> Label {
-        let name = match self {
-            Self::Ready => "ready",
-            Self::Changing => "changing",
+    /// `None` for a Warning that leaves a Service ready.
+    pub fn of(warning: Reason) -> Option<Self> {
+        match warning {
+            Reason::LoadBalancerDown => Some(Self::Down),
+            Reason::SyncLoadBalancerFailed | Reason::DeleteLoadBalancerFailed => Some(Self::Failing),
+            Reason::LoadBalancerRefused => Some(Self::Refused),
+            Reason::UnAvailableLoadBalancer => Some(Self::Unavailable),
+            Reason::LoadBalancerDegraded => Some(Self::Degraded),
+            _ => None,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Down => "down",
+            Self::Failing => "failing",
             Self::Refused => "refused",
             Self::Unavailable => "unavailable",
-            Self::Failing => "failing",
-        };
-        [("state", name)]
+            Self::Degraded => "degraded",
+            Self::Changing => "changing",
+            Self::Ready => "ready",
+        }
+    }
+
+    fn label(self) -> Label {
+        [("state", self.name())]
+    }
+}
+
+/// One series of `ccm_load_balancer_problems`, which exists for as long as this lives.
+pub struct Problem {
+    pub state: State,
+    labels: ProblemLabels,
+    family: Family<ProblemLabels, Gauge>,
+}
+
+impl Drop for Problem {
+    /// A new Service may have the same name and problem before the old one's worker has ended.
+    fn drop(&mut self) {
+        let before = self.family.get_or_create(&self.labels).dec();
+        if before == 1 {
+            self.family.remove(&self.labels);
+        }
     }
 }
 
 pub struct ServiceMetrics {
     states: Family<Label, Gauge>,
+    problems: Family<ProblemLabels, Gauge>,
     pub changes: Counter,
     orphans: Gauge,
     watch_failures: Counter,
@@ -56,6 +108,12 @@ impl ServiceMetrics {
         }
         Self {
             states,
+            problems: add(
+                registry,
+                "ccm_load_balancer_problems",
+                "1 for each problem of each Service",
+                Family::default(),
+            ),
             changes: add(
                 registry,
                 "ccm_load_balancer_changes",
@@ -91,6 +149,16 @@ impl ServiceMetrics {
 
     pub fn is_watch_failing(&self) -> bool {
         self.is_watch_failing.load(Ordering::Relaxed)
+    }
+
+    pub fn show_problem(&self, service: &Service, state: State) -> Problem {
+        let labels = [
+            ("service_namespace", service.namespace.clone()),
+            ("service_name", service.name.clone()),
+            ("state", state.name().to_owned()),
+        ];
+        self.problems.get_or_create(&labels).inc();
+        Problem { state, labels, family: self.problems.clone() }
     }
 
     pub fn count_in(&self, state: State) -> Counted {

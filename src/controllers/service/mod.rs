@@ -9,6 +9,7 @@ mod backends;
 mod cache;
 mod context;
 mod controller;
+mod health_poll;
 mod inventory;
 mod metrics;
 mod notices;

@@ -1,10 +1,10 @@
 //! The Warnings on a Service, in words.
 
-use ccm_provider::load_balancer::{Plan, Service};
+use ccm_provider::load_balancer::{Health, Plan, Service};
 
 use crate::kubernetes::events::{Notice, Reason};
 
-/// Those that a plan calls for, other than its failures.
+/// Those that a plan calls for, other than for its failures and its health.
 pub fn of_plan<W>(plan: &Plan<W>) -> Vec<Notice> {
     let mut notices = Vec::new();
     if !plan.refusals.is_empty() {
@@ -17,6 +17,14 @@ pub fn of_plan<W>(plan: &Plan<W>) -> Vec<Notice> {
         notices.push(Notice::new(Reason::LoadBalancerDiffers, plan.warnings.join("; ")));
     }
     notices
+}
+
+pub fn of_health(health: &Health) -> Option<Notice> {
+    match health {
+        Health::Down(why) => Some(Notice::new(Reason::LoadBalancerDown, why)),
+        Health::Degraded(why) => Some(Notice::new(Reason::LoadBalancerDegraded, why)),
+        _ => None,
+    }
 }
 
 /// For a Service that gets no plan at all.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ccm_provider::{
     Backoff,
-    load_balancer::{BoxedWrite, Plan},
+    load_balancer::{BoxedWrite, Health, Plan},
 };
 use tokio::time::Instant;
 
@@ -31,14 +31,18 @@ impl OpenSession {
     pub fn note_plan(&mut self, plan: &Plan<BoxedWrite>, read_backoff: &mut Backoff) {
         if !plan.failures.is_empty() && !self.has_failed_reads {
             self.has_failed_reads = true;
-            self.expires = self.expires.min(Instant::now() + read_backoff.next_delay());
+            self.end_within(read_backoff.next_delay());
         } else if plan.is_settled() {
             read_backoff.reset();
         }
-        // The cure for a refusal may be in the cloud, where no watch sees it.
-        if !plan.refusals.is_empty() {
-            self.expires = self.expires.min(Instant::now() + LONGEST_RETRY);
+        // The cure for these may be in the cloud, where no watch sees it.
+        if !plan.refusals.is_empty() || matches!(plan.health, Health::Down(_) | Health::Degraded(_)) {
+            self.end_within(LONGEST_RETRY);
         }
+    }
+
+    pub fn end_within(&mut self, time: Duration) {
+        self.expires = self.expires.min(Instant::now() + time);
     }
 
     /// Nothing can drift while the cloud is busy, and a new session would not know how long it has been.

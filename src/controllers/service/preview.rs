@@ -5,61 +5,79 @@ use std::sync::Arc;
 use ccm_provider::load_balancer::{Claim, Error, Service};
 
 use super::{Backends, ServiceObject, backends::View, notices, rules};
-use crate::{cloud::GuardedLoadBalancers, controllers::preview::Preview, text::printable};
+use crate::{
+    cloud::{GuardedLoadBalancers, GuardedSession},
+    controllers::preview::{PlanStatus, Preview},
+    text::printable,
+};
 
 #[derive(Debug)]
 pub enum ServicePreview {
     /// The changes to the Service come before those to the cloud.
     Planned(Preview),
-    /// The cloud failed, or is still busy.
-    NoAnswer(String),
+    /// The cloud is still making a change.
+    Pending(String),
+    /// Some part cannot be read, or has failed in the cloud.
+    Failed(String),
     /// Another controller serves it, and nothing is left to do.
     NotOurs(String),
     /// It needs a controller that this one does not replace.
     Unsupported(String),
 }
 
+/// Also returns the session that made the plan, if there was one.
 pub async fn preview(
     load_balancers: &GuardedLoadBalancers,
     object: &ServiceObject,
     backends: &Backends,
     all: &[Arc<Service>],
-) -> ServicePreview {
-    let view = View { backends, services: &|| all.to_vec() };
-    match try_preview(load_balancers, object, &view).await {
-        Ok(preview) => preview,
-        Err(Error::Refused(why)) => {
-            ServicePreview::Planned(Preview::new(&[], vec![notices::refusal(&object.service, &why)], false))
+) -> (ServicePreview, Option<GuardedSession>) {
+    let opened = match load_balancers.claim(&object.service) {
+        Ok(Claim::Ours) => load_balancers.open(),
+        Ok(claim) => return (of_anothers(&object.service, claim), None),
+        Err(error) => Err(error),
+    };
+    match opened {
+        Ok(mut session) => {
+            let view = View { backends, services: &|| all.to_vec() };
+            (of_ours(&mut session, object, &view).await, Some(session))
         }
-        Err(error) => ServicePreview::NoAnswer(printable(&error.to_string())),
+        Err(error) => (ServicePreview::Failed(printable(&error.to_string())), None),
     }
 }
 
-async fn try_preview(
-    load_balancers: &GuardedLoadBalancers,
-    object: &ServiceObject,
-    view: &View<'_>,
-) -> Result<ServicePreview, Error> {
-    let service = &object.service;
-    match load_balancers.claim(service)? {
-        Claim::Ours => {}
+fn of_anothers(service: &Service, claim: Claim) -> ServicePreview {
+    match claim {
         Claim::ServedBy(other) => {
             let changes = rules::release(service).describe();
             if changes.is_empty() {
-                return Ok(ServicePreview::NotOurs(format!("{other} serves it")));
+                return ServicePreview::NotOurs(format!("{other} serves it"));
             }
-            return Ok(ServicePreview::Planned(Preview::new(&changes, Vec::new(), true)));
+            ServicePreview::Planned(Preview::new(&changes, Vec::new(), None))
         }
-        Claim::Unsupported(why) => return Ok(ServicePreview::Unsupported(printable(&why))),
-        _ => return Ok(ServicePreview::NotOurs("the provider does not serve it".into())),
+        Claim::Unsupported(why) => ServicePreview::Unsupported(printable(&why)),
+        _ => ServicePreview::NotOurs("the provider does not serve it".into()),
     }
-    let plan = load_balancers.open()?.plan(service, view).await?;
-    if let Some(what) = plan.pending {
-        return Err(Error::Failed(what));
+}
+
+async fn of_ours(session: &mut GuardedSession, object: &ServiceObject, view: &View<'_>) -> ServicePreview {
+    let service = &object.service;
+    let plan = match session.plan(service, view).await {
+        Ok(plan) => plan,
+        Err(Error::Refused(why)) => {
+            let refusal = notices::refusal(service, &why);
+            return ServicePreview::Planned(Preview::new(&[], vec![refusal], Some(PlanStatus::Refused)));
+        }
+        Err(error) => return ServicePreview::Failed(printable(&error.to_string())),
+    };
+    if let Some(what) = &plan.pending {
+        return ServicePreview::Pending(printable(what));
     }
     if !plan.failures.is_empty() {
-        return Err(Error::Failed(plan.failures.join("; ")));
+        return ServicePreview::Failed(printable(&plan.failures.join("; ")));
     }
-    let changes = rules::describe(object, &plan);
-    Ok(ServicePreview::Planned(Preview::new(&changes, notices::of_plan(&plan), plan.refusals.is_empty())))
+    let mut warnings = notices::of_plan(&plan);
+    warnings.extend(notices::of_health(&plan.health));
+    let shortfall = if plan.refusals.is_empty() { None } else { Some(PlanStatus::Refused) };
+    ServicePreview::Planned(Preview::new(&rules::describe(object, &plan), warnings, shortfall))
 }

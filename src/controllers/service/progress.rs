@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use ccm_provider::load_balancer::{Ingress, Plan, Service};
+use ccm_provider::load_balancer::{Health, Ingress, Plan, Service};
 use k8s_openapi::api::core::v1;
 use tokio::time::Instant;
 
-use super::{context::Context, metrics::State, notices};
+use super::{
+    context::Context,
+    metrics::{Problem, State},
+    notices,
+};
 use crate::{
     kubernetes::events::{Notice, Reason, StandingWarnings, Subject},
     metrics::Counted,
@@ -23,9 +27,12 @@ pub struct Progress {
     pub subject: Subject,
     /// This Service's share of `ccm_load_balancers`.
     state: Option<Counted>,
+    problems: Vec<Problem>,
     standing: StandingWarnings,
     /// The Warnings of the last plan that saw the whole load balancer.
     planned: Vec<Notice>,
+    /// The Warning of the last plan that could tell whether the load balancer works.
+    health: Option<Notice>,
     /// What the cloud is busy with, and since when.
     pending: Option<(String, Instant)>,
     /// What the plans since the last rest have left in the cloud on purpose.
@@ -54,7 +61,9 @@ impl Progress {
             subject: Subject::new::<v1::Service>(Some(namespace.clone()), name.clone(), uid.clone()),
             state: None,
             standing: StandingWarnings::default(),
+            problems: Vec::new(),
             planned: Vec::new(),
+            health: None,
             pending: None,
             kept: BTreeSet::new(),
             run: None,
@@ -80,7 +89,10 @@ impl Progress {
         self.run = Some(Run { kind, first_made: Vec::new(), count_made: 0 });
     }
 
-    pub fn note_plan<W>(&mut self, plan: &Plan<W>) {
+    pub fn note_plan<W>(&mut self, service: &Service, plan: &Plan<W>) {
+        if plan.health != Health::Unchecked || !service.is_wanted {
+            self.health = notices::of_health(&plan.health);
+        }
         self.kept.extend(plan.kept.iter().cloned());
         let since = self.pending.take().map_or_else(Instant::now, |(_, since)| since);
         match &plan.pending {
@@ -116,7 +128,8 @@ impl Progress {
             }
             RunKind::Creation if ingress.is_empty() => return,
             RunKind::Creation => {
-                let message = format!("The load balancer is ready, at {}{kept}", list(ingress));
+                let outcome = if self.health.is_some() { "made" } else { "ready" };
+                let message = format!("The load balancer is {outcome}, at {}{kept}", list(ingress));
                 self.record(Reason::EnsuredLoadBalancer, &message, context);
             }
             RunKind::Update if first_made.is_empty() => {}
@@ -146,6 +159,7 @@ impl Progress {
         }
         failures.truncate(FAILURES_SHOWN);
         let mut current = self.planned.clone();
+        current.extend(self.health.clone());
         if !failures.is_empty() {
             let failure = notices::failure(service, &failures.join("; "));
             current.retain(|notice| notice.reason != failure.reason);
@@ -153,19 +167,15 @@ impl Progress {
         }
         self.standing.set(&context.recorder, Some(&self.subject), &current);
 
-        let has = |reason| current.iter().any(|notice| notice.reason == reason);
-        let state = if has(Reason::SyncLoadBalancerFailed) || has(Reason::DeleteLoadBalancerFailed) {
-            State::Failing
-        } else if has(Reason::LoadBalancerRefused) {
-            State::Refused
-        } else if has(Reason::UnAvailableLoadBalancer) {
-            State::Unavailable
-        } else if self.run.is_some() {
-            State::Changing
-        } else {
-            State::Ready
-        };
-        self.state = Some(context.metrics.count_in(state));
+        let problems: BTreeSet<_> = current.iter().filter_map(|notice| State::of(notice.reason)).collect();
+        let without_a_problem = if self.run.is_some() { State::Changing } else { State::Ready };
+        self.state = Some(context.metrics.count_in(problems.first().copied().unwrap_or(without_a_problem)));
+        self.problems.retain(|shown| problems.contains(&shown.state));
+        for state in problems {
+            if self.problems.iter().all(|shown| shown.state != state) {
+                self.problems.push(context.metrics.show_problem(service, state));
+            }
+        }
         current.iter().map(|notice| self.standing.due_at(notice)).min()
     }
 
@@ -174,7 +184,9 @@ impl Progress {
         self.run = None;
         self.state = None;
         self.pending = None;
+        self.problems.clear();
         self.planned.clear();
+        self.health = None;
         self.standing.set(&context.recorder, Some(&self.subject), &[]);
     }
 

@@ -180,6 +180,11 @@ impl Worker {
         self.provider = provider;
         self.writer.object = object.clone();
 
+        if self.context.cache.take_change_in_cloud(object)
+            && let Some(open) = &mut self.open
+        {
+            open.end_within(Duration::ZERO);
+        }
         let has_expired = self.open.as_ref().is_some_and(|open| open.has_expired(self.context.refresh));
         if self.attempts.take_ended_creation() || has_expired {
             self.open = None;
@@ -260,7 +265,7 @@ impl Worker {
         let plan = open.session.plan(service, &view).await?;
         open.note_plan(&plan, &mut self.read_backoff);
         self.read_failures.clone_from(&plan.failures);
-        self.progress.note_plan(&plan);
+        self.progress.note_plan(service, &plan);
         Ok((plan, self.open.insert(open).expires))
     }
 

@@ -4,6 +4,7 @@ use ccm_provider::{Answer, Scope};
 
 use super::lease::report_warnings;
 use crate::{
+    cloud::SettingsCheck,
     diagnosis::{
         assessment::{Access, Assessment, Outcome},
         report::{Report, Severity::*},
@@ -48,6 +49,20 @@ fn report_doubts(report: &mut Report, warnings: &[String]) {
     }
 }
 
+/// `on_lease` are the running controller's own Warnings, which may say the same.
+pub fn check_settings(report: &mut Report, settings: &SettingsCheck, on_lease: &[Notice]) {
+    let notice = Notice::new(Reason::CloudSettingsRefused, settings.refusals.join("; "));
+    if !settings.refusals.is_empty() && !on_lease.contains(&notice) {
+        report_warnings(report, &[notice]);
+    }
+    if let Some(failure) = &settings.failure {
+        let cause =
+            "The cloud does not answer about load balancers or routes, so they do not follow the cluster";
+        let fix = "check the way to the cloud's API, and then ask its administrator. Nodes are not affected";
+        report.finding(Problem, "cloud-outage", cause, fix).about(failure, "");
+    }
+}
+
 pub async fn check_scope(report: &mut Report, assessment: &Assessment) {
     report_doubts(report, &assessment.config_warnings());
     if let Some(why) = assessment.none_managed().await {
@@ -77,9 +92,11 @@ pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) {
                 "These credentials see none of this cluster's instances",
                 "point the cloud config at the account, project and region that the nodes run in",
             ),
-            Answer::Failed(_) if !node.is_uninitialized() => {
-                ("lookup-failed", "These nodes cannot be looked up", "correct what is named above")
-            }
+            Answer::Failed(_) if !node.is_uninitialized() => (
+                "lookup-failed",
+                "These nodes cannot be looked up",
+                "look the cause up in docs/troubleshooting.md, under \"Cloud lookups fail\"",
+            ),
             _ => continue,
         };
         report.finding(Problem, kind, cause, fix).about(&node.name, &observation.answer);

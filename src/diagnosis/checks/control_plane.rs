@@ -74,7 +74,8 @@ pub async fn check(report: &mut Report, client: &Client, nodes: &[Node]) {
                 "leave one --cloud-provider=external"
             };
             let fix = format!(
-                "{change} in /etc/kubernetes/manifests/{component}.yaml on each node, and in the installer's config"
+                "{change}. Under kubeadm that is in /etc/kubernetes/manifests/{component}.yaml on each node, and in \
+                 the ClusterConfiguration. Under RKE2 it is {component}-arg in config.yaml"
             );
             let given: Vec<_> = values.iter().map(|value| format!("--cloud-provider={value}")).collect();
             let finding =

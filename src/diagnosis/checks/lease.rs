@@ -54,6 +54,11 @@ pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
                 "The cloud refuses the controller's credentials",
                 "correct them, or their permissions; the controller picks a changed config up by itself",
             ),
+            Reason::CloudSettingsRefused => (
+                "settings-refused",
+                "The cloud refuses the settings for load balancers or routes, so no replica is ready",
+                "correct the key or grant the right that is named; the controller notices within a minute",
+            ),
             Reason::NoNodesManaged => (
                 "no-nodes-managed",
                 "The controller has nothing to do",
@@ -62,13 +67,15 @@ pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
             Reason::RoutesNotCreated => {
                 ("routes-not-created", RouteRequest::ClusterCidr.consequence(), RouteRequest::REMEDY)
             }
-            Reason::FailedToSyncRoutes => {
-                ("routes-failing", "The routes cannot be kept up to date", "correct what is named above")
-            }
+            Reason::FailedToSyncRoutes => (
+                "routes-failing",
+                "The routes cannot be kept up to date",
+                "look its message up in docs/troubleshooting.md, under \"A node has no route\"",
+            ),
             Reason::ForeignRoutesKept => (
                 "foreign-routes",
                 "Routes into the pod range lead to something that is not our node, and are kept",
-                "delete those that are not needed by hand, before a new node gets their range",
+                "find out what each serves, since a node that gets one of these ranges gets no route",
             ),
             // This one stands wherever --controllers has its default, and matters only if a Service goes unserved.
             _ => {

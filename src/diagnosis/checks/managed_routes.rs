@@ -5,6 +5,7 @@ use ccm_provider::Provider;
 use super::installation::{Installed, lease_name};
 use crate::{
     cli::Options,
+    cloud::SettingsCheck,
     controllers::route::preview,
     diagnosis::{
         report::{Report, Severity::*},
@@ -24,14 +25,15 @@ pub async fn check(
     nodes: &[Node],
     warnings: &Warnings,
     provider: Option<&dyn Provider>,
+    settings: &SettingsCheck,
 ) {
     let mut ours = installed.iter().flat_map(|installed| &installed.ours);
     if !options.manages_routes() && !ours.any(|workload| workload.controllers().manages_routes) {
         return;
     }
     for other in installed.iter().flat_map(|installed| &installed.others).filter(|other| other.is_scaled_up) {
-        if other.controllers().routes.is_some() && other.lease() != lease_name(options) {
-            let fix = "give it --configure-cloud-routes=false, or remove it";
+        if other.makes_routes() && other.lease() != lease_name(options) {
+            let fix = "take --manage-routes off it, or if it is the Go controller, give it --configure-cloud-routes=false";
             report
                 .finding(
                     Problem,
@@ -54,6 +56,7 @@ pub async fn check(
     };
     let mut found = Vec::new();
     match preview(provider, nodes, &scope).await {
+        Err(cause) if !settings.has_passed() => report.skip("each route", cause),
         Err(cause) => found.push(Notice::new(Reason::FailedToSyncRoutes, cause)),
         Ok(preview) => {
             found.extend(preview.foreign.iter().map(|route| Notice::new(Reason::ForeignRoutesKept, route)));

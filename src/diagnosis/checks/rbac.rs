@@ -31,6 +31,12 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, work
     for workload in workloads {
         let (namespace, name) =
             (workload.namespace.as_str(), workload.pod.service_account_name.as_deref().unwrap_or("default"));
+        let mut needed = needed.clone();
+        for permission in needed_for_opt_in_parts(workload) {
+            if !needed.contains(&permission) {
+                needed.push(permission);
+            }
+        }
         let missing = permissions::missing(client, &needed, Some((namespace, name))).await;
         if let Some(missing) = report.or_skip("RBAC", missing).filter(|missing| !missing.is_empty()) {
             let subject = json!({"kind": "ServiceAccount", "namespace": namespace, "name": name});
@@ -55,6 +61,15 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, work
         };
         add(report, "this kubeconfig's user", &missing, fix);
     }
+}
+
+/// Its own flags may switch on more than those given to `doctor`.
+fn needed_for_opt_in_parts(workload: &Workload) -> Vec<Permission> {
+    let options = workload.options();
+    if options.manages_load_balancers() || options.manages_routes() {
+        return manager::needed_permissions(&options);
+    }
+    Vec::new()
 }
 
 fn add(report: &mut Report, who: &str, missing: &[Permission], fix: Fix) {

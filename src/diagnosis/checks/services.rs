@@ -8,69 +8,149 @@ use super::installation::{Installed, lease_name};
 use crate::{
     cli::Options,
     diagnosis::{
-        objects,
+        objects::{self, has_finalizer, qualified_name},
         report::{Report, Severity::*},
+        warnings::Warnings,
     },
+    kubernetes::events::{Notice, Reason},
 };
 
-/// Set by a service controller as soon as it starts on a Service. Only that controller removes it.
-const BEING_SERVED: &str = "service.kubernetes.io/load-balancer-cleanup";
 const FIX: &str = "pass --manage-load-balancers, or run another controller for them, such as the Go one with --controllers=service \
                    --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268";
 /// Longer than a cloud takes to delete a load balancer, and than this machine's clock is likely to be off.
 const LONG_SECONDS: i64 = 300;
 
-/// `is_ours_on` says whether this controller manages load balancers.
+/// What is known of this controller's flags.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LoadBalancers {
+    On,
+    Off,
+    Unknown,
+}
+
+impl LoadBalancers {
+    pub fn of(options: &Options, installed: Option<&Installed>, has_leader: Option<bool>) -> Self {
+        let ours = installed.map(|installed| installed.ours.as_slice()).unwrap_or_default();
+        if options.manages_load_balancers()
+            || ours.iter().any(|workload| workload.controllers().manages_load_balancers)
+        {
+            return Self::On;
+        }
+        let is_uninstalled = installed.is_some() && has_leader == Some(false);
+        if options.cloud.provider.is_some() || !ours.is_empty() || is_uninstalled {
+            Self::Off
+        } else {
+            Self::Unknown
+        }
+    }
+}
+
 pub async fn check(
     report: &mut Report,
     client: &Client,
     options: &Options,
     installed: Option<&Installed>,
-    is_ours_on: bool,
+    ours: LoadBalancers,
 ) {
     // On AWS the flag serves no Service, so the Go controller belongs beside it.
     let provider =
         options.cloud.provider.clone().or_else(|| installed?.ours.first()?.flag("--cloud-provider"));
-    if is_ours_on && provider.as_deref() != Some("aws") {
+    if ours == LoadBalancers::On && provider.as_deref() != Some("aws") {
         return check_for_a_second(report, client, options, installed).await;
     }
     let services = objects::all::<Service>(client, None).await;
-    let services = report.or_skip("LoadBalancer Services", services).unwrap_or_default();
-    let is_claimed =
-        |service: &Service| service.finalizers().iter().any(|finalizer| finalizer == BEING_SERVED);
-    let is_controller_gone = match installed.filter(|_| services.iter().any(is_claimed)) {
-        Some(installed) => other_controllers(report, client, options, installed)
-            .await
-            .is_some_and(|others| others.is_empty()),
-        None => false,
-    };
-    for service in &services {
-        let name = format!("{}/{}", service.namespace().unwrap_or_default(), service.name_any());
-        let deleted = service.metadata.deletion_timestamp.as_ref().map(|time| time.0);
-        let ingress =
-            service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
-        let spec = service.spec.as_ref().filter(|spec| spec.type_.as_deref() == Some("LoadBalancer"));
-        if is_claimed(service) && deleted.is_some_and(|time| is_controller_gone || is_long_ago(time)) {
-            let cause = "The deletion of these LoadBalancer Services hangs, since no controller removes their finalizer";
-            report.finding(Problem, "abandoned-load-balancers", cause, FIX).about(name, "");
-        } else if is_claimed(service) && is_controller_gone {
-            let cause =
-                "The controller of these LoadBalancer Services is gone, so they no longer follow the nodes";
-            report.finding(Problem, "abandoned-load-balancers", cause, FIX).about(name, "");
-        } else if let Some(spec) = spec.filter(|_| !is_claimed(service) && ingress.is_none_or(Vec::is_empty))
-        {
-            let class =
-                spec.load_balancer_class.as_ref().map(|class| format!("class {class}")).unwrap_or_default();
-            report
-                .finding(
-                    Problem,
-                    "unserved-load-balancers",
-                    "Nothing serves these LoadBalancer Services",
-                    FIX,
-                )
-                .about(name, class);
+    let mut services = report.or_skip("LoadBalancer Services", services).unwrap_or_default();
+    services.retain(|service| has_finalizer(service) || is_waiting(service));
+    if services.is_empty() {
+        return;
+    }
+    // Without its Events, a Service that this controller refuses looks like one that nothing serves.
+    let warnings = Warnings::on_services(client, options).await;
+    let Some(warnings) = report.or_skip("LoadBalancer Services", warnings) else { return };
+    let mut without_warnings = Vec::new();
+    for service in services {
+        let mut standing = warnings.on_uid(&service.uid().unwrap_or_default()).to_vec();
+        // The Go controller has the other reasons too, and never resolves them.
+        standing.retain(|notice| !has_finalizer(&service) || is_only_ours(notice.reason));
+        for notice in &standing {
+            add(report, &qualified_name(&service), notice);
+        }
+        if standing.is_empty() {
+            without_warnings.push(service);
         }
     }
+    if ours == LoadBalancers::Unknown {
+        let why =
+            "the controller's flags are unknown; give them to doctor, or run it in the controller's pod";
+        return report.skip("whether LoadBalancer Services have a controller", why);
+    }
+
+    let mut is_controller_gone = false;
+    if let Some(installed) = installed
+        && without_warnings.iter().any(has_finalizer)
+    {
+        let others = other_controllers(report, client, options, installed).await;
+        is_controller_gone = others.is_some_and(|others| others.is_empty());
+    }
+    for service in &without_warnings {
+        check_for_a_controller(report, service, is_controller_gone);
+    }
+}
+
+fn check_for_a_controller(report: &mut Report, service: &Service, is_controller_gone: bool) {
+    let name = qualified_name(service);
+    let deleted = service.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+    if !has_finalizer(service) {
+        let class = service.spec.as_ref().and_then(|spec| spec.load_balancer_class.as_ref());
+        let class = class.map(|class| format!("class {class}")).unwrap_or_default();
+        let cause = "Nothing serves these LoadBalancer Services";
+        report.finding(Problem, "unserved-load-balancers", cause, FIX).about(name, class);
+    } else if deleted.is_some_and(|time| is_controller_gone || is_long_ago(time)) {
+        let cause =
+            "The deletion of these LoadBalancer Services hangs, since no controller removes their finalizer";
+        report.finding(Problem, "abandoned-load-balancers", cause, FIX).about(name, "");
+    } else if is_controller_gone {
+        let cause =
+            "The controller of these LoadBalancer Services is gone, so they no longer follow the nodes";
+        report.finding(Problem, "abandoned-load-balancers", cause, FIX).about(name, "");
+    }
+}
+
+/// Whether it asks for an address, and has none.
+fn is_waiting(service: &Service) -> bool {
+    let ingress = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
+    let kind = service.spec.as_ref().and_then(|spec| spec.type_.as_deref());
+    kind == Some("LoadBalancer") && ingress.is_none_or(Vec::is_empty)
+}
+
+fn is_only_ours(reason: Reason) -> bool {
+    use Reason::*;
+    matches!(reason, LoadBalancerRefused | LoadBalancerDiffers | LoadBalancerDown | LoadBalancerDegraded)
+}
+
+/// Reports a Warning on the Service of this namespace and name.
+pub fn add(report: &mut Report, service: &str, notice: &Notice) {
+    let (severity, kind, cause) = match notice.reason {
+        Reason::LoadBalancerDown => {
+            (Problem, "load-balancer-down", "The load balancers of these Services are down")
+        }
+        Reason::LoadBalancerDegraded => {
+            (Problem, "load-balancer-degraded", "The load balancers of these Services work only in part")
+        }
+        Reason::LoadBalancerRefused => {
+            (Problem, "load-balancer-refused", "These Services ask for what cannot be done")
+        }
+        Reason::UnAvailableLoadBalancer => {
+            (Problem, "load-balancer-unavailable", "These Services have nowhere to send traffic")
+        }
+        Reason::LoadBalancerDiffers => {
+            (Warning, "load-balancer-differs", "These load balancers work, but not quite as asked")
+        }
+        _ => (Problem, "load-balancer-failing", "These load balancers cannot be kept up to date"),
+    };
+    let explain = report.shell.explain(&format!("service/{service}"));
+    let fix = format!("follow the step given with each Service; `{explain}` shows more");
+    report.finding(severity, kind, cause, fix).about(service, &notice.message);
 }
 
 async fn check_for_a_second(
@@ -81,7 +161,7 @@ async fn check_for_a_second(
 ) {
     let Some(installed) = installed else { return };
     for other in other_controllers(report, client, options, installed).await.unwrap_or_default() {
-        let fix = "remove it, or take service out of its --controllers";
+        let fix = "take --manage-load-balancers off it, or if it is the Go controller, take service out of its --controllers";
         let finding = match &other {
             // Under our own Lease, it is a replica of ours or waits for one.
             Other::Workload { lease, .. } if lease == lease_name(options) => continue,
@@ -112,7 +192,7 @@ enum Other {
     Lease(String),
 }
 
-/// The Go controllers that serve load balancers, or may. `None` if that cannot be told.
+/// The other controllers that serve load balancers, or may. `None` if that cannot be told.
 async fn other_controllers(
     report: &mut Report,
     client: &Client,
@@ -121,7 +201,11 @@ async fn other_controllers(
 ) -> Option<Vec<Other>> {
     let workloads =
         || installed.ours.iter().chain(&installed.others).filter(|workload| workload.is_scaled_up);
-    let serving = workloads().filter(|workload| !workload.has_our_image() && workload.controllers().service);
+    let serving = workloads().filter(|workload| {
+        let is_this_one =
+            workload.lease() == lease_name(options) && workload.controllers().manages_load_balancers;
+        workload.serves_load_balancers() && !is_this_one
+    });
     let others = Vec::from_iter(serving.map(|workload| Other::Workload {
         name: format!("{} in {}", workload.name, workload.namespace),
         lease: workload.lease(),

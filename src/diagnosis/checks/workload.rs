@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::command_line::{flag_values, words};
 use crate::{
-    cli::{self, Controllers},
+    cli::{self, Controllers, Options},
     diagnosis::{
         report::Fix,
         shell::{CHART, Shell, quote},
@@ -43,7 +43,34 @@ impl Workload {
     }
 
     pub fn controllers(&self) -> Controllers {
-        cli::controllers_of(words(&self.container).map(|word| word.replace(['"', '\''], "")))
+        cli::controllers_of(self.arguments())
+    }
+
+    pub fn options(&self) -> Options {
+        cli::options_of(self.arguments())
+    }
+
+    fn arguments(&self) -> impl Iterator<Item = String> {
+        words(&self.container).map(|word| word.replace(['"', '\''], ""))
+    }
+
+    /// Whether it writes to load balancers, be it this program or the Go controller.
+    pub fn serves_load_balancers(&self) -> bool {
+        let controllers = self.controllers();
+        if controllers.manages_load_balancers {
+            return !self.options().dry_run;
+        }
+        controllers.service && !self.has_our_image()
+    }
+
+    /// The same for routes.
+    #[cfg(feature = "routes")]
+    pub fn makes_routes(&self) -> bool {
+        let controllers = self.controllers();
+        if controllers.manages_routes {
+            return !self.options().dry_run;
+        }
+        controllers.routes.is_some() && !self.has_our_image()
     }
 
     pub fn has_our_image(&self) -> bool {

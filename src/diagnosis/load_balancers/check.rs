@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use ccm_provider::{Provider, load_balancer::Service};
+use ccm_provider::{
+    Provider,
+    load_balancer::{Orphan, Service},
+};
 use kube::Client;
 
 use super::Survey;
 use crate::{
     cli::Options,
-    cloud::GuardedLoadBalancers,
+    cloud::{GuardedLoadBalancers, SettingsCheck},
     controllers::{preview::Preview, service::ServicePreview},
     diagnosis::{
+        checks::{installation::Installed, services::add},
         report::{Report, Severity::*},
         warnings::Warnings,
     },
@@ -20,91 +24,113 @@ use crate::{
     },
 };
 
+const IN_THE_CLOUD: &str = "each load balancer, and orphans";
+
 /// `provider` is `None` where the cloud cannot be asked.
 pub async fn check(
     report: &mut Report,
     client: &Client,
     options: &Options,
+    installed: Option<&Installed>,
     nodes: &[Node],
     provider: Option<Arc<dyn Provider>>,
+    settings: &SettingsCheck,
 ) {
     let Some(mut survey) = report.or_skip("load balancers", Survey::read(client, nodes).await) else {
         return;
     };
-    let standing = report.or_skip("the Warnings on Services", Warnings::on_services(client, options).await);
+    let standing = Warnings::on_services(client, options).await;
+    let standing = report.or_skip("the Warnings on Services", standing).unwrap_or_default();
     for service in survey.objects().map(|object| &object.service) {
-        for notice in standing.iter().flat_map(|warnings| warnings.on_uid(&service.uid)) {
-            add(report, service, notice);
+        for notice in standing.on_uid(&service.uid) {
+            add(report, &service.to_string(), notice);
         }
     }
-    let Some(provider) = provider.filter(|_| options.manages_load_balancers()) else {
-        return report.skip(
-            "each load balancer, and orphans",
-            "this takes the cloud flags and --manage-load-balancers",
-        );
+
+    let (Some(provider), Some(cluster_name)) = (provider, &options.cloud.load_balancer_cluster) else {
+        return report.skip(IN_THE_CLOUD, "this takes the cloud flags and --manage-load-balancers");
     };
+    if let Some(installed_name) = other_cluster_name(installed, cluster_name) {
+        let cause = "doctor has another --cluster-name than the controller, and so has not asked about load balancers";
+        let fix = format!("run doctor with --cluster-name={installed_name}");
+        return report.finding(Problem, "cluster-name", cause, fix).about("given", cluster_name);
+    }
     let Some(cloud) = GuardedLoadBalancers::of(&*provider) else {
         let cause = "--manage-load-balancers does nothing, since the provider or its config offers none";
         return report
             .finding(Problem, "load-balancers-off", cause, "check `enabled` in [LoadBalancer]")
             .about("the cloud config", "");
     };
-
-    let orphans = survey.take_inventory(&cloud).await;
-    for (service, preview) in survey.previews(&cloud).await {
-        let has_event = standing.as_ref().is_some_and(|warnings| !warnings.on_uid(&service.uid).is_empty());
-        match preview {
-            ServicePreview::Unsupported(why) => {
-                let fix = "keep the Go controller running with --controllers=service, or move them to another controller";
-                report
-                    .finding(
-                        Warning,
-                        "needs-go-controller",
-                        "These Services still need the Go controller",
-                        fix,
-                    )
-                    .about(service, why);
-            }
-            _ if has_event => {}
-            ServicePreview::Planned(Preview { changes, warnings, .. }) => {
-                warnings.iter().for_each(|notice| add(report, service, notice));
-                if !changes.is_empty() {
-                    let fix =
-                        "a running controller does this at its next refresh; if it does not, see its log";
-                    report
-                        .finding(
-                            Warning,
-                            "load-balancer-drift",
-                            "These load balancers are not as their Services ask",
-                            fix,
-                        )
-                        .about(service, changes.join("; "));
-                }
-            }
-            ServicePreview::NoAnswer(why) => report.skip(&format!("the load balancer of {service}"), why),
-            ServicePreview::NotOurs(_) => {}
-        }
+    if settings.failure.is_some() {
+        return report.skip(IN_THE_CLOUD, "the cloud does not answer");
     }
+    let orphans = match survey.take_inventory(&cloud).await {
+        Ok(orphans) => orphans,
+        Err(_) if !settings.has_passed() => {
+            return report.skip(IN_THE_CLOUD, "the cloud refuses the settings");
+        }
+        Err(error) => {
+            let fix =
+                "check the way to the cloud's API and the user's rights, and then ask its administrator";
+            report
+                .finding(Problem, "cloud-outage", "The load balancers cannot be listed", fix)
+                .about(error, "");
+            return report.skip(IN_THE_CLOUD, "they cannot be listed");
+        }
+    };
+    for (service, preview) in survey.previews(&cloud).await {
+        add_preview(report, service, preview, standing.on_uid(&service.uid));
+    }
+    add_orphans(report, orphans);
+}
 
-    for orphan in report.or_skip("orphans in the cloud", orphans).unwrap_or_default() {
-        let cause = "These were made for Services that this cluster no longer has";
-        let fix = "make sure that no other cluster has the same --cluster-name, and then delete them by hand";
-        report.finding(Warning, "orphaned-cloud-resources", cause, fix).about(orphan.name, orphan.detail);
+/// The name that the controller has, if that is not the given one. A name from its pod's environment is not known.
+fn other_cluster_name(installed: Option<&Installed>, given: &str) -> Option<String> {
+    let mut names =
+        installed?.ours.iter().filter_map(|workload| workload.options().cloud.load_balancer_cluster);
+    names.find(|name| name != given && !name.contains('$'))
+}
+
+/// Adds what the controller has not said, or not yet.
+fn add_preview(report: &mut Report, service: &Service, preview: ServicePreview, standing: &[Notice]) {
+    let add_if_new = |report: &mut Report, notice: &Notice| {
+        if standing.iter().all(|said| said.reason != notice.reason) {
+            add(report, &service.to_string(), notice);
+        }
+    };
+    match preview {
+        ServicePreview::Unsupported(why) => {
+            let cause = "These Services still need the Go controller";
+            let fix = "keep the Go controller running with --controllers=service, or move them to another controller";
+            report.finding(Warning, "needs-go-controller", cause, fix).about(service, why);
+        }
+        ServicePreview::Planned(Preview { changes, warnings, .. }) => {
+            for notice in &warnings {
+                add_if_new(report, notice);
+            }
+            if !changes.is_empty() && standing.is_empty() {
+                let cause = "These load balancers are not as their Services ask";
+                let fix = "a running controller does this at its next refresh; if it does not, see its log";
+                report.finding(Warning, "load-balancer-drift", cause, fix).about(service, changes.join("; "));
+            }
+        }
+        ServicePreview::Failed(why) if service.is_wanted => {
+            add_if_new(report, &Notice::new(Reason::SyncLoadBalancerFailed, why));
+        }
+        ServicePreview::Failed(why) => {
+            add_if_new(report, &Notice::new(Reason::DeleteLoadBalancerFailed, why))
+        }
+        ServicePreview::Pending(what) => report.skip(&format!("the load balancer of {service}"), what),
+        ServicePreview::NotOurs(_) => {}
     }
 }
 
-fn add(report: &mut Report, service: &Service, notice: &Notice) {
-    let (severity, kind, cause) = match notice.reason {
-        Reason::LoadBalancerRefused => {
-            (Problem, "load-balancer-refused", "These Services ask for what cannot be done")
-        }
-        Reason::UnAvailableLoadBalancer => {
-            (Problem, "load-balancer-unavailable", "These Services have nowhere to send traffic")
-        }
-        Reason::LoadBalancerDiffers => {
-            (Warning, "load-balancer-differs", "These load balancers work, but not quite as asked")
-        }
-        _ => (Problem, "load-balancer-failing", "Changes to these load balancers fail"),
-    };
-    report.finding(severity, kind, cause, "correct what is named above").about(service, &notice.message);
+/// Nothing here shows that an orphan is unused, so the advice is only to find that out.
+fn add_orphans(report: &mut Report, orphans: Vec<Orphan>) {
+    for orphan in orphans {
+        let cause = "These were made for Services that this cluster does not have, and are kept";
+        let fix = "find out whether they are in use. They may serve another cluster of the same --cluster-name, or \
+                   wait for their Services to be restored, as docs/restoring.md describes";
+        report.finding(Warning, "orphaned-cloud-resources", cause, fix).about(orphan.name, orphan.detail);
+    }
 }

@@ -6,10 +6,10 @@ use anstyle::Style;
 use ccm_provider::{Factory, load_balancer::Service};
 use serde::Serialize;
 
-use super::Survey;
+use super::{Survey, description::LoadBalancer};
 use crate::{
     cli::{Format, Options},
-    cloud::GuardedLoadBalancers,
+    cloud::{GuardedLoadBalancers, GuardedSession},
     controllers::service::{ServiceObject, ServicePreview},
     diagnosis::{
         assessment::{self, Access},
@@ -28,6 +28,8 @@ struct Explanation {
     name: String,
     addresses: Vec<String>,
     ports: Vec<String>,
+    /// `None` if there is none, or the cloud was not asked.
+    load_balancer: Option<LoadBalancer>,
     /// `None` if the cloud gave no plan.
     changes: Option<Vec<String>>,
     reasons: Vec<String>,
@@ -61,7 +63,16 @@ pub async fn explain_service(
     let mut status = ExitCode::SUCCESS;
     match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
         Access::Working(assessment) => match GuardedLoadBalancers::of(&*assessment.provider) {
-            Some(cloud) => explanation.add(survey.preview(&cloud, object).await),
+            Some(cloud) => {
+                let (preview, session) = survey.preview(&cloud, object).await;
+                if let Some(session) = session {
+                    explanation.describe(session).await;
+                }
+                if matches!(preview, ServicePreview::Failed(_)) && explanation.load_balancer.is_none() {
+                    status = 2.into();
+                }
+                explanation.add(preview);
+            }
             None => explanation.reasons.push("the provider or its config offers no load balancers".into()),
         },
         Access::BadConfig(problems) => return Err(problems),
@@ -109,6 +120,13 @@ impl Explanation {
         self.skipped.push(printable(&what));
     }
 
+    async fn describe(&mut self, mut session: GuardedSession) {
+        match session.describe().await {
+            Ok(description) => self.load_balancer = description.map(LoadBalancer::from),
+            Err(error) => self.skip(format!("the ports and their members: {error}")),
+        }
+    }
+
     fn add(&mut self, preview: ServicePreview) {
         match preview {
             ServicePreview::Planned(planned) => {
@@ -118,7 +136,11 @@ impl Explanation {
             ServicePreview::NotOurs(why) | ServicePreview::Unsupported(why) => {
                 (self.changes, self.reasons) = (Some(Vec::new()), vec![why])
             }
-            ServicePreview::NoAnswer(why) => self.skip(format!("the load balancer: {why}")),
+            ServicePreview::Pending(why) | ServicePreview::Failed(why) => {
+                let is_said = self.warnings.iter().any(|warning| warning.message.contains(&why));
+                let why = if is_said { "see the Warnings" } else { &why };
+                self.skip(format!("what the controller would do: {why}"));
+            }
         }
     }
 
@@ -133,10 +155,13 @@ impl Explanation {
             paragraph("Address     ", &list(&self.addresses), 12),
             paragraph("Ports       ", &list(&self.ports), 12),
         ];
+        lines.extend(self.load_balancer.iter().flat_map(LoadBalancer::lines));
+        let warnings = said(&self.warnings);
+        let reasons = self.reasons.iter().filter(|reason| !warnings.contains(reason)).cloned().collect();
         lines.extend(sections(&[
-            ("Warnings that stand on this Service", &said(&self.warnings)),
+            ("Warnings that stand on this Service", &warnings),
             ("The controller would", &changes),
-            ("Why", &self.reasons),
+            ("Also", &reasons),
             ("Not checked", &self.skipped),
         ]));
         lines.join("\n")

@@ -1,6 +1,7 @@
 //! What `plan`, `doctor` and `explain` say of load balancers. They print the Service controller's own plans.
 
 mod check;
+mod description;
 mod explain;
 mod survey;
 

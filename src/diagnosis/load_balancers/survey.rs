@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use ccm_provider::load_balancer::{Error, Orphan, Service};
+use ccm_provider::load_balancer::{Claim, Error, Orphan, Service};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
 
 use crate::{
-    cloud::GuardedLoadBalancers,
+    cloud::{GuardedLoadBalancers, GuardedSession},
     controllers::{
         preview::PlanStatus,
         service::{Backends, ServiceObject, ServicePreview, preview},
@@ -57,15 +57,26 @@ impl Survey {
             .filter(|object| object.shows_a_load_balancer() || self.in_the_cloud.contains(&object.uid))
     }
 
-    pub async fn preview(&self, cloud: &GuardedLoadBalancers, object: &ServiceObject) -> ServicePreview {
+    pub async fn preview(
+        &self,
+        cloud: &GuardedLoadBalancers,
+        object: &ServiceObject,
+    ) -> (ServicePreview, Option<GuardedSession>) {
         let services: Vec<_> = self.objects().map(|other| other.service.clone()).collect();
         preview(cloud, object, &self.backends, &services).await
     }
 
     pub async fn previews(&self, cloud: &GuardedLoadBalancers) -> Vec<(&Service, ServicePreview)> {
         let each = stream::iter(self.objects())
-            .map(async |object| (&*object.service, self.preview(cloud, object).await));
+            .map(async |object| (&*object.service, self.preview(cloud, object).await.0));
         each.buffered(SERVICES_AT_ONCE).collect().await
+    }
+
+    /// The names of the Services that the provider leaves to the Go controller.
+    pub fn unsupported(&self, cloud: &GuardedLoadBalancers) -> HashSet<String> {
+        let is_unsupported =
+            |object: &&ServiceObject| matches!(cloud.claim(&object.service), Ok(Claim::Unsupported(_)));
+        self.objects().filter(is_unsupported).map(|object| object.service.to_string()).collect()
     }
 
     pub async fn pass(mut self, cloud: &GuardedLoadBalancers) -> ServicePass {
@@ -74,13 +85,16 @@ impl Survey {
             pass.counts.add(PlanStatus::NoAnswer);
             let remarks = vec![printable(&format!("cannot list the load balancers in the cloud: {error}"))];
             pass.items.push(ServiceItem { service: "*".into(), changes: Vec::new(), remarks });
+            return pass;
         }
         for (service, preview) in self.previews(cloud).await {
             let (status, changes, remarks) = match preview {
                 ServicePreview::Planned(planned) => {
                     (planned.status, planned.changes, said(&planned.warnings))
                 }
-                ServicePreview::NoAnswer(why) => (PlanStatus::NoAnswer, Vec::new(), vec![why]),
+                ServicePreview::Pending(why) | ServicePreview::Failed(why) => {
+                    (PlanStatus::NoAnswer, Vec::new(), vec![why])
+                }
                 ServicePreview::NotOurs(why) | ServicePreview::Unsupported(why) => {
                     (PlanStatus::NotOurs, Vec::new(), vec![why])
                 }

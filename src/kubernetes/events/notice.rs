@@ -25,6 +25,7 @@ pub enum Reason {
     RoutesNotCreated,
     CloudConfigInvalid,
     CloudCredentialsRefused,
+    CloudSettingsRefused,
     NoNodesManaged,
     EnsuringLoadBalancer,
     EnsuredLoadBalancer,
@@ -37,6 +38,8 @@ pub enum Reason {
     UnAvailableLoadBalancer,
     LoadBalancerRefused,
     LoadBalancerDiffers,
+    LoadBalancerDown,
+    LoadBalancerDegraded,
     FailedToCreateRoute,
     FailedToSyncRoutes,
     ForeignRoutesKept,
@@ -68,7 +71,14 @@ impl Reason {
     /// Whether a standby logs this too, which raises no Event.
     pub(super) fn is_logged_where_it_arises(self) -> bool {
         use Reason::*;
-        matches!(self, ControllersNotRun | RoutesNotCreated | CloudConfigInvalid | CloudCredentialsRefused)
+        matches!(
+            self,
+            ControllersNotRun
+                | RoutesNotCreated
+                | CloudConfigInvalid
+                | CloudCredentialsRefused
+                | CloudSettingsRefused
+        )
     }
 
     /// The name under which the Go controllers report the same kind of thing.
@@ -84,6 +94,7 @@ impl Reason {
             | RoutesNotCreated
             | CloudConfigInvalid
             | CloudCredentialsRefused
+            | CloudSettingsRefused
             | NoNodesManaged => "cloud-controller-manager",
             EnsuringLoadBalancer
             | EnsuredLoadBalancer
@@ -95,7 +106,9 @@ impl Reason {
             | DeleteLoadBalancerFailed
             | UnAvailableLoadBalancer
             | LoadBalancerRefused
-            | LoadBalancerDiffers => "service-controller",
+            | LoadBalancerDiffers
+            | LoadBalancerDown
+            | LoadBalancerDegraded => "service-controller",
             FailedToCreateRoute | FailedToSyncRoutes | ForeignRoutesKept => "route_controller",
         }
     }

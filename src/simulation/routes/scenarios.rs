@@ -229,3 +229,24 @@ async fn a_route_to_an_address_pair_stays_until_no_port_holds_it() {
     set_pairs(json!([]));
     scene.time_until(|| scene.next_hops(&range(50)).is_empty()).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_is_not_initialized_yet_gets_no_warning() {
+    let scene = Scene::with_router(0).await;
+    scene.register(1, &range(1));
+    let name = Server::numbered(1).name;
+    let addresses = node_of(&Server::numbered(1))["status"]["addresses"].take();
+    scene.simulation.world().edit_node(&name, |node| {
+        node["spec"]["taints"] =
+            json!([{"key": "node.cloudprovider.kubernetes.io/uninitialized", "effect": "NoSchedule"}]);
+        node["status"]["addresses"] = json!([]);
+    });
+    scene.start_replica().await;
+    scene.run_for(seconds(20)).await;
+    scene.simulation.world().edit_node(&name, |node| {
+        node["spec"]["taints"] = json!([]);
+        node["status"]["addresses"] = addresses;
+    });
+    scene.time_until(|| scene.is_routed(1, &range(1))).await;
+    assert_eq!(scene.events("FailedToCreateRoute"), 0);
+}

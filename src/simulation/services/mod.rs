@@ -5,6 +5,7 @@ mod bounds;
 mod cleanup;
 mod departures;
 mod edits;
+mod health;
 mod history;
 mod mistakes;
 mod parts;

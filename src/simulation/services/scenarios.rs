@@ -94,7 +94,9 @@ async fn a_load_balancer_that_is_stuck_is_reported_and_delays_no_other() {
     scene.run_for(seconds(100)).await;
     // An inventory takes three, and one or two fall into this time.
     let inventories = scene.cloud.calls("fields=description").len();
-    assert!(inventories <= 2 && scene.cloud.take_count() - 3 * inventories <= 11);
+    let health_polls = scene.cloud.calls("fields=operating_status").len();
+    assert!(inventories <= 2 && health_polls <= 2 * 4);
+    assert!(scene.cloud.take_count() - 3 * inventories - health_polls <= 11);
 
     scene.create("other", &[80], |_| {});
     assert!(scene.time_until(|| scene.address("other").is_some()).await < seconds(5));

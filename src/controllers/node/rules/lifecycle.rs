@@ -16,6 +16,8 @@ use crate::kubernetes::{
 
 /// A kubelet whose instance is being terminated stops well within this time.
 const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
+/// By then, a kubelet that lives elsewhere has renewed its Lease once more.
+const SEEN_ELSEWHERE_BY: Duration = ALIVE_ELSEWHERE_AFTER.saturating_add(Duration::from_secs(10));
 /// After this, a state that waits for an operator is looked at only once a minute.
 pub(super) const SETTLED_AFTER: Duration = Duration::from_secs(120);
 /// Kubernetes needs up to 20 s to delete the pods of a node that is out of service, and then detaches their volumes.
@@ -207,6 +209,7 @@ fn next_look(
 ) -> Recheck {
     let ends_soon = |period: Duration, passed: Duration| period < passed + SETTLED_AFTER;
     let is_settled = observation.unchanged_for >= SETTLED_AFTER || lives_elsewhere;
+    let is_absent = matches!(observation.answer, Answer::Absent(_));
     match hold {
         Hold::Delay if ends_soon(delay(node, policy), observation.unchanged_for) => Recheck::Monitor,
         Hold::ZoneVanished
@@ -219,6 +222,7 @@ fn next_look(
             Recheck::Retry
         }
         Hold::KubeletAlive if node.ready != Ready::True => Recheck::Monitor,
+        Hold::KubeletAlive if is_absent && observation.unchanged_for >= SEEN_ELSEWHERE_BY => Recheck::Minute,
         _ if is_settled => Recheck::Minute,
         _ => Recheck::Monitor,
     }
