@@ -23,7 +23,8 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # doctor and explain list the Events, to show the controller's Warnings.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
   # The kubelets' heartbeats, and the leader's Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create]}
   - apiGroups: [coordination.k8s.io]

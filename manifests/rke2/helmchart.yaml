@@ -7,13 +7,13 @@ metadata:
 spec:
   # Lets the install job itself run on an uninitialized node.
   bootstrap: true
+  # Otherwise an upgrade that fails uninstalls the controller.
+  failurePolicy: abort
   # Where you pushed the chart and the image: see docs/install.md.
   chart: oci://registry.example/charts/cloud-controller-manager
   version: 0.1.0
   targetNamespace: kube-system
   valuesContent: |-
     provider: aws
-    # On k3s, the built-in controller keeps 10258 for as long as ServiceLB is on.
-    securePort: 10278
     image:
       repository: registry.example/ccm-rs

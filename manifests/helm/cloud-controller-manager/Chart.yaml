@@ -1,6 +1,6 @@
 apiVersion: v2
 name: cloud-controller-manager
-description: ccm-rs, which initializes Kubernetes nodes from their cloud instances and follows their lifecycle
+description: ccm-rs, which initializes Kubernetes nodes, follows their lifecycle, and can also make load balancers and routes
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -157,7 +157,7 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
-# Lets the controller's account read workloads, pods, Services, Events and Leases, so that `doctor` and
-# `explain` see everything when they are run in its pod with `kubectl exec`. Secrets stay unreadable.
+# Lets the controller's account read workloads, pods, Services and Leases, so that `doctor` also checks
+# the installation when it is run in its pod with `kubectl exec`. Secrets stay unreadable.
 diagnosis:
   enabled: false

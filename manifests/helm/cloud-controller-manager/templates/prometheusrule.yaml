@@ -17,9 +17,18 @@
   (dict "name" "CloudLookupsFailing" "for" "15m" "severity" "warning" "section" "cloud-lookups-fail"
     "expr" (printf "sum(rate(ccm_cloud_answers_total{%s,answer=\"failed\"}[5m])) > 0" $ours)
     "summary" "The cloud is not answering. The controller's log says why.")
+  (dict "name" "CloudPollFailing" "for" "15m" "severity" "warning" "section" "cloud-lookups-fail"
+    "expr" (printf "sum(rate(ccm_cloud_poll_failures_total{%s}[5m])) > 0" $ours)
+    "summary" "The poll for changes fails, so a dead machine's traffic and pods move late. The controller's log says why.")
+  (dict "name" "CloudCallsSlow" "for" "15m" "severity" "warning" "section" "the-cloud-is-slow"
+    "expr" (printf "histogram_quantile(0.9, sum by (le) (rate(openstack_api_request_duration_seconds_bucket{%s}[10m]) or rate(cloudprovider_aws_api_request_duration_seconds_bucket{%s}[10m]))) > 5" $ours $ours)
+    "summary" "One cloud call in ten takes over 5 s.")
+  (dict "name" "CloudSettingsRefused" "for" "5m" "severity" "warning" "section" "the-cloud-refuses-the-settings"
+    "expr" (printf "max(ccm_cloud_settings_refused{%s}) == 1" $ours)
+    "summary" "A right or an ID that load balancers or routes need is missing. The Event on the Lease names it.")
   (dict "name" "KubernetesWritesFailing" "for" "10m" "severity" "warning" "section" "a-webhook-or-policy-refuses-writes"
     "expr" (printf "sum by (verb) (rate(ccm_kubernetes_write_failures_total{%s}[5m])) > 0" $ours)
-    "summary" "The API server refuses the controller's writes. The nodes' Events say why.")
+    "summary" "The API server refuses the controller's writes. The Events or the controller's log say why.")
   (dict "name" "NodeStuckUninitialized" "for" "1m" "severity" "warning" "section" "a-node-keeps-the-uninitialized-taint"
     "expr" (printf "max(ccm_oldest_uninitialized_node_age_seconds{%s}) > %d" $ours ($values.uninitializedSeconds | default 300 | int))
     "summary" "A node has waited too long. Its InitializationFailed Event says why.")
@@ -31,10 +40,20 @@
     "summary" "A Node is kept although its instance seems gone. Its Events say why.")
 }}
 {{- if (.Values.loadBalancers).enabled }}
+{{- $service := "{{ $labels.service_namespace }}/{{ $labels.service_name }}" }}
 {{- $alerts = concat $alerts (list
+  (dict "name" "LoadBalancerDown" "for" "3m" "severity" "critical" "section" "a-load-balancer-is-down-or-degraded"
+    "expr" (printf "max by (service_namespace, service_name) (ccm_load_balancer_problems{%s,state=\"down\"}) > 0" $ours)
+    "summary" (printf "The load balancer of %s is down. The Service's Events say why." $service))
+  (dict "name" "LoadBalancerDegraded" "for" "15m" "severity" "warning" "section" "a-load-balancer-is-down-or-degraded"
+    "expr" (printf "max by (service_namespace, service_name) (ccm_load_balancer_problems{%s,state=\"degraded\"}) > 0" $ours)
+    "summary" (printf "The load balancer of %s works only in part. The Service's Events say why." $service))
   (dict "name" "LoadBalancerNotServed" "for" "10m" "severity" "warning" "section" "a-load-balancer-is-missing-or-out-of-date"
-    "expr" (printf "max by (state) (ccm_load_balancers{%s,state=~\"refused|unavailable|failing\"}) > 0" $ours)
-    "summary" "A Service's load balancer is missing or out of date. The Service's Events say why.")
+    "expr" (printf "max by (service_namespace, service_name) (ccm_load_balancer_problems{%s,state=~\"refused|unavailable|failing\"}) > 0" $ours)
+    "summary" (printf "The load balancer of %s is missing or out of date. The Service's Events say why." $service))
+  (dict "name" "LoadBalancerOrphans" "for" "1h" "severity" "info" "section" "orphans"
+    "expr" (printf "max(ccm_load_balancer_orphans{%s}) > 0" $ours)
+    "summary" "The cloud has things that were made for Services which are gone. doctor lists them.")
   (dict "name" "ServiceWatchFailing" "for" "10m" "severity" "warning" "section" "a-load-balancer-is-missing-or-out-of-date"
     "expr" (printf "sum(rate(ccm_service_watch_failures_total{%s}[5m])) > 0" $ours)
     "summary" "The leader cannot watch Services. Its log says why.")

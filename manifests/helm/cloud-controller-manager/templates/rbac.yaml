@@ -9,7 +9,8 @@ kind: ClusterRole
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # doctor and explain list the Events, to show the controller's Warnings.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch, list]}
   # The kubelets' heartbeats, and the leader's Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create]}
   - apiGroups: [coordination.k8s.io]
@@ -25,7 +26,7 @@ rules:
   {{- end }}
   {{- if (.Values.diagnosis).enabled }}
   # For doctor and explain.
-  - {apiGroups: [""], resources: [events, pods, services], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, services], verbs: [list]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
