@@ -6,6 +6,7 @@ server's network namespace. It has no IPVS, so a UDP or SCTP listener fails.
 
 import functools
 import json
+import logging
 import os
 import shutil
 import signal
@@ -17,6 +18,7 @@ from hosts import Host, run
 from octavia.amphorae.backends.utils.haproxy_query import HAProxyQuery
 from octavia.amphorae.drivers.haproxy.exceptions import InternalServerError
 from octavia.amphorae.drivers.haproxy.rest_api_driver import HaproxyAmphoraLoadBalancerDriver
+from octavia.amphorae.drivers.health.heartbeat_udp import UpdateHealthDb
 from octavia.network.drivers.neutron.allowed_address_pairs import AllowedAddressPairsDriver
 from oslo_config.cfg import CONF
 
@@ -29,6 +31,7 @@ class HAProxy:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.config = self.folder / "haproxy.cfg"
         self.master = self.folder / "haproxy.pid"
+        self.amphora = self.folder / "amphora"
         self.statistics = HAProxyQuery(f"{self.folder}.sock")
 
     def configure(self, text: str) -> None:
@@ -37,11 +40,12 @@ class HAProxy:
         run(f"haproxy -c -q -f {staged}")
         staged.replace(self.config)
 
-    def start(self, host: Host) -> None:
+    def start(self, amphora: Any) -> None:
         if not self.master.exists():
             (self.folder / "servers-state").write_text("1\n")
             # Octavia's own limit on connections needs more open files than a process is commonly allowed.
-            host.run(f"haproxy -W -D -n 400 -f {self.config} -p {self.master}")
+            self.amphora.write_text(amphora.id)
+            Host(amphora.compute_id).run(f"haproxy -W -D -n 400 -f {self.config} -p {self.master}")
 
     def reload(self) -> None:
         """The old worker keeps its connections, and the new one starts from what the monitors have seen."""
@@ -64,6 +68,30 @@ class HAProxy:
 
     def signal(self, number: int) -> None:
         os.kill(int(self.master.read_text()), number)
+
+
+def heartbeat(folder: Path) -> dict[str, Any]:
+    statistics = HAProxyQuery(f"{folder}.sock")
+    frontends = [row for row in statistics.show_stat() if row["svname"] == "FRONTEND"]
+    return {
+        "id": (folder / "amphora").read_text(),
+        "ver": 3,
+        "recv_time": time.time(),
+        "listeners": {row["pxname"]: {"status": row["status"]} for row in frontends},
+        "pools": statistics.get_pool_status(),
+    }
+
+
+def send_heartbeats() -> None:
+    """Gives Octavia's health manager what each HAProxy says, and that sets the operating statuses."""
+    health_manager = UpdateHealthDb()
+    while True:
+        time.sleep(5)
+        for master in Path(CONF.haproxy_amphora.base_path).glob("*/haproxy.pid"):
+            try:
+                health_manager.update_health(heartbeat(master.parent), "lab")
+            except Exception as error:  # Octavia raises no narrower kind for an HAProxy that has just stopped.
+                logging.getLogger(__name__).warning("no heartbeat from %s: %s", master.parent.name, error)
 
 
 def certificate(balancer: str, name: str) -> Path:
@@ -117,14 +145,14 @@ class Agent:
         HAProxy(balancer).configure(config)
 
     def start_listener(self, amphora: Any, balancer: str, *_: Any) -> None:
-        HAProxy(balancer).start(Host(amphora.compute_id))
+        HAProxy(balancer).start(amphora)
 
     def reload_listener(self, amphora: Any, balancer: str, *_: Any, **__: Any) -> None:
         haproxy = HAProxy(balancer)
         if haproxy.master.exists():
             haproxy.reload()
         else:
-            haproxy.start(Host(amphora.compute_id))
+            haproxy.start(amphora)
 
     def delete_listener(self, _amphora: Any, balancer: str) -> None:
         HAProxy(balancer).stop()

@@ -114,6 +114,7 @@ def services(lab: Path, keystone: str) -> dict[str, Sections]:
             task_flow={"engine": "serial"},
             oslo_messaging={"topic": "octavia_prov"},
             api_settings={"enabled_provider_drivers": "amphora:amphora"},
+            oslo_policy={"policy_file": lab / "etc/octavia-policy.yaml"},
             controller_worker={
                 "amphora_driver": "amphora_noop_driver",
                 "compute_driver": "compute_noop_driver",
@@ -185,6 +186,10 @@ def main(lab: Path, port: int, packets: bool) -> None:
         config.read_dict(sections)
         with (lab / "etc" / f"{name}.conf").open("w") as file:
             config.write(file)
+    # As by default before 2025.1, Octavia wants roles of its own.
+    rule = "role:load-balancer_{} and project_id:%(project_id)s"
+    policy = {f"load-balancer:{role}_and_owner": rule.format(role) for role in ("member", "observer")}
+    (lab / "etc/octavia-policy.yaml").write_text(json.dumps(policy))
     shutil.copy(Path(sys.prefix) / "etc/nova/api-paste.ini", lab / "etc")
 
     # Neutron and Octavia find drivers through the entry points of whatever is on Python's path.

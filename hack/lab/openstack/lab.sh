@@ -5,13 +5,14 @@
 #   lab.sh FOLDER up [PORT]          takes PORT and the six after it
 #   lab.sh FOLDER add-project NAME   writes FOLDER/NAME.json, with the URLs and the IDs that booting a server takes
 #   lab.sh FOLDER run COMMAND...     with packets, runs a command such as ovn-nbctl beside the services
+#   lab.sh FOLDER openstack WORD...  runs the openstack client, with the OS_ variables that are set
 #   lab.sh FOLDER down
 #
 # A project has a network, a router, and a user of its name whose password is "secret". The projects admin and other
 # are there from the start, with no router. FOLDER/access.log gets every request.
 #
 # In the region RegionOne, Octavia has no amphorae, so it is quick. A number in FOLDER/octavia-seconds makes each change
-# take so much longer.
+# take so much longer. While FOLDER/octavia-down-for-NAME exists, Octavia is down for the user agent NAME.
 #
 # With PACKETS=1, which needs root, Neutron runs on OVN, and there is a second region, Packets. It has the same servers
 # and networks, and an Octavia with the providers ovn and amphora. Each server is a network namespace: enter it with
@@ -209,6 +210,7 @@ case ${2:-} in
     ;;
   add-project) run "$VENV/bin/python" "$HERE/seed.py" "$LAB" project "$3" ;;
   run) run "${@:3}" ;;
+  openstack) "$VENV/bin/openstack" "${@:3}" ;;
   down) down ;;
-  *) die "usage: $0 FOLDER up [PORT] | add-project NAME | run COMMAND... | down" ;;
+  *) die "usage: $0 FOLDER up [PORT] | add-project NAME | run COMMAND... | openstack WORD... | down" ;;
 esac

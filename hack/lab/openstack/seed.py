@@ -35,6 +35,7 @@ def add_account(admin: User, keystone: str, name: str, role: str = "member") -> 
     project = admin.create(f"{keystone}/projects", "project", name=name, domain_id="default")
     user = admin.create(f"{keystone}/users", "user", name=name, domain_id="default", password="secret")
     grant(admin, keystone, project, user, role)
+    grant(admin, keystone, project, user, "load-balancer_member")
     return user
 
 
@@ -51,6 +52,7 @@ def accounts(facts: Facts) -> None:
             place = {"interface": "public", "region_id": region, "url": places[kind]}
             admin.create(f"{keystone}/endpoints", "endpoint", service_id=service, **place)
     grant(admin, keystone, admin.session.get_project_id(), admin.session.get_user_id(), "service")
+    admin.create(f"{keystone}/roles", "role", name="load-balancer_member")
     add_account(admin, keystone, "other")
     add_account(admin, keystone, "amphorae", "admin")
 

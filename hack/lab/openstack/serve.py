@@ -4,6 +4,7 @@ import importlib
 import os
 import sqlite3
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,22 @@ def start_octavia(lab: str, name: str) -> tuple[Any, list[Any]]:
     consumer = importlib.import_module("octavia.controller.queue.v2.consumer").ConsumerService(0, CONF)
     consumer.run()
     consumer.endpoints[0].worker = Delayed(consumer.endpoints[0].worker, Path(lab, "octavia-seconds"))
-    return application, [consumer]
+    if name == "packets":
+        threading.Thread(target=importlib.import_module("amphora").send_heartbeats, daemon=True).start()
+    return with_outages(application, Path(lab)), [consumer]
+
+
+def with_outages(application: Any, lab: Path) -> Any:
+    """Answers as a gateway in front of a stopped service does, to those clients that a file names."""
+
+    def answer(request: dict[str, Any], respond: Any) -> Any:
+        client = request.get("HTTP_USER_AGENT", "").split(" ")[0]
+        if not (lab / f"octavia-down-for-{client}").exists():
+            return application(request, respond)
+        respond("503 Service Unavailable", [])
+        return [b""]
+
+    return answer
 
 
 def with_access_log(application: Any, log: Path) -> Any:
