@@ -83,6 +83,20 @@ async fn helm_can_let_the_pods_own_account_run_doctor() {
             .contains("forbidden")
     };
     assert!(is_forbidden());
+
+    upgrade(&cluster, "--set 'extraArgs={--manage-load-balancers}'");
+    let missing = finding(&cluster.report(&[]), "rbac")["subjects"][0]["detail"].clone();
+    assert!(missing.as_str().unwrap().starts_with("list services, watch services"), "{missing}");
+
+    upgrade(&cluster, "--set extraArgs=null,loadBalancers.enabled=true");
+    let web = cluster.create_service("web", json!({})).await;
+    let refusal = json!({"metadata": {"name": "refusal"}, "type": "Warning", "reason": "LoadBalancerRefused", "message": "why",
+        "involvedObject": {"kind": "Service", "namespace": "default", "name": "web", "uid": web["metadata"]["uid"]}});
+    cluster.create("/api/v1/namespaces/default/events", refusal).await;
+    cluster.create_service("new", json!({})).await;
+    let as_the_pod = cluster.flag("kubeconfig", "pod.kubeconfig");
+    cluster.reports(&[&as_the_pod], &["load-balancer-refused", "no-leader"]).await;
+
     upgrade(&cluster, "--set diagnosis.enabled=true");
     until("doctor may read all that it needs", async || !is_forbidden()).await;
 }
@@ -143,12 +157,15 @@ async fn a_go_controller_in_the_wrong_place_and_a_service_without_one_are_named(
             json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}),
         )
         .await;
-    let cause = || finding(&cluster.report(&[]), "abandoned-load-balancers")["cause"].to_string();
+    assert_eq!(kinds(&cluster.report(&[])), [""; 0], "the leader's flags are unknown");
+    let cause = || {
+        finding(&cluster.report(&["--cloud-provider=fake"]), "abandoned-load-balancers")["cause"].to_string()
+    };
     assert!(cause().contains("is gone"));
     cluster.delete(&format!("{services}/web")).await;
     assert!(cause().contains("hangs"));
     cluster.create(DEPLOYMENTS, go_controller("go", &[other_lease, "--controllers=service"])).await;
-    assert_eq!(kinds(&cluster.report(&[])), [""; 0]);
+    assert_eq!(kinds(&cluster.report(&["--cloud-provider=fake"])), [""; 0]);
 }
 
 #[tokio::test]

@@ -122,7 +122,7 @@ async fn the_events_of_a_namespace_that_is_being_deleted_are_no_failure() {
 
 #[tokio::test]
 #[ignore = "needs a control plane"]
-async fn doctor_finds_a_go_service_controller_beside_ours() {
+async fn doctor_finds_a_second_service_controller_be_it_go_or_this_program() {
     let cluster = Cluster::start().await;
     let labels = json!({"app": "go"});
     let arguments =
@@ -141,6 +141,14 @@ async fn doctor_finds_a_go_service_controller_beside_ours() {
         finding(&report, "second-service-controller")["subjects"][0]["name"],
         "daemonset/go in kube-system"
     );
+
+    for (last, is_found) in [("--v=1", true), ("--dry-run", false)] {
+        let arguments = [FLAG, "--controllers=service", "--leader-elect-resource-name=second", last];
+        let pod = json!({"containers": [{"name": "go", "image": "ccm-rs", "args": arguments}]});
+        let path = "/apis/apps/v1/namespaces/kube-system/daemonsets/go";
+        cluster.merge(path, json!({"spec": {"template": {"spec": pod}}})).await;
+        assert_eq!(kinds(&cluster.report(&[FLAG])).contains(&"second-service-controller"), is_found);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -178,4 +186,25 @@ async fn on_aws_only_the_finalizers_of_the_load_balancer_controllers_services_ar
         Vec::from_iter(subjects.iter().map(|subject| &subject["name"])),
         ["default/classic", "default/nlb"]
     );
+
+    let mut plan = binary();
+    plan.envs(aws_environment(&ec2.url)).arg(cluster.flag("kubeconfig", "admin.kubeconfig"));
+    let output = plan.args(["plan", "--cloud-provider=aws", FLAG, "-o=json"]).output().unwrap();
+    let pass: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(pass["abandonedServices"], json!(["default/nlb"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a control plane"]
+async fn an_octavia_that_hangs_is_one_problem_and_keeps_no_replica_from_being_ready() {
+    let (cluster, mock) = with_nova(1).await;
+    cluster.grant_service_rights().await;
+    mock.inject("/load-balancer", usize::MAX, mock_clouds::Fault::Hang);
+    let config = cluster.flag("cloud-config", "cloud.conf");
+    let controller = Controller::spawn_with_metrics(cluster.command("openstack").args([FLAG, &config]));
+    cluster.uninitialized_count_is(0).await;
+
+    let report = cluster.report(&[FLAG, "--cloud-provider=openstack", &config]);
+    assert_eq!(kinds(&report), ["cloud-outage"]);
+    until("the replica is ready", async || controller.is_ready().await).await;
 }

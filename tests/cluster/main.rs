@@ -18,10 +18,10 @@ mod fixes;
 mod initialization;
 mod kubeconfig;
 mod lifecycle;
-#[cfg(feature = "load-balancers")]
+#[cfg(all(feature = "load-balancers", feature = "openstack"))]
 mod load_balancers;
 mod migration;
-#[cfg(feature = "openstack")]
+#[cfg(all(feature = "load-balancers", feature = "openstack", feature = "routes"))]
 mod monitoring;
 #[cfg(feature = "openstack")]
 mod openstack;

@@ -14,9 +14,15 @@ struct Migration<'a> {
 impl Migration<'_> {
     fn run(&self, commands: &str) {
         let cloud = self.cloud;
+        let values = match cloud {
+            "openstack" => {
+                r"VALUES=loadBalancers.enabled=true,cluster.name=prod,routes.enabled=true,routes.clusterCIDR=10.244.0.0/16\\,fd00::/48"
+            }
+            _ => "VALUES=",
+        };
         self.cluster.paste(&format!(
             "set -e; CLOUD={cloud} GO_RELEASE=go GO_CHART=tests/cluster/go-chart IMAGE=example/ccm-rs\n\
-             CLUSTER=prod POD_RANGE=10.244.0.0/16,fd00::/48\n{commands}"
+             {values}\n{commands}"
         ));
     }
 
@@ -69,7 +75,8 @@ async fn helm_moves_from_the_go_controller_to_beside_it_to_without_it_and_back()
         migration.follow("go-beside.yaml");
         let beside = migration.flags(&go).await.unwrap();
         assert_ne!(lease(&ours), lease(&beside));
-        assert_eq!(migration.conflicts(), [""; 0]);
+        let both_serve: &[&str] = if cloud == "openstack" { &["second-service-controller"] } else { &[] };
+        assert_eq!(migration.conflicts(), both_serve);
         for theirs in [&original, &beside] {
             assert_ne!(
                 last_value(&ours, "--secure-port", "10258"),
@@ -78,16 +85,9 @@ async fn helm_moves_from_the_go_controller_to_beside_it_to_without_it_and_back()
         }
         if cloud == "openstack" {
             a_second_controllers_flag_is_caught(&migration);
+            assert_eq!(last_value(&ours, "--cluster-name", ""), "prod");
+            assert_eq!(last_value(&ours, "--cluster-cidr", ""), "10.244.0.0/16,fd00::/48");
         }
-
-        migration.follow("routes.enabled");
-        if cloud == "openstack" {
-            migration.follow("loadBalancers.enabled");
-            assert!(migration.conflicts().contains(&"second-service-controller".into()));
-            assert_eq!(last_value(&migration.flags("ccm-rs").await.unwrap(), "--cluster-name", ""), "prod");
-        }
-        let ours = migration.flags("ccm-rs").await.unwrap();
-        assert_eq!(last_value(&ours, "--cluster-cidr", ""), "10.244.0.0/16,fd00::/48");
 
         migration.follow("--keep-history");
         assert_eq!((migration.flags(&go).await, migration.conflicts()), (None, Vec::new()));
@@ -110,5 +110,5 @@ fn a_second_controllers_flag_is_caught(migration: &Migration) {
         "helm upgrade go $GO_CHART -n kube-system --set cloud=$CLOUD,cloudConfigContents=secret \
            --set-literal 'controllerExtraArgs=- --controllers=service\n- --leader-elect-resource-name=go'",
     );
-    assert_eq!(migration.conflicts(), ["second-controller"]);
+    assert_eq!(migration.conflicts(), ["second-controller", "second-service-controller"]);
 }

@@ -35,7 +35,7 @@ async fn plan_shows_each_change_writes_nothing_and_says_by_its_status_what_it_fo
     let pass: Value = serde_json::from_str(&cluster.diagnose_with_cloud(&["plan", "-o", "json"]).1).unwrap();
     assert_eq!(
         pass["counts"],
-        json!({"checked": 5, "unchanged": 0, "wouldChange": 4, "noAnswer": 0, "notOurs": 1})
+        json!({"checked": 5, "unchanged": 0, "wouldChange": 4, "noAnswer": 0, "refused": 0, "notOurs": 1})
     );
     let binding = json!({"node": "new", "kind": "providerID", "before": null, "after": "fake:///new"});
     assert!(pass["changes"].as_array().unwrap().contains(&binding), "{pass:#}");
@@ -61,4 +61,21 @@ async fn plan_shows_each_change_writes_nothing_and_says_by_its_status_what_it_fo
         assert!(status == 1 && text.contains(cause), "{cause}: {status}\n{text}");
     }
     assert_eq!(cluster.diagnose_with_cloud(&["plan", "--nope"]).0, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn plan_lists_the_services_that_a_swap_would_leave_unserved() {
+    let cluster = Cluster::start().await;
+    cluster.set_inventory(json!({"instances": []}));
+    cluster.register([joining("a").node_ip("10.0.0.1")]).await;
+    let _controller = cluster.run(&[]);
+    cluster.initialized("a").await;
+    cluster.create_service("web", json!({"metadata": {"finalizers": [FINALIZER]}})).await;
+
+    let (status, text) = cluster.diagnose_with_cloud(&["plan"]);
+    assert!(status == 1 && text.contains("no longer be served\n  - default/web"), "{text}");
+    assert_eq!(cluster.diagnose_with_cloud(&["plan", "--controllers=cloud-node,cloud-node-lifecycle"]).0, 0);
+    #[cfg(feature = "load-balancers")]
+    assert_eq!(cluster.diagnose_with_cloud(&["plan", "--manage-load-balancers"]).0, 3);
 }

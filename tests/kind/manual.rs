@@ -17,11 +17,9 @@ async fn on_kind_the_manual_takes_a_worker_through_its_life() {
     let first_pod = host.ready_pods(1, |_| true).await;
     host.run("kubectl -n kube-system rollout status deployment/coredns --timeout=2m");
     assert_eq!(host.findings(), json!([]));
-    host.run(
-        &from_manual("docs/troubleshooting.md", "exec daemonset/ccm-rs")
-            .replace("node/NAME", "node/ccm-rs-worker")
-            .replace("openstack", "fake"),
-    );
+    let in_the_pod = from_manual("docs/troubleshooting.md", "exec daemonset/ccm-rs");
+    let said = host.run(&in_the_pod.replace("node/NAME", "node/ccm-rs-worker"));
+    assert!(said.contains("sees the instances of 3 of the 3 nodes") && said.contains("Matched by"), "{said}");
 
     an_inventory_takes_effect_without_a_warning(&host).await;
     an_existing_cluster_is_adopted_from_the_host_and_by_the_chart(&mut host).await;

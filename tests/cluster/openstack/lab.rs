@@ -90,6 +90,21 @@ impl Lab {
         log.lines().filter(|line| line.contains(&agent)).map(Into::into).collect()
     }
 
+    /// Runs a command of the `openstack` client as it was printed, as this project's user.
+    #[cfg(all(target_os = "linux", feature = "load-balancers"))]
+    pub fn paste(&self, command: &str) {
+        let mut words = command.split(' ');
+        let mut client = SERVICES.script(words.next().unwrap());
+        client.envs([("OS_AUTH_URL", self.url("identity")), ("OS_REGION_NAME", self.region)]);
+        client.envs([
+            ("OS_USERNAME", self.project),
+            ("OS_PASSWORD", "secret"),
+            ("OS_PROJECT_NAME", self.project),
+        ]);
+        client.envs([("OS_USER_DOMAIN_ID", "default"), ("OS_PROJECT_DOMAIN_ID", "default")]);
+        output_of(client.args(words));
+    }
+
     /// A cloud.conf that ends in these sections.
     pub fn config(&self, sections: &str) -> String {
         let Self { project, region, .. } = self;

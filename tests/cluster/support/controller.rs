@@ -84,6 +84,11 @@ impl Controller {
         format!("https://127.0.0.1:{}{path}", self.metrics_port.unwrap())
     }
 
+    #[cfg(all(feature = "openstack", feature = "load-balancers"))]
+    pub async fn is_ready(&self) -> bool {
+        http_client().get(self.url("/readyz")).send().await.is_ok_and(|reply| reply.status().is_success())
+    }
+
     pub async fn metrics(&self) -> String {
         let url = self.url("/metrics");
         let scrape =

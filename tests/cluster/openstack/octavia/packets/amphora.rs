@@ -68,6 +68,11 @@ pub async fn policy_local_loses_no_request(network: &mut Network) {
     let client = network.client(FRIEND, "web", 80).await;
     client.reaches(&["node-1"]).await;
     assert_eq!(client.ask().await.unwrap().local.port(), 8080);
+    let explain =
+        async || serde_json::from_str(&site.diagnose(&["explain", "svc/web", "-o=json"]).1).unwrap();
+    let has_two_down = |said: &Value| said["loadBalancer"]["listeners"][0]["members"][1]["status"] == "ERROR";
+    let is_healthy = |said: &Value| said["reasons"] == json!([]) && has_two_down(said);
+    poll("the nodes without a pod are down, which is no fault", explain, is_healthy).await;
 
     drop(proxies);
     let spec = json!({"ports": [port("TCP", 80, 30000)], "externalTrafficPolicy": "Cluster"});

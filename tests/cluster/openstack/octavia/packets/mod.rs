@@ -2,6 +2,7 @@
 
 mod amphora;
 mod both;
+mod on_call;
 mod ovn;
 
 use futures::future::join_all;
