@@ -150,7 +150,9 @@ impl World {
             let node = self.node_of(machine).filter(|node| self.is_ours(node) && node.provider_id.is_some());
             node.is_some_and(|node| !node.is_uninitialized()) && self.may_disturb(machine)
         };
-        if machines.len() < 2
+        // One that is being terminated may lose its Node, and leave another alone in the zone.
+        let lasting = machines.iter().filter(|machine| !matches!(machine.power, Power::Terminating(_)));
+        if lasting.count() < 2
             || !machines.iter().all(is_settled)
             || lasts(self.faults.zone_hidden.1 + seconds(60))
         {
