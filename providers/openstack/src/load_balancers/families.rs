@@ -1,9 +1,7 @@
 //! IPv4, IPv6, or both.
 
 use ccm_provider::load_balancer::Service;
-use ipnet::IpNet;
-
-use super::objects::everywhere;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Families {
@@ -59,4 +57,9 @@ impl<T> ByFamily<T> {
     pub fn get_mut(&mut self, is_ipv6: bool) -> &mut T {
         if is_ipv6 { &mut self.ipv6 } else { &mut self.ipv4 }
     }
+}
+
+/// What Octavia and Neutron mean where they name no range.
+pub fn everywhere(is_ipv6: bool) -> IpNet {
+    if is_ipv6 { Ipv6Net::default().into() } else { Ipv4Net::default().into() }
 }

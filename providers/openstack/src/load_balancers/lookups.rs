@@ -24,7 +24,6 @@ use super::{
     ownership::Role,
     reading::Reading,
     requests::{Kind, find, list_surely},
-    vip_subnets::SecondSubnet,
     wanted::Wanted,
 };
 use crate::{
@@ -58,6 +57,13 @@ pub struct Lookups {
     pub ports: Reading<GroupPorts>,
     /// Read only where the Service's own group enforces its source ranges.
     pub other_groups: Reading<OtherGroups>,
+}
+
+/// The subnet for the VIP of a Service's second family.
+#[derive(Debug)]
+pub struct SecondSubnet {
+    pub id: String,
+    pub range: IpNet,
 }
 
 #[derive(Debug)]

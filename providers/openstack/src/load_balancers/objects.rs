@@ -3,13 +3,13 @@
 use std::net::IpAddr;
 
 use ccm_provider::load_balancer::Protocol;
-use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use ipnet::IpNet;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::{
-    families::Families,
+    families::{Families, everywhere},
     names::{OWNER_PREFIX, PREFIX, RESERVED_PREFIX},
 };
 use crate::api::Row;
@@ -382,9 +382,4 @@ pub fn seconds_of(created_at: Option<&str>) -> Option<i64> {
 
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(value: D) -> Result<T, D::Error> {
     Option::deserialize(value).map(Option::unwrap_or_default)
-}
-
-/// What Octavia and Neutron mean where they name no range.
-pub fn everywhere(is_ipv6: bool) -> IpNet {
-    if is_ipv6 { Ipv6Net::default().into() } else { Ipv4Net::default().into() }
 }

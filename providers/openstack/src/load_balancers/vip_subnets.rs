@@ -6,19 +6,12 @@ use ipnet::IpNet;
 use super::{
     capabilities::Feature,
     families::family_name,
-    lookups::{Inquiry, Lookups, other_family},
+    lookups::{Inquiry, Lookups, SecondSubnet, other_family},
     objects::Subnet,
     reading::Reading,
     requests::{Kind, find, subnets_of},
     wanted::Wanted,
 };
-
-/// The subnet for the VIP of a Service's second family.
-#[derive(Debug)]
-pub struct SecondSubnet {
-    pub id: String,
-    pub range: IpNet,
-}
 
 impl Inquiry<'_> {
     pub async fn find_vip_subnets(&self, lookups: &mut Lookups, wanted: &Wanted) {

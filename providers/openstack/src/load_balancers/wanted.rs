@@ -10,9 +10,8 @@ use super::{
         Annotations, CERTIFICATE, HEALTH_MONITOR, ID, INTERNAL, KEEP_FLOATING_IP, SOURCE_RANGES, Setting,
         is_unread, means_no,
     },
-    families::Families,
+    families::{Families, everywhere},
     names::{LONGEST, OWN_PREFIX, PREFIX},
-    objects::everywhere,
     unknown_annotations,
 };
 use crate::config::load_balancers::{Config, METHODS, MONITOR_RETRIES, Networks};

@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use super::checked::Checked;
-use crate::load_balancers::objects::everywhere;
+use crate::load_balancers::families::everywhere;
 
 /// The ranges for something that now has these. Where exposure is held, they only ever narrow.
 pub fn replacing(checked: &Checked, present: &[IpNet]) -> Vec<IpNet> {
