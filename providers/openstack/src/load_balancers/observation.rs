@@ -8,7 +8,9 @@ use std::{
 use super::{
     members::Present,
     names::Names,
-    objects::{FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, is_pending},
+    objects::{
+        FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, is_pending, is_switched_on,
+    },
     ownership::{Ownership, Role},
     reading::Reading,
 };
@@ -156,6 +158,15 @@ impl Observation {
 
     pub fn pool_of(&self, listener: &Listener) -> Option<&Pool> {
         self.pools.get(listener.default_pool_id.as_ref()?)
+    }
+
+    /// Whether the pool, its listener and the load balancer are all switched on.
+    pub fn is_switched_on(&self, pool: &Pool) -> bool {
+        let mut listeners =
+            self.listeners.iter().filter(|listener| listener.default_pool_id.as_ref() == Some(&pool.id));
+        pool.admin_state_up != Some(false)
+            && listeners.any(|listener| is_switched_on(&listener.settings))
+            && self.balancer().is_some_and(|balancer| balancer.admin_state_up != Some(false))
     }
 
     /// `None` if they have not been read.

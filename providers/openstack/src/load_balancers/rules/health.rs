@@ -2,7 +2,7 @@
 
 use ccm_provider::load_balancer::Health;
 
-use super::Facts;
+use super::{Facts, pools};
 use crate::load_balancers::{
     capabilities::Feature,
     member_health::PoolHealth,
@@ -65,10 +65,14 @@ fn of_listener(facts: Facts, listener: &Listener) -> Health {
     if pool.admin_state_up == Some(false) {
         return Health::Down(switched_off("its pool", "loadbalancer pool", &pool.id));
     }
-    let Some(members) = observation.members_of(pool).and_then(|members| members.health.as_ref()) else {
-        return Health::Unchecked;
-    };
+    let Some(present) = observation.members_of(pool) else { return Health::Unchecked };
+    let Some(members) = &present.health else { return Health::Unchecked };
     let is_monitored = pool.monitor_id().is_some();
+    if is_monitored && pools::are_left_offline(facts, pool, present) {
+        return Health::Down(
+            "OVN has taken all of its members out, so the controller sends them again".into(),
+        );
+    }
     if members.serving == 0 && members.count() > 0 && (is_monitored || members.down.count == 0) {
         return Health::Down(why_none_serves(facts, members));
     }

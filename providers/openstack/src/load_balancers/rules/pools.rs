@@ -45,10 +45,7 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
         )
     });
     let to_send_again;
-    let present = if !facts.has(Feature::MonitorDeletion)
-        && matches!(monitor, Some(None))
-        && !present.offline.is_empty()
-    {
+    let present = if are_left_offline(facts, pool, present) {
         let is_due = |host: &&Host| present.failed.contains(host) || present.offline.contains(host);
         to_send_again =
             Present { failed: present.hosts.iter().filter(is_due).cloned().collect(), ..present.clone() };
@@ -62,6 +59,27 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
         .map(|change| change.after(first))
         .collect();
     deletion.into_iter().chain(changes).collect()
+}
+
+/// Whether OVN has marked members `OFFLINE` that should get traffic. With a monitor, a single one is more likely a
+/// machine that is gone.
+pub fn are_left_offline(facts: Facts, pool: &Pool, present: &Present) -> bool {
+    if present.offline.is_empty() {
+        return false;
+    }
+    match facts.observation.monitor_of(pool) {
+        None => false,
+        Some(None) => !facts.has(Feature::MonitorDeletion),
+        Some(Some(monitor)) => {
+            let are_all_offline = present.health.as_ref().is_some_and(|health| {
+                health.down.count == 0 && present.offline.len() >= health.serving + health.weightless
+            });
+            !facts.has(Feature::SwitchingBackOn)
+                && are_all_offline
+                && is_switched_on(&monitor.settings)
+                && facts.observation.is_switched_on(pool)
+        }
+    }
 }
 
 /// Makes the pool of this listener, or with `None` a spare one.

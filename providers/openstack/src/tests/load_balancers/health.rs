@@ -141,3 +141,27 @@ async fn a_description_has_the_members_that_are_down_first() {
     let first = &description.listeners[0].members[0];
     assert_eq!([&first.name, &first.status], ["cluster-worker-2", "ERROR"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn members_that_ovn_leaves_offline_are_sent_again_once_their_listener_is_back_on() {
+    let rig = Rig::start("create-monitor=true\nlb-provider=ovn").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    let take_offline = |member: usize| {
+        rig.octavia_with(|it| {
+            it.balancers[0].pools[0].members[member]["operating_status"] = "OFFLINE".into()
+        });
+    };
+    let switch =
+        |is_on: bool| rig.octavia_with(|it| it.balancers[0].listeners[0]["admin_state_up"] = is_on.into());
+    take_offline(0);
+    assert_eq!(rig.changes(&mut web).await, [""; 0]);
+    take_offline(1);
+    switch(false);
+    assert_eq!(rig.changes(&mut web).await, [""; 0]);
+
+    switch(true);
+    let plan = rig.octavia().await.open().plan(&web, &rig.cluster).await.unwrap();
+    assert!(matches!(plan.health, Health::Down(_)));
+    assert_eq!(rig.changes(&mut web).await.len(), 1);
+    assert_eq!(rig.health(&web).await, Health::Healthy);
+}

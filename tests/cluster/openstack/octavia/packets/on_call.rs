@@ -186,18 +186,20 @@ impl OnCall {
         let site = &self.site;
         let balancer = site.balancer_id("web").await;
         let listener = site.listeners(&balancer).await[0]["id"].as_str().unwrap().to_owned();
+        let outside = Host::outside(&site.lab);
+        let client = Client::new(&outside, FRIEND, &site.address("web").await, 80);
         for (kind, id) in [("listener", &listener), ("loadbalancer", &balancer)] {
             site.call(Method::PUT, &format!("lbaas/{kind}s/{id}"), json!({kind: {"admin_state_up": false}}))
                 .await;
             site.rest().await;
             let subject = self.names("cloud.conf", "load-balancer-down", "switched off by hand");
-            if kind == "listener" {
-                site.cluster.event("web", "LoadBalancerDown", &listener).await;
-                let series = r#"ccm_load_balancer_problems{service_namespace="default",service_name="web",state="down"}"#;
-                assert_eq!(self.controller.metric(series).await, 1);
-            }
+            site.cluster.event("web", "LoadBalancerDown", id).await;
+            let series =
+                r#"ccm_load_balancer_problems{service_namespace="default",service_name="web",state="down"}"#;
+            assert_eq!(self.controller.metric(series).await, 1);
             site.lab.paste(subject["detail"].as_str().unwrap().split('`').nth(1).unwrap());
             self.is_healthy().await;
+            client.reaches(&SERVERS[..2]).await;
         }
     }
 
