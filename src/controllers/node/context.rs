@@ -5,8 +5,8 @@ use tokio::sync::watch;
 
 use super::{
     NodeMetrics, Observer,
+    changed_nodes::ChangedNodes,
     first_pass::FirstPass,
-    poll::ChangedNodes,
     rules::{self, Policy, matching::Claims},
     schedule::Schedule,
     write_queue::WriteQueue,

@@ -11,10 +11,12 @@ use prometheus_client::registry::Registry;
 use tokio::{sync::watch, task::JoinSet, time::Instant};
 
 use super::{
-    NodeMetrics, Observer, Periods, config_warnings,
+    NodeMetrics, Observer, Periods,
+    changed_nodes::ChangedNodes,
+    config_warnings,
     context::Context,
     first_pass::FirstPass,
-    poll::{self, ChangedNodes},
+    poll,
     rules::{Policy, exclusion, matching::Claims},
     schedule::Schedule,
     worker,

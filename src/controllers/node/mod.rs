@@ -3,6 +3,7 @@
 //! Each node has a `worker`, which gets an observation from the `observer`, has the [`rules`] decide,
 //! and applies the plan through the `writer`.
 
+mod changed_nodes;
 mod context;
 mod controller;
 mod first_pass;

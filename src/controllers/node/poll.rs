@@ -1,29 +1,14 @@
 //! Asks the cloud what has changed, and has those nodes looked up at once. Nothing is written on its word.
 
-use std::{collections::HashSet, convert::Infallible, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use ccm_provider::Backoff;
-use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
-use crate::{
-    kubernetes::{follow::Cache, nodes::Node},
-    logging::ThrottledLog,
-};
+use crate::{kubernetes::follow::Cache, logging::ThrottledLog};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
-
-/// The UIDs of the nodes that a poll has named, and whose workers have not heard of it yet.
-#[derive(Default)]
-pub struct ChangedNodes(Mutex<HashSet<String>>);
-
-impl ChangedNodes {
-    /// Whether the node has been named since this was last asked.
-    pub fn take(&self, node: &Node) -> bool {
-        self.0.lock().remove(&node.uid)
-    }
-}
 
 pub async fn run(context: &Context, period: Duration) -> Infallible {
     let nodes = &context.shared.nodes;
@@ -40,13 +25,9 @@ pub async fn run(context: &Context, period: Duration) -> Infallible {
             Ok(instance_ids) => {
                 backoff.reset();
                 failure_log.end_if_quiet("the poll for changes works again");
-                let mut changed = context.changed_nodes.0.lock();
-                // Those that are left belong to nodes that were deleted, or whose workers are still busy.
-                if changed.len() > nodes.len() {
-                    changed.clear();
-                }
+                context.changed_nodes.clear_if_more_than(nodes.len());
                 for node in instance_ids.iter().flat_map(|instance_id| nodes.holders(instance_id)) {
-                    changed.insert(node.uid.clone());
+                    context.changed_nodes.add(&node);
                     nodes.wake_watchers_of(&node.name);
                 }
             }

@@ -8,7 +8,7 @@ use ccm_provider::{Answer, State};
 use super::{
     Heartbeat, Observation, Plan, Policy, Recheck, is_down,
     kubelet::{Kubelet, early_kubelet},
-    lifecycle::SETTLED_AFTER,
+    observation::SETTLED_AFTER,
 };
 use crate::kubernetes::{
     events::Reason,

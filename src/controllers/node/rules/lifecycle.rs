@@ -7,6 +7,7 @@ use ccm_provider::{Answer, Instance, State};
 use super::{
     Heartbeat, Hold, Observation, Plan, Policy, Recheck, eviction,
     kubelet::{Kubelet, kubelet},
+    observation::SETTLED_AFTER,
     zone,
 };
 use crate::kubernetes::{
@@ -18,8 +19,6 @@ use crate::kubernetes::{
 const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
 /// By then, a kubelet that lives elsewhere has renewed its Lease once more.
 const SEEN_ELSEWHERE_BY: Duration = ALIVE_ELSEWHERE_AFTER.saturating_add(Duration::from_secs(10));
-/// After this, a state that waits for an operator is looked at only once a minute.
-pub(super) const SETTLED_AFTER: Duration = Duration::from_secs(120);
 /// Kubernetes needs up to 20 s to delete the pods of a node that is out of service, and then detaches their volumes.
 const LONGEST_WAIT_FOR_VOLUMES: Duration = Duration::from_secs(60);
 

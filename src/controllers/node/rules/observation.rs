@@ -9,6 +9,8 @@ use crate::kubernetes::nodes::Node;
 /// How far apart two lookups must be for the second to confirm the first. It is a little more than
 /// the usual time between two renewals of a kubelet's Lease.
 pub const CONFIRMATION_DELAY: Duration = Duration::from_secs(12);
+/// After this, a state that waits for an operator is looked at only once a minute.
+pub(super) const SETTLED_AFTER: Duration = Duration::from_secs(120);
 
 /// All that a decision depends on, besides the policy.
 #[derive(Clone, Copy, Debug)]
