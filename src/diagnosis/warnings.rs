@@ -63,7 +63,7 @@ impl Warnings {
         let standing = |event: &Event| {
             let is_of_this_term = event.last_timestamp.as_ref().is_none_or(|time| Some(time) >= term_start);
             let reason = reason_of(event).filter(|reason| reason.is_warning())?;
-            (is_of_this_term && !event.annotations().contains_key(RESOLVED))
+            (is_ours(event) && is_of_this_term && !event.annotations().contains_key(RESOLVED))
                 .then(|| Notice::new(reason, event.message.as_deref().unwrap_or_default()))
         };
         let mut by_uid = HashMap::<_, Vec<_>>::new();
@@ -92,6 +92,12 @@ impl Warnings {
     }
 }
 
+/// The Go controllers use some of the same reasons, and never resolve them. The API server names a writer by the
+/// first word of its user agent.
+fn is_ours(event: &Event) -> bool {
+    event.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some("cloud-controller-manager"))
+}
+
 fn reason_of(event: &Event) -> Option<Reason> {
     let parsed: Result<_, serde::de::value::Error> =
         Reason::deserialize(event.reason.as_deref()?.into_deserializer());
@@ -108,7 +114,7 @@ mod tests {
     fn a_warning_stands_unless_it_is_resolved_or_from_an_earlier_term() {
         let event = |reason: &str, minute: u32, annotations| {
             let time = format!("2026-01-01T00:{minute:02}:00Z");
-            let event = json!({"metadata": {"annotations": annotations}, "involvedObject": {}, "reason": reason, "lastTimestamp": time});
+            let event = json!({"metadata": {"annotations": annotations, "managedFields": [{"manager": "cloud-controller-manager"}]}, "involvedObject": {}, "reason": reason, "lastTimestamp": time});
             serde_json::from_value(event).unwrap()
         };
         let on_lease = [

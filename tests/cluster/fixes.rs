@@ -92,7 +92,14 @@ async fn helm_can_let_the_pods_own_account_run_doctor() {
     let web = cluster.create_service("web", json!({})).await;
     let refusal = json!({"metadata": {"name": "refusal"}, "type": "Warning", "reason": "LoadBalancerRefused", "message": "why",
         "involvedObject": {"kind": "Service", "namespace": "default", "name": "web", "uid": web["metadata"]["uid"]}});
-    cluster.create("/api/v1/namespaces/default/events", refusal).await;
+    let mut from_go = refusal.clone();
+    from_go["metadata"]["name"] = "from-go".into();
+    from_go["reason"] = "SyncLoadBalancerFailed".into();
+    for (event, writer) in
+        [(refusal, "cloud-controller-manager"), (from_go, "openstack-cloud-controller-manager")]
+    {
+        cluster.create(&format!("/api/v1/namespaces/default/events?fieldManager={writer}"), event).await;
+    }
     cluster.create_service("new", json!({})).await;
     let as_the_pod = cluster.flag("kubeconfig", "pod.kubeconfig");
     cluster.reports(&[&as_the_pod], &["load-balancer-refused", "no-leader"]).await;

@@ -69,10 +69,8 @@ pub async fn check(
     let Some(warnings) = report.or_skip("LoadBalancer Services", warnings) else { return };
     let mut without_warnings = Vec::new();
     for service in services {
-        let mut standing = warnings.on_uid(&service.uid().unwrap_or_default()).to_vec();
-        // The Go controller has the other reasons too, and never resolves them.
-        standing.retain(|notice| !has_finalizer(&service) || is_only_ours(notice.reason));
-        for notice in &standing {
+        let standing = warnings.on_uid(&service.uid().unwrap_or_default());
+        for notice in standing {
             add(report, &qualified_name(&service), notice);
         }
         if standing.is_empty() {
@@ -121,11 +119,6 @@ fn is_waiting(service: &Service) -> bool {
     let ingress = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
     let kind = service.spec.as_ref().and_then(|spec| spec.type_.as_deref());
     kind == Some("LoadBalancer") && ingress.is_none_or(Vec::is_empty)
-}
-
-fn is_only_ours(reason: Reason) -> bool {
-    use Reason::*;
-    matches!(reason, LoadBalancerRefused | LoadBalancerDiffers | LoadBalancerDown | LoadBalancerDegraded)
 }
 
 /// Reports a Warning on the Service of this namespace and name.
