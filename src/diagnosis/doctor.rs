@@ -50,7 +50,6 @@ pub async fn doctor(
     let warnings = report.or_skip("the controller's Warnings", warnings).unwrap_or_default();
     checks::lease::report_warnings(&mut report, &warnings.on_lease);
 
-    // What the cloud shows only ever adds to the above.
     let (access, setup) = assessment::reach_cloud(options, factory, &client, &nodes, &progress).await;
     checks::routes::check(&mut report, options, &setup, workloads.unwrap_or_default());
     checks::nodes::from_events(&mut report, &nodes, &warnings, &options.policy, has_leader);
@@ -60,16 +59,31 @@ pub async fn doctor(
         None => SettingsCheck::default(),
     };
     checks::cloud::check_settings(&mut report, &settings, &warnings.on_lease);
-    if let Some(assessment) = &assessment {
-        checks::cloud::check_scope(&mut report, assessment).await;
-        let outcomes = assessment.outcomes(|_| true, &progress).await;
-        checks::cloud::check_visibility(&mut report, &outcomes);
-        checks::nodes::from_plans(&mut report, &nodes, &warnings, assessment, &outcomes);
-    }
+    #[cfg_attr(not(any(feature = "load-balancers", feature = "routes")), allow(unused_variables))]
+    let provider = match &assessment {
+        Some(assessment) => {
+            checks::cloud::check_scope(&mut report, assessment).await;
+            let outcomes = assessment.outcomes(|_| true, &progress).await;
+            let is_another_account = checks::cloud::check_visibility(&mut report, &outcomes);
+            checks::nodes::from_plans(
+                &mut report,
+                &nodes,
+                &warnings,
+                assessment,
+                &outcomes,
+                is_another_account,
+            );
+            if is_another_account {
+                Err("the credentials seem to be for another account")
+            } else {
+                Ok(&*assessment.provider)
+            }
+        }
+        None => Err("the cloud cannot be asked, as this report says"),
+    };
     #[cfg(feature = "routes")]
     {
         progress.set_message("reading routes");
-        let provider = assessment.as_ref().map(|assessment| &*assessment.provider);
         checks::managed_routes::check(
             &mut report,
             options,
@@ -84,7 +98,6 @@ pub async fn doctor(
     #[cfg(feature = "load-balancers")]
     if load_balancers == LoadBalancers::On {
         progress.set_message("reading load balancers");
-        let provider = assessment.map(|assessment| assessment.provider);
         super::load_balancers::check(
             &mut report,
             &client,

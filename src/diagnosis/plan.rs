@@ -111,7 +111,7 @@ pub async fn plan(
         }
         pass.refused_settings = settings.refusals.iter().map(|refusal| printable(refusal)).collect();
     }
-    if options.asks_for_services {
+    if options.asks_for_services && refusal.is_none() {
         match served_services(&client).await {
             Ok(names) => pass.abandoned_services = names,
             Err(error) => {
@@ -122,7 +122,7 @@ pub async fn plan(
         }
     }
     #[cfg(feature = "load-balancers")]
-    if options.manages_load_balancers() {
+    if options.manages_load_balancers() && refusal.is_none() {
         progress.set_message("reading load balancers");
         let Some(cloud) = crate::cloud::GuardedLoadBalancers::of(&*assessment.provider) else {
             return Err(vec![
@@ -133,7 +133,18 @@ pub async fn plan(
             Ok(survey) => {
                 let unsupported = survey.unsupported(&cloud);
                 pass.abandoned_services.retain(|name| unsupported.contains(name));
-                pass.services = Some(survey.pass(&cloud).await);
+                match survey.pass(&cloud).await {
+                    Ok((services, notes)) => {
+                        pass.services = Some(services);
+                        pass.notes.extend(notes);
+                    }
+                    Err(_) if !pass.refused_settings.is_empty() => {}
+                    Err(error) => {
+                        return Ok(
+                            progress.suspend(|| fail(&format!("cannot list the load balancers: {error}")))
+                        );
+                    }
+                }
             }
             Err(error) => return Ok(progress.suspend(|| fail(&format!("cannot list Services: {error}")))),
         }

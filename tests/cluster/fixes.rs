@@ -23,6 +23,12 @@ async fn helm_installations_are_fixed_through_their_values_and_still_upgrade() {
     let cluster = Cluster::start_without_rbac().await;
     cluster.register([member("worker")]).await;
     let flags = [&*cluster.flag("kubeconfig", "admin.kubeconfig"), "--context=lab"];
+    #[cfg(feature = "load-balancers")]
+    {
+        let report = cluster.report(&["--manage-load-balancers", "--cluster-name=prod"]);
+        let command = finding(&report, "not-installed")["command"].as_str().unwrap();
+        assert!(cluster.paste(&format!("{command} --dry-run=client")).contains("--cluster-name=prod"));
+    }
     cluster.fix("not-installed", &flags);
     upgrade(&cluster, "--set kind=DaemonSet");
     cluster.fix("no-control-plane-nodes", &flags);

@@ -77,7 +77,8 @@ pub async fn check_scope(report: &mut Report, assessment: &Assessment) {
     }
 }
 
-pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) {
+/// Returns whether the credentials seem to be for another account, so that no absence means anything.
+pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) -> bool {
     let with_id: Vec<_> = outcomes.iter().filter(|outcome| outcome.node.provider_id.is_some()).collect();
     let found =
         with_id.iter().filter(|outcome| matches!(outcome.observation.answer, Answer::Found(_))).count();
@@ -85,9 +86,11 @@ pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) {
         "Cloud",
         format!("sees the instances of {found} of the {} nodes that have a providerID", with_id.len()),
     );
+    let is_absent = |outcome: &&Outcome| matches!(outcome.observation.answer, Answer::Absent(_));
+    let is_another_account = found == 0 && with_id.iter().any(is_absent);
     for Outcome { node, observation, .. } in with_id {
         let (kind, cause, fix) = match &observation.answer {
-            Answer::Absent(_) if found == 0 => (
+            Answer::Absent(_) if is_another_account => (
                 "wrong-account",
                 "These credentials see none of this cluster's instances",
                 "point the cloud config at the account, project and region that the nodes run in",
@@ -101,4 +104,5 @@ pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) {
         };
         report.finding(Problem, kind, cause, fix).about(&node.name, &observation.answer);
     }
+    is_another_account
 }

@@ -108,15 +108,20 @@ pub fn report_missing(report: &mut Report, options: &Options, nodes: &[Node]) {
         .map(|path| format!(" --set-file {}", quote(&format!("cloudConfigContents={}", path.display()))));
     let fix = match options.cloud.provider.as_deref().or_else(|| nodes.iter().find_map(provider_of)) {
         Some(provider @ ("aws" | "fake" | "openstack")) if provider != "openstack" || config.is_some() => {
-            let values = format!("--set provider={provider}{}{mode}", config.unwrap_or_default());
+            let values = format!(
+                "--set provider={provider}{}{mode}{}",
+                config.unwrap_or_default(),
+                opt_in_values(options)
+            );
             let install = report.shell.helm(&format!("install ccm-rs {CHART} -n kube-system {values}"));
             Fix::after(
-                "build the image as docs/install.md says, and install the chart from a clone of ccm-rs",
+                "build the image as docs/install.md says. Then install the chart from a clone of ccm-rs, with --set \
+                 image.repository where you pushed the image",
                 install,
             )
         }
-        _ => format!("install the chart as docs/install.md says, with your provider and its config{mode}")
-            .into(),
+        _ if mode.is_empty() => "install the chart as docs/install.md says".into(),
+        _ => format!("install the chart as docs/install.md says, and add{mode}").into(),
     };
     report.finding(
         Problem,
@@ -124,6 +129,23 @@ pub fn report_missing(report: &mut Report, options: &Options, nodes: &[Node]) {
         "No cloud controller manager is installed, and none leads from outside",
         fix,
     );
+}
+
+/// The chart's values for the load balancers and routes that these options switch on.
+fn opt_in_values(options: &Options) -> String {
+    let mut values = String::new();
+    if let Some(name) = &options.cloud.load_balancer_cluster {
+        values += &format!(
+            " --set loadBalancers.enabled=true --set-literal {}",
+            quote(&format!("cluster.name={name}"))
+        );
+    }
+    if options.manages_routes() {
+        let ranges: Vec<_> = options.cluster_cidrs.iter().map(ToString::to_string).collect();
+        values +=
+            &format!(" --set routes.enabled=true --set-literal routes.clusterCIDR={}", ranges.join(","));
+    }
+    values
 }
 
 fn provider_of(node: &Node) -> Option<&str> {

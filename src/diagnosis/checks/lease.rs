@@ -56,7 +56,7 @@ pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
             ),
             Reason::CloudSettingsRefused => (
                 "settings-refused",
-                "The cloud refuses the settings for load balancers or routes, so no replica is ready",
+                "The cloud refuses the settings for load balancers or routes, and a replica that has them is not ready",
                 "correct the key or grant the right that is named; the controller notices within a minute",
             ),
             Reason::NoNodesManaged => (

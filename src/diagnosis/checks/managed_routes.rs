@@ -17,14 +17,14 @@ use crate::{
     },
 };
 
-/// `provider` is `None` where the cloud cannot be asked.
+/// `provider` fails with the reason why the cloud is not asked.
 pub async fn check(
     report: &mut Report,
     options: &Options,
     installed: Option<&Installed>,
     nodes: &[Node],
     warnings: &Warnings,
-    provider: Option<&dyn Provider>,
+    provider: Result<&dyn Provider, &str>,
     settings: &SettingsCheck,
 ) {
     let mut ours = installed.iter().flat_map(|installed| &installed.ours);
@@ -51,9 +51,10 @@ pub async fn check(
             .about("kube-controller-manager", "");
     }
 
-    let Some((provider, scope)) = provider.zip(options.route_scope()) else {
+    let Some(scope) = options.route_scope() else {
         return report.skip("each route", "this takes the cloud flags, --manage-routes and --cluster-cidr");
     };
+    let Some(provider) = report.or_skip("each route", provider) else { return };
     let mut found = Vec::new();
     match preview(provider, nodes, &scope).await {
         Err(cause) if !settings.has_passed() => report.skip("each route", cause),

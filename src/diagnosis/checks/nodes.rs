@@ -45,11 +45,13 @@ pub fn from_plans(
     warnings: &Warnings,
     assessment: &Assessment,
     outcomes: &[Outcome],
+    is_another_account: bool,
 ) {
     for Outcome { node, plan, .. } in outcomes {
         let standing = warnings.on_node(node);
         let is_new = |notice: &&Notice| match notice.reason {
             Reason::NodeSkipped if is_plainly_skipped(node) && !is_unadoptable(notice) => false,
+            Reason::InstanceGone if is_another_account => false,
             reason => reason.is_warning() && standing.iter().all(|said| said.reason != reason),
         };
         for notice in plan.notices.iter().filter(is_new) {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ccm_provider::load_balancer::{Claim, Error, Orphan, Service};
+use ccm_provider::load_balancer::{Claim, Error, Inventory, Service};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1;
 use kube::{Client, core::params::ListParams};
@@ -42,12 +42,12 @@ impl Survey {
         Ok(Self { objects, in_the_cloud: HashSet::new(), backends: Backends::of(nodes) })
     }
 
-    /// Adds the Services that have something in the cloud and do not show it, and returns the orphans.
-    pub async fn take_inventory(&mut self, cloud: &GuardedLoadBalancers) -> Result<Vec<Orphan>, Error> {
+    /// Adds the Services that have something in the cloud and do not show it.
+    pub async fn take_inventory(&mut self, cloud: &GuardedLoadBalancers) -> Result<Inventory, Error> {
         let all: Vec<_> = self.objects.iter().map(|object| object.service.clone()).collect();
         let inventory = cloud.inventory(&all).await?;
-        self.in_the_cloud = inventory.service_uids;
-        Ok(inventory.orphans)
+        self.in_the_cloud.clone_from(&inventory.service_uids);
+        Ok(inventory)
     }
 
     /// Those that want a load balancer, or may still have one.
@@ -79,14 +79,13 @@ impl Survey {
         self.objects().filter(is_unsupported).map(|object| object.service.to_string()).collect()
     }
 
-    pub async fn pass(mut self, cloud: &GuardedLoadBalancers) -> ServicePass {
+    /// Also returns notes about the flags.
+    pub async fn pass(mut self, cloud: &GuardedLoadBalancers) -> Result<(ServicePass, Vec<String>), Error> {
+        let inventory = self.take_inventory(cloud).await?;
+        let note =
+            |name: &String| printable(&format!("Some load balancers were made under --cluster-name={name}"));
+        let notes = inventory.other_cluster_names.iter().map(note).collect();
         let mut pass = ServicePass::default();
-        if let Err(error) = self.take_inventory(cloud).await {
-            pass.counts.add(PlanStatus::NoAnswer);
-            let remarks = vec![printable(&format!("cannot list the load balancers in the cloud: {error}"))];
-            pass.items.push(ServiceItem { service: "*".into(), changes: Vec::new(), remarks });
-            return pass;
-        }
         for (service, preview) in self.previews(cloud).await {
             let (status, changes, remarks) = match preview {
                 ServicePreview::Planned(planned) => {
@@ -104,6 +103,6 @@ impl Survey {
                 pass.items.push(ServiceItem { service: service.to_string(), changes, remarks });
             }
         }
-        pass
+        Ok((pass, notes))
     }
 }

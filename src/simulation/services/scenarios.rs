@@ -95,7 +95,7 @@ async fn a_load_balancer_that_is_stuck_is_reported_and_delays_no_other() {
     // An inventory takes three, and one or two fall into this time.
     let inventories = scene.cloud.calls("fields=description").len();
     let health_polls = scene.cloud.calls("fields=operating_status").len();
-    assert!(inventories <= 2 && health_polls <= 2 * 4);
+    assert!(inventories <= 2 && health_polls <= 3 * 4);
     assert!(scene.cloud.take_count() - 3 * inventories - health_polls <= 11);
 
     scene.create("other", &[80], |_| {});

@@ -9,7 +9,10 @@ mod plan;
 mod service;
 mod session;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 pub use change::{Applied, Change, ChangeId, Part};
@@ -62,6 +65,8 @@ pub struct Inventory {
     pub service_uids: HashSet<String>,
     /// What was made for this cluster, and belongs to none of its Services. It is shown, never deleted.
     pub orphans: Vec<Orphan>,
+    /// The other values of `--cluster-name` under which load balancers of these Services were made.
+    pub other_cluster_names: BTreeSet<String>,
 }
 
 /// Something in the cloud whose Service is gone.

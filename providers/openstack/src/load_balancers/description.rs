@@ -15,7 +15,8 @@ use crate::api::{Api, Failure};
 /// The members are read again, since an observation keeps too little of each.
 pub async fn describe(api: &Api, observation: &Observation) -> Result<Option<Description>, Failure> {
     let Some(balancer) = observation.balancer() else { return Ok(None) };
-    let mut status = format!("{}, {}", balancer.provisioning_status, balancer.operating_status);
+    let provisioning = if observation.is_unfinished { ACTIVE } else { &balancer.provisioning_status };
+    let mut status = format!("{provisioning}, {}", balancer.operating_status);
     if balancer.admin_state_up == Some(false) {
         status += ", switched off";
     }

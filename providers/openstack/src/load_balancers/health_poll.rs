@@ -1,4 +1,4 @@
-//! Finds the load balancers whose health has changed, with two lists for the whole project.
+//! Finds the load balancers whose health has changed, with three lists for the whole project.
 
 use std::collections::HashSet;
 
@@ -19,13 +19,13 @@ pub struct HealthPoll(Mutex<HashSet<Fault>>);
 #[derive(PartialEq, Eq, Hash)]
 struct Fault {
     service_uid: String,
-    /// The ID of the load balancer or listener.
+    /// The ID of the load balancer, listener or pool.
     part: String,
     operating_status: Option<String>,
     is_switched_off: bool,
 }
 
-/// A load balancer or a listener.
+/// A load balancer, a listener or a pool.
 #[derive(Deserialize)]
 struct Part {
     id: String,
@@ -68,18 +68,18 @@ impl HealthPoll {
         };
         let request = in_project(Kind::LoadBalancer, ["id", "operating_status", "admin_state_up", "tags"]);
         let balancers: Vec<Part> = list(api, request.named("loadbalancer_health_list")).await?;
-        // A listener that is switched off does not show in the status of its load balancer.
-        let request =
-            in_project(Kind::Listener, ["id", "operating_status", "admin_state_up", "loadbalancers"]);
-        let request = request.with("admin_state_up", false).named("loadbalancer_health_list");
-        let listeners: Vec<Part> = list(api, request).await?;
+        // A listener or a pool that is switched off does not show in the status of its load balancer.
+        let mut children: Vec<Part> = Vec::new();
+        for kind in [Kind::Listener, Kind::Pool] {
+            let request = in_project(kind, ["id", "operating_status", "admin_state_up", "loadbalancers"]);
+            let request = request.with("admin_state_up", false).named("loadbalancer_health_list");
+            children.extend(list(api, request).await?);
+        }
 
         let mut faults = HashSet::new();
         for balancer in &balancers {
-            let is_child =
-                |listener: &&Part| listener.loadbalancers.iter().any(|parent| parent.id == balancer.id);
-            for part in listeners.iter().filter(is_child).chain([balancer]).filter(|part| part.has_a_fault())
-            {
+            let is_child = |child: &&Part| child.loadbalancers.iter().any(|parent| parent.id == balancer.id);
+            for part in children.iter().filter(is_child).chain([balancer]).filter(|part| part.has_a_fault()) {
                 faults.extend(balancer.service_uids().map(|uid| Fault {
                     service_uid: uid.to_owned(),
                     part: part.id.clone(),

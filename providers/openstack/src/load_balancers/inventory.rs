@@ -99,6 +99,13 @@ impl Accounts<'_> {
                 departed.push(uid);
             }
         }
+        let owner = balancer.owner_tag().and_then(|tag| tag.strip_prefix(OWNER_PREFIX));
+        if owner.is_some_and(|uid| self.uids.contains(uid))
+            && let Some((_, cluster)) = balancer.description.rsplit_once(" from cluster ")
+            && cluster != self.cluster
+        {
+            self.inventory.other_cluster_names.insert(cluster.to_owned());
+        }
         is_in_use |= balancer.owner_tag().is_none() && self.names.contains(&balancer.name);
 
         let is_ours = balancer.name.starts_with(PREFIX) && self.is_of_this_cluster(&balancer.description);

@@ -140,7 +140,8 @@ impl Known {
         let is_active = observation.balancer().is_some_and(|balancer| balancer.provisioning_status == ACTIVE);
         let unfinished = pending::unfinished(observation, self.awaited.as_ref(), history);
         self.pending = if is_active { unfinished } else { None };
-        if self.pending.is_some() {
+        observation.is_unfinished = self.pending.is_some();
+        if observation.is_unfinished {
             observation.set_status("PENDING_UPDATE");
         } else {
             self.awaited = None;

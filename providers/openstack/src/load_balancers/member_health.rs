@@ -51,6 +51,8 @@ pub struct PoolHealth {
 pub struct MemberNames {
     pub count: usize,
     first: Vec<String>,
+    /// That of the very first.
+    pub id: Option<String>,
 }
 
 impl PoolHealth {
@@ -79,6 +81,7 @@ impl PoolHealth {
 impl MemberNames {
     fn add(&mut self, member: &Member) {
         self.count += 1;
+        self.id.get_or_insert_with(|| member.id.clone());
         if self.first.len() < NAMES_KEPT {
             self.first.push(format!("{} at {}", member.name, member.address));
         }

@@ -23,6 +23,8 @@ pub struct Observation {
     pub ownership: Ownership,
     /// Whether the listeners and pools have been read since the load balancer was.
     pub has_children: bool,
+    /// Whether Octavia calls the load balancer `ACTIVE`, and it counts as pending since a change of a part has not ended.
+    pub is_unfinished: bool,
     /// All of the load balancer's.
     pub listeners: Vec<Listener>,
     /// All of the load balancer's, by ID.
@@ -51,6 +53,7 @@ impl Observation {
             project: String::new(),
             ownership: Ownership::default(),
             has_children: false,
+            is_unfinished: false,
             listeners: Vec::new(),
             pools: BTreeMap::new(),
             members: BTreeMap::new(),
@@ -70,6 +73,19 @@ impl Observation {
 
     pub fn is_pending(&self) -> bool {
         self.balancer().is_some_and(LoadBalancer::is_pending)
+    }
+
+    /// What Octavia is busy with, in words.
+    pub fn describe_pending(&self) -> Option<String> {
+        let LoadBalancer { id, provisioning_status, .. } =
+            self.balancer().filter(|balancer| balancer.is_pending())?;
+        if !self.is_unfinished {
+            return Some(format!("the load balancer {id} is {provisioning_status}"));
+        }
+        Some(match self.listeners.iter().find(|listener| is_pending(&listener.provisioning_status)) {
+            Some(listener) => format!("the listener {} is {}", listener.id, listener.provisioning_status),
+            None => format!("a part of the load balancer {id} is still being changed"),
+        })
     }
 
     pub fn is_being_made(&self) -> bool {

@@ -69,6 +69,7 @@ impl Observer<'_> {
         }
         observation.names = names;
         observation.project = project;
+        observation.is_unfinished = false;
         observation.ownership = ownership;
         observation.forget_children();
         observation.floating_ips = Reading::Due;

@@ -150,9 +150,8 @@ fn out_of_reach(service: &Service, project: &str, names_another_projects: bool) 
         }
     };
     Some(format!(
-        "its load balancer is in {place}, and the credentials are for {project}. Restore the old credentials. Or delete \
-         the load balancer, its floating IP and any security group there by hand, and then remove {signs} from the \
-         Service's annotations"
+        "its load balancer is in {place}, and the credentials are for {project}. Restore the old credentials. To give \
+         that load balancer up instead, and leave it where it is, remove {signs} from the Service's annotations"
     ))
 }
 

@@ -65,9 +65,9 @@ impl Session for OctaviaSession {
         };
         plan.failures.extend(observation.failures());
         plan.failures.extend(lookups.failures());
-        if let Some(LoadBalancer { id, provisioning_status, .. }) = observation.balancer() {
+        if let Some(LoadBalancer { id, .. }) = observation.balancer() {
             if observation.is_pending() {
-                plan.pending = Some(format!("the load balancer {id} is {provisioning_status}"));
+                plan.pending = observation.describe_pending();
             } else if service.is_wanted && observation.unread_pools().next().is_some() {
                 plan.pending = Some(format!("the pools of the load balancer {id} are still being read"));
             }

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     Octavia,
     objects::{Id, Network},
-    requests::{Kind, find},
+    requests::{Kind, find, subnets_of},
 };
 use crate::{
     api::{Api, Failure, Request, Service},
@@ -114,8 +114,13 @@ async fn check_floating_subnet(
     networks: &Networks,
     defaults: &Networks,
 ) -> Result<(), CheckError> {
-    let Some(FloatingSubnets::Id(id)) = &networks.floating_subnets else { return Ok(()) };
-    let candidates = match networks.floating_network.as_ref().or(defaults.floating_network.as_ref()) {
+    let network = networks.floating_network.as_ref().or(defaults.floating_network.as_ref());
+    let id = match (&networks.floating_subnets, network) {
+        (Some(FloatingSubnets::Id(id)), _) => id,
+        (Some(patterns), Some(network)) => return check_patterns(api, section, patterns, network).await,
+        _ => return Ok(()),
+    };
+    let candidates = match network {
         Some(network) => find(api, Kind::Network, network).await.map(Vec::from_iter),
         None => api.list::<Network>(&Kind::Network.list().with("router:external", true), |_| false).await,
     };
@@ -129,6 +134,25 @@ async fn check_floating_subnet(
     Err(CheckError::Refused(format!(
         "{section} floating-subnet-id is {id:?}, and the external network has no such subnet"
     )))
+}
+
+async fn check_patterns(
+    api: &Api,
+    section: &str,
+    patterns: &FloatingSubnets,
+    network: &str,
+) -> Result<(), CheckError> {
+    match subnets_of(api, network, 4).await {
+        Ok(subnets)
+            if subnets.iter().any(|subnet| patterns.include(&subnet.id, &subnet.name, &subnet.tags)) =>
+        {
+            Ok(())
+        }
+        Ok(_) => Err(CheckError::Refused(format!(
+            "{section} floating-subnet and floating-subnet-tags match no subnet of the network {network}"
+        ))),
+        Err(failure) => unless_hidden(&failure),
+    }
 }
 
 async fn check_provider(api: &Api, name: &str) -> Result<(), CheckError> {

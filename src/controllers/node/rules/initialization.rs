@@ -92,7 +92,7 @@ fn matched<'a>(facts: Facts, observation: &'a Observation) -> Result<&'a Instanc
         }
         _ => "Check the cloud config, the credentials and the way to the cloud's API",
     };
-    Err(format!("{}. {next_step}", observation.answer))
+    Err(format!("{}. {next_step}", observation.answer.to_string().trim_end_matches('.')))
 }
 
 fn initialize(plan: &mut Plan, node: &Node, instance: &Instance, policy: &Policy) -> Result<(), String> {

@@ -46,8 +46,8 @@ pub fn of_balancer(facts: Facts, balancer: &LoadBalancer) -> Health {
         Health::Unchecked
     } else if balancer.operating_status == ERROR && is_alone {
         Health::Down(format!(
-            "the operating status of the load balancer {id} is ERROR, and no port shows why. Ask the cloud's \
-             administrator"
+            "the operating status of the load balancer {id} is ERROR, and no port shows why. If that lasts, ask \
+             the cloud's administrator"
         ))
     } else if !degraded.is_empty() {
         Health::Degraded(by_cause(degraded))
@@ -74,7 +74,7 @@ fn of_listener(facts: Facts, listener: &Listener) -> Health {
         );
     }
     if members.serving == 0 && members.count() > 0 && (is_monitored || members.down.count == 0) {
-        return Health::Down(why_none_serves(facts, members));
+        return Health::Down(why_none_serves(facts, pool, members));
     }
     if listener.operating_status == ERROR {
         return Health::Down(
@@ -87,23 +87,39 @@ fn of_listener(facts: Facts, listener: &Listener) -> Health {
     }
 }
 
-fn why_none_serves(facts: Facts, members: &PoolHealth) -> String {
-    if members.down.count == 0 {
-        return "each of its members has been switched off or given the weight 0 by hand, and stays so"
-            .into();
+fn why_none_serves(facts: Facts, pool: &Pool, members: &PoolHealth) -> String {
+    let mut causes = Vec::new();
+    if members.down.count > 0 && facts.service.health_check_node_port.is_some() {
+        causes.push(
+            "no member answers its monitor. Under policy Local only a node with a ready pod does, so check the \
+             Service's pods, and then the nodes' security groups"
+                .into(),
+        );
+    } else if members.down.count > 0 {
+        causes.push(
+            "no member answers its monitor. Check that the Service has a ready pod, that kube-proxy runs, and that \
+             the nodes' security groups admit the load balancer"
+                .into(),
+        );
     }
-    match facts.service.health_check_node_port {
-        Some(_) => "no member answers its monitor. Under policy Local only a node with a ready pod does, so check the \
-                    Service's pods, and then the nodes' security groups"
-            .into(),
-        None => "no member answers its monitor. Check that the Service has a ready pod, that kube-proxy runs, and \
-                 that the nodes' security groups admit the load balancer"
-            .into(),
+    causes.extend(members_switched_off(pool, members));
+    if members.weightless > 0 {
+        causes.push(format!("{} of its members have been given the weight 0 by hand", members.weightless));
     }
+    causes.join(". Also, ")
+}
+
+/// The command is for the first of them.
+fn members_switched_off(pool: &Pool, members: &PoolHealth) -> Option<String> {
+    let names = &members.switched_off;
+    let ids = format!("{} {}", pool.id, names.id.as_ref()?);
+    let subject =
+        if names.count == 1 { format!("the member {names}") } else { format!("each of the members {names}") };
+    Some(switched_off(&subject, "loadbalancer member", &ids))
 }
 
 fn why_degraded(facts: Facts, listener: &Listener, pool: &Pool, members: &PoolHealth) -> Option<String> {
-    let PoolHealth { down, switched_off: off, .. } = members;
+    let down = &members.down;
     let monitor = facts.observation.monitor_of(pool).flatten();
     if let Some(monitor) = monitor
         && !is_switched_on(&monitor.settings)
@@ -119,12 +135,8 @@ fn why_degraded(facts: Facts, listener: &Listener, pool: &Pool, members: &PoolHe
             members.count()
         ));
     }
-    if off.count > 0 {
-        return Some(format!(
-            "{} of {} members have been switched off by hand, and stay so: {off}",
-            off.count,
-            members.count()
-        ));
+    if members.switched_off.count > 0 {
+        return members_switched_off(pool, members);
     }
     // OVN gives a listener its pool's status instead.
     if listener.operating_status == DEGRADED && facts.has(Feature::ListenerLimits) {

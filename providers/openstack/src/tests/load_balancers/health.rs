@@ -49,7 +49,7 @@ async fn each_part_that_is_off_or_down_is_named_and_left_as_it_is() {
         ),
         (
             |b| b.pools[0].members[1]["admin_state_up"] = false.into(),
-            "Degraded(\"TCP port 80: 1 of 2 members have been",
+            "Degraded(\"TCP port 80: the member cluster-worker-2 at 10.0.0.2 has been",
         ),
         (
             |b| b.listeners[0]["operating_status"] = "DEGRADED".into(),
@@ -109,7 +109,8 @@ async fn the_poll_names_a_service_once_as_a_fault_begins_and_once_as_it_ends() {
     let healthy = rig.balancers();
     let octavia = rig.octavia().await;
     let named = HashSet::from([web.uid]);
-    let faults: [Fault; 3] = [
+    let faults: [Fault; 4] = [
+        |balancer| balancer.pools[0].fields["admin_state_up"] = false.into(),
         |balancer| balancer.fields["operating_status"] = "DEGRADED".into(),
         |balancer| balancer.fields["admin_state_up"] = false.into(),
         |balancer| balancer.listeners[0]["admin_state_up"] = false.into(),
@@ -121,7 +122,7 @@ async fn the_poll_names_a_service_once_as_a_fault_begins_and_once_as_it_ends() {
             assert_eq!(octavia.changed_services().await.unwrap(), named);
             rig.mock.take_count();
             assert_eq!(octavia.changed_services().await.unwrap(), HashSet::new());
-            assert_eq!(rig.mock.take_count(), 2);
+            assert_eq!(rig.mock.take_count(), 3);
             rig.octavia_with(|octavia| octavia.balancers.clone_from(&healthy));
             assert_eq!(octavia.changed_services().await.unwrap(), named);
         }
@@ -164,4 +165,32 @@ async fn members_that_ovn_leaves_offline_are_sent_again_once_their_listener_is_b
     assert!(matches!(plan.health, Health::Down(_)));
     assert_eq!(rig.changes(&mut web).await.len(), 1);
     assert_eq!(rig.health(&web).await, Health::Healthy);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_is_switched_off_is_named_beside_one_that_is_dead() {
+    let rig = Rig::start(MONITORS).await;
+    let web = rig.serve(service("web", &[])).await;
+    rig.octavia_with(|octavia| {
+        fail_probes(&mut octavia.balancers[0], 1);
+        octavia.balancers[0].pools[0].members[1]["admin_state_up"] = false.into();
+    });
+    let pool = rig.pool();
+    let [pool, member] = [&pool.fields["id"], &pool.members[1]["id"]].map(|id| id.as_str().unwrap());
+    let Health::Down(why) = rig.health(&web).await else { panic!() };
+    assert!(
+        why.contains("no member answers") && why.contains(&format!("member set --enable {pool} {member}`")),
+        "{why}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_that_is_pending_is_named_and_its_load_balancer_shown_as_active() {
+    let rig = Rig::start("lb-provider=ovn").await;
+    let web = rig.serve(service("web", &[])).await;
+    rig.octavia_with(|it| it.balancers[0].listeners[0]["provisioning_status"] = "PENDING_UPDATE".into());
+    let mut session = rig.octavia().await.open();
+    let pending = session.plan(&web, &rig.cluster).await.unwrap().pending.unwrap();
+    assert!(pending.starts_with("the listener"), "{pending}");
+    assert_eq!(session.describe().await.unwrap().unwrap().status, "ACTIVE, ONLINE");
 }

@@ -34,6 +34,10 @@ async fn each_id_that_the_cloud_lacks_is_named() {
     rig.settings = "[LoadBalancerClass \"dmz\"]\nsubnet-id=typo".into();
     assert!(rig.refusal_of_settings().await.starts_with("[LoadBalancerClass \"dmz\"] subnet-id"));
 
+    let external = rig.mock.with(|project| project.neutron.networks[0]["id"].as_str().unwrap().to_owned());
+    rig.settings = format!("floating-network-id={external}\nfloating-subnet=typo");
+    assert!(rig.refusal_of_settings().await.contains("match no subnet"));
+
     rig.mock.take_count();
     assert!(rig.provider(None).await.unwrap().check_settings().await.is_empty());
     assert_eq!(rig.mock.take_count(), 0);
@@ -78,4 +82,14 @@ async fn a_port_that_is_taken_says_by_whom() {
     rig.cluster_name = "kubernetes";
     rig.cluster.services = vec![rig.serve(web).await];
     rig.refuses(&guest("guest", 80, &id), "belongs to the Service default/web").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_inventory_names_another_cluster_name_that_a_load_balancer_was_made_under() {
+    let mut rig = Rig::start("").await;
+    let services = [Arc::new(rig.serve(service("web", &[])).await)];
+    assert!(rig.octavia().await.inventory(&services).await.unwrap().other_cluster_names.is_empty());
+    rig.cluster_name = "prod";
+    let inventory = rig.octavia().await.inventory(&services).await.unwrap();
+    assert_eq!(inventory.other_cluster_names, ["kubernetes".to_owned()].into());
 }

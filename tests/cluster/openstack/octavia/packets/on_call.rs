@@ -215,5 +215,13 @@ impl OnCall {
         let is_dead = |row: &Vec<&str>| matches!(row[..], ["TCP", "80", "DEGRADED", "node-2", _, "ERROR"]);
         assert!(rows.iter().any(is_dead), "{explained}");
         assert_eq!(explained.matches("gets no answer").count(), 1, "{explained}");
+
+        // Nothing will resolve the Event now, and what the cloud says counts for more.
+        self.controller.signal(rustix::process::Signal::TERM);
+        answer_on_node_ports(&mut self.servers[1]);
+        until("doctor sees that the member is back", async || {
+            kinds(&self.doctor("cloud.conf").1) == ["no-leader"]
+        })
+        .await;
     }
 }
