@@ -77,12 +77,17 @@ async fn volumes_are_forced_off_only_once_two_answers_say_that_the_machine_is_of
 
 #[tokio::test(start_paused = true)]
 async fn pods_stay_on_a_machine_that_is_cut_off_unlisted_flickering_rebooting_or_wrongly_called_stopped() {
-    let cases: [Change<Machine>; 5] = [
+    let cases: [Change<Machine>; 6] = [
         |machine| machine.cut_off_until = for_ever(),
         |machine| machine.hidden.end = for_ever(),
         |machine| {
             machine.cut_off_until = for_ever();
             machine.hidden.end = Instant::now() + seconds(11);
+        },
+        // Long enough for two answers, and over before Kubernetes gives up on the node.
+        |machine| {
+            machine.cut_off_until = for_ever();
+            machine.hidden.end = Instant::now() + seconds(30);
         },
         |machine| machine.cut_off_until = Instant::now() + seconds(30),
         |machine| machine.called_stopped_until = Some(for_ever()),
