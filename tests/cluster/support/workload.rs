@@ -113,8 +113,10 @@ impl Workload {
         wait("the Node shows the volume", async || attached().await.is_array()).await;
         let in_use = [format!("kubernetes.io/csi/{DRIVER}^{name}")];
         patch(&format!("{node_path}/status"), json!({"status": {"volumesInUse": in_use}})).await;
+        // Without a running container, Kubernetes frees the volume as soon as the pod is evicted.
+        let container = json!({"name": "app", "ready": true, "state": {"running": {}}});
         let running = json!({"phase": "Running", "podIP": "10.244.0.2", "podIPs": [{"ip": "10.244.0.2"}],
-            "conditions": [{"type": "Ready", "status": "True"}]});
+            "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
         patch(&format!("{DEFAULT}/pods/{name}/status"), json!({"status": running})).await;
         wait("the pod gets traffic", async || workload.gets_traffic().await).await;
         workload
