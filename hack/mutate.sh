@@ -65,7 +65,7 @@ mutate "asking without the witnesses" a_witness_that_fails $splitting 'alone.is_
 mutate "the second look" $random $kubelet 'unrenewed_for.min(answers_span)' 'needed(duration)'
 mutate "the kubelet's heartbeat" $random $kubelet 'unrenewed_for.min(answers_span)' 'answers_span'
 mutate "seen alive while absent" $random $lifecycle 'else if lives_elsewhere {' 'else if false {'
-mutate "a failure is no absence" $random $node/lookups/inquiry.rs 'matching::refuse_contested(' \
+mutate "a failure is no absence" $random $node/lookups/cloud_caller.rs 'matching::refuse_contested(' \
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } } matching::refuse_contested('
 mutate "a zone that vanishes" $random $lifecycle '!is_proven && is_zone_in_doubt' false
 mutate "a zone is seen in both answers" the_cloud_leaves_out $node/rules/history.rs \
@@ -107,7 +107,7 @@ mutate "evictions: the wait for volumes" a_deletion_waits_for_volumes $lifecycle
 
 # Matching and writing
 mutate "an instance has one node" $random $node/rules/matching.rs 'other.name != node.name &&' 'false &&'
-mutate "the contest in a batch" in_one_batch $node/lookups/inquiry.rs 'matching::refuse_contested(&queries, &mut answers);' ''
+mutate "the contest in a batch" in_one_batch $node/lookups/cloud_caller.rs 'matching::refuse_contested(&queries, &mut answers);' ''
 mutate "the claim on an instance" is_reserved $apply 'context.claims.claim(&mut self.claim, instance_id, &node.name)' 'Ok(())'
 mutate "a stale answer" an_answer_is_dropped $node/rules/staleness.rs 'asked.uid != current.uid || then != now' false
 mutate "the version on an edit" $random $node/writer.rs '"resourceVersion": node.resource_version,' ''
@@ -154,7 +154,7 @@ mutate "balancers: no backend changes nothing" $services $octavia/rules/members.
 mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/member_writer.rs 'rows.iter().any(|row| staying.is_served_by(row))' true
 mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
-mutate "balancers: one writer for each" join_one_load_balancer $octavia/known.rs 'turn.was_written_since(as_of)' false
+mutate "balancers: one writer for each" join_one_load_balancer $octavia/session_state.rs 'turn.was_written_since(as_of)' false
 mutate "balancers: a published one is kept" only_before_it_is_published $octavia/rules/decide.rs \
   'was_published || !is_only_ours || !has_no_floating_ip' false
 mutate "balancers: the fence" waited_past_a_sigterm providers/openstack/src/api/client.rs 'if !may_send()' 'if false'

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 
 use crate::{
     api::{Api, Failure, Row},
-    findings::Findings,
     limits::{FEW, MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET},
     name_filter,
     patterns::Form,
+    search_results::Findings,
     server::{Server, servers},
 };
 

@@ -5,7 +5,6 @@ mod api;
 mod changes;
 mod config;
 mod deletions;
-mod findings;
 mod flavors;
 mod identity;
 mod limits;
@@ -19,6 +18,7 @@ mod ports;
 #[cfg(feature = "routes")]
 mod routes;
 mod search;
+mod search_results;
 mod server;
 #[cfg(test)]
 mod tests;

@@ -10,11 +10,11 @@ use crate::{
     addresses::AddressRules,
     api::{Api, Failure},
     changes::Changes,
-    findings::{Findings, Wanted},
     flavors::{FlavorNames, Flavors},
     identity::{is_uuid, label_value, server_in},
     ports::{self, Attachments},
     search::Finder,
+    search_results::{Findings, Wanted},
     server::{Server, servers},
 };
 

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use crate::{
     api::{Api, Failure},
     deletions::Deletions,
-    findings::{Findings, Wanted},
     limits::{FEW, MOST_REMEMBERED},
     name_filter::{self, NameFilter},
     patterns::Form,
+    search_results::{Findings, Wanted},
     server::{Server, servers},
 };
 

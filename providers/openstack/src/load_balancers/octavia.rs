@@ -4,7 +4,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     capabilities::ApiVersion, health_poll::HealthPoll, history::Histories, members::HostLists,
-    polling::Poller, silent_ports::SilentPorts, turns::Turns,
+    polling::Poller, silent_ports::SilentPorts, write_locks::Turns,
 };
 use crate::{api::Api, config::load_balancers::Config};
 

@@ -14,11 +14,11 @@ use super::{
     change::{Action, OctaviaAction, Plan, Write},
     description,
     hosts::HostChooser,
-    known::Known,
     lookups::Inquiry,
     objects::LoadBalancer,
     reading::Reading,
     rules::{self, Facts},
+    session_state::Known,
     wanted::Wanted,
 };
 use crate::api::Failure;

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::inquiry::{Finding, Inquirer, Question};
+use super::cloud_caller::{Finding, Inquirer, Question};
 use crate::kubernetes::nodes::Node;
 
 /// How often an absence that lacks witnesses is asked about again with others, before it is handed out.

@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{
     batch::{Batch, Reply, Request},
-    inquiry::{Finding, Inquirer, Question},
+    cloud_caller::{Finding, Inquirer, Question},
     splitting,
 };
 

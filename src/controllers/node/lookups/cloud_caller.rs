@@ -8,7 +8,7 @@ use std::{
 use ccm_provider::{Answer, Detail, Provider};
 use parking_lot::Mutex;
 
-use super::sightings::Sightings;
+use super::last_answers::Sightings;
 use crate::{
     controllers::{
         Shared,

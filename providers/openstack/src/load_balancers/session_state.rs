@@ -23,8 +23,8 @@ use super::{
     reading::Reading,
     requests::{Kind, find},
     rules,
-    turns::Moment,
     wanted::Wanted,
+    write_locks::Moment,
     writer::{WriteError, Writer},
 };
 
