@@ -60,7 +60,7 @@ mutate "a witness for both answers" do_not_second_one_wrong_answer $node/rules/w
   'asked >= *self.0.get_or_insert(answered) + CONFIRMATION_DELAY' true
 mutate "a witness is found by ID" is_no_witness $node/rules/witness.rs 'node.provider_id.is_some() &&' ''
 mutate "a second choice of witnesses" witnesses_that_died_too $node/lookups/batch.rs \
-  'finding.needs_more_witnesses(&member.question)' false
+  'result.needs_more_witnesses(&member.request)' false
 mutate "asking without the witnesses" a_witness_that_fails $splitting 'alone.is_waiting() &&' 'false &&'
 mutate "the second look" $random $kubelet 'unrenewed_for.min(answers_span)' 'needed(duration)'
 mutate "the kubelet's heartbeat" $random $kubelet 'unrenewed_for.min(answers_span)' 'answers_span'
@@ -69,12 +69,12 @@ mutate "a failure is no absence" $random $node/lookups/cloud_caller.rs 'matching
   'for a in &mut answers { if let Answer::Failed(why) = a { *a = Answer::Absent(why.clone()); } } matching::refuse_contested('
 mutate "a zone that vanishes" $random $lifecycle '!is_proven && is_zone_in_doubt' false
 mutate "a zone is seen in both answers" the_cloud_leaves_out $node/rules/history.rs \
-  'episode.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered)' '!testimony.is_zone_missing'
+  'answers.zone_witnesses.note(answer, !witness_check.is_zone_missing, asked, answered)' '!witness_check.is_zone_missing'
 mutate "a lone node is not held" a_zone_that_was_emptied $node/rules/witness.rs 'unseen > 1' 'unseen > 0'
 mutate "a deletion's preconditions" $random $node/writer.rs 'Preconditions { uid, resource_version }' 'Preconditions::default()'
 mutate "a deletion's version" $random $node/writer.rs \
   'Preconditions { uid, resource_version }' 'Preconditions { uid, resource_version: None }'
-mutate "the version of the evidence" while_their_deletions_queue $apply 'evidence.resource_version != node.resource_version' false
+mutate "the version of the evidence" while_their_deletions_queue $apply 'timed.resource_version != node.resource_version' false
 mutate "evidence expires" while_their_deletions_queue $node/observer.rs \
   'Instant::now() + EVIDENCE_LIFE' 'Instant::now() + EVIDENCE_LIFE * 100'
 mutate "the log before a deletion" $random $node/worker/write.rs '"sending a deletion"' '""'
@@ -108,7 +108,7 @@ mutate "evictions: the wait for volumes" a_deletion_waits_for_volumes $lifecycle
 # Matching and writing
 mutate "an instance has one node" $random $node/rules/matching.rs 'other.name != node.name &&' 'false &&'
 mutate "the contest in a batch" in_one_batch $node/lookups/cloud_caller.rs 'matching::refuse_contested(&queries, &mut answers);' ''
-mutate "the claim on an instance" is_reserved $apply 'context.claims.claim(&mut self.claim, instance_id, &node.name)' 'Ok(())'
+mutate "the reservation of an instance" is_reserved $apply 'context.reservations.reserve(&mut self.reservation, instance_id, &node.name)' 'Ok(())'
 mutate "a stale answer" an_answer_is_dropped $node/rules/staleness.rs 'asked.uid != current.uid || then != now' false
 mutate "the version on an edit" $random $node/writer.rs '"resourceVersion": node.resource_version,' ''
 mutate "the version on addresses" arrives_late $node/writer.rs ', "resourceVersion": node.resource_version})' '})'
@@ -120,11 +120,11 @@ mutate "success is read from the reply" refused_or_undone $node/worker/write.rs 
 mutate "a new config is tried at once" a_new_config_is_tried_at_once $node/controller.rs 'nodes.wake_watchers();' ''
 mutate "splitting a batch" $random $splitting 'members.is_empty() ||' 'true ||'
 mutate "no splitting while throttled" an_outage_costs $splitting 'members.is_empty() || self.batch.provider.is_throttled()' 'members.is_empty()'
-mutate "a lane for troubled nodes" holds_up_no_other $node/lookups/lanes.rs 'troubles(&question.node) > 0' 'troubles(&question.node) > 999'
-mutate "backoff" in_the_wrong_project $node/schedule.rs 'setbacks.saturating_sub(2)' 0
-mutate "the newest write has a turn" a_webhook_that_hangs $node/write_queue.rs '= !self.is_newest_next' '= false'
+mutate "a lane for failing nodes" holds_up_no_other $node/lookups/lanes.rs 'bad_lookups(&request.node) > 0' 'bad_lookups(&request.node) > 999'
+mutate "backoff" in_the_wrong_project $node/schedule.rs 'failed_tries.saturating_sub(2)' 0
+mutate "the newest write goes next" a_webhook_that_hangs $node/write_queue.rs '= !self.is_newest_next' '= false'
 mutate "retries leave room" a_webhook_that_hangs $node/write_queue.rs 'self.retrying >= most_retrying' false
-mutate "adapting to 429s" concurrency_adapts src/kubernetes/client/throttle.rs 'seat.was_rejected();' 'drop(seat);'
+mutate "adapting to 429s" concurrency_adapts src/kubernetes/client/throttle.rs 'in_flight.was_rejected();' 'drop(in_flight);'
 mutate "the audit of the cache" a_restored_etcd src/kubernetes/follow/audit.rs 'sleep(pause).await;' 'sleep(pause * 100).await;'
 
 # The Lease
@@ -154,7 +154,7 @@ mutate "balancers: no backend changes nothing" $services $octavia/rules/members.
 mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/member_writer.rs 'rows.iter().any(|row| staying.is_served_by(row))' true
 mutate "balancers: a failed read is no absence" $services $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
-mutate "balancers: one writer for each" join_one_load_balancer $octavia/session_state.rs 'turn.was_written_since(as_of)' false
+mutate "balancers: one writer for each" join_one_load_balancer $octavia/session_state.rs 'lock.was_written_since(as_of)' false
 mutate "balancers: a published one is kept" only_before_it_is_published $octavia/rules/decide.rs \
   'was_published || !is_only_ours || !has_no_floating_ip' false
 mutate "balancers: the fence" waited_past_a_sigterm providers/openstack/src/api/client.rs 'if !may_send()' 'if false'
@@ -170,7 +170,7 @@ mutate "balancers: a change that is undone" keeps_undoing $controller/attempts.r
 mutate "parts: a failure holds up no other" $services $controller/attempts.rs 'in plan.ready_changes()' 'in plan.ready_changes().into_iter().take(1)'
 mutate "parts: a failure backs off" rejects_for_good $controller/attempts.rs 'self.retries.retry_at(id).max(' 'None.max('
 mutate "parts: a change waits for others" until_its_ranges providers/api/src/load_balancer/plan.rs '!is_waiting(change)' true
-mutate "parts: a rejected write is divided" $services $octavia/session.rs 'known.rejected.insert(id);' ''
+mutate "parts: a rejected write is divided" $services $octavia/session.rs 'state.rejected.insert(id);' ''
 mutate "parts: a bad value is not sent" $services $octavia/member_subnets.rs 'in_use.contains(id) ||' 'true ||'
 mutate "parts: a private Service waits" $services $octavia/rules/refusals.rs ' && wanted.problems.of_exposure.is_empty()' ''
 mutate "parts: ranges only narrow meanwhile" keeps_what_it_had $octavia/rules/source_ranges.rs 'if checked.may_expose {' 'if true {'
@@ -254,7 +254,7 @@ mutate "routes: calls go side by side" a_port_that_hangs $controller/apply.rs 'a
 mutate "routes: a backoff for each node" inherit_the_backoff $controller/controller.rs 'if view != self.view {
             self.backoff.reset();' 'if view != self.view {'
 mutate "routes: a write holds the fence" slow_route_write src/cloud/guarded/call.rs 'let _pass = fence' 'let _ = fence'
-mutate "routes: a failed read taints nothing" changes_no_condition $controller/reporter.rs 'if findings.is_surveyed' 'if true'
+mutate "routes: a failed read taints nothing" changes_no_condition $controller/reporter.rs 'if status.is_surveyed' 'if true'
 mutate "routes: an empty list of ports" $routes providers/openstack/src/routes/survey.rs \
   'self.router_ip.is_some_and(|ip| port_at(ip).is_none())' false
 mutate "routes: a port that was left out" leaves_its_port_out providers/openstack/src/routes/survey.rs \

@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Longer than the wait for a kubelet's silence, unless its Lease is unusually long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Assessment {
     shared: Arc<Shared>,
@@ -159,7 +159,7 @@ impl Assessment {
             };
             let plan = decide(facts, &self.policy);
             match plan.confirmation_delay() {
-                Some(delay) if started.elapsed() < PATIENCE => {
+                Some(delay) if started.elapsed() < LONGEST_WAIT => {
                     progress.set_message("waiting to see whether kubelets are silent, for up to a minute");
                     sleep(delay).await;
                 }

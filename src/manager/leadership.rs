@@ -25,7 +25,7 @@ use crate::{
 const FLUSH_BEFORE_RELEASE: Duration = Duration::from_millis(250);
 const FLUSH_AFTER_RELEASE: Duration = Duration::from_secs(5);
 
-struct Candidacy<'a> {
+struct LeaderLoop<'a> {
     replica: &'a Replica,
     /// `None` without leader election.
     elector: Option<Elector>,
@@ -38,7 +38,7 @@ struct Candidacy<'a> {
     may_release: bool,
 }
 
-enum Ending {
+enum TermEnd {
     /// The replica was told to stop or cannot work, and its writes have ended.
     Drained,
     /// The Lease was lost, perhaps with writes under way.
@@ -53,16 +53,16 @@ pub async fn operate(replica: &Replica, options: &Options, warnings: &[Notice], 
         .election
         .clone()
         .map(|election| Elector::new(replica.client.clone(), write_failures, election, identity.clone()));
-    let candidacy =
-        Candidacy { replica, elector, identity, policy: &options.policy, warnings, stop, may_release: true };
+    let leader_loop =
+        LeaderLoop { replica, elector, identity, policy: &options.policy, warnings, stop, may_release: true };
     tokio::select! {
         biased;
-        () = candidacy.serve_terms() => {}
+        () = leader_loop.serve_terms() => {}
         never = spawn_scoped(follow(replica.client.clone(), replica.shared.nodes.clone())) => match never {},
     }
 }
 
-impl Candidacy<'_> {
+impl LeaderLoop<'_> {
     async fn serve_terms(mut self) {
         let stop = self.stop;
         while let Some(Some(term)) = stop.run_until_cancelled(self.campaign()).await {
@@ -83,7 +83,7 @@ impl Candidacy<'_> {
     async fn serve_term(&mut self, term: Term) {
         let recorder = term.recorder.clone();
         // Writes that were abandoned may still land, so a Lease that was lost must run out by itself.
-        self.may_release = matches!(self.lead(term).await, Ending::Drained);
+        self.may_release = matches!(self.lead(term).await, TermEnd::Drained);
         if self.may_release {
             let _ = timeout(FLUSH_BEFORE_RELEASE, recorder.flushed()).await;
             self.release().await;
@@ -115,7 +115,7 @@ impl Candidacy<'_> {
         Some(Term { provider, fence, recorder, lease })
     }
 
-    async fn lead(&mut self, term: Term) -> Ending {
+    async fn lead(&mut self, term: Term) -> TermEnd {
         let Term { fence, recorder, lease, .. } = &term;
         let shared = &*self.replica.shared;
         let dry_run = &shared.dry_run;
@@ -151,9 +151,9 @@ impl Candidacy<'_> {
                 // Polling once shuts the fence. Writes under way are not waited for.
                 fence.close().now_or_never();
                 tracing::warn!("no longer the leader, and will campaign again: {}", printable(&cause));
-                Ending::Lost
+                TermEnd::Lost
             }
-            () = drain => Ending::Drained,
+            () = drain => TermEnd::Drained,
             never = run_controllers(self.replica, &term) => match never {},
             never = warnings::keep_up(shared, self.policy, self.warnings, recorder, lease.clone()) => match never {},
         }

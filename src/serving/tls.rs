@@ -80,8 +80,8 @@ impl Certificate {
     pub async fn reread(&self) {
         let Some(files) = self.files.clone() else { return };
         let read = async {
-            let turn = self.reading.clone().lock_owned().await;
-            off_thread(move || (load(&files), turn)).await.0
+            let lock = self.reading.clone().lock_owned().await;
+            off_thread(move || (load(&files), lock)).await.0
         };
         if let Ok(Ok(current)) = timeout(REREAD_DEADLINE, read).await {
             *self.last_good.lock() = current;

@@ -26,7 +26,7 @@ struct LastPoll {
     /// Each instance's ID and state.
     listed: HashSet<(String, String)>,
     /// When too many were at rest.
-    crowded_at: Option<Instant>,
+    too_many_at: Option<Instant>,
 }
 
 impl Changes {
@@ -39,7 +39,7 @@ impl Changes {
             Scope::Vpc(id) => Filter::builder().name("vpc-id").values(id),
         };
         let mut states = Vec::from(IN_TRANSITION.map(String::from));
-        if last.crowded_at.is_none_or(|time| time.elapsed() >= COUNT_AGAIN_AFTER) {
+        if last.too_many_at.is_none_or(|time| time.elapsed() >= COUNT_AGAIN_AFTER) {
             states.extend(AT_REST.map(String::from));
         }
         let in_states = Filter::builder().name("instance-state-name").set_values(Some(states));
@@ -47,7 +47,7 @@ impl Changes {
         let listed = ec2.first_states(filters).await.map_err(|failure| failure.to_string())?;
 
         if listed.iter().filter(|(_, state)| AT_REST.contains(&state.as_str())).count() > MOST_AT_REST {
-            last.crowded_at = Some(Instant::now());
+            last.too_many_at = Some(Instant::now());
         }
         let ids = listed.difference(&last.listed).map(|(id, _)| id.clone()).collect();
         last.listed = listed;

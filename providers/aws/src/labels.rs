@@ -29,7 +29,7 @@ pub struct Labeller {
     zones: tokio::sync::Mutex<Zones>,
     topology: Mutex<Topology>,
     /// Held across a topology call for the same reason, but only across one that no node requires.
-    topology_turn: tokio::sync::Mutex<()>,
+    topology_lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Labeller {
             topology_required,
             zones: Default::default(),
             topology: Mutex::default(),
-            topology_turn: Default::default(),
+            topology_lock: Default::default(),
         }
     }
 
@@ -102,7 +102,7 @@ impl Labeller {
                 continue;
             }
             let is_required = chunk.iter().any(|machine| self.is_required(machine));
-            let _turn = if is_required { None } else { Some(self.topology_turn.lock().await) };
+            let _lock = if is_required { None } else { Some(self.topology_lock.lock().await) };
             let wanted = self.wanted(chunk);
             if wanted.is_empty() {
                 continue;

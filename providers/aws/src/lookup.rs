@@ -53,7 +53,7 @@ enum Target<'a> {
 
 /// What some searches found, and the values for which they failed.
 #[derive(Default)]
-struct Findings {
+struct SearchResults {
     machines: HashMap<String, Machine>,
     failures: HashMap<String, Failure>,
 }
@@ -77,8 +77,8 @@ impl Provider for Region {
         let (by_id, by_name) = tokio::join!(self.search_ids(ids.collect()), self.search_names(&names));
 
         let by_name = match &by_name {
-            Ok((findings, scope)) => {
-                Ok((findings, Names::new(findings.machines.values(), scope, &self.scope).await))
+            Ok((results, scope)) => {
+                Ok((results, Names::new(results.machines.values(), scope, &self.scope).await))
             }
             Err(cause) => Err(cause),
         };
@@ -86,7 +86,7 @@ impl Provider for Region {
             .map(|(query, target)| match (target, &by_name) {
                 (Target::Settled(answer), _) => Err(answer),
                 (Target::Id(id, evidence), _) => Ok((by_id.with_id(id, &self.name)?, evidence)),
-                (Target::Name, Ok((findings, names))) => findings.with_name(query, names),
+                (Target::Name, Ok((results, names))) => results.with_name(query, names),
                 (Target::Name, Err(cause)) => Err(Answer::Failed((*cause).clone())),
             })
             .collect();
@@ -167,12 +167,12 @@ impl Region {
         }
     }
 
-    async fn search(&self, findings: &mut Findings, filter: &str, values: BTreeSet<&str>) {
+    async fn search(&self, results: &mut SearchResults, filter: &str, values: BTreeSet<&str>) {
         for chunk in Vec::from_iter(values).chunks(MOST_FILTER_VALUES) {
             match self.ec2.instances(filter, chunk).await {
-                Ok(machines) => findings.machines.extend(machines.into_iter().map(|m| (m.id.clone(), m))),
+                Ok(machines) => results.machines.extend(machines.into_iter().map(|m| (m.id.clone(), m))),
                 Err(failure) => {
-                    findings.failures.extend(chunk.iter().map(|&value| (value.into(), failure.clone())))
+                    results.failures.extend(chunk.iter().map(|&value| (value.into(), failure.clone())))
                 }
             }
         }
@@ -180,18 +180,18 @@ impl Region {
 
     /// Where the search fails, the IDs are asked for zone by zone. That can find an instance, but never
     /// makes one absent.
-    async fn search_ids(&self, zones_by_id: BTreeMap<&str, &str>) -> Findings {
-        let mut findings = Findings::default();
-        self.search(&mut findings, "instance-id", zones_by_id.keys().copied().collect()).await;
+    async fn search_ids(&self, zones_by_id: BTreeMap<&str, &str>) -> SearchResults {
+        let mut results = SearchResults::default();
+        self.search(&mut results, "instance-id", zones_by_id.keys().copied().collect()).await;
         let mut by_zone = BTreeMap::<_, Vec<_>>::new();
         for (id, zone) in zones_by_id {
-            if findings.failures.get(id).is_some_and(Failure::may_be_partial) {
+            if results.failures.get(id).is_some_and(Failure::may_be_partial) {
                 by_zone.entry(zone).or_default().push(id);
             }
         }
         let found = join_all(by_zone.into_values().map(|ids| self.fetch(ids))).await;
-        findings.machines.extend(found.into_iter().flatten().map(|machine| (machine.id.clone(), machine)));
-        findings
+        results.machines.extend(found.into_iter().flatten().map(|machine| (machine.id.clone(), machine)));
+        results
     }
 
     /// One unknown ID fails the whole call, so the call is made again without those that its error names.
@@ -208,24 +208,24 @@ impl Region {
         self.ec2.instances_by_id(&ids).await.unwrap_or_default()
     }
 
-    async fn search_names(&self, names: &[&str]) -> Result<(Findings, Scope), String> {
+    async fn search_names(&self, names: &[&str]) -> Result<(SearchResults, Scope), String> {
         if names.is_empty() {
             return Err("no name was searched for".into());
         }
         let scope = self.scope.scope(&self.ec2).await?;
-        let mut findings = Findings::default();
+        let mut results = SearchResults::default();
         // Filters take wildcards, which a DNS name cannot hold. A short `ip-…` is no instance's DNS name.
         let exact =
             names.iter().filter(|name| is_dns_name(name) && (name.contains('.') || ip_in(name).is_none()));
-        self.search(&mut findings, "private-dns-name", exact.copied().collect()).await;
+        self.search(&mut results, "private-dns-name", exact.copied().collect()).await;
 
         let found: BTreeSet<_> =
-            findings.live_in(&scope).filter_map(|m| m.private_dns_name.as_deref()).collect();
+            results.live_in(&scope).filter_map(|m| m.private_dns_name.as_deref()).collect();
         let open =
-            names.iter().filter(|&name| !found.contains(name) && !findings.failures.contains_key(*name));
+            names.iter().filter(|&name| !found.contains(name) && !results.failures.contains_key(*name));
         let ips: Vec<_> = open.filter_map(|name| Some(ip_in(name)?.to_string())).collect();
-        self.search(&mut findings, "private-ip-address", ips.iter().map(String::as_str).collect()).await;
-        Ok((findings, scope))
+        self.search(&mut results, "private-ip-address", ips.iter().map(String::as_str).collect()).await;
+        Ok((results, scope))
     }
 
     fn describe(&self, query: &Query, (machine, evidence): (&Machine, Evidence), labels: &Labels) -> Answer {
@@ -251,7 +251,7 @@ impl Region {
     }
 }
 
-impl Findings {
+impl SearchResults {
     fn live_in(&self, scope: &Scope) -> impl Iterator<Item = &Machine> {
         self.machines.values().filter(move |machine| machine.state.is_some() && scope.contains(machine))
     }

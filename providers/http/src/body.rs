@@ -45,15 +45,15 @@ impl BodyReader {
             return Err(BodyError::TooLarge);
         }
         let mut bytes = Vec::with_capacity(announced.min(LARGE_BODY));
-        let (mut body, mut turn) = (pin!(body), None);
+        let (mut body, mut permit) = (pin!(body), None);
         while let Some(frame) = body.frame().await.transpose().map_err(BodyError::Broken)? {
             let Ok(data) = frame.into_data() else { continue };
             let length = bytes.len() + data.len();
             if length > LARGEST_BODY {
                 return Err(BodyError::TooLarge);
             }
-            if length > LARGE_BODY && turn.is_none() {
-                turn = Some(self.0.acquire().await);
+            if length > LARGE_BODY && permit.is_none() {
+                permit = Some(self.0.acquire().await);
                 // Growing by doubling would leave copies behind. Pages that are never written cost nothing.
                 bytes.reserve_exact(LARGEST_BODY - bytes.len());
             }

@@ -13,7 +13,7 @@ use crate::{
     limits::{FEW, MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET},
     name_filter,
     patterns::Form,
-    search_results::Findings,
+    search_results::SearchResults,
     server::{Server, servers},
 };
 
@@ -31,13 +31,13 @@ pub struct Deletions(Mutex<Memory>);
 
 #[derive(Default)]
 struct Memory {
-    by_id: HashMap<String, Knowledge>,
+    by_id: HashMap<String, Listing>,
     /// When each of the latest deletions was found by a search.
     searched_out: Vec<Instant>,
     last_read_ahead: Option<Instant>,
 }
 
-enum Knowledge {
+enum Listing {
     Deleted,
     NotListed(Instant),
 }
@@ -56,7 +56,7 @@ impl Row for Change {
 
 impl Deletions {
     pub fn is_known(&self, id: &str) -> bool {
-        matches!(self.0.lock().by_id.get(id), Some(Knowledge::Deleted))
+        matches!(self.0.lock().by_id.get(id), Some(Listing::Deleted))
     }
 
     /// Looks for missing servers, given by ID with their likely names, and adds what it learns to the
@@ -65,14 +65,14 @@ impl Deletions {
         &self,
         api: &Api,
         missing: &HashMap<String, String>,
-        found: &mut Findings,
+        found: &mut SearchResults,
     ) -> Result<(), Failure> {
         let open: HashMap<_, _> = missing.iter().filter(|(id, _)| self.0.lock().is_open(id)).collect();
         let listed = changed(api, &open).await?.into_iter().filter(|server| open.contains_key(&server.id));
         let (deleted, others): (Vec<_>, _) = listed.partition(|server| server.state().is_none());
         let mut memory = self.0.lock();
         memory.searched_out.extend(deleted.iter().map(|_| Instant::now()));
-        memory.remember(deleted.into_iter().map(|server| (server.id, Knowledge::Deleted)));
+        memory.remember(deleted.into_iter().map(|server| (server.id, Listing::Deleted)));
         drop(memory);
         found.add(others);
         found.deleted.extend(missing.keys().filter(|id| self.is_known(id)).cloned());
@@ -84,7 +84,7 @@ impl Deletions {
         let mut memory = self.0.lock();
         let new: Vec<_> = ids
             .filter(|id| memory.is_open(id))
-            .map(|id| (id.clone(), Knowledge::NotListed(Instant::now())))
+            .map(|id| (id.clone(), Listing::NotListed(Instant::now())))
             .collect();
         memory.remember(new);
     }
@@ -100,7 +100,7 @@ impl Deletions {
         let changes: Vec<Change> =
             api.list(&request, |rows| rows.len() >= READ_AHEAD_ROWS).await.unwrap_or_default();
         let deleted = changes.into_iter().filter(|change| change.status.as_deref() == Some("DELETED"));
-        self.0.lock().remember(deleted.map(|change| (change.id, Knowledge::Deleted)));
+        self.0.lock().remember(deleted.map(|change| (change.id, Listing::Deleted)));
     }
 }
 
@@ -108,16 +108,16 @@ impl Memory {
     /// Whether a search for this server could tell us something new.
     fn is_open(&self, id: &str) -> bool {
         match self.by_id.get(id) {
-            Some(Knowledge::NotListed(at)) => at.elapsed() >= SEARCH_AGAIN_AFTER,
+            Some(Listing::NotListed(at)) => at.elapsed() >= SEARCH_AGAIN_AFTER,
             known => known.is_none(),
         }
     }
 
-    fn remember(&mut self, knowledge: impl IntoIterator<Item = (String, Knowledge)>) {
+    fn remember(&mut self, listing: impl IntoIterator<Item = (String, Listing)>) {
         if self.by_id.len() > MOST_REMEMBERED {
             self.by_id.clear();
         }
-        self.by_id.extend(knowledge);
+        self.by_id.extend(listing);
     }
 
     fn starts_reading_ahead(&mut self) -> bool {

@@ -19,10 +19,10 @@ const KEEP_FAILURE: Duration = Duration::from_secs(60);
 
 /// By flavor ID. Each is locked across its call, so that concurrent batches share it and other flavors do not wait.
 #[derive(Default)]
-pub struct Flavors(Mutex<HashMap<String, Arc<tokio::sync::Mutex<Known>>>>);
+pub struct Flavors(Mutex<HashMap<String, Arc<tokio::sync::Mutex<CachedName>>>>);
 
 #[derive(Default)]
-struct Known {
+struct CachedName {
     /// `None` if it could not be read.
     name: Option<String>,
     until: Option<Instant>,
@@ -46,14 +46,14 @@ impl Flavors {
             servers.iter().filter_map(|server| Some((server.flavor.id.clone()?, &server.id))).collect();
         let mut names = HashMap::new();
         for (flavor, server) in examples {
-            let known = self.0.lock().entry(flavor.clone()).or_default().clone();
-            let mut known = known.lock().await;
-            if known.until.is_none_or(|until| until <= Instant::now()) {
-                known.name = fetch(api, &flavor, server).await;
-                known.until =
-                    Some(Instant::now() + if known.name.is_some() { KEEP_NAME } else { KEEP_FAILURE });
+            let cached = self.0.lock().entry(flavor.clone()).or_default().clone();
+            let mut cached = cached.lock().await;
+            if cached.until.is_none_or(|until| until <= Instant::now()) {
+                cached.name = fetch(api, &flavor, server).await;
+                cached.until =
+                    Some(Instant::now() + if cached.name.is_some() { KEEP_NAME } else { KEEP_FAILURE });
             }
-            names.extend(known.name.clone().map(|name| (flavor, name)));
+            names.extend(cached.name.clone().map(|name| (flavor, name)));
         }
         FlavorNames(names)
     }

@@ -14,7 +14,7 @@ use crate::{
     identity::{is_uuid, label_value, server_in},
     ports::{self, Attachments},
     search::Finder,
-    search_results::{Findings, Wanted},
+    search_results::{SearchResults, Wanted},
     server::{Server, servers},
 };
 
@@ -45,9 +45,9 @@ impl Provider for Project {
 
     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
         let wanted: Vec<_> = queries.iter().map(|query| self.wanted(query)).collect();
-        let mut findings = self.finder.find(&self.api, &wanted.iter().flatten().collect::<Vec<_>>()).await;
-        let mut attached = findings.as_mut().map(|found| take(&mut found.attachments)).unwrap_or_default();
-        let searched = findings.as_ref().map(|found| (found, found.matcher()));
+        let mut results = self.finder.find(&self.api, &wanted.iter().flatten().collect::<Vec<_>>()).await;
+        let mut attached = results.as_mut().map(|found| take(&mut found.attachments)).unwrap_or_default();
+        let searched = results.as_ref().map(|found| (found, found.matcher()));
         let matches: Vec<Match> = (wanted.into_iter())
             .map(|wanted| {
                 let wanted = wanted?;
@@ -166,18 +166,18 @@ impl Project {
     }
 }
 
-fn choose<'a>(wanted: &Wanted, findings: &'a Findings, matcher: &Matcher<'a, Server>) -> Match<'a> {
+fn choose<'a>(wanted: &Wanted, results: &'a SearchResults, matcher: &Matcher<'a, Server>) -> Match<'a> {
     // Weaker evidence is no stand-in for stronger evidence that could not be checked.
-    if let Some(failure) = wanted.likely_id().and_then(|id| findings.failures.get(&id)) {
+    if let Some(failure) = wanted.likely_id().and_then(|id| results.failures.get(&id)) {
         return Err(failed(failure));
     }
     match &wanted.id {
-        Some(id) if findings.deleted.contains(id) => Err(Answer::Terminated),
-        Some(id) => match findings.servers.get(id) {
+        Some(id) if results.deleted.contains(id) => Err(Answer::Terminated),
+        Some(id) => match results.servers.get(id) {
             Some(server) => Ok((server, Evidence::ProviderId)),
             None => Err(Answer::Absent(format!("ID {id}"))),
         },
-        None => match (matcher.find(wanted.query), &findings.name_failure) {
+        None => match (matcher.find(wanted.query), &results.name_failure) {
             (found @ Ok((_, Evidence::SystemUuid)), _) | (found, None) => found,
             (_, Some(failure)) => Err(failed(failure)),
         },

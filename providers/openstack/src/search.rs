@@ -12,7 +12,7 @@ use crate::{
     limits::{FEW, MOST_REMEMBERED},
     name_filter::{self, NameFilter},
     patterns::Form,
-    search_results::{Findings, Wanted},
+    search_results::{SearchResults, Wanted},
     server::{Server, servers},
 };
 
@@ -25,8 +25,8 @@ pub struct Finder {
 }
 
 impl Finder {
-    pub async fn find(&self, api: &Api, all: &[&Wanted<'_>]) -> Result<Findings, Failure> {
-        let mut found = Findings::default();
+    pub async fn find(&self, api: &Api, all: &[&Wanted<'_>]) -> Result<SearchResults, Failure> {
+        let mut found = SearchResults::default();
         let is_deleted = |wanted: &Wanted| wanted.id.as_ref().is_some_and(|id| self.deletions.is_known(id));
         let (deleted, wanted): (Vec<&Wanted>, Vec<&Wanted>) =
             all.iter().partition(|wanted| is_deleted(wanted));
@@ -89,7 +89,7 @@ impl Finder {
         api: &Api,
         wanted: &[&Wanted<'_>],
         mut ids: BTreeSet<String>,
-        found: &mut Findings,
+        found: &mut SearchResults,
     ) -> Result<(), Failure> {
         ids.retain(|id| found.lacks(id));
         if ids.len() > FEW {
@@ -106,7 +106,7 @@ impl Finder {
     }
 
     /// The servers that providerIDs name and that nothing is known of, by ID, with their likely names.
-    fn missing(&self, wanted: &[&Wanted], found: &Findings) -> HashMap<String, String> {
+    fn missing(&self, wanted: &[&Wanted], found: &SearchResults) -> HashMap<String, String> {
         let bound = wanted.iter().filter_map(|wanted| Some((wanted.id.clone()?, self.server_name(wanted))));
         bound.filter(|(id, _)| found.lacks(id)).collect()
     }
@@ -133,7 +133,7 @@ impl Finder {
         wanted.likely_id().and_then(|id| names.get(&id)).unwrap_or(&wanted.query.node_name).clone()
     }
 
-    fn remember_names(&self, wanted: &[&Wanted], found: &Findings) {
+    fn remember_names(&self, wanted: &[&Wanted], found: &SearchResults) {
         let mut names = self.names.lock();
         if names.len() > MOST_REMEMBERED {
             names.clear();

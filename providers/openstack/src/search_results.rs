@@ -20,7 +20,7 @@ pub struct Wanted<'a> {
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub struct SearchResults {
     /// By ID, in lower case.
     pub servers: HashMap<String, Server>,
     /// The IDs that Nova lists as deleted.
@@ -51,7 +51,7 @@ impl Wanted<'_> {
     }
 }
 
-impl Findings {
+impl SearchResults {
     pub fn add(&mut self, servers: Vec<Server>) {
         self.servers.extend(servers.into_iter().map(|server| (server.id.to_ascii_lowercase(), server)));
     }

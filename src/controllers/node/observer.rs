@@ -13,9 +13,10 @@ use tokio::{
 
 use super::{
     NodeMetrics,
-    lookups::{Inquirer, Lane, Lookups, Question},
+    lookups::{CloudCaller, Lane, LookupRequest, Lookups},
     rules::{
-        Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat, witness::Testimony,
+        Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat,
+        witness::WitnessCheck,
     },
     shutdowns::Shutdowns,
 };
@@ -39,7 +40,7 @@ struct Lease {
 }
 
 /// An observation, with what bounds its use as evidence for a deletion.
-pub struct Evidence {
+pub struct TimedObservation {
     pub observation: Observation,
     /// The version of the Node that it was gathered on.
     pub resource_version: String,
@@ -62,7 +63,7 @@ impl Observer {
         metrics: Arc<NodeMetrics>,
     ) -> (Self, impl Future<Output = Infallible>) {
         let (lookups, answer_lookups) =
-            Lookups::start(Inquirer::new(shared.clone(), policy.clone(), metrics));
+            Lookups::start(CloudCaller::new(shared.clone(), policy.clone(), metrics));
         let lease_permits = Semaphore::new(LEASE_READS_AT_ONCE);
         (Self { shared, policy, lookups, shutdowns: Shutdowns::default(), lease_permits }, answer_lookups)
     }
@@ -74,22 +75,24 @@ impl Observer {
         lane: Lane,
         detail: Detail,
         history: &mut History,
-    ) -> (Evidence, Option<OwnedSemaphorePermit>) {
+    ) -> (TimedObservation, Option<OwnedSemaphorePermit>) {
         let (asked, was_absent) = (Instant::now(), history.is_absent());
-        let question = |wants_witness| Question { node: node.clone(), detail, wants_witness };
-        let mut reply = self.lookups.ask(lane, question(was_absent)).await;
+        let request = |wants_witness| LookupRequest { node: node.clone(), detail, wants_witness };
+        let mut reply = self.lookups.ask(lane, request(was_absent)).await;
         // Witnesses cost lookups, so they are asked for only once there is an absence to confirm.
-        let is_new_absence = matches!(reply.finding.answer, Answer::Absent(_)) && !was_absent;
-        let is_witnessed = reply.finding.testimony == Testimony { has_witness: true, is_zone_missing: false };
-        if is_new_absence && !is_witnessed && needs_heartbeat(node, &reply.finding.answer, &self.policy) {
+        let is_new_absence = matches!(reply.result.answer, Answer::Absent(_)) && !was_absent;
+        let is_witnessed =
+            reply.result.witness_check == WitnessCheck { has_witness: true, is_zone_missing: false };
+        if is_new_absence && !is_witnessed && needs_heartbeat(node, &reply.result.answer, &self.policy) {
             // The first reply's permit must be free for the second lookup.
             drop(reply);
-            reply = self.lookups.ask(Lane::Monitoring, question(true)).await;
+            reply = self.lookups.ask(Lane::Monitoring, request(true)).await;
         }
-        let (answer, answered) = (reply.finding.answer, Instant::now());
+        let (answer, answered) = (reply.result.answer, Instant::now());
         let unchanged_for = history.note_answer(&answer, asked, answered);
-        let has_witness = history.note_witness(&answer, reply.finding.testimony.has_witness, asked, answered);
-        let zone_missing_for = history.note_zone(&answer, reply.finding.testimony, asked, answered);
+        let has_witness =
+            history.note_witness(&answer, reply.result.witness_check.has_witness, asked, answered);
+        let zone_missing_for = history.note_zone(&answer, reply.result.witness_check, asked, answered);
         let down_for = history.down_for(asked);
         let not_ready_for = history.note_readiness(node, asked, answered);
         let deletable_for = history.note_exemption(node, self.policy.deletion_delay, asked, answered);
@@ -117,7 +120,10 @@ impl Observer {
             is_mass_shutdown,
             heartbeat,
         };
-        (Evidence { observation, resource_version, expiry: Instant::now() + EVIDENCE_LIFE }, reply.permit)
+        (
+            TimedObservation { observation, resource_version, expiry: Instant::now() + EVIDENCE_LIFE },
+            reply.permit,
+        )
     }
 
     /// The name of another Node that holds the instance which this one matched.

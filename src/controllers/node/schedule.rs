@@ -25,9 +25,9 @@ pub struct Periods {
 /// How many nodes are being retried, where that limits the backoff. Looking up a few costs next to
 /// nothing, and a new instance should be found as soon as it appears.
 #[derive(Clone, Copy)]
-pub enum Crowd {
-    Of(u32),
-    Any,
+pub enum RetryCap {
+    ForNodes(u32),
+    Minute,
 }
 
 pub struct Schedule {
@@ -53,15 +53,15 @@ impl Schedule {
         }
     }
 
-    /// The time of a retry after so many setbacks in a row. The first two come at the usual pace, and
+    /// The time of a retry after so many failed tries in a row. The first two come at the usual pace, and
     /// then the pause doubles up to a minute. `jitter`, from 0 to 1, shortens it by up to a quarter.
-    pub fn time_of_retry(&self, setbacks: u32, crowd: Crowd, jitter: f64, now: Instant) -> Instant {
+    pub fn time_of_retry(&self, failed_tries: u32, cap: RetryCap, jitter: f64, now: Instant) -> Instant {
         let usual = RETRY_PERIOD.min(self.periods.monitor);
-        let longest = match crowd {
-            Crowd::Of(nodes) => MINUTE.min(usual.saturating_mul(nodes) / FEW),
-            Crowd::Any => MINUTE,
+        let longest = match cap {
+            RetryCap::ForNodes(nodes) => MINUTE.min(usual.saturating_mul(nodes) / FEW),
+            RetryCap::Minute => MINUTE,
         };
-        let pause = usual.saturating_mul(2_u32.saturating_pow(setbacks.saturating_sub(2))).min(longest);
+        let pause = usual.saturating_mul(2_u32.saturating_pow(failed_tries.saturating_sub(2))).min(longest);
         self.round_up(now + pause.saturating_sub(usual).mul_f64(1.0 - jitter / 4.0), usual)
     }
 

@@ -1,4 +1,4 @@
-//! Whose turn it is to write. Nodes whose writes hang or fail must not keep the others waiting.
+//! The order in which nodes are written. Nodes whose writes hang or fail must not keep the others waiting.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Priority {
     Normal,
-    /// The node's last write failed. Such nodes go last, and take at most half of the turns.
+    /// The node's last write failed. Such nodes go last, and take at most half of the permits.
     Retry,
 }
 
@@ -21,13 +21,13 @@ pub struct WriteQueue {
 struct State {
     writing: usize,
     retrying: usize,
-    normal: VecDeque<oneshot::Sender<Turn>>,
-    retries: VecDeque<oneshot::Sender<Turn>>,
+    normal: VecDeque<oneshot::Sender<WritePermit>>,
+    retries: VecDeque<oneshot::Sender<WritePermit>>,
     is_newest_next: bool,
 }
 
 /// One node may write until this is dropped.
-pub struct Turn(Option<(Arc<WriteQueue>, Priority)>);
+pub struct WritePermit(Option<(Arc<WriteQueue>, Priority)>);
 
 impl WriteQueue {
     pub fn new(concurrency: usize) -> Arc<Self> {
@@ -38,7 +38,7 @@ impl WriteQueue {
         self.state.lock().writing >= self.concurrency
     }
 
-    pub async fn turn(self: &Arc<Self>, priority: Priority) -> Turn {
+    pub async fn acquire(self: &Arc<Self>, priority: Priority) -> WritePermit {
         let (sender, granted) = oneshot::channel();
         {
             let mut state = self.state.lock();
@@ -46,20 +46,20 @@ impl WriteQueue {
                 Priority::Normal => state.normal.push_back(sender),
                 Priority::Retry => state.retries.push_back(sender),
             }
-            self.grant_free_turns(&mut state);
+            self.grant_free_permits(&mut state);
         }
-        granted.await.unwrap_or(Turn(None))
+        granted.await.unwrap_or(WritePermit(None))
     }
 
-    fn grant_free_turns(self: &Arc<Self>, state: &mut State) {
+    fn grant_free_permits(self: &Arc<Self>, state: &mut State) {
         while state.writing < self.concurrency {
             let Some((waiter, priority)) = state.next_waiter(self.concurrency.div_ceil(2)) else { return };
-            match waiter.send(Turn(Some((self.clone(), priority)))) {
+            match waiter.send(WritePermit(Some((self.clone(), priority)))) {
                 Ok(()) => {
                     state.writing += 1;
                     state.retrying += usize::from(priority == Priority::Retry);
                 }
-                // It has stopped waiting, and a turn that was never counted must not be given back.
+                // It has stopped waiting, and a permit that was never counted must not be given back.
                 Err(mut unused) => unused.0 = None,
             }
         }
@@ -67,9 +67,9 @@ impl WriteQueue {
 }
 
 impl State {
-    /// The oldest and the newest go in turn. Many nodes whose writes hang cannot be told from the rest
+    /// The oldest and the newest alternate. Many nodes whose writes hang cannot be told from the rest
     /// until each has tried, and a node that joins meanwhile would wait for them all.
-    fn next_waiter(&mut self, most_retrying: usize) -> Option<(oneshot::Sender<Turn>, Priority)> {
+    fn next_waiter(&mut self, most_retrying: usize) -> Option<(oneshot::Sender<WritePermit>, Priority)> {
         let normal = if self.is_newest_next { self.normal.pop_back() } else { self.normal.pop_front() };
         if let Some(waiter) = normal {
             self.is_newest_next = !self.is_newest_next;
@@ -82,13 +82,13 @@ impl State {
     }
 }
 
-impl Drop for Turn {
+impl Drop for WritePermit {
     fn drop(&mut self) {
         let Some((queue, priority)) = self.0.take() else { return };
         let mut state = queue.state.lock();
         state.writing -= 1;
         state.retrying -= usize::from(priority == Priority::Retry);
-        queue.grant_free_turns(&mut state);
+        queue.grant_free_permits(&mut state);
     }
 }
 
@@ -104,11 +104,11 @@ mod tests {
         *,
     };
 
-    /// The second at which each gets its turn, if each keeps it for one.
+    /// The second at which each gets its permit, if each keeps it for one.
     async fn starts(concurrency: usize, priorities: &[Priority]) -> Vec<u64> {
         let (queue, start) = (WriteQueue::new(concurrency), Instant::now());
         let write = async |&priority| {
-            let _turn = queue.turn(priority).await;
+            let _permit = queue.acquire(priority).await;
             let second = start.elapsed().as_secs();
             sleep(Duration::from_secs(1)).await;
             second
@@ -123,11 +123,11 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_waiter_that_leaves_takes_no_turn_with_it() {
+    async fn a_waiter_that_leaves_takes_no_permit_with_it() {
         let queue = WriteQueue::new(1);
-        let first = queue.turn(Normal).await;
-        assert!(queue.turn(Normal).now_or_never().is_none() && queue.is_full());
+        let first = queue.acquire(Normal).await;
+        assert!(queue.acquire(Normal).now_or_never().is_none() && queue.is_full());
         drop(first);
-        assert!(!queue.is_full() && queue.turn(Retry).now_or_never().is_some());
+        assert!(!queue.is_full() && queue.acquire(Retry).now_or_never().is_some());
     }
 }

@@ -16,7 +16,7 @@ use super::{
     apply::{Applier, Outcome},
     metrics::RouteMetrics,
     preview::{DryRun, survey},
-    reporter::{Findings, Reporter},
+    reporter::{Reporter, RouteStatus},
     rules::{NodePlan, Plan, decide},
     view::{Scope, View},
 };
@@ -60,10 +60,10 @@ impl RouteController {
     }
 
     async fn lead(self: Arc<Self>, term: Term) -> Infallible {
-        let (findings, latest) = watch::channel(Findings::default());
+        let (status, latest) = watch::channel(RouteStatus::default());
         tokio::select! {
             biased;
-            never = RouteLoop::new(&self, &term).run(&findings) => never,
+            never = RouteLoop::new(&self, &term).run(&status) => never,
             never = Reporter::new(&self.shared, &term, &self.metrics).run(latest) => never,
         }
     }
@@ -99,7 +99,7 @@ impl<'a> RouteLoop<'a> {
         }
     }
 
-    async fn run(mut self, findings: &watch::Sender<Findings>) -> Infallible {
+    async fn run(mut self, status: &watch::Sender<RouteStatus>) -> Infallible {
         let Shared { nodes: cache, cloud, .. } = &*self.controller.shared;
         let mut node_changes = cache.changes();
         let mut rebuilt = cloud.provider.subscribe();
@@ -113,7 +113,7 @@ impl<'a> RouteLoop<'a> {
                 cache.synced().await;
                 node_changes.mark_unchanged();
                 if self.look(must_pass).await {
-                    findings.send_replace(self.findings());
+                    status.send_replace(self.status());
                 }
                 look_at = None;
                 must_pass = false;
@@ -137,7 +137,7 @@ impl<'a> RouteLoop<'a> {
                         self.backoff.reset();
                         self.no_retry_before = self.no_retry_before.min(Instant::now() + FIRST_RETRY);
                     }
-                    findings.send_replace(self.findings());
+                    status.send_replace(self.status());
                 }
                 () = sleep_until(look_at.map_or(next_pass, |time| time.min(next_pass))) => {}
             }
@@ -207,9 +207,9 @@ impl<'a> RouteLoop<'a> {
         Ok(plan)
     }
 
-    fn findings(&self) -> Findings {
+    fn status(&self) -> RouteStatus {
         match &self.plan {
-            Ok(plan) => Findings {
+            Ok(plan) => RouteStatus {
                 outcome: self.applier.outcome(plan),
                 is_surveyed: true,
                 foreign: plan.foreign.clone(),
@@ -218,7 +218,7 @@ impl<'a> RouteLoop<'a> {
                 let ranged = self.view.cluster.nodes.iter().filter(|node| !node.pod_cidrs.is_empty());
                 let problems = ranged.map(|node| (node.uid.clone(), Some(cause.clone()))).collect();
                 let outcome = Outcome { problems, failure: Some(cause.clone()) };
-                Findings { outcome, is_surveyed: false, foreign: Vec::new() }
+                RouteStatus { outcome, is_surveyed: false, foreign: Vec::new() }
             }
         }
     }

@@ -49,7 +49,7 @@ pub struct Reporter<'a> {
 
 /// What is known of the routes.
 #[derive(Default)]
-pub struct Findings {
+pub struct RouteStatus {
     pub outcome: Outcome,
     /// Whether the problems come from a survey. A cloud that cannot be read says nothing of its routes, and
     /// so it changes no condition.
@@ -72,7 +72,7 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub async fn run(mut self, mut findings: watch::Receiver<Findings>) -> Infallible {
+    pub async fn run(mut self, mut status: watch::Receiver<RouteStatus>) -> Infallible {
         let cache = &self.shared.nodes;
         let mut node_changes = cache.changes();
         loop {
@@ -81,18 +81,18 @@ impl<'a> Reporter<'a> {
                 ending.map_or_else(pass_on_panic, |(uid, reply)| self.note_reply(uid, reply));
             }
             node_changes.mark_unchanged();
-            findings.mark_unchanged();
+            status.mark_unchanged();
             let now = Instant::now();
             // Writes that the fence stopped are no fault of a node's.
             if self.term.fence.holds() {
-                self.report(&cache.nodes(), &findings.borrow());
+                self.report(&cache.nodes(), &status.borrow());
             }
             tokio::select! {
                 biased;
                 Some(ending) = self.writes.join_next() => {
                     ending.map_or_else(pass_on_panic, |(uid, reply)| self.note_reply(uid, reply));
                 }
-                Ok(()) = findings.changed() => {}
+                Ok(()) = status.changed() => {}
                 Ok(()) = node_changes.changed() => {}
                 () = sleep_until(self.retries.next_retry(now).unwrap_or(now + REPORT_PERIOD)) => {}
             }
@@ -100,21 +100,21 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    fn report(&mut self, nodes: &[Arc<Node>], findings: &Findings) {
-        self.report_on_lease(findings);
+    fn report(&mut self, nodes: &[Arc<Node>], status: &RouteStatus) {
+        self.report_on_lease(status);
         let present: HashSet<_> = nodes.iter().map(|node| &node.uid).collect();
         self.on_nodes.retain(|uid, _| present.contains(uid));
         self.retries.retain(|uid| present.contains(uid));
         let mut unrouted = 0;
         for node in nodes {
-            let Some(problem) = findings.outcome.problems.get(&node.uid) else { continue };
-            if !findings.is_surveyed && condition::says(node, false) {
+            let Some(problem) = status.outcome.problems.get(&node.uid) else { continue };
+            if !status.is_surveyed && condition::says(node, false) {
                 continue;
             }
             unrouted += i64::from(problem.is_some());
             let notice = problem.as_ref().map(|problem| Notice::new(Reason::FailedToCreateRoute, problem));
             let is_reworded = self.report_on_node(node, notice.as_slice());
-            if findings.is_surveyed
+            if status.is_surveyed
                 && !self.shared.dry_run
                 && (is_reworded || !condition::says(node, notice.is_some()))
                 && self.may_write_to(node)
@@ -126,8 +126,8 @@ impl<'a> Reporter<'a> {
             }
         }
         self.metrics.unrouted.set(unrouted);
-        if findings.is_surveyed {
-            self.metrics.foreign.set(findings.foreign.len().try_into().unwrap_or(i64::MAX));
+        if status.is_surveyed {
+            self.metrics.foreign.set(status.foreign.len().try_into().unwrap_or(i64::MAX));
         }
         self.failure_log.end_if_quiet("NetworkUnavailable is being set again");
     }
@@ -177,12 +177,12 @@ impl<'a> Reporter<'a> {
         has_raised
     }
 
-    fn report_on_lease(&mut self, findings: &Findings) {
+    fn report_on_lease(&mut self, status: &RouteStatus) {
         let Term { recorder, lease, .. } = self.term;
         let mut current = Vec::from_iter(
-            findings.outcome.failure.iter().map(|cause| Notice::new(Reason::FailedToSyncRoutes, cause)),
+            status.outcome.failure.iter().map(|cause| Notice::new(Reason::FailedToSyncRoutes, cause)),
         );
-        if let [first, rest @ ..] = findings.foreign.as_slice() {
+        if let [first, rest @ ..] = status.foreign.as_slice() {
             let more = if rest.is_empty() {
                 String::new()
             } else {
@@ -193,7 +193,7 @@ impl<'a> Reporter<'a> {
                 format!("Kept, since it is not ours: {first}{more}"),
             ));
         }
-        let was_checked = |reason| findings.is_surveyed || reason != Reason::ForeignRoutesKept;
+        let was_checked = |reason| status.is_surveyed || reason != Reason::ForeignRoutesKept;
         self.on_lease.set_among(recorder, lease.as_ref(), &current, was_checked);
     }
 }

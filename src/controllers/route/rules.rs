@@ -24,7 +24,7 @@ pub struct NodePlan {
 }
 
 #[derive(PartialEq)]
-enum Fate {
+enum Decision {
     Keep,
     Delete,
     Foreign,
@@ -41,12 +41,12 @@ pub fn decide(view: &View, survey: &Survey) -> Plan {
     let mut kept = HashMap::<_, Vec<&Found>>::new();
     for found in &survey.routes {
         let Route { table, destination, .. } = &found.route;
-        let fate = fate_of(found, hops_to(*destination), view);
-        if fate == Fate::Delete {
+        let decision = decide_route(found, hops_to(*destination), view);
+        if decision == Decision::Delete {
             plan.deletions.push(found.clone());
             continue;
         }
-        plan.foreign.extend((fate == Fate::Foreign).then(|| describe(found)));
+        plan.foreign.extend((decision == Decision::Foreign).then(|| describe(found)));
         kept.entry((table, *destination)).or_default().push(found);
     }
 
@@ -80,17 +80,17 @@ pub fn decide(view: &View, survey: &Survey) -> Plan {
 }
 
 /// `owners` are the hops of the nodes that have the route's destination as their range.
-fn fate_of(found: &Found, owners: &[&Hop], view: &View) -> Fate {
+fn decide_route(found: &Found, owners: &[&Hop], view: &View) -> Decision {
     let destination = &found.route.destination;
     let is_in_doubt = owners.iter().any(|hop| hop.next_hop.is_err());
     if view.reserved.contains(destination) || owners.iter().any(|hop| serves(found, hop)) {
-        Fate::Keep
+        Decision::Keep
     } else if !view.cluster.contains(destination) || !matches!(found.target, Target::Dead | Target::Node(_)) {
-        Fate::Foreign
+        Decision::Foreign
     } else if is_in_doubt {
-        Fate::Keep
+        Decision::Keep
     } else {
-        Fate::Delete
+        Decision::Delete
     }
 }
 

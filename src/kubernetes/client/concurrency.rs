@@ -28,20 +28,20 @@ struct State {
 }
 
 /// A request that is under way until this is dropped.
-pub struct Seat<'a>(&'a Concurrency);
+pub struct InFlight<'a>(&'a Concurrency);
 
 impl Concurrency {
-    pub async fn seat(&self) -> Seat<'_> {
+    pub async fn admit(&self) -> InFlight<'_> {
         let _first_in_line = self.line.lock().await;
-        while !self.state.lock().take_seat() {
+        while !self.state.lock().try_admit() {
             let _ = timeout(RISE_PERIOD, self.freed.notified()).await;
         }
-        Seat(self)
+        InFlight(self)
     }
 }
 
 impl State {
-    fn take_seat(&mut self) -> bool {
+    fn try_admit(&mut self) -> bool {
         let is_free = self.under_way < self.limit();
         self.under_way += usize::from(is_free);
         is_free
@@ -53,7 +53,7 @@ impl State {
     }
 }
 
-impl Seat<'_> {
+impl InFlight<'_> {
     /// Notes a 429. The server has room for the other requests that are under way, at most.
     pub fn was_rejected(self) {
         let mut state = self.0.state.lock();
@@ -62,7 +62,7 @@ impl Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
         self.0.state.lock().under_way -= 1;
         self.0.freed.notify_one();

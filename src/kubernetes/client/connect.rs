@@ -12,7 +12,7 @@ use kube::{Client, Config};
 use tokio::time::sleep;
 
 use super::{
-    failover::{Route, Routes},
+    failover::{Endpoint, Failover},
     kubeconfig::{self, Access, ProxyChoice},
     transport,
 };
@@ -39,12 +39,12 @@ pub struct ApiOptions {
 /// controller that deletes nodes should not do by accident.
 pub fn connect(options: &ApiOptions, like_kubectl: bool) -> Result<Client, String> {
     let access = load(options, like_kubectl)?;
-    let routes = Arc::new(Routes::new(routes(options, &access)?));
+    let failover = Arc::new(Failover::new(endpoints(options, &access)?));
     // In a pod, kube itself reads the service account's token and CA again.
     if options.kubeconfig.is_some() {
-        tokio::spawn(follow_kubeconfig(options.clone(), access, Arc::downgrade(&routes)));
+        tokio::spawn(follow_kubeconfig(options.clone(), access, Arc::downgrade(&failover)));
     }
-    Ok(routes.into_client())
+    Ok(failover.into_client())
 }
 
 fn load(options: &ApiOptions, like_kubectl: bool) -> Result<Access, String> {
@@ -84,7 +84,7 @@ fn without_kubeconfig(options: &ApiOptions) -> Result<Access, String> {
     Ok(Access::direct(config))
 }
 
-fn routes(options: &ApiOptions, access: &Access) -> Result<Vec<Route>, String> {
+fn endpoints(options: &ApiOptions, access: &Access) -> Result<Vec<Endpoint>, String> {
     let mut accesses = vec![access.clone()];
     for url in options.fallbacks.iter().filter(|&url| *url != access.config.cluster_url) {
         let mut fallback = Access { proxy: ProxyChoice::Direct, ..access.clone() };
@@ -93,23 +93,23 @@ fn routes(options: &ApiOptions, access: &Access) -> Result<Vec<Route>, String> {
         fallback.config.accept_invalid_certs = false;
         accesses.push(fallback);
     }
-    let routes: Result<_, _> = accesses.iter().map(transport::route).collect();
-    routes.map_err(|cause| format!("cannot use the API server credentials: {cause}"))
+    let endpoints: Result<_, _> = accesses.iter().map(transport::endpoint).collect();
+    endpoints.map_err(|cause| format!("cannot use the API server credentials: {cause}"))
 }
 
 /// Puts a replaced token, certificate or CA into use, for as long as the client lives.
-async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, routes: Weak<Routes>) {
+async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, failover: Weak<Failover>) {
     let mut failure_log = ThrottledLog::default();
     loop {
         sleep(REREAD_PERIOD).await;
-        let Some(routes) = routes.upgrade() else { return };
+        let Some(failover) = failover.upgrade() else { return };
         let (options, old) = (options.clone(), in_use.clone());
         // A credential plugin's certificate expires with no change to any file.
-        let must_renew = routes.take_refusal() && old.config.auth_info.exec.is_some();
+        let must_renew = failover.take_refusal() && old.config.auth_info.exec.is_some();
         match off_thread(move || renew(&options, &old, must_renew)).await {
             Ok(Some((access, renewed))) => {
                 tracing::info!("the kubeconfig's new credentials are in use");
-                routes.replace(renewed);
+                failover.replace(renewed);
                 in_use = access;
             }
             Ok(None) => failure_log.end("the kubeconfig is in use again"),
@@ -122,7 +122,7 @@ fn renew(
     options: &ApiOptions,
     in_use: &Access,
     must_renew: bool,
-) -> Result<Option<(Access, Vec<Route>)>, String> {
+) -> Result<Option<(Access, Vec<Endpoint>)>, String> {
     let access = load(options, false)?;
     // What is known of one cluster's nodes must not be acted on in another.
     if access.config.cluster_url != in_use.config.cluster_url {
@@ -131,7 +131,7 @@ fn renew(
     if access.has_same_credentials(in_use) && !must_renew {
         return Ok(None);
     }
-    let renewed = routes(options, &access)?;
+    let renewed = endpoints(options, &access)?;
     Ok(Some((access, renewed)))
 }
 

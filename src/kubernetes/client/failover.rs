@@ -15,21 +15,21 @@ use kube::{Client, client::Body};
 use parking_lot::Mutex;
 use tower::BoxError;
 
-pub struct Route {
+pub struct Endpoint {
     /// The address, with its proxy if it has one.
     pub name: String,
     pub client: Client,
 }
 
 /// Stays with an address until it refuses a connection, then tries the others in turn.
-pub struct Routes {
-    all: Mutex<Arc<[Route]>>,
+pub struct Failover {
+    all: Mutex<Arc<[Endpoint]>>,
     current: AtomicUsize,
     was_refused: AtomicBool,
 }
 
-impl Routes {
-    pub fn new(all: Vec<Route>) -> Self {
+impl Failover {
+    pub fn new(all: Vec<Endpoint>) -> Self {
         Self {
             all: Mutex::new(all.into()),
             current: AtomicUsize::new(0),
@@ -42,7 +42,7 @@ impl Routes {
     }
 
     /// Requests that are under way end on their old connections.
-    pub fn replace(&self, all: Vec<Route>) {
+    pub fn replace(&self, all: Vec<Endpoint>) {
         *self.all.lock() = all.into();
     }
 
@@ -56,8 +56,8 @@ impl Routes {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await?;
         let mut failures = Vec::new();
-        let in_turn = all.iter().enumerate().cycle().skip(self.current.load(Ordering::Relaxed));
-        for (index, Route { name, client }) in in_turn.take(all.len()) {
+        let from_current = all.iter().enumerate().cycle().skip(self.current.load(Ordering::Relaxed));
+        for (index, Endpoint { name, client }) in from_current.take(all.len()) {
             let next = (index + 1) % all.len();
             match client.send(Request::from_parts(head.clone(), body.clone().into())).await {
                 // Only a request that never left is safe to send again.

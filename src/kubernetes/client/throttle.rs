@@ -64,7 +64,7 @@ impl Throttled {
             if let Some(bucket) = &self.bucket {
                 sleep_until(bucket.reserve()).await;
             }
-            let seat = self.concurrency.seat().await;
+            let in_flight = self.concurrency.admit().await;
             if tries > 0 && expiry.is_some_and(|expiry| Instant::now() >= expiry) {
                 return Err(ApiError::OutOfDate);
             }
@@ -73,7 +73,7 @@ impl Throttled {
                 success => return success,
             };
             if error.is_throttled() {
-                seat.was_rejected();
+                in_flight.was_rejected();
                 sleep(backoff.next_delay().max(error.retry_after())).await;
             }
             tries += 1;

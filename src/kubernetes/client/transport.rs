@@ -27,7 +27,7 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 use super::{
-    failover::Route,
+    failover::Endpoint,
     kubeconfig::{Access, ProxyChoice},
 };
 
@@ -44,7 +44,7 @@ const LARGEST_BUFFER: usize = 32 << 10;
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
 /// Makes no request, but runs the kubeconfig's credential plugin if it has one.
-pub fn route(access: &Access) -> Result<Route, String> {
+pub fn endpoint(access: &Access) -> Result<Endpoint, String> {
     let mut config = access.config.clone();
     let agent = concat!("cloud-controller-manager/", env!("CARGO_PKG_VERSION"), " (ccm-rs)");
     config.headers.push((header::USER_AGENT, HeaderValue::from_static(agent)));
@@ -82,7 +82,7 @@ pub fn route(access: &Access) -> Result<Route, String> {
         Some(proxy) => format!("{} through the proxy {}", config.cluster_url, proxy.uri()),
         None => config.cluster_url.to_string(),
     };
-    Ok(Route { name, client: Client::new(service, config.default_namespace) })
+    Ok(Endpoint { name, client: Client::new(service, config.default_namespace) })
 }
 
 fn tls(access: &Access) -> Result<ClientConfig, String> {
@@ -173,7 +173,7 @@ mod tests {
             kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         config.accept_invalid_certs = true;
         tokio::spawn(serve(listener));
-        let client = route(&Access::direct(config)).unwrap().client;
+        let client = endpoint(&Access::direct(config)).unwrap().client;
         let call = Collection::of::<Node>(None).get("a");
         let get = |seconds| call.send::<u8>(&client, Duration::from_secs(seconds));
 

@@ -68,9 +68,9 @@ impl Candidate {
                 return Ok(Attempt::Taken { holder, expiry });
             }
         }
-        let our_turn = *self.free_since.get_or_insert_with(Instant::now) + head_start;
-        if Instant::now() < our_turn {
-            return Ok(Attempt::Taken { holder: String::new(), expiry: our_turn });
+        let may_take_at = *self.free_since.get_or_insert_with(Instant::now) + head_start;
+        if Instant::now() < may_take_at {
+            return Ok(Attempt::Taken { holder: String::new(), expiry: may_take_at });
         }
         self.free_since = None;
         self.write(existing).await

@@ -90,7 +90,7 @@ impl Writer<'_> {
 
     /// Writes these fields, unless the floating IP is no longer on this port, or with `None` on none.
     async fn update(&self, id: &str, port: Option<&str>, fields: &Value) -> Result<(), WriteError> {
-        let _turn = self.octavia.turns.take(id).await;
+        let _lock = self.octavia.write_locks.lock(id).await;
         for _ in 0..TRIES {
             let revision = self.read_if_on(id, port).await?.revision_number;
             let request = Kind::FloatingIp.update(id, &json!({"floatingip": fields})).at_revision(revision);

@@ -16,7 +16,7 @@ use super::{
 use crate::api::{Api, Failure};
 
 /// What the cluster's Services account for.
-struct Accounts<'a> {
+struct ServiceIndex<'a> {
     cluster: &'a str,
     uids: HashSet<&'a str>,
     /// The next three are only of the Services that want a load balancer or have the finalizer.
@@ -24,7 +24,7 @@ struct Accounts<'a> {
     ids: HashSet<&'a str>,
     addresses: HashSet<IpAddr>,
     /// The names and descriptions of what the Services that have no load balancer yet could adopt.
-    claims: HashSet<String>,
+    adoptable: HashSet<String>,
     inventory: Inventory,
 }
 
@@ -35,41 +35,41 @@ pub async fn take(api: &Api, cluster: &str, services: &[Arc<Service>]) -> Result
     let served =
         || services.iter().filter(|service| service.is_wanted || service.finalizer != Finalizer::Absent);
     let balancers: Vec<LoadBalancer> = list(api, all(Kind::LoadBalancer)).await?;
-    let mut accounts = Accounts {
+    let mut index = ServiceIndex {
         cluster,
         uids: services.iter().map(|service| service.uid.as_str()).collect(),
         names: served().map(|service| Names::of(service, cluster).balancer).collect(),
         ids: served().filter_map(|service| service.annotation(annotations::ID)).collect(),
         addresses: served().flat_map(|service| published_addresses(service)).collect(),
-        claims: claims(cluster, services, &balancers),
+        adoptable: adoptable(cluster, services, &balancers),
         inventory: Inventory::default(),
     };
     for balancer in &balancers {
-        accounts.add_balancer(balancer);
+        index.add_balancer(balancer);
     }
     for ip in list::<FloatingIp>(api, all(Kind::FloatingIp)).await? {
-        accounts.add_floating_ip(&ip);
+        index.add_floating_ip(&ip);
     }
     let groups = all(Kind::SecurityGroup).with_each("fields", ["id", "name", "description"]);
     for group in or_no_groups(list(api, groups).await)? {
-        accounts.add_group(&group);
+        index.add_group(&group);
     }
-    Ok(accounts.inventory)
+    Ok(index.inventory)
 }
 
-fn claims(cluster: &str, services: &[Arc<Service>], balancers: &[LoadBalancer]) -> HashSet<String> {
+fn adoptable(cluster: &str, services: &[Arc<Service>], balancers: &[LoadBalancer]) -> HashSet<String> {
     let tags: HashSet<_> = balancers.iter().flat_map(|balancer| &balancer.tags).collect();
-    let mut claims = HashSet::new();
+    let mut adoptable = HashSet::new();
     for service in services.iter().filter(|service| service.is_wanted) {
         let names = Names::of(service, cluster);
         if !tags.contains(&names.owner_tag) && !tags.contains(&names.guest_tag) {
-            claims.extend([names.balancer, names.security_group_description]);
+            adoptable.extend([names.balancer, names.security_group_description]);
         }
     }
-    claims
+    adoptable
 }
 
-impl Accounts<'_> {
+impl ServiceIndex<'_> {
     fn is_of_this_cluster(&self, description: &str) -> bool {
         description.ends_with(&format!(" cluster {}", self.cluster))
     }
@@ -87,7 +87,8 @@ impl Accounts<'_> {
         if balancer.provisioning_status == DELETED || balancer.is_being_deleted() {
             return;
         }
-        let mut is_in_use = self.ids.contains(balancer.id.as_str()) || self.claims.contains(&balancer.name);
+        let mut is_in_use =
+            self.ids.contains(balancer.id.as_str()) || self.adoptable.contains(&balancer.name);
         let mut departed = Vec::new();
         for tag in &balancer.tags {
             let Some(uid) = tag.strip_prefix(OWNER_PREFIX).or(tag.strip_prefix(GUEST_PREFIX)) else {
@@ -146,7 +147,7 @@ impl Accounts<'_> {
         let Some(rest) = group.name.strip_prefix(SECURITY_GROUP_PREFIX) else { return };
         let mut possible_uids = rest.match_indices('-').filter_map(|(index, _)| rest.get(..index));
         let is_in_use =
-            possible_uids.any(|uid| self.note_uid(uid)) || self.claims.contains(&group.description);
+            possible_uids.any(|uid| self.note_uid(uid)) || self.adoptable.contains(&group.description);
         if !is_in_use && self.is_of_this_cluster(&group.description) {
             self.inventory
                 .orphans

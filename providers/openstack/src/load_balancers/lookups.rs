@@ -134,7 +134,7 @@ pub fn other_family(subnet: &str) -> String {
     format!("the subnet {subnet} is not of the Service's first IP family")
 }
 
-pub struct Inquiry<'a> {
+pub struct LookupContext<'a> {
     pub capabilities: Capabilities,
     pub octavia: &'a Octavia,
     pub service: &'a Service,
@@ -144,7 +144,7 @@ pub struct Inquiry<'a> {
     pub deadline: Instant,
 }
 
-impl Inquiry<'_> {
+impl LookupContext<'_> {
     /// `wanted` is `None` for a deletion.
     pub async fn fill(&self, lookups: &mut Lookups, wanted: Option<&Wanted>, cluster_size: usize) {
         if let Some(wanted) = wanted {

@@ -4,7 +4,7 @@ use ccm_provider::load_balancer::{Backend, Error};
 
 use super::{
     group_ports::ports_of,
-    lookups::{Inquiry, Lookups},
+    lookups::{LookupContext, Lookups},
     reading::Reading,
     wanted::Wanted,
 };
@@ -12,7 +12,7 @@ use super::{
 /// One node may be on no network of the cloud, and must not keep the subnet from being found.
 const NODES_TRIED: usize = 10;
 
-impl Inquiry<'_> {
+impl LookupContext<'_> {
     pub async fn find_member_subnets(&self, lookups: &mut Lookups, wanted: &Wanted) {
         let mut all = Vec::new();
         for is_ipv6 in [false, true] {

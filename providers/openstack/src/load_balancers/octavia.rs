@@ -4,7 +4,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     capabilities::ApiVersion, health_poll::HealthPoll, history::Histories, members::HostLists,
-    polling::Poller, silent_ports::SilentPorts, write_locks::Turns,
+    polling::Poller, silent_ports::SilentPorts, write_locks::WriteLocks,
 };
 use crate::{api::Api, config::load_balancers::Config};
 
@@ -17,7 +17,7 @@ pub struct Octavia {
     pub(super) version: OnceCell<ApiVersion>,
     pub(super) poller: Poller,
     pub(super) health_poll: HealthPoll,
-    pub(super) turns: Turns,
+    pub(super) write_locks: WriteLocks,
     pub(super) silent_ports: SilentPorts,
     /// Whether Neutron can list the ports of one security group.
     pub(super) heeds_group_filter: OnceCell<bool>,
@@ -33,7 +33,7 @@ impl Octavia {
             version: OnceCell::new(),
             poller: Poller::default(),
             health_poll: HealthPoll::default(),
-            turns: Turns::default(),
+            write_locks: WriteLocks::default(),
             silent_ports: SilentPorts::default(),
             heeds_group_filter: OnceCell::new(),
         }

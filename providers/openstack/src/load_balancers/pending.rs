@@ -33,7 +33,7 @@ impl Pending {
 }
 
 /// What a write leads to, where no status shows that it is unfinished.
-pub struct Awaited {
+pub struct ExpectedOutcome {
     outcome: Outcome,
     since: Instant,
 }
@@ -47,7 +47,7 @@ enum Outcome {
     Members { pool: String, members: Present },
 }
 
-impl Awaited {
+impl ExpectedOutcome {
     pub fn deletion(action: &OctaviaAction) -> Option<Self> {
         let (OctaviaAction::Delete(request)
         | OctaviaAction::ChangeListener { request, .. }
@@ -95,7 +95,7 @@ impl Awaited {
 /// For a load balancer that is called `ACTIVE`. The longer it has been unfinished, the later it is read again.
 pub fn unfinished(
     observation: &Observation,
-    awaited: Option<&Awaited>,
+    expected: Option<&ExpectedOutcome>,
     history: &mut History,
 ) -> Option<Pending> {
     let has_pending_part = observation.statuses().any(|(_, status)| is_pending(status))
@@ -104,7 +104,7 @@ pub fn unfinished(
         has_pending_part.then(|| history.unfinished_since.unwrap_or_else(Instant::now));
 
     let awaited_since =
-        awaited.filter(|awaited| awaited.is_unfinished(observation)).map(|awaited| awaited.since);
+        expected.filter(|expected| expected.is_unfinished(observation)).map(|expected| expected.since);
     let part_since = history.unfinished_since.filter(|since| since.elapsed() < LONGEST_WAIT_FOR_A_PART);
     let waited = awaited_since.or(part_since)?.elapsed();
     Some(Pending { since: Instant::now() + waited / 4, ..Pending::new(Touched::Anything) })

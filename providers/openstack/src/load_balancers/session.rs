@@ -14,11 +14,11 @@ use super::{
     change::{Action, OctaviaAction, Plan, Write},
     description,
     hosts::HostChooser,
-    lookups::Inquiry,
+    lookups::LookupContext,
     objects::LoadBalancer,
     reading::Reading,
     rules::{self, Facts},
-    session_state::Known,
+    session_state::SessionState,
     wanted::Wanted,
 };
 use crate::api::Failure;
@@ -29,12 +29,12 @@ const TIME_FOR_READING: Duration = Duration::from_secs(50);
 pub struct OctaviaSession {
     octavia: Arc<Octavia>,
     /// `None` before the first plan.
-    known: Option<Known>,
+    state: Option<SessionState>,
 }
 
 impl OctaviaSession {
     pub fn new(octavia: Arc<Octavia>) -> Self {
-        Self { octavia, known: None }
+        Self { octavia, state: None }
     }
 }
 
@@ -45,20 +45,20 @@ impl Session for OctaviaSession {
     async fn plan(&mut self, service: &Service, cluster: &dyn Cluster) -> Result<Plan, Error> {
         let octavia = &*self.octavia;
         let deadline = Instant::now() + TIME_FOR_READING;
-        let known = match &mut self.known {
-            Some(known) => known,
-            None => self.known.insert(Known::new(octavia, service).await),
+        let state = match &mut self.state {
+            Some(state) => state,
+            None => self.state.insert(SessionState::new(octavia, service).await),
         };
-        known.observe(octavia, service, deadline).await?;
-        known.choose_families(octavia, service, cluster);
-        known.look_up(octavia, service, cluster, deadline).await;
+        state.observe(octavia, service, deadline).await?;
+        state.choose_families(octavia, service, cluster);
+        state.look_up(octavia, service, cluster, deadline).await;
         // Only the lookups show which families a new load balancer can have.
-        if known.choose_families(octavia, service, cluster) {
-            known.look_up(octavia, service, cluster, deadline).await;
+        if state.choose_families(octavia, service, cluster) {
+            state.look_up(octavia, service, cluster, deadline).await;
         }
 
-        let facts = known.facts(octavia, service, cluster);
-        let Known { wanted, observation, lookups, .. } = &*known;
+        let facts = state.facts(octavia, service, cluster);
+        let SessionState { wanted, observation, lookups, .. } = &*state;
         let mut plan = match wanted {
             Some(wanted) => rules::ensure(facts, wanted),
             None => rules::clean_up(facts),
@@ -76,18 +76,18 @@ impl Session for OctaviaSession {
     }
 
     async fn apply(&mut self, write: Write, leadership: &dyn Leadership) -> Result<Applied, Error> {
-        let Some(known) = &mut self.known else { return Ok(Applied::PlanOutdated) };
+        let Some(state) = &mut self.state else { return Ok(Applied::PlanOutdated) };
         let is_discarded = matches!(write.action, Action::Octavia(OctaviaAction::Discard(_)));
         let is_creation = matches!(write.action, Action::Octavia(OctaviaAction::Create(_)));
         let is_to_octavia = matches!(write.action, Action::Octavia(_));
-        let error = match known.write(&self.octavia, write.action, leadership).await {
+        let error = match state.write(&self.octavia, write.action, leadership).await {
             Ok(()) if is_discarded => {
                 return Err(Error::Failed(
                     "Octavia failed to make it, so it was deleted and will be made again".into(),
                 ));
             }
             // The first repair may well work. Any further one counts as a failure, so that they back off.
-            Ok(()) if write.repairs.is_some_and(|part| !known.note_repair(&self.octavia, part)) => {
+            Ok(()) if write.repairs.is_some_and(|part| !state.note_repair(&self.octavia, part)) => {
                 return Err(Error::Failed("Octavia keeps failing to make it. It was sent once more".into()));
             }
             Ok(()) => return Ok(Applied::Made),
@@ -97,10 +97,10 @@ impl Session for OctaviaSession {
         let is_conflict = error.failure().is_some_and(|failure| failure.status == Some(StatusCode::CONFLICT));
         let is_rejected = error.failure().is_some_and(Failure::is_rejection);
         // A cleanup goes by fresh reads alone, since another Service may have joined during a backoff.
-        if (is_to_octavia && !is_rejected) || known.wanted.is_none() {
-            known.as_of = None;
+        if (is_to_octavia && !is_rejected) || state.wanted.is_none() {
+            state.as_of = None;
         }
-        if is_to_octavia && is_conflict && known.has_become_busy(&self.octavia).await {
+        if is_to_octavia && is_conflict && state.has_become_busy(&self.octavia).await {
             return Ok(Applied::PlanOutdated);
         }
         // Neutron's word for a full quota is a conflict.
@@ -108,9 +108,9 @@ impl Session for OctaviaSession {
             && (is_rejected || is_conflict)
         {
             if id == rules::creation_id() {
-                self.octavia.histories.edit(&known.uid, |history| history.was_creation_rejected = true);
+                self.octavia.histories.edit(&state.uid, |history| history.was_creation_rejected = true);
             }
-            known.rejected.insert(id);
+            state.rejected.insert(id);
             return Ok(Applied::PlanOutdated);
         }
         if is_creation {
@@ -118,9 +118,9 @@ impl Session for OctaviaSession {
             let is_unsupported = error.failure().is_some_and(|failure| {
                 matches!(failure.status, Some(StatusCode::BAD_REQUEST | StatusCode::NOT_IMPLEMENTED))
             });
-            let second = std::mem::take(&mut known.lookups.second_vip_subnet);
+            let second = std::mem::take(&mut state.lookups.second_vip_subnet);
             if is_unsupported && second.get().is_some() {
-                known.lookups.second_vip_subnet = Reading::Refused("Octavia rejects a second VIP".into());
+                state.lookups.second_vip_subnet = Reading::Refused("Octavia rejects a second VIP".into());
                 return Ok(Applied::PlanOutdated);
             }
         }
@@ -128,7 +128,7 @@ impl Session for OctaviaSession {
     }
 
     async fn wait(&mut self) -> Result<(), Error> {
-        if let Some(Known { observation, pending: Some(pending), .. }) = &mut self.known
+        if let Some(SessionState { observation, pending: Some(pending), .. }) = &mut self.state
             && let Some(LoadBalancer { id, provisioning_status, .. }) = observation.balancer()
         {
             let Octavia { poller, api, .. } = &*self.octavia;
@@ -138,12 +138,12 @@ impl Session for OctaviaSession {
     }
 
     async fn describe(&mut self) -> Result<Option<Description>, Error> {
-        let Some(known) = &self.known else { return Ok(None) };
-        Ok(description::describe(&self.octavia.api, &known.observation).await?)
+        let Some(state) = &self.state else { return Ok(None) };
+        Ok(description::describe(&self.octavia.api, &state.observation).await?)
     }
 }
 
-impl Known {
+impl SessionState {
     fn facts<'a>(
         &'a self,
         octavia: &'a Octavia,
@@ -196,8 +196,15 @@ impl Known {
             *hosts = octavia.host_lists.share(chosen);
             backends = nodes;
         }
-        let inquiry =
-            Inquiry { octavia, service, observation, backends: &backends, hosts, deadline, capabilities };
-        inquiry.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
+        let context = LookupContext {
+            octavia,
+            service,
+            observation,
+            backends: &backends,
+            hosts,
+            deadline,
+            capabilities,
+        };
+        context.fill(lookups, wanted.as_ref(), cluster.backends().len()).await;
     }
 }

@@ -19,16 +19,16 @@ use super::{
     objects::{ACTIVE, ERROR, LoadBalancer},
     observation::Observation,
     observe::Observer,
-    pending::{self, Awaited, Pending},
+    pending::{self, ExpectedOutcome, Pending},
     reading::Reading,
     requests::{Kind, find},
     rules,
     wanted::Wanted,
-    write_locks::Moment,
+    write_locks::WriteCount,
     writer::{WriteError, Writer},
 };
 
-pub struct Known {
+pub struct SessionState {
     pub uid: String,
     version: ApiVersion,
     /// `None` for a Service that wants no load balancer.
@@ -39,18 +39,18 @@ pub struct Known {
     pub hosts: Hosts,
     /// The observation includes all our writes to the load balancer up to this point. `None` if the load
     /// balancer must be found afresh.
-    pub as_of: Option<Moment>,
+    pub as_of: Option<WriteCount>,
     /// The change that Octavia is making to the load balancer.
     pub pending: Option<Pending>,
     /// The outcome of the last write, where the load balancer's status does not say when that is there.
-    awaited: Option<Awaited>,
+    expected: Option<ExpectedOutcome>,
     /// The IDs of the parts in `ERROR` that have been sent again.
     repaired: HashSet<String>,
     /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
     pub rejected: HashSet<ChangeId>,
 }
 
-impl Known {
+impl SessionState {
     pub async fn new(octavia: &Octavia, service: &Service) -> Self {
         let was_creation_rejected =
             octavia.histories.edit(&service.uid, |history| history.was_creation_rejected);
@@ -63,7 +63,7 @@ impl Known {
             hosts: Hosts::default(),
             as_of: None,
             pending: None,
-            awaited: None,
+            expected: None,
             repaired: HashSet::new(),
             rejected: was_creation_rejected.then(rules::creation_id).into_iter().collect(),
         }
@@ -82,8 +82,8 @@ impl Known {
         let observer = Observer { octavia, service, deadline };
         if let Some(ended) = self.pending.take_if(|pending| pending.has_ended) {
             self.observation.forget_pending_parts();
-            if let Some(awaited) = &self.awaited {
-                awaited.forget(&mut self.observation);
+            if let Some(expected) = &self.expected {
+                expected.forget(&mut self.observation);
             }
             // Who else is on a load balancer decides what a cleanup deletes next.
             let is_enough = (service.is_wanted || matches!(ended.touched, Touched::Balancer))
@@ -99,10 +99,10 @@ impl Known {
         if let Some(balancer) = self.observation.balancer()
             && self.pending.is_none()
         {
-            self.as_of.take_if(|as_of| octavia.turns.was_written_since(&balancer.id, *as_of));
+            self.as_of.take_if(|as_of| octavia.write_locks.was_written_since(&balancer.id, *as_of));
         }
         if self.as_of.is_none() {
-            let as_of = octavia.turns.now();
+            let as_of = octavia.write_locks.now();
             observer.find_balancer(&mut self.observation).await?;
             self.as_of = Some(as_of);
             self.pending = self.observation.is_pending().then(|| Pending::new(Touched::Anything));
@@ -138,13 +138,13 @@ impl Known {
         history.was_creation_rejected &= self.wanted.is_some() && observation.floating_ip().is_none();
 
         let is_active = observation.balancer().is_some_and(|balancer| balancer.provisioning_status == ACTIVE);
-        let unfinished = pending::unfinished(observation, self.awaited.as_ref(), history);
+        let unfinished = pending::unfinished(observation, self.expected.as_ref(), history);
         self.pending = if is_active { unfinished } else { None };
         observation.is_unfinished = self.pending.is_some();
         if observation.is_unfinished {
             observation.set_status("PENDING_UPDATE");
         } else {
-            self.awaited = None;
+            self.expected = None;
         }
     }
 
@@ -161,16 +161,16 @@ impl Known {
         leadership: &dyn Leadership,
     ) -> Result<(), WriteError> {
         // A security group is one Service's own, but other Services may be writing to its load balancer.
-        let mut turn = None;
+        let mut lock = None;
         if let Some(balancer) = self.observation.balancer()
             && !matches!(action, Action::Group(_))
         {
-            let turn = turn.insert(octavia.turns.take(&balancer.id).await);
-            if self.as_of.is_none_or(|as_of| turn.was_written_since(as_of)) {
+            let lock = lock.insert(octavia.write_locks.lock(&balancer.id).await);
+            if self.as_of.is_none_or(|as_of| lock.was_written_since(as_of)) {
                 self.as_of = None;
                 return Err(WriteError::Outdated);
             }
-            turn.note_write();
+            lock.note_write();
         }
         let is_status_final = self.capabilities(octavia).has(Feature::FinalStatus);
         let offline_members = octavia.histories.edit(&self.uid, |history| history.offline_members.clone());
@@ -182,10 +182,10 @@ impl Known {
             Writer { octavia, leadership, observation: &mut self.observation, lookups: &mut self.lookups };
         let outcome = match action {
             Action::Octavia(action) => {
-                let deletion = Awaited::deletion(&action);
+                let deletion = ExpectedOutcome::deletion(&action);
                 writer.write_octavia(action).await.map(|touched| {
                     if !is_status_final {
-                        self.awaited = marking.or(deletion).or(Awaited::members(&touched));
+                        self.expected = marking.or(deletion).or(ExpectedOutcome::members(&touched));
                     }
                     self.pending = Some(Pending::new(touched));
                 })
@@ -196,15 +196,15 @@ impl Known {
         if outcome.is_err() {
             octavia.histories.edit(&self.uid, |history| history.offline_members.extend(offline_members));
         }
-        if let Some(turn) = &mut turn {
-            self.as_of = Some(turn.note_write());
+        if let Some(lock) = &mut lock {
+            self.as_of = Some(lock.note_write());
         }
         outcome
     }
 
     /// Keeps [`History::offline_members`] in step with a write that is about to be made. Returns what to wait for, if
     /// it leaves members offline.
-    fn note_offline_members(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<Awaited> {
+    fn note_offline_members(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<ExpectedOutcome> {
         match action {
             OctaviaAction::ChangePool { id, request }
                 if !self.capabilities(octavia).has(Feature::MonitorDeletion) =>
@@ -221,7 +221,7 @@ impl Known {
                 octavia
                     .histories
                     .edit(&self.uid, |history| history.offline_members.insert(id.clone(), hosts));
-                Some(Awaited::marking(monitor.to_owned()))
+                Some(ExpectedOutcome::marking(monitor.to_owned()))
             }
             OctaviaAction::Members { pool, action } => {
                 let is_sent = |host: &Host| match action {

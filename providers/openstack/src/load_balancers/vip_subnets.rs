@@ -6,14 +6,14 @@ use ipnet::IpNet;
 use super::{
     capabilities::Feature,
     families::family_name,
-    lookups::{Inquiry, Lookups, SecondSubnet, other_family},
+    lookups::{LookupContext, Lookups, SecondSubnet, other_family},
     objects::Subnet,
     reading::Reading,
     requests::{Kind, find, subnets_of},
     wanted::Wanted,
 };
 
-impl Inquiry<'_> {
+impl LookupContext<'_> {
     pub async fn find_vip_subnets(&self, lookups: &mut Lookups, wanted: &Wanted) {
         if lookups.placed_for != *self.hosts && lookups.vip_subnet.refusal().is_some() {
             lookups.vip_subnet = Reading::Due;

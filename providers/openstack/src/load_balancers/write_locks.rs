@@ -15,37 +15,37 @@ const MOST_REMEMBERED: usize = 10_000;
 
 /// When something was read or written, in the order of this process's writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
-pub struct Moment(u64);
+pub struct WriteCount(u64);
 
 #[derive(Default)]
-pub struct Turns {
+pub struct WriteLocks {
     clock: AtomicU64,
     table: parking_lot::Mutex<Table>,
 }
 
 #[derive(Default)]
 struct Table {
-    last_writes: HashMap<String, Arc<Mutex<Moment>>>,
-    forgotten_at: Moment,
+    last_writes: HashMap<String, Arc<Mutex<WriteCount>>>,
+    forgotten_at: WriteCount,
 }
 
-pub struct Turn<'a> {
-    turns: &'a Turns,
-    last_write: OwnedMutexGuard<Moment>,
+pub struct WriteLock<'a> {
+    write_locks: &'a WriteLocks,
+    last_write: OwnedMutexGuard<WriteCount>,
 }
 
-impl Turns {
-    pub fn now(&self) -> Moment {
-        Moment(self.clock.load(Ordering::SeqCst))
+impl WriteLocks {
+    pub fn now(&self) -> WriteCount {
+        WriteCount(self.clock.load(Ordering::SeqCst))
     }
 
     /// Whether a write to this object has ended since then.
-    pub fn was_written_since(&self, id: &str, read: Moment) -> bool {
+    pub fn was_written_since(&self, id: &str, read: WriteCount) -> bool {
         let table = self.table.lock();
         table.last_writes.get(id).is_some_and(|lock| lock.try_lock().is_ok_and(|last| *last > read))
     }
 
-    pub async fn take(&self, id: &str) -> Turn<'_> {
+    pub async fn lock(&self, id: &str) -> WriteLock<'_> {
         let lock = {
             let mut table = self.table.lock();
             if table.last_writes.len() >= MOST_REMEMBERED {
@@ -55,18 +55,18 @@ impl Turns {
             let unknown = table.forgotten_at;
             table.last_writes.entry(id.to_owned()).or_insert_with(|| Arc::new(Mutex::new(unknown))).clone()
         };
-        Turn { turns: self, last_write: lock.lock_owned().await }
+        WriteLock { write_locks: self, last_write: lock.lock_owned().await }
     }
 }
 
-impl Turn<'_> {
-    pub fn was_written_since(&self, read: Moment) -> bool {
+impl WriteLock<'_> {
+    pub fn was_written_since(&self, read: WriteCount) -> bool {
         *self.last_write > read
     }
 
     /// Call this before a write, which may never return, and again after it.
-    pub fn note_write(&mut self) -> Moment {
-        *self.last_write = Moment(self.turns.clock.fetch_add(1, Ordering::SeqCst) + 1);
+    pub fn note_write(&mut self) -> WriteCount {
+        *self.last_write = WriteCount(self.write_locks.clock.fetch_add(1, Ordering::SeqCst) + 1);
         *self.last_write
     }
 }

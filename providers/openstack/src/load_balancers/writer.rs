@@ -155,10 +155,10 @@ impl Writer<'_> {
     }
 
     async fn set_group(&self, id: &str, group: &str, is_on: bool) -> Result<(), Failure> {
-        let Octavia { api, turns, silent_ports, .. } = self.octavia;
+        let Octavia { api, write_locks, silent_ports, .. } = self.octavia;
         silent_ports.check(id)?;
         let asked = Instant::now();
-        let _turn = turns.take(id).await;
+        let _lock = write_locks.lock(id).await;
         silent_ports.check_since(id, asked)?;
         let edit = |groups: &mut Vec<Value>| {
             groups.retain(|other| other != group);

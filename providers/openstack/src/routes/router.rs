@@ -18,12 +18,12 @@ pub struct Router {
     id: String,
     /// Neutron reads a router's whole list and writes it back, also where it is asked to add or remove one route. So
     /// of two writes that overlap, one can undo the other.
-    turn: Mutex<()>,
+    write_lock: Mutex<()>,
 }
 
 impl Router {
     pub fn new(api: Arc<Api>, id: String) -> Self {
-        Self { api, id, turn: Mutex::default() }
+        Self { api, id, write_lock: Mutex::default() }
     }
 
     pub async fn check(&self) -> Result<(), CheckError> {
@@ -50,12 +50,12 @@ impl Routes for Router {
     }
 
     async fn create(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
-        let _turn = self.turn.lock().await;
+        let _lock = self.write_lock.lock().await;
         self.writer(Change::Add, leadership).routes(routes).await
     }
 
     async fn delete(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
-        let _turn = self.turn.lock().await;
+        let _lock = self.write_lock.lock().await;
         self.writer(Change::Remove, leadership).routes(routes).await
     }
 

@@ -25,7 +25,7 @@ struct Network<'a> {
 }
 
 /// What is at an address that the list of the nodes' ports lacks.
-struct Occupant {
+struct AddressOwner {
     target: Target,
     /// That list may have left it out, and its pairs must still go with their routes.
     port_of_node: Option<Port>,
@@ -123,7 +123,7 @@ impl<'a> Network<'a> {
         &self,
         ips: BTreeSet<IpAddr>,
         nodes: &[Node],
-    ) -> Result<HashMap<IpAddr, Occupant>, Failure> {
+    ) -> Result<HashMap<IpAddr, AddressOwner>, Failure> {
         if ips.is_empty() {
             return Ok(HashMap::new());
         }
@@ -166,12 +166,12 @@ impl<'a> Network<'a> {
                 None => Target::Dead,
             }
         };
-        let occupant = |ip| {
+        let owner = |ip| {
             let target = target(ip);
             let port_of_node = port_at(ip).filter(|_| matches!(target, Target::Node(_))).cloned();
-            Occupant { target, port_of_node }
+            AddressOwner { target, port_of_node }
         };
-        Ok(ips.into_iter().map(|ip| (ip, occupant(ip))).collect())
+        Ok(ips.into_iter().map(|ip| (ip, owner(ip))).collect())
     }
 
     /// The ranges of the router's subnets that are the project's, and the ports of their networks. Only the owner

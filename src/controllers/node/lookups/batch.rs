@@ -9,25 +9,25 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::cloud_caller::{Finding, Inquirer, Question};
+use super::cloud_caller::{CloudCaller, LookupRequest, LookupResult};
 use crate::kubernetes::nodes::Node;
 
 /// How often an absence that lacks witnesses is asked about again with others, before it is handed out.
 const MORE_WITNESS_TRIES: usize = 4;
 
-pub struct Request {
-    pub question: Question,
+pub struct QueuedRequest {
+    pub request: LookupRequest,
     pub reply: oneshot::Sender<Reply>,
 }
 
 pub struct Reply {
-    pub finding: Finding,
+    pub result: LookupResult,
     /// Further lookups wait for it, so keep it until the answer has been acted on.
     pub permit: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Batch {
-    pub inquirer: Arc<Inquirer>,
+    pub caller: Arc<CloudCaller>,
     pub provider: Arc<dyn Provider>,
     pub members: Vec<Member>,
     /// One for each member that has no reply yet.
@@ -39,10 +39,10 @@ pub struct Batch {
 }
 
 pub struct Member {
-    pub question: Question,
+    pub request: LookupRequest,
     /// `None` once it has its reply.
     reply: Mutex<Option<oneshot::Sender<Reply>>>,
-    last_failure: Mutex<Option<Finding>>,
+    last_failure: Mutex<Option<LookupResult>>,
 }
 
 impl Member {
@@ -53,19 +53,19 @@ impl Member {
 
 impl Batch {
     pub fn new(
-        inquirer: Arc<Inquirer>,
+        caller: Arc<CloudCaller>,
         provider: Arc<dyn Provider>,
-        requests: Vec<Request>,
+        queued: Vec<QueuedRequest>,
         permits: Option<OwnedSemaphorePermit>,
     ) -> Self {
-        let member = |Request { question, reply }| Member {
-            question,
+        let member = |QueuedRequest { request, reply }| Member {
+            request,
             reply: Mutex::new(Some(reply)),
             last_failure: Mutex::default(),
         };
-        let members = requests.into_iter().map(member).collect();
+        let members = queued.into_iter().map(member).collect();
         Self {
-            inquirer,
+            caller,
             provider,
             members,
             permits: Mutex::new(permits),
@@ -75,40 +75,40 @@ impl Batch {
     }
 
     /// Looks these members up together, and replies to those that get an answer.
-    pub async fn ask(&self, part: &[&Member], patience: Duration) {
-        let witnesses = self.inquirer.first_witnesses(&*self.provider, &questions(part));
-        self.ask_with(part, &witnesses, patience).await;
+    pub async fn ask(&self, part: &[&Member], slow_after: Duration) {
+        let witnesses = self.caller.first_witnesses(&*self.provider, &requests(part));
+        self.ask_with(part, &witnesses, slow_after).await;
     }
 
-    pub async fn ask_with(&self, part: &[&Member], witnesses: &[Arc<Node>], patience: Duration) {
-        let questions = questions(part);
-        let mut asking = pin!(self.inquirer.ask(&*self.provider, &questions, witnesses));
-        let (findings, was_slow) = match timeout(patience, &mut asking).await {
-            Ok(findings) => (findings, false),
+    pub async fn ask_with(&self, part: &[&Member], witnesses: &[Arc<Node>], slow_after: Duration) {
+        let requests = requests(part);
+        let mut asking = pin!(self.caller.ask(&*self.provider, &requests, witnesses));
+        let (results, was_slow) = match timeout(slow_after, &mut asking).await {
+            Ok(results) => (results, false),
             Err(_) => {
-                self.inquirer.distrust(witnesses);
+                self.caller.avoid_witnesses(witnesses);
                 (asking.await, true)
             }
         };
         let mut unwitnessed = Vec::new();
-        for (&member, finding) in part.iter().zip(findings) {
-            if finding.has_failed() {
-                *member.last_failure.lock() = Some(finding);
-            } else if finding.needs_more_witnesses(&member.question) {
-                unwitnessed.push((member, finding));
+        for (&member, result) in part.iter().zip(results) {
+            if result.has_failed() {
+                *member.last_failure.lock() = Some(result);
+            } else if result.needs_more_witnesses(&member.request) {
+                unwitnessed.push((member, result));
             } else {
-                self.reply(member, finding, was_slow);
+                self.reply(member, result, was_slow);
             }
         }
         for attempt in 0..MORE_WITNESS_TRIES {
             // A witness in a node's own zone serves both ends, but that zone may have none to give.
             let from_anywhere =
-                attempt % 2 == 1 && unwitnessed.iter().any(|(_, best)| !best.testimony.has_witness);
+                attempt % 2 == 1 && unwitnessed.iter().any(|(_, best)| !best.witness_check.has_witness);
             let mut others =
-                self.ask_with_other_witnesses(&unwitnessed, from_anywhere, patience).await.into_iter();
+                self.ask_with_other_witnesses(&unwitnessed, from_anywhere, slow_after).await.into_iter();
             for (member, earlier) in std::mem::take(&mut unwitnessed) {
                 let best = others.next().filter(|other| other.is_better_than(&earlier)).unwrap_or(earlier);
-                if best.needs_more_witnesses(&member.question) {
+                if best.needs_more_witnesses(&member.request) {
                     unwitnessed.push((member, best));
                 } else {
                     self.reply(member, best, was_slow);
@@ -123,22 +123,22 @@ impl Batch {
     /// Gives nothing if there are no others, or if they make the call fail or slow.
     async fn ask_with_other_witnesses(
         &self,
-        part: &[(&Member, Finding)],
+        part: &[(&Member, LookupResult)],
         from_anywhere: bool,
-        patience: Duration,
-    ) -> Vec<Finding> {
+        slow_after: Duration,
+    ) -> Vec<LookupResult> {
         if part.is_empty() {
             return Vec::new();
         }
-        let questions: Vec<_> = part.iter().map(|(member, _)| &member.question).collect();
-        let witnesses = self.inquirer.second_witnesses(&*self.provider, &questions, from_anywhere);
+        let requests: Vec<_> = part.iter().map(|(member, _)| &member.request).collect();
+        let witnesses = self.caller.second_witnesses(&*self.provider, &requests, from_anywhere);
         if witnesses.is_empty() {
             return Vec::new();
         }
-        match timeout(patience, self.inquirer.ask(&*self.provider, &questions, &witnesses)).await {
-            Ok(findings) if !findings.iter().all(Finding::has_failed) => findings,
+        match timeout(slow_after, self.caller.ask(&*self.provider, &requests, &witnesses)).await {
+            Ok(results) if !results.iter().all(LookupResult::has_failed) => results,
             _ => {
-                self.inquirer.distrust(&witnesses);
+                self.caller.avoid_witnesses(&witnesses);
                 Vec::new()
             }
         }
@@ -147,7 +147,7 @@ impl Batch {
     /// Finds out whether the cloud answers about nodes outside this batch.
     pub async fn ask_about_others(&self) {
         let members: Vec<_> = self.members.iter().collect();
-        if self.inquirer.answers_about_others(&*self.provider, &questions(&members)).await {
+        if self.caller.answers_about_others(&*self.provider, &requests(&members)).await {
             self.has_answered.send_replace(true);
         }
     }
@@ -155,7 +155,11 @@ impl Batch {
     /// Replies with its last failure, unless it has a reply already.
     pub fn give_up(&self, member: &Member) {
         let failure = member.last_failure.lock().take();
-        self.reply(member, failure.unwrap_or_else(|| Finding::failed("the provider gave no answer")), true);
+        self.reply(
+            member,
+            failure.unwrap_or_else(|| LookupResult::failed("the provider gave no answer")),
+            true,
+        );
     }
 
     pub fn has_cloud_answered(&self) -> bool {
@@ -175,18 +179,18 @@ impl Batch {
             self.has_answered.subscribe().wait_for(|_| !part.iter().any(|member| member.is_waiting())).await;
     }
 
-    fn reply(&self, member: &Member, finding: Finding, was_troubled: bool) {
+    fn reply(&self, member: &Member, result: LookupResult, was_bad: bool) {
         let Some(reply) = member.reply.lock().take() else { return };
-        self.inquirer.sightings.note_lookup(&member.question.node, was_troubled);
-        self.inquirer.report(&finding.answer);
-        self.answer_times.lock().extend((!finding.has_failed()).then(Instant::now));
-        self.has_answered.send_modify(|has_answered| *has_answered |= !finding.has_failed());
+        self.caller.last_answers.note_lookup(&member.request.node, was_bad);
+        self.caller.report(&result.answer);
+        self.answer_times.lock().extend((!result.has_failed()).then(Instant::now));
+        self.has_answered.send_modify(|has_answered| *has_answered |= !result.has_failed());
         let permit = self.permits.lock().as_mut().and_then(|permits| permits.split(1));
         // The worker may have stopped waiting.
-        let _ = reply.send(Reply { finding, permit });
+        let _ = reply.send(Reply { result, permit });
     }
 }
 
-fn questions<'a>(part: &[&'a Member]) -> Vec<&'a Question> {
-    part.iter().map(|member| &member.question).collect()
+fn requests<'a>(part: &[&'a Member]) -> Vec<&'a LookupRequest> {
+    part.iter().map(|member| &member.request).collect()
 }

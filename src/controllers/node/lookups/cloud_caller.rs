@@ -8,7 +8,7 @@ use std::{
 use ccm_provider::{Answer, Detail, Provider};
 use parking_lot::Mutex;
 
-use super::last_answers::Sightings;
+use super::last_answers::LastAnswers;
 use crate::{
     controllers::{
         Shared,
@@ -17,7 +17,7 @@ use crate::{
             rules::{
                 Policy, exclusion, matching,
                 staleness::query,
-                witness::{self, Candidates, Sighting, Testimony},
+                witness::{self, Candidates, LastAnswer, WitnessCheck},
                 zone,
             },
         },
@@ -26,87 +26,86 @@ use crate::{
     logging::ThrottledLog,
 };
 
-pub struct Question {
+pub struct LookupRequest {
     pub node: Arc<Node>,
     pub detail: Detail,
     /// Whether to ask about other nodes too, as witnesses.
     pub wants_witness: bool,
 }
 
-pub struct Finding {
+pub struct LookupResult {
     pub answer: Answer,
-    pub testimony: Testimony,
+    pub witness_check: WitnessCheck,
 }
 
-pub struct Inquirer {
+pub struct CloudCaller {
     pub(super) shared: Arc<Shared>,
-    pub(super) sightings: Sightings,
+    pub(super) last_answers: LastAnswers,
     policy: Policy,
     metrics: Arc<NodeMetrics>,
     failure_log: Mutex<ThrottledLog>,
 }
 
-impl Finding {
+impl LookupResult {
     pub fn failed(cause: &str) -> Self {
-        Self { answer: Answer::Failed(cause.into()), testimony: Testimony::default() }
+        Self { answer: Answer::Failed(cause.into()), witness_check: WitnessCheck::default() }
     }
 
     pub fn has_failed(&self) -> bool {
         matches!(self.answer, Answer::Failed(_))
     }
 
-    /// Whether this finding of a second call should replace that of the first.
+    /// Whether this result of a second call should replace that of the first.
     pub fn is_better_than(&self, first: &Self) -> bool {
         match self.answer {
             Answer::Failed(_) => false,
-            Answer::Absent(_) => self.testimony.has_witness || !first.testimony.has_witness,
+            Answer::Absent(_) => self.witness_check.has_witness || !first.witness_check.has_witness,
             _ => true,
         }
     }
 
     /// Whether only a lack of witnesses stands between this absence and a deletion.
-    pub fn needs_more_witnesses(&self, question: &Question) -> bool {
-        question.wants_witness
-            && question.node.ready != Ready::True
+    pub fn needs_more_witnesses(&self, request: &LookupRequest) -> bool {
+        request.wants_witness
+            && request.node.ready != Ready::True
             && matches!(self.answer, Answer::Absent(_))
-            && (!self.testimony.has_witness || self.testimony.is_zone_missing)
+            && (!self.witness_check.has_witness || self.witness_check.is_zone_missing)
     }
 }
 
-impl Inquirer {
+impl CloudCaller {
     pub fn new(shared: Arc<Shared>, policy: Policy, metrics: Arc<NodeMetrics>) -> Self {
-        Self { shared, sightings: Sightings::default(), policy, metrics, failure_log: Mutex::default() }
+        Self { shared, last_answers: LastAnswers::default(), policy, metrics, failure_log: Mutex::default() }
     }
 
-    pub(super) fn first_witnesses(&self, provider: &dyn Provider, questions: &[&Question]) -> Vec<Arc<Node>> {
-        let wanting = questions.iter().filter(|question| question.wants_witness);
-        let places: HashSet<_> = wanting.flat_map(|question| [None, zone(&question.node)]).collect();
-        if places.is_empty() {
-            Vec::new()
-        } else {
-            self.candidates(provider, questions).first_choice(&places)
-        }
+    pub(super) fn first_witnesses(
+        &self,
+        provider: &dyn Provider,
+        requests: &[&LookupRequest],
+    ) -> Vec<Arc<Node>> {
+        let wanting = requests.iter().filter(|request| request.wants_witness);
+        let places: HashSet<_> = wanting.flat_map(|request| [None, zone(&request.node)]).collect();
+        if places.is_empty() { Vec::new() } else { self.candidates(provider, requests).first_choice(&places) }
     }
 
     /// For where the first were of no use: they may have died with these nodes.
     pub(super) fn second_witnesses(
         &self,
         provider: &dyn Provider,
-        questions: &[&Question],
+        requests: &[&LookupRequest],
         from_anywhere: bool,
     ) -> Vec<Arc<Node>> {
-        let places =
-            questions.iter().map(|question| zone(&question.node).filter(|_| !from_anywhere)).collect();
-        self.candidates(provider, questions).second_choice(&places)
+        let places = requests.iter().map(|request| zone(&request.node).filter(|_| !from_anywhere)).collect();
+        self.candidates(provider, requests).second_choice(&places)
     }
 
     /// Whether the cloud answers about a few nodes other than these.
     pub(super) async fn answers_about_others(
         &self,
         provider: &dyn Provider,
-        questions: &[&Question],
+        requests: &[&LookupRequest],
     ) -> bool {
-        let others = self.candidates(provider, questions).first_choice(&HashSet::from([None]));
+        let others = self.candidates(provider, requests).first_choice(&HashSet::from([None]));
         if others.is_empty() {
             return false;
         }
@@ -115,44 +114,45 @@ impl Inquirer {
     }
 
     /// Keeps these witnesses of a call that failed or was slow out of the next ones.
-    pub(super) fn distrust(&self, witnesses: &[Arc<Node>]) {
+    pub(super) fn avoid_witnesses(&self, witnesses: &[Arc<Node>]) {
         for witness in witnesses {
-            self.sightings.note(witness, Sighting::Failed);
+            self.last_answers.note(witness, LastAnswer::Failed);
         }
-        if let [culprit] = witnesses {
-            self.sightings.note_lookup(culprit, true);
+        if let [only_witness] = witnesses {
+            self.last_answers.note_lookup(only_witness, true);
         }
     }
 
     pub(super) async fn ask(
         &self,
         provider: &dyn Provider,
-        questions: &[&Question],
+        requests: &[&LookupRequest],
         witnesses: &[Arc<Node>],
-    ) -> Vec<Finding> {
-        let mut queries: Vec<_> = questions.iter().map(|asked| query(&asked.node, asked.detail)).collect();
+    ) -> Vec<LookupResult> {
+        let mut queries: Vec<_> = requests.iter().map(|asked| query(&asked.node, asked.detail)).collect();
         queries.extend(witnesses.iter().map(|node| query(node, Detail::State)));
         tracing::debug!(nodes = queries.len(), "asking the cloud");
         let mut answers = provider.lookup(&queries).await;
         matching::refuse_contested(&queries, &mut answers);
 
-        let nodes = questions.iter().map(|question| &question.node).chain(witnesses);
+        let nodes = requests.iter().map(|request| &request.node).chain(witnesses);
         let mut zones_seen = HashSet::new();
         for (index, (node, answer)) in nodes.zip(&answers).enumerate() {
             let is_witness = witness::is_witness(node, answer);
-            let has_served = is_witness && index >= questions.len();
-            self.sightings.note(node, if has_served { Sighting::Witnessed } else { Sighting::of(answer) });
+            let has_served = is_witness && index >= requests.len();
+            self.last_answers
+                .note(node, if has_served { LastAnswer::Witnessed } else { LastAnswer::of(answer) });
             zones_seen.extend(is_witness.then(|| zone(node)));
         }
-        self.sightings.forget_deleted(&self.shared.nodes);
+        self.last_answers.forget_deleted(&self.shared.nodes);
 
         let has_absence = answers.iter().any(|answer| matches!(answer, Answer::Absent(_)));
         let unseen_by_zone = if has_absence { self.unseen_by_zone(provider) } else { HashMap::new() };
-        let finding = |(question, answer): (&&Question, _)| Finding {
+        let result = |(request, answer): (&&LookupRequest, _)| LookupResult {
             answer,
-            testimony: Testimony::about(&question.node, &zones_seen, &unseen_by_zone),
+            witness_check: WitnessCheck::about(&request.node, &zones_seen, &unseen_by_zone),
         };
-        questions.iter().zip(answers).map(finding).collect()
+        requests.iter().zip(answers).map(result).collect()
     }
 
     /// Counts the answers that are handed out.
@@ -164,13 +164,13 @@ impl Inquirer {
         }
     }
 
-    fn candidates(&self, provider: &dyn Provider, questions: &[&Question]) -> Candidates {
-        let asked: HashSet<_> = questions.iter().map(|question| &question.node.name).collect();
+    fn candidates(&self, provider: &dyn Provider, requests: &[&LookupRequest]) -> Candidates {
+        let asked: HashSet<_> = requests.iter().map(|request| &request.node.name).collect();
         let mut others = self.ours(provider);
         others.retain(|node| !asked.contains(&node.name));
         fastrand::shuffle(&mut others);
-        others.sort_by_cached_key(|node| self.sightings.troubles(node));
-        Candidates::new(others, |node| self.sightings.of(node))
+        others.sort_by_cached_key(|node| self.last_answers.bad_lookups(node));
+        Candidates::new(others, |node| self.last_answers.of(node))
     }
 
     /// The nodes that can be looked up by ID. The cloud is never asked about a node that is not ours.
@@ -183,7 +183,7 @@ impl Inquirer {
     fn unseen_by_zone(&self, provider: &dyn Provider) -> HashMap<String, usize> {
         let mut unseen = self.ours(provider);
         unseen.retain(|node| {
-            !node.deleting && matches!(self.sightings.of(node), Sighting::Absent | Sighting::Failed)
+            !node.deleting && matches!(self.last_answers.of(node), LastAnswer::Absent | LastAnswer::Failed)
         });
         let mut counts = HashMap::new();
         for zone in unseen.iter().filter_map(|node| zone(node)) {

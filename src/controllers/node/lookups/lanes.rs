@@ -9,8 +9,8 @@ use tokio::{
 };
 
 use super::{
-    batch::{Batch, Reply, Request},
-    cloud_caller::{Finding, Inquirer, Question},
+    batch::{Batch, QueuedRequest, Reply},
+    cloud_caller::{CloudCaller, LookupRequest, LookupResult},
     splitting,
 };
 
@@ -28,8 +28,8 @@ const WAIT_WHEN_IDLE: Duration = Duration::from_millis(2);
 const WAIT_WHEN_BUSY: Duration = Duration::from_millis(250);
 /// A call is slow once it has taken twice as long as the quickest of the lane's last three batches, within
 /// these limits. One slow batch may be one slow instance.
-const LEAST_PATIENCE: Duration = Duration::from_secs(5);
-const MOST_PATIENCE: Duration = Duration::from_secs(20);
+const EARLIEST_SLOW: Duration = Duration::from_secs(5);
+const LATEST_SLOW: Duration = Duration::from_secs(20);
 
 /// Each lane has its own batches, so that joining nodes never queue behind routine work.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,39 +41,40 @@ pub enum Lane {
     /// Ready, initialized nodes, and nodes that are backing off.
     Refreshing,
     /// Any node whose last lookup failed or was slow, so that it spoils no other's.
-    Troubled,
+    Failing,
 }
 
 pub struct Lookups {
-    inquirer: Arc<Inquirer>,
+    caller: Arc<CloudCaller>,
     /// A worker has at most one request waiting, so the number of nodes bounds these.
-    lanes: [mpsc::UnboundedSender<Request>; 4],
+    lanes: [mpsc::UnboundedSender<QueuedRequest>; 4],
 }
 
 impl Lookups {
     /// Lookups are answered for as long as the returned future is polled.
-    pub fn start(inquirer: Inquirer) -> (Self, impl Future<Output = Infallible>) {
-        let (inquirer, mut serving) = (Arc::new(inquirer), Vec::new());
+    pub fn start(caller: CloudCaller) -> (Self, impl Future<Output = Infallible>) {
+        let (caller, mut serving) = (Arc::new(caller), Vec::new());
         let lanes = [(); 4].map(|()| {
-            let (sender, requests) = mpsc::unbounded_channel();
-            serving.push(Box::pin(serve(inquirer.clone(), requests)));
+            let (sender, queued) = mpsc::unbounded_channel();
+            serving.push(Box::pin(serve(caller.clone(), queued)));
             sender
         });
-        (Self { inquirer, lanes }, async { futures::future::select_all(serving).await.0 })
+        (Self { caller, lanes }, async { futures::future::select_all(serving).await.0 })
     }
 
-    pub async fn ask(&self, lane: Lane, question: Question) -> Reply {
-        let lane = if self.inquirer.sightings.troubles(&question.node) > 0 { Lane::Troubled } else { lane };
+    pub async fn ask(&self, lane: Lane, request: LookupRequest) -> Reply {
+        let lane = if self.caller.last_answers.bad_lookups(&request.node) > 0 { Lane::Failing } else { lane };
         let (reply, answered) = oneshot::channel();
         if let Some(lane) = self.lanes.get(lane as usize) {
-            let _ = lane.send(Request { question, reply });
+            let _ = lane.send(QueuedRequest { request, reply });
         }
-        let unanswered = |_| Reply { finding: Finding::failed("the provider gave no answer"), permit: None };
+        let unanswered =
+            |_| Reply { result: LookupResult::failed("the provider gave no answer"), permit: None };
         answered.await.unwrap_or_else(unanswered)
     }
 }
 
-async fn serve(inquirer: Arc<Inquirer>, mut requests: mpsc::UnboundedReceiver<Request>) -> Infallible {
+async fn serve(caller: Arc<CloudCaller>, mut queued: mpsc::UnboundedReceiver<QueuedRequest>) -> Infallible {
     // Each task in `recent` ends when its batch does, or once that is slow.
     let (mut batches, mut recent) = (JoinSet::new(), JoinSet::new());
     let (mut pacer, mut last_times) = (Pacer::new(), [Duration::ZERO; 3]);
@@ -89,20 +90,20 @@ async fn serve(inquirer: Arc<Inquirer>, mut requests: mpsc::UnboundedReceiver<Re
                 last_times = [older, last, taken];
             },
             Some(_) = recent.join_next() => {}
-            Some(request) = requests.recv(), if !is_full => {
+            Some(queued_request) = queued.recv(), if !is_full => {
                 if gathered.is_empty() {
                     opened = Instant::now();
                 }
-                gathered.push(request);
+                gathered.push(queued_request);
             }
             () = sleep_until(if is_full { opened } else { opened + wait }), if may_send => {
                 let (requests, (under_way, ended)) = (std::mem::take(&mut gathered), oneshot::channel());
                 let quickest = last_times.into_iter().min().unwrap_or_default();
-                let patience = (quickest * 2).clamp(LEAST_PATIENCE, MOST_PATIENCE);
+                let slow_after = (quickest * 2).clamp(EARLIEST_SLOW, LATEST_SLOW);
                 let permits = pacer.permits(requests.len()).await;
-                let Some(provider) = inquirer.shared.cloud.current() else { continue };
-                batches.spawn(run(Batch::new(inquirer.clone(), provider, requests, permits), patience, under_way));
-                recent.spawn(timeout(patience, ended));
+                let Some(provider) = caller.shared.cloud.current() else { continue };
+                batches.spawn(run(Batch::new(caller.clone(), provider, requests, permits), slow_after, under_way));
+                recent.spawn(timeout(slow_after, ended));
             }
             else => return std::future::pending().await,
         }
@@ -110,9 +111,9 @@ async fn serve(inquirer: Arc<Inquirer>, mut requests: mpsc::UnboundedReceiver<Re
 }
 
 /// Returns how long it took for the cloud to answer most of the batch, if it did.
-async fn run(batch: Batch, patience: Duration, _under_way: oneshot::Sender<()>) -> Option<Duration> {
+async fn run(batch: Batch, slow_after: Duration, _under_way: oneshot::Sender<()>) -> Option<Duration> {
     let started = Instant::now();
-    splitting::answer(&batch, patience).await;
+    splitting::answer(&batch, slow_after).await;
     batch.half_answered_at().map(|at| at - started)
 }
 

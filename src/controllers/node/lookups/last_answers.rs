@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use crate::{
-    controllers::node::rules::witness::Sighting,
+    controllers::node::rules::witness::LastAnswer,
     kubernetes::{
         follow::Cache,
         nodes::{Node, NodeCache},
@@ -14,35 +14,35 @@ use crate::{
 
 /// By UID. A node that was found in good time, and was never a witness, has no entry.
 #[derive(Default)]
-pub struct Sightings(Mutex<HashMap<String, Entry>>);
+pub struct LastAnswers(Mutex<HashMap<String, Entry>>);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Entry {
-    sighting: Sighting,
-    troubles: u32,
+    last_answer: LastAnswer,
+    bad_lookups: u32,
 }
 
-impl Sightings {
-    pub fn of(&self, node: &Node) -> Sighting {
-        self.entry(node).sighting
+impl LastAnswers {
+    pub fn of(&self, node: &Node) -> LastAnswer {
+        self.entry(node).last_answer
     }
 
     /// How many of the node's own lookups in a row have failed or been slow.
-    pub fn troubles(&self, node: &Node) -> u32 {
-        self.entry(node).troubles
+    pub fn bad_lookups(&self, node: &Node) -> u32 {
+        self.entry(node).bad_lookups
     }
 
-    pub fn note(&self, node: &Node, sighting: Sighting) {
+    pub fn note(&self, node: &Node, last_answer: LastAnswer) {
         let entry = self.entry(node);
-        if (entry.sighting, sighting) != (Sighting::Witnessed, Sighting::Found) {
-            self.set(node, Entry { sighting, ..entry });
+        if (entry.last_answer, last_answer) != (LastAnswer::Witnessed, LastAnswer::Found) {
+            self.set(node, Entry { last_answer, ..entry });
         }
     }
 
-    pub fn note_lookup(&self, node: &Node, was_troubled: bool) {
+    pub fn note_lookup(&self, node: &Node, was_bad: bool) {
         let entry = self.entry(node);
-        let troubles = if was_troubled { entry.troubles.saturating_add(1) } else { 0 };
-        self.set(node, Entry { troubles, ..entry });
+        let bad_lookups = if was_bad { entry.bad_lookups.saturating_add(1) } else { 0 };
+        self.set(node, Entry { bad_lookups, ..entry });
     }
 
     /// Most nodes with an entry are deleted soon after, so the entries would grow for ever.

@@ -9,5 +9,5 @@ mod lanes;
 mod last_answers;
 mod splitting;
 
-pub use cloud_caller::{Inquirer, Question};
+pub use cloud_caller::{CloudCaller, LookupRequest};
 pub use lanes::{Lane, Lookups};

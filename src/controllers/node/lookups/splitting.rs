@@ -22,13 +22,13 @@ const CALLS_AT_ONCE: usize = PROBES;
 
 struct Splitter<'a> {
     batch: &'a Batch,
-    patience: Duration,
+    slow_after: Duration,
     calls: Semaphore,
 }
 
-/// Gives every member its reply. A call counts as slow after `patience`.
-pub async fn answer(batch: &Batch, patience: Duration) {
-    let splitter = Splitter { batch, patience, calls: Semaphore::new(CALLS_AT_ONCE) };
+/// Gives every member its reply. A call counts as slow after `slow_after`.
+pub async fn answer(batch: &Batch, slow_after: Duration) {
+    let splitter = Splitter { batch, slow_after, calls: Semaphore::new(CALLS_AT_ONCE) };
     splitter.settle(batch.members.iter().collect(), 1).await;
     for member in &batch.members {
         batch.give_up(member);
@@ -48,18 +48,18 @@ impl<'a> Splitter<'a> {
     }
 
     async fn ask_whole_and_in_parts(&'a self, part: &[&'a Member], depth: u32) {
-        let turn = self.calls.acquire().await;
+        let permit = self.calls.acquire().await;
         let part = waiting(part);
-        // The patience grows, so that a cloud which is slow for all is not asked about each node singly.
-        let patience = self.patience * depth;
-        let mut whole = pin!(maybe_done(self.batch.ask(&part, patience)));
-        let _ = timeout(patience, &mut whole).await;
-        drop(turn);
+        // Each split waits longer, so that a cloud which is slow for all is not asked about each node singly.
+        let slow_after = self.slow_after * depth;
+        let mut whole = pin!(maybe_done(self.batch.ask(&part, slow_after)));
+        let _ = timeout(slow_after, &mut whole).await;
+        drop(permit);
         if let [alone] = part[..] {
             // One of its witnesses may be what fails or hangs.
             let without_witnesses = async {
-                if alone.is_waiting() && alone.question.wants_witness && !self.batch.provider.is_throttled() {
-                    self.batch.ask_with(&part, &[], patience).await;
+                if alone.is_waiting() && alone.request.wants_witness && !self.batch.provider.is_throttled() {
+                    self.batch.ask_with(&part, &[], slow_after).await;
                 }
             };
             join(whole, without_witnesses).await;
@@ -73,18 +73,18 @@ impl<'a> Splitter<'a> {
         if members.is_empty() || self.batch.provider.is_throttled() {
             return;
         }
-        let troubles = |member: &Member| self.batch.inquirer.sightings.troubles(&member.question.node);
+        let bad_lookups = |member: &Member| self.batch.caller.last_answers.bad_lookups(&member.request.node);
         fastrand::shuffle(&mut members);
-        members.sort_by_cached_key(|member| troubles(member));
+        members.sort_by_cached_key(|member| bad_lookups(member));
         if self.batch.has_cloud_answered() {
             return self.settle_each(parts_of(members), depth).await;
         }
 
         // Nodes that have all failed before are split only if one of them now gets an answer.
-        let has_newcomer = members.iter().any(|member| troubles(member) == 0);
+        let has_first_failure = members.iter().any(|member| bad_lookups(member) == 0);
         let rest = members.split_off(PROBES.min(members.len()));
         let ask_about_others = async {
-            if has_newcomer && !rest.is_empty() {
+            if has_first_failure && !rest.is_empty() {
                 self.batch.ask_about_others().await;
             }
         };
@@ -117,7 +117,7 @@ fn singly(members: Vec<&Member>) -> Vec<Vec<&Member>> {
 fn parts_of(members: Vec<&Member>) -> Vec<Vec<&Member>> {
     let mut by_zone = BTreeMap::<_, Vec<_>>::new();
     for &member in &members {
-        by_zone.entry(zone(&member.question.node)).or_default().push(member);
+        by_zone.entry(zone(&member.request.node)).or_default().push(member);
     }
     if by_zone.len() > 1 {
         by_zone.into_values().collect()

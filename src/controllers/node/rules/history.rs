@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     Heartbeat,
-    witness::{Streak, Testimony},
+    witness::{WitnessCheck, WitnessedSince},
 };
 use crate::kubernetes::nodes::{Node, Ready};
 
@@ -35,11 +35,11 @@ impl KubeletLease {
 /// Kept only while a node's instance is gone, off or shutting down. Any other answer empties it. That is so for
 /// nearly all nodes, and the box keeps their workers small.
 #[derive(Debug, Default)]
-pub struct History(Option<Box<Episode>>);
+pub struct History(Option<Box<AgreeingAnswers>>);
 
 /// A run of answers that agree.
 #[derive(Debug)]
-struct Episode {
+struct AgreeingAnswers {
     condition: InstanceCondition,
     /// When the cloud first said so.
     since: Instant,
@@ -48,8 +48,8 @@ struct Episode {
     not_ready_since: Option<Instant>,
     deletable_since: Option<Instant>,
     lease: Option<LeaseReads>,
-    witnesses: Streak,
-    zone_witnesses: Streak,
+    witnesses: WitnessedSince,
+    zone_witnesses: WitnessedSince,
     zone_missing_since: Option<Instant>,
     is_absent: bool,
 }
@@ -98,7 +98,7 @@ struct LeaseReads {
     renewed_after: Option<Instant>,
 }
 
-impl Episode {
+impl AgreeingAnswers {
     fn new(condition: InstanceCondition, since: Instant) -> Self {
         Self {
             condition,
@@ -107,8 +107,8 @@ impl Episode {
             not_ready_since: None,
             deletable_since: None,
             lease: None,
-            witnesses: Streak::default(),
-            zone_witnesses: Streak::default(),
+            witnesses: WitnessedSince::default(),
+            zone_witnesses: WitnessedSince::default(),
             zone_missing_since: None,
             is_absent: false,
         }
@@ -131,7 +131,7 @@ impl History {
 
     /// Whether the last answer, failures aside, was an absence.
     pub fn is_absent(&self) -> bool {
-        self.0.as_ref().is_some_and(|episode| episode.is_absent)
+        self.0.as_ref().is_some_and(|answers| answers.is_absent)
     }
 
     /// Notes the cloud's answer, and returns [`Observation::unchanged_for`](super::Observation).
@@ -141,29 +141,31 @@ impl History {
             return Duration::ZERO;
         }
         match (&mut self.0, InstanceCondition::of(answer)) {
-            (Some(episode), Some(condition)) if episode.condition == condition => {}
-            (Some(episode), Some(condition)) if episode.condition.leads_to(condition) => {
-                episode.condition = condition;
-                episode.since = answered;
-                episode.not_ready_since = None;
-                episode.deletable_since = None;
+            (Some(answers), Some(condition)) if answers.condition == condition => {}
+            (Some(answers), Some(condition)) if answers.condition.leads_to(condition) => {
+                answers.condition = condition;
+                answers.since = answered;
+                answers.not_ready_since = None;
+                answers.deletable_since = None;
             }
-            (_, condition) => self.0 = condition.map(|condition| Box::new(Episode::new(condition, answered))),
+            (_, condition) => {
+                self.0 = condition.map(|condition| Box::new(AgreeingAnswers::new(condition, answered)))
+            }
         }
-        let Some(episode) = &mut self.0 else { return Duration::ZERO };
-        episode.is_absent = matches!(answer, Answer::Absent(_));
-        asked.saturating_duration_since(episode.since)
+        let Some(answers) = &mut self.0 else { return Duration::ZERO };
+        answers.is_absent = matches!(answer, Answer::Absent(_));
+        asked.saturating_duration_since(answers.since)
     }
 
     /// [`Observation::down_for`](super::Observation), for an answer that has been noted.
     pub fn down_for(&self, asked: Instant) -> Duration {
-        self.0.as_ref().map_or(Duration::ZERO, |episode| asked.saturating_duration_since(episode.down_since))
+        self.0.as_ref().map_or(Duration::ZERO, |answers| asked.saturating_duration_since(answers.down_since))
     }
 
     /// Notes whether the node is Ready, and returns [`Observation::not_ready_for`](super::Observation).
     pub fn note_readiness(&mut self, node: &Node, asked: Instant, answered: Instant) -> Duration {
-        let Some(episode) = &mut self.0 else { return Duration::ZERO };
-        span(&mut episode.not_ready_since, node.ready != Ready::True, asked, answered)
+        let Some(answers) = &mut self.0 else { return Duration::ZERO };
+        span(&mut answers.not_ready_since, node.ready != Ready::True, asked, answered)
     }
 
     /// Notes whether the operator lets the Node go, and returns [`Observation::deletable_for`](super::Observation).
@@ -174,9 +176,9 @@ impl History {
         asked: Instant,
         answered: Instant,
     ) -> Duration {
-        let Some(episode) = &mut self.0 else { return Duration::ZERO };
-        let is_deletable = node.ready != Ready::True && !node.keep && answered >= episode.since + delay;
-        span(&mut episode.deletable_since, is_deletable, asked, answered)
+        let Some(answers) = &mut self.0 else { return Duration::ZERO };
+        let is_deletable = node.ready != Ready::True && !node.keep && answered >= answers.since + delay;
+        span(&mut answers.deletable_since, is_deletable, asked, answered)
     }
 
     /// Notes whether an answer had a witness, and returns [`Observation::has_witness`](super::Observation).
@@ -187,35 +189,35 @@ impl History {
         asked: Instant,
         answered: Instant,
     ) -> bool {
-        self.0.as_mut().is_some_and(|episode| episode.witnesses.note(answer, has_witness, asked, answered))
+        self.0.as_mut().is_some_and(|answers| answers.witnesses.note(answer, has_witness, asked, answered))
     }
 
     /// Notes what an answer showed of the node's zone, and returns [`Observation::zone_missing_for`](super::Observation).
     pub fn note_zone(
         &mut self,
         answer: &Answer,
-        testimony: Testimony,
+        witness_check: WitnessCheck,
         asked: Instant,
         answered: Instant,
     ) -> Option<Duration> {
-        let Some(episode) = &mut self.0 else { return Some(Duration::ZERO) };
-        if episode.zone_witnesses.note(answer, !testimony.is_zone_missing, asked, answered) {
-            episode.zone_missing_since = None;
+        let Some(answers) = &mut self.0 else { return Some(Duration::ZERO) };
+        if answers.zone_witnesses.note(answer, !witness_check.is_zone_missing, asked, answered) {
+            answers.zone_missing_since = None;
             return None;
         }
         // Time with the wrong credentials does not count, since every zone is missing then.
-        if testimony.has_witness && testimony.is_zone_missing && matches!(answer, Answer::Absent(_)) {
-            episode.zone_missing_since.get_or_insert(answered);
+        if witness_check.has_witness && witness_check.is_zone_missing && matches!(answer, Answer::Absent(_)) {
+            answers.zone_missing_since.get_or_insert(answered);
         }
         Some(
-            episode.zone_missing_since.map_or(Duration::ZERO, |since| asked.saturating_duration_since(since)),
+            answers.zone_missing_since.map_or(Duration::ZERO, |since| asked.saturating_duration_since(since)),
         )
     }
 
     /// Starts the count of silence again. If we could not reach the API server, the kubelet may not have either.
     pub fn note_unreadable_lease(&mut self, cause: String) -> Heartbeat {
-        if let Some(episode) = &mut self.0 {
-            episode.lease = None;
+        if let Some(answers) = &mut self.0 {
+            answers.lease = None;
         }
         Heartbeat::Unreadable(cause)
     }
@@ -231,9 +233,9 @@ impl History {
         let renew_time = lease.renew_time;
         let is_ready = node.ready == Ready::True;
         // Without a history, one read stands alone.
-        let mut alone = Episode::new(InstanceCondition::Gone, answered);
-        let episode = self.0.as_deref_mut().unwrap_or(&mut alone);
-        let mut reads = match episode.lease.take() {
+        let mut alone = AgreeingAnswers::new(InstanceCondition::Gone, answered);
+        let answers = self.0.as_deref_mut().unwrap_or(&mut alone);
+        let mut reads = match answers.lease.take() {
             Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
             earlier => LeaseReads {
                 // All that a change proves is a renewal at some time after the previous read.
@@ -249,7 +251,7 @@ impl History {
             reads.first_answered = answered;
         }
         reads.was_ready = is_ready;
-        let outlived = reads.renewed_after.map(|at| at.saturating_duration_since(episode.since));
+        let outlived = reads.renewed_after.map(|at| at.saturating_duration_since(answers.since));
         let heartbeat = Heartbeat::Read {
             duration,
             renew_time: reads.renew_time.clone(),
@@ -257,7 +259,7 @@ impl History {
             renewed_lately: reads.renewed_after.is_some_and(|at| asked - at < duration),
             outlived_instance_by: outlived.unwrap_or_default(),
         };
-        episode.lease = Some(reads);
+        answers.lease = Some(reads);
         heartbeat
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! - in the same batch: [`refuse_contested`];
 //! - in the cluster, with the providerID already: [`holder`];
-//! - between the two, with its write under way: [`Claims`].
+//! - between the two, with its write under way: [`Reservations`].
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -60,7 +60,7 @@ pub fn refuse_contested(queries: &[Query], answers: &mut [Answer]) {
 
 /// The name of the node that keeps this one from an instance, among those whose providerIDs name it.
 pub fn holder(node: &Node, with_its_id: &[Arc<Node>]) -> Option<String> {
-    // Of two waiting nodes that were given the same providerID, one must be allowed to go first.
+    // ForNodes two waiting nodes that were given the same providerID, one must be allowed to go first.
     let is_waiting_too = |other: &Node| node.provider_id.is_some() && other.is_uninitialized();
     let holder = with_its_id.iter().find(|other| other.name != node.name && !is_waiting_too(other));
     holder.map(|holder| holder.name.clone())
@@ -68,37 +68,37 @@ pub fn holder(node: &Node, with_its_id: &[Arc<Node>]) -> Option<String> {
 
 /// The names of nodes whose writes the cache does not show yet, by the ID of the instance that each is getting.
 #[derive(Clone, Default)]
-pub struct Claims(Arc<Mutex<HashMap<String, String>>>);
+pub struct Reservations(Arc<Mutex<HashMap<String, String>>>);
 
 /// Reserves an instance until it is dropped.
-pub struct Claim {
-    claims: Claims,
+pub struct Reservation {
+    reservations: Reservations,
     instance_id: Box<str>,
 }
 
-impl Claims {
-    /// Makes `held` a claim on this instance, or fails with the name of the node that came first.
-    pub fn claim(
+impl Reservations {
+    /// Makes `held` a reservation of this instance, or fails with the name of the node that came first.
+    pub fn reserve(
         &self,
-        held: &mut Option<Claim>,
+        held: &mut Option<Reservation>,
         instance_id: String,
         node_name: &str,
     ) -> Result<(), String> {
-        if held.as_ref().is_some_and(|claim| *claim.instance_id == instance_id) {
+        if held.as_ref().is_some_and(|reservation| *reservation.instance_id == instance_id) {
             return Ok(());
         }
         match self.0.lock().entry(instance_id.clone()) {
             Entry::Occupied(first) => return Err(first.get().clone()),
             Entry::Vacant(free) => free.insert(node_name.into()),
         };
-        *held = Some(Claim { claims: self.clone(), instance_id: instance_id.into() });
+        *held = Some(Reservation { reservations: self.clone(), instance_id: instance_id.into() });
         Ok(())
     }
 }
 
-impl Drop for Claim {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        self.claims.0.lock().remove(&*self.instance_id);
+        self.reservations.0.lock().remove(&*self.instance_id);
     }
 }
 
@@ -110,22 +110,22 @@ mod tests {
     use crate::kubernetes::nodes::{Taint, keys};
 
     #[test]
-    fn the_first_claim_wins_until_it_is_dropped_or_moved() {
-        let (claims, mut a, mut b) = (Claims::default(), None, None);
-        assert_eq!(claims.claim(&mut a, "1".into(), "a"), Ok(()));
-        assert_eq!(claims.claim(&mut a, "1".into(), "a"), Ok(()));
-        assert_eq!(claims.claim(&mut b, "1".into(), "b"), Err("a".into()));
+    fn the_first_reservation_wins_until_it_is_dropped_or_moved() {
+        let (reservations, mut a, mut b) = (Reservations::default(), None, None);
+        assert_eq!(reservations.reserve(&mut a, "1".into(), "a"), Ok(()));
+        assert_eq!(reservations.reserve(&mut a, "1".into(), "a"), Ok(()));
+        assert_eq!(reservations.reserve(&mut b, "1".into(), "b"), Err("a".into()));
 
-        assert_eq!(claims.claim(&mut a, "2".into(), "a"), Ok(()));
-        assert_eq!(claims.claim(&mut b, "1".into(), "b"), Ok(()));
-        assert_eq!(claims.claim(&mut b, "2".into(), "b"), Err("a".into()));
+        assert_eq!(reservations.reserve(&mut a, "2".into(), "a"), Ok(()));
+        assert_eq!(reservations.reserve(&mut b, "1".into(), "b"), Ok(()));
+        assert_eq!(reservations.reserve(&mut b, "2".into(), "b"), Err("a".into()));
         assert_eq!(
-            claims.claim(&mut None, "1".into(), "c"),
+            reservations.reserve(&mut None, "1".into(), "c"),
             Err("b".into()),
-            "a refusal keeps the old claim"
+            "a refusal keeps the old reservation"
         );
         drop(a);
-        assert_eq!(claims.claim(&mut b, "2".into(), "b"), Ok(()));
+        assert_eq!(reservations.reserve(&mut b, "2".into(), "b"), Ok(()));
     }
 
     #[test]

@@ -26,13 +26,13 @@ pub fn is_witness(node: &Node, answer: &Answer) -> bool {
 
 /// What the other answers of a lookup say about one node's absence.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Testimony {
+pub struct WitnessCheck {
     pub has_witness: bool,
     /// Another node of its zone is absent too or gets no answer, and there is no witness in that zone.
     pub is_zone_missing: bool,
 }
 
-impl Testimony {
+impl WitnessCheck {
     /// `zones_seen` are the witnesses' zones. The count of nodes that are absent or get no answer includes this one.
     pub fn about(
         node: &Node,
@@ -49,7 +49,7 @@ impl Testimony {
 
 /// What the cloud last said about a node. The order is that of their worth as witnesses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sighting {
+pub enum LastAnswer {
     /// Found when it was asked as a witness.
     Witnessed,
     /// Also a node that has not been asked about.
@@ -61,7 +61,7 @@ pub enum Sighting {
     Useless,
 }
 
-impl Sighting {
+impl LastAnswer {
     pub fn of(answer: &Answer) -> Self {
         match answer {
             Answer::Found(_) => Self::Found,
@@ -76,12 +76,12 @@ impl Sighting {
 pub type Place<'a> = Option<&'a str>;
 
 /// The nodes that could be witnesses, with those likeliest to be found first.
-pub struct Candidates(Vec<(Sighting, Arc<Node>)>);
+pub struct Candidates(Vec<(LastAnswer, Arc<Node>)>);
 
 impl Candidates {
-    pub fn new(nodes: Vec<Arc<Node>>, sighting: impl Fn(&Node) -> Sighting) -> Self {
-        let mut ranked: Vec<_> = nodes.into_iter().map(|node| (sighting(&node), node)).collect();
-        ranked.sort_by_key(|(sighting, node)| (*sighting, node.ready != Ready::True));
+    pub fn new(nodes: Vec<Arc<Node>>, last_answer: impl Fn(&Node) -> LastAnswer) -> Self {
+        let mut ranked: Vec<_> = nodes.into_iter().map(|node| (last_answer(&node), node)).collect();
+        ranked.sort_by_key(|(last_answer, node)| (*last_answer, node.ready != Ready::True));
         Self(ranked)
     }
 
@@ -89,24 +89,24 @@ impl Candidates {
     /// again, and those that have failed are left out.
     pub fn first_choice(&self, places: &HashSet<Place>) -> Vec<Arc<Node>> {
         self.choose_in(places, |best| match best {
-            Sighting::Witnessed => (best..=best, FIRST_CHOICE),
-            _ => (Sighting::Found..=Sighting::Absent, FIRST_CHOICE),
+            LastAnswer::Witnessed => (best..=best, FIRST_CHOICE),
+            _ => (LastAnswer::Found..=LastAnswer::Absent, FIRST_CHOICE),
         })
     }
 
     /// Many that may still be found, or else one that has failed.
     pub fn second_choice(&self, places: &HashSet<Place>) -> Vec<Arc<Node>> {
         self.choose_in(places, |best| match best {
-            Sighting::Witnessed | Sighting::Found => (best..=best, SECOND_CHOICE),
-            _ => (Sighting::Failed..=Sighting::Failed, 1),
+            LastAnswer::Witnessed | LastAnswer::Found => (best..=best, SECOND_CHOICE),
+            _ => (LastAnswer::Failed..=LastAnswer::Failed, 1),
         })
     }
 
-    /// `choice` gets a place's best sighting, and says which to take and how many.
+    /// `choice` gets a place's best last answer, and says which to take and how many.
     fn choose_in(
         &self,
         places: &HashSet<Place>,
-        choice: fn(Sighting) -> (RangeInclusive<Sighting>, usize),
+        choice: fn(LastAnswer) -> (RangeInclusive<LastAnswer>, usize),
     ) -> Vec<Arc<Node>> {
         let mut chosen = BTreeMap::new();
         for &place in places {
@@ -114,7 +114,7 @@ impl Candidates {
                 self.0.iter().filter(|(_, node)| place.is_none() || zone(node) == place).peekable();
             let Some((best, _)) = ranked.peek() else { continue };
             let (wanted, count) = choice(*best);
-            let fitting = ranked.filter(|(sighting, _)| wanted.contains(sighting)).take(count);
+            let fitting = ranked.filter(|(last_answer, _)| wanted.contains(last_answer)).take(count);
             chosen.extend(fitting.map(|(_, node)| (&node.name, node)));
         }
         chosen.into_values().cloned().collect()
@@ -123,13 +123,13 @@ impl Candidates {
 
 /// Since when every answer about one node has had a witness.
 #[derive(Debug, Default)]
-pub struct Streak(Option<Instant>);
+pub struct WitnessedSince(Option<Instant>);
 
-impl Streak {
-    /// Returns whether the streak is long enough for a deletion. An answer without a witness may
+impl WitnessedSince {
+    /// Returns whether that is long enough for a deletion. An answer without a witness may
     /// have come from the wrong account, so it cannot be the first of the two that must agree.
     pub fn note(&mut self, answer: &Answer, has_witness: bool, asked: Instant, answered: Instant) -> bool {
-        // A failure neither extends the streak nor ends it.
+        // A failure neither agrees nor disagrees.
         if matches!(answer, Answer::Failed(_)) {
             return false;
         }
@@ -149,7 +149,7 @@ mod tests {
 
     #[test]
     fn an_answer_without_a_witness_starts_the_wait_again() {
-        let (start, mut streak) = (Instant::now(), Streak::default());
+        let (start, mut witnessed) = (Instant::now(), WitnessedSince::default());
         let (absent, failed) = (Answer::Absent("ID".into()), Answer::Failed("503".into()));
         for (second, answer, has_witness, expected) in [
             (0, &absent, true, false),
@@ -161,7 +161,7 @@ mod tests {
             (42, &absent, true, true),
         ] {
             let now = start + Duration::from_secs(second);
-            assert_eq!(streak.note(answer, has_witness, now, now), expected, "at {second} s");
+            assert_eq!(witnessed.note(answer, has_witness, now, now), expected, "at {second} s");
         }
     }
 
@@ -183,10 +183,10 @@ mod tests {
             Arc::new(Node { name: name.into(), labels, ready, ..Node::default() })
         });
         let candidates = Candidates::new(nodes.into(), |node| match node.name.split('-').nth(1) {
-            Some("absent") => Sighting::Absent,
-            Some("failed") => Sighting::Failed,
-            Some("useless") => Sighting::Useless,
-            _ => Sighting::Found,
+            Some("absent") => LastAnswer::Absent,
+            Some("failed") => LastAnswer::Failed,
+            Some("useless") => LastAnswer::Useless,
+            _ => LastAnswer::Found,
         });
         let names = |nodes: Vec<Arc<Node>>| Vec::from_iter(nodes.iter().map(|node| node.name.clone()));
         let zones = HashSet::from([Some("b"), None]);

@@ -7,15 +7,15 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     state::Outcome,
-    write::{Scribe, Written},
+    write::{RecordedWriter, Written},
 };
 use crate::{
     controllers::node::{
         context::Context,
-        observer::Evidence,
+        observer::TimedObservation,
         rules::{
             self, Facts, Observation, Plan, is_skipped,
-            matching::{self, Claim},
+            matching::{self, Reservation},
             staleness,
         },
         write_queue::Priority,
@@ -37,8 +37,8 @@ pub struct Applier {
     /// Whether this Node was ever seen with its providerID and cloud labels.
     was_initialized: bool,
     /// Held from the decision to tie the node to an instance until the cache shows that write.
-    claim: Option<Claim>,
-    scribe: Scribe,
+    reservation: Option<Reservation>,
+    writer: RecordedWriter,
     warnings: StandingWarnings,
     /// Whether the standing `NodeUpdateFailed` is about a write, and not about the cloud's addresses.
     has_write_failed: bool,
@@ -57,11 +57,11 @@ impl Applier {
         context: &Context,
         watch: &NodeWatch,
         asked: &Node,
-        evidence: Option<&Evidence>,
+        timed: Option<&TimedObservation>,
         priority: Priority,
     ) -> Outcome {
-        let observation = evidence.map(|evidence| &evidence.observation);
-        let (mut turn, mut refusal, mut writes) = (None, None, 0);
+        let observation = timed.map(|timed| &timed.observation);
+        let (mut permit, mut refusal, mut writes) = (None, None, 0);
         loop {
             let Some(node) = still_ours(context, watch) else { return Outcome::Gone };
             if observation.is_some_and(|observation| staleness::is_stale(&observation.answer, asked, &node)) {
@@ -80,19 +80,19 @@ impl Applier {
                 }
                 return Outcome::Settled(node, plan.rechecks);
             };
-            let relied_on = if write.needs_fresh_evidence(&node) { evidence } else { None };
-            if relied_on.is_some_and(|evidence| evidence.resource_version != node.resource_version) {
+            let relied_on = if write.needs_fresh_evidence(&node) { timed } else { None };
+            if relied_on.is_some_and(|timed| timed.resource_version != node.resource_version) {
                 return Outcome::Expired;
             }
-            let expiry = relied_on.map(|evidence| evidence.expiry);
-            if turn.is_none() {
+            let expiry = relied_on.map(|timed| timed.expiry);
+            if permit.is_none() {
                 // The wait may be long, so the plan is made again after it, and takes no memory meanwhile.
                 drop(plan);
-                turn = match expiry {
-                    Some(expiry) => timeout_at(expiry, context.write_queue.turn(priority)).await.ok(),
-                    None => Some(context.write_queue.turn(priority).await),
+                permit = match expiry {
+                    Some(expiry) => timeout_at(expiry, context.write_queue.acquire(priority)).await.ok(),
+                    None => Some(context.write_queue.acquire(priority).await),
                 };
-                if turn.is_none() {
+                if permit.is_none() {
                     return Outcome::Expired;
                 }
                 continue;
@@ -101,7 +101,7 @@ impl Applier {
                 return Outcome::Expired;
             }
             writes += 1;
-            match Box::pin(self.scribe.write(context, &node, &plan, write, expiry)).await {
+            match Box::pin(self.writer.write(context, &node, &plan, write, expiry)).await {
                 Written::Deleted => return Outcome::Gone,
                 Written::Expired => return Outcome::Expired,
                 Written::Abandoned => return Outcome::Abandoned,
@@ -129,7 +129,7 @@ impl Applier {
     }
 
     pub fn note_node_deleted(&mut self, context: &Context) {
-        self.scribe.confirm_deletion(context);
+        self.writer.confirm_deletion(context);
     }
 
     /// For a node that is no longer ours.
@@ -158,30 +158,30 @@ impl Applier {
     fn decide(&mut self, context: &Context, node: &Node, observation: Option<&Observation>) -> Plan {
         self.was_initialized |= !node.is_uninitialized() && !is_skipped(node);
         let answer = observation.map(|observation| &observation.answer);
-        let holder = answer.and_then(|answer| self.claim_instance(context, node, answer).err());
+        let holder = answer.and_then(|answer| self.reserve_instance(context, node, answer).err());
         let facts =
             Facts { node, observation, holder: holder.as_deref(), was_initialized: self.was_initialized };
         let plan = rules::decide(facts, &context.policy);
-        // A write whose reply was lost may have been made, so a failed lookup does not end a claim.
+        // A write whose reply was lost may have been made, so a failed lookup does not end a reservation.
         if plan.binding.is_none() && matches!(answer, Some(Answer::Found(_))) {
-            self.claim = None;
+            self.reservation = None;
         }
         if node.deleting {
-            self.scribe.confirm_deletion(context);
+            self.writer.confirm_deletion(context);
         } else if node.ready == Ready::True || matches!(answer, Some(Answer::Found(_))) {
-            self.scribe.forget_deletion();
+            self.writer.forget_deletion();
         }
         plan
     }
 
-    /// Fails with the name of the node that holds the matched instance, or that claimed it first.
-    fn claim_instance(&mut self, context: &Context, node: &Node, answer: &Answer) -> Result<(), String> {
+    /// Fails with the name of the node that holds the matched instance, or that reserved it first.
+    fn reserve_instance(&mut self, context: &Context, node: &Node, answer: &Answer) -> Result<(), String> {
         let provider = context.provider.borrow().clone();
         if let Some(holder) = context.observer.holder(node, answer, &*provider) {
             return Err(holder);
         }
         match matching::matched_instance(node, answer, &*provider) {
-            Some(instance_id) => context.claims.claim(&mut self.claim, instance_id, &node.name),
+            Some(instance_id) => context.reservations.reserve(&mut self.reservation, instance_id, &node.name),
             None => Ok(()),
         }
     }

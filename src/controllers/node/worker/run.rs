@@ -11,10 +11,10 @@ use tracing::Instrument;
 
 use super::{
     apply::Applier,
-    state::{Action, Event, Inputs, News, Outcome, State, is_back},
+    state::{Action, Changes, Event, Inputs, Outcome, State, is_back},
 };
 use crate::{
-    controllers::node::{Lane, context::Context, observer::Evidence, rules::History},
+    controllers::node::{Lane, context::Context, observer::TimedObservation, rules::History},
     kubernetes::nodes::{Node, NodeWatch, Ready},
     metrics::Counted,
 };
@@ -72,7 +72,7 @@ impl Worker {
         let was_gone_or_off = !self.history.is_empty();
         let mut event = match context.exclusion(&node) {
             Some(_) => Event::Excluded,
-            None => Event::Woken(News { is_new_provider, has_changed_in_cloud, was_gone_or_off }),
+            None => Event::Woken(Changes { is_new_provider, has_changed_in_cloud, was_gone_or_off }),
         };
         loop {
             event = match self.step(event, &node) {
@@ -93,7 +93,7 @@ impl Worker {
         let (retrying, jitter) = (metrics.retrying.get().try_into().unwrap_or_default(), fastrand::f64());
         let inputs = Inputs { node, policy, schedule, now: Instant::now(), retrying, jitter };
         let (state, action) = state.step(event, inputs);
-        self.retrying = state.has_setbacks().then(|| Counted::new(&metrics.retrying));
+        self.retrying = state.has_failed_tries().then(|| Counted::new(&metrics.retrying));
         self.state = state;
         action
     }
@@ -107,22 +107,22 @@ impl Worker {
     }
 
     async fn observe(&mut self, node: &Arc<Node>, lane: Lane, detail: Detail) -> Event {
-        let (evidence, _permit) = tokio::select! {
+        let (timed, _permit) = tokio::select! {
             biased;
             observed = self.context.observer.observe(node, lane, detail, &mut self.history) => observed,
             // A cloud that hangs must not keep the shutdown taint on a node that is back.
             () = comes_back(self.watch.clone()), if node.ready != Ready::True => return Event::Interrupted,
         };
-        let outcome = self.apply(node, Some(&evidence)).await;
+        let outcome = self.apply(node, Some(&timed)).await;
         if matches!(outcome, Outcome::Stale) {
             self.history = History::default();
         }
-        Event::Applied { outcome, has_cloud_failed: matches!(evidence.observation.answer, Answer::Failed(_)) }
+        Event::Applied { outcome, has_cloud_failed: matches!(timed.observation.answer, Answer::Failed(_)) }
     }
 
-    async fn apply(&mut self, asked: &Node, evidence: Option<&Evidence>) -> Outcome {
+    async fn apply(&mut self, asked: &Node, timed: Option<&TimedObservation>) -> Outcome {
         let priority = self.state.write_priority();
-        Box::pin(self.applier.apply(&self.context, &self.watch, asked, evidence, priority)).await
+        Box::pin(self.applier.apply(&self.context, &self.watch, asked, timed, priority)).await
     }
 }
 

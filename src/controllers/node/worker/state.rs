@@ -9,7 +9,7 @@ use crate::{
     controllers::node::{
         Lane,
         rules::{Policy, Recheck, is_skipped, staleness::LookupInputs},
-        schedule::{Crowd, Schedule},
+        schedule::{RetryCap, Schedule},
         write_queue::Priority,
     },
     kubernetes::nodes::{Labels, Node, Ready, Taint},
@@ -35,7 +35,7 @@ pub struct Timers {
     /// From this time on, a lookup also asks for addresses and labels.
     refresh_at: Instant,
     /// How many tries in a row have come to nothing.
-    setbacks: u32,
+    failed_tries: u32,
     /// The Node's labels when a write was last refused. Webhooks and policies select by label.
     refused_with: Option<Labels>,
     /// Ready as it was last seen. A node that has not been Ready yet counts as booting, and has `None`.
@@ -65,7 +65,7 @@ pub enum Event {
     /// A wait ended, and the node is not ours.
     Excluded,
     /// A wait ended, and the node is ours.
-    Woken(News),
+    Woken(Changes),
     Recovered(Outcome),
     /// The node came back during the lookup, which was given up.
     Interrupted,
@@ -77,7 +77,7 @@ pub enum Event {
 
 /// What a worker knows as a wait ends, besides the Node.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct News {
+pub struct Changes {
     pub is_new_provider: bool,
     /// The poll has named its instance.
     pub has_changed_in_cloud: bool,
@@ -95,7 +95,7 @@ pub enum Outcome {
     Gone,
     /// The Node changed, so that the answer no longer applies.
     Stale,
-    /// The evidence for a deletion grew old before its turn came.
+    /// The evidence for a deletion grew old before it could be sent.
     Expired,
     /// The writes were given up, for a reason that is not this node's: a conflict, the loss of the Lease,
     /// or an API server that is down or throttles us.
@@ -110,7 +110,7 @@ pub struct Inputs<'a> {
     pub policy: &'a Policy,
     pub schedule: &'a Schedule,
     pub now: Instant,
-    /// How many nodes have setbacks.
+    /// How many nodes are being retried.
     pub retrying: u32,
     /// At random, from 0 to 1.
     pub jitter: f64,
@@ -121,8 +121,8 @@ impl State {
         Self::Waiting(Timers::all_due(now))
     }
 
-    pub fn has_setbacks(&self) -> bool {
-        self.timers().is_some_and(|timers| timers.setbacks > 0)
+    pub fn has_failed_tries(&self) -> bool {
+        self.timers().is_some_and(|timers| timers.failed_tries > 0)
     }
 
     pub fn write_priority(&self) -> Priority {
@@ -145,7 +145,7 @@ impl State {
         match (self, event) {
             (Self::Excluded, Event::Excluded) => (Self::Excluded, Action::Wait(None)),
             (_, Event::Excluded) => (Self::Excluded, Action::Release),
-            (Self::Waiting(timers), Event::Woken(news)) => wake(timers, news, inputs),
+            (Self::Waiting(timers), Event::Woken(changes)) => wake(timers, changes, inputs),
             (Self::Recovering { mut timers, is_lookup_due }, Event::Recovered(outcome)) => {
                 if !outcome.is_complete() && timers.refused_with.is_none() {
                     timers.recheck(Recheck::Retry, inputs);
@@ -157,7 +157,7 @@ impl State {
                 wait(after_lookup(timers, outcome, is_refresh, has_cloud_failed, inputs))
             }
             // An excluded node has become ours. No other pair occurs, and starting afresh would suit any.
-            _ => wake(Timers::all_due(inputs.now), News::default(), inputs),
+            _ => wake(Timers::all_due(inputs.now), Changes::default(), inputs),
         }
     }
 }
@@ -168,7 +168,7 @@ impl Timers {
             last: None,
             lookup_at: now,
             refresh_at: now,
-            setbacks: 0,
+            failed_tries: 0,
             refused_with: None,
             was_ready: None,
             is_urgent: false,
@@ -181,8 +181,8 @@ impl Timers {
     }
 
     fn time_of_retry(&self, Inputs { schedule, now, retrying, jitter, .. }: Inputs) -> Instant {
-        let crowd = if self.refused_with.is_some() { Crowd::Any } else { Crowd::Of(retrying) };
-        schedule.time_of_retry(self.setbacks, crowd, jitter, now)
+        let cap = if self.refused_with.is_some() { RetryCap::Minute } else { RetryCap::ForNodes(retrying) };
+        schedule.time_of_retry(self.failed_tries, cap, jitter, now)
     }
 }
 
@@ -197,16 +197,16 @@ pub fn is_back(node: &Node) -> bool {
     node.is_freshly_ready() && node.taints.iter().any(Taint::is_ours)
 }
 
-fn wake(mut timers: Timers, news: News, inputs: Inputs) -> (State, Action) {
+fn wake(mut timers: Timers, changes: Changes, inputs: Inputs) -> (State, Action) {
     let Inputs { node, now, .. } = inputs;
-    let News { is_new_provider, has_changed_in_cloud, was_gone_or_off } = news;
+    let Changes { is_new_provider, has_changed_in_cloud, was_gone_or_off } = changes;
     timers.is_urgent = has_changed_in_cloud || was_gone_or_off;
     if has_changed_in_cloud {
         timers.lookup_at = now;
         timers.may_have_new_labels = true;
     }
     if is_new_provider {
-        (timers.lookup_at, timers.refresh_at, timers.setbacks) = (now, now, 0);
+        (timers.lookup_at, timers.refresh_at, timers.failed_tries) = (now, now, 0);
     }
     if timers.refused_with.take_if(|labels| *labels != node.labels).is_some() {
         timers.lookup_at = now;
@@ -239,7 +239,7 @@ fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, 
     let detail = if policy.initialize && (is_waiting || is_refresh) { Detail::Full } else { Detail::State };
     let lane = if is_waiting && timers.last.is_none() {
         Lane::Joining
-    } else if (node.ready == Ready::True && !is_waiting && !timers.is_urgent) || timers.setbacks > 2 {
+    } else if (node.ready == Ready::True && !is_waiting && !timers.is_urgent) || timers.failed_tries > 2 {
         Lane::Refreshing
     } else {
         Lane::Monitoring
@@ -270,9 +270,9 @@ fn after_lookup(
         }
     };
     let is_refused = !outcome.is_complete();
-    let is_setback = is_refused || has_cloud_failed || rechecks.contains(&Recheck::Retry);
+    let has_failed = is_refused || has_cloud_failed || rechecks.contains(&Recheck::Retry);
     timers.last = Some(LookupInputs::after_writes(asked, current));
-    timers.setbacks = if is_setback { timers.setbacks.saturating_add(1) } else { 0 };
+    timers.failed_tries = if has_failed { timers.failed_tries.saturating_add(1) } else { 0 };
     timers.refused_with = is_refused.then(|| current.labels.clone());
     let retry_at = timers.time_of_retry(inputs);
     if is_refused {

@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use ccm_provider::Detail::{Full, State as StateOnly};
 use tokio::time::Instant;
 
-use super::state::{Action, Event, Inputs, News, Outcome, State};
+use super::state::{Action, Changes, Event, Inputs, Outcome, State};
 use crate::{
     controllers::node::{
         Lane::{Joining, Monitoring, Refreshing},
@@ -84,7 +84,7 @@ fn tainted(key: &str, node: Node) -> Node {
 }
 
 fn woken() -> Event {
-    Event::Woken(News::default())
+    Event::Woken(Changes::default())
 }
 
 fn settled(node: &Node, rechecks: &[Recheck]) -> Outcome {
@@ -110,9 +110,9 @@ fn the_first_lookup_is_in_full_and_only_a_waiting_node_joins() {
 fn only_a_change_that_matters_causes_a_lookup() {
     let (up, down) = (member(Ready::True), member(Ready::Unknown));
     let booting = member(Ready::False);
-    let after_absence = Event::Woken(News { was_gone_or_off: true, ..News::default() });
-    let polled = Event::Woken(News { has_changed_in_cloud: true, ..News::default() });
-    let new_provider = Event::Woken(News { is_new_provider: true, ..News::default() });
+    let after_absence = Event::Woken(Changes { was_gone_or_off: true, ..Changes::default() });
+    let polled = Event::Woken(Changes { has_changed_in_cloud: true, ..Changes::default() });
+    let new_provider = Event::Woken(Changes { is_new_provider: true, ..Changes::default() });
     for (before, after, event, expected) in [
         (&up, Node { labels: [("a", "b")].into_iter().collect(), ..up.clone() }, woken(), None),
         (&booting, up.clone(), woken(), None),

@@ -31,12 +31,12 @@ pub enum Written {
 }
 
 #[derive(Default)]
-pub struct Scribe {
+pub struct RecordedWriter {
     /// The Event for a deletion that was sent and may have been made.
     unconfirmed_deletion: Option<Box<(Subject, Notice)>>,
 }
 
-impl Scribe {
+impl RecordedWriter {
     pub async fn write(
         &mut self,
         context: &Context,

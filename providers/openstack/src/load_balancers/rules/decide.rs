@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Facts, adoption,
-    checked::Checked,
+    checked::CheckedService,
     floating_ip, health, listeners, refusals, reservation, security_group, settings,
     shapes::{Object, Shape, shapes, without_nulls},
     sharing, status, warnings,
@@ -85,7 +85,7 @@ fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
 }
 
 /// For a Service that has no load balancer yet.
-fn begin(facts: Facts, checked: &Checked, plan: &mut Plan) {
+fn begin(facts: Facts, checked: &CheckedService, plan: &mut Plan) {
     let Facts { observation, lookups, .. } = facts;
     let shapes = shapes(facts, checked, plan);
     let is_place_known = checked.wanted.problems.of_place.is_empty()
@@ -98,7 +98,7 @@ fn begin(facts: Facts, checked: &Checked, plan: &mut Plan) {
     plan.changes.push(create(facts, &checked.wanted, shapes));
 }
 
-fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, plan: &mut Plan) {
+fn update(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, role: Role, plan: &mut Plan) {
     let observation = facts.observation;
     let shapes = if observation.has_children { shapes(facts, checked, plan) } else { Vec::new() };
     // A guest takes a place only once it has a port to serve.
@@ -172,7 +172,7 @@ fn update(facts: Facts, checked: &Checked, balancer: &LoadBalancer, role: Role, 
 /// A load balancer in `ERROR` still loses its floating IP when it is made internal, and another may get that address.
 fn withdraw_lost_address(
     facts: Facts,
-    checked: &Checked,
+    checked: &CheckedService,
     balancer: &LoadBalancer,
     role: Role,
     plan: &mut Plan,

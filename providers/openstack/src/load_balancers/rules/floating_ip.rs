@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Facts,
-    checked::Checked,
+    checked::CheckedService,
     reservation::{self, description_when_taken, is_described_for},
     shapes::without_nulls,
 };
@@ -29,14 +29,14 @@ pub fn vip(wanted: &Wanted, balancer: &LoadBalancer) -> Option<IpAddr> {
     Some(balancer.vip(wanted.families == Families::Ipv6)?.address)
 }
 
-pub fn is_internal(facts: Facts, checked: &Checked, balancer: &LoadBalancer) -> bool {
+pub fn is_internal(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer) -> bool {
     let was_internal =
         facts.observation.floating_ip().is_none() && has_published_vip(facts.service, balancer);
     checked.wanted.is_internal.or_last(Some(was_internal))
 }
 
 /// An owner that is internal loses its floating IP, whatever state its load balancer is in.
-pub fn restrict(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &mut Plan) {
+pub fn restrict(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, plan: &mut Plan) {
     if let Some(attached) = facts.observation.floating_ip()
         && is_internal(facts, checked, balancer)
     {
@@ -76,7 +76,12 @@ pub fn refusal(facts: Facts, requested: Option<IpAddr>) -> Option<String> {
 }
 
 /// For the owner of a load balancer. Returns the Service's address, unless that is unknown or still to change.
-pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &mut Plan) -> Option<IpAddr> {
+pub fn address(
+    facts: Facts,
+    checked: &CheckedService,
+    balancer: &LoadBalancer,
+    plan: &mut Plan,
+) -> Option<IpAddr> {
     let Facts { service, observation, lookups, .. } = facts;
     let wanted = &checked.wanted;
     let attached = observation.floating_ips.get()?.attached.as_ref();
@@ -129,7 +134,7 @@ pub fn address(facts: Facts, checked: &Checked, balancer: &LoadBalancer, plan: &
 }
 
 /// For a Service that has its address. Returns an old one that is still to be given up.
-pub fn give_up_old_ones(facts: Facts, checked: &Checked, plan: &mut Plan) -> Option<IpAddr> {
+pub fn give_up_old_ones(facts: Facts, checked: &CheckedService, plan: &mut Plan) -> Option<IpAddr> {
     let ips = facts.observation.floating_ips.get()?;
     let is_as_asked =
         ips.attached.as_ref().is_none_or(|ip| Some(ip.floating_ip_address) == checked.wanted.requested_ip);
@@ -169,7 +174,7 @@ fn attach(
 }
 
 /// It is made on the VIP's port, which takes only one. So a repeated request cannot make two.
-fn create(facts: Facts, checked: &Checked, balancer: &LoadBalancer, place: &FloatingPlace) -> Change {
+fn create(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, place: &FloatingPlace) -> Change {
     let requested_ip = checked.wanted.requested_ip;
     let request = |subnet: Option<&String>| {
         let fields = json!({"floating_network_id": place.network, "subnet_id": subnet, "port_id": balancer.main_port(),

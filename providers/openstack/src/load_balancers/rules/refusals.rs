@@ -2,7 +2,9 @@
 
 use ccm_provider::load_balancer::Protocol;
 
-use super::{Facts, checked::Checked, floating_ip, reservation::is_described_for, sharing, unsupported};
+use super::{
+    Facts, checked::CheckedService, floating_ip, reservation::is_described_for, sharing, unsupported,
+};
 use crate::load_balancers::{
     annotations::{ID, OWNED_ID, Setting},
     capabilities::Feature,
@@ -39,7 +41,7 @@ pub fn obstacle(facts: Facts, wanted: &Wanted) -> Option<String> {
     ))
 }
 
-pub fn check(facts: Facts, wanted: &Wanted) -> Checked {
+pub fn check(facts: Facts, wanted: &Wanted) -> CheckedService {
     let Facts { service, observation, lookups, .. } = facts;
     let mut wanted = wanted.clone();
     // Whether it is known that each protection which the Service asks for can be had.
@@ -81,7 +83,7 @@ pub fn check(facts: Facts, wanted: &Wanted) -> Checked {
             refuse_the_address(facts, &mut wanted);
         }
     }
-    Checked { may_expose: is_checked && wanted.problems.of_exposure.is_empty(), wanted }
+    CheckedService { may_expose: is_checked && wanted.problems.of_exposure.is_empty(), wanted }
 }
 
 fn refuse_the_address(facts: Facts, wanted: &mut Wanted) {

@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Part, Protocol};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Facts, adoption, checked::Checked, source_ranges};
+use super::{Facts, adoption, checked::CheckedService, source_ranges};
 use crate::load_balancers::{
     capabilities::Feature,
     change::{Action, Change, GroupAction, divisible},
@@ -20,7 +20,7 @@ type Opening = (String, u16, IpNet);
 
 /// The group, its rules and its place on the nodes' ports. They are tried before the members that need them,
 /// but no member waits for them, since another group may open the same ports.
-pub fn openings(facts: Facts, checked: &Checked) -> Vec<Change> {
+pub fn openings(facts: Facts, checked: &CheckedService) -> Vec<Change> {
     let Facts { config, observation, lookups, .. } = facts;
     let Some(groups) = observation.security_groups.get() else { return Vec::new() };
     if !config.manages_security_groups {
@@ -47,7 +47,7 @@ pub fn openings(facts: Facts, checked: &Checked) -> Vec<Change> {
 }
 
 /// Whether the group, if there is to be one, has every rule that traffic needs.
-pub fn is_open(facts: Facts, checked: &Checked) -> bool {
+pub fn is_open(facts: Facts, checked: &CheckedService) -> bool {
     if !facts.config.manages_security_groups {
         return true;
     }
@@ -58,7 +58,12 @@ pub fn is_open(facts: Facts, checked: &Checked) -> bool {
 }
 
 /// What is no longer needed. Nothing is closed to a member that may still get traffic.
-pub fn closings(facts: Facts, checked: &Checked, openings: &[Change], on_ports: &[Change]) -> Vec<Change> {
+pub fn closings(
+    facts: Facts,
+    checked: &CheckedService,
+    openings: &[Change],
+    on_ports: &[Change],
+) -> Vec<Change> {
     let Facts { config, observation, .. } = facts;
     let Some(groups) = observation.security_groups.get() else { return Vec::new() };
     let kept = usize::from(config.manages_security_groups).min(groups.len());
@@ -111,7 +116,7 @@ fn name(protocol: Protocol) -> String {
 }
 
 /// `None` while the members' subnet is unknown, as it is until Octavia has chosen one.
-fn needed(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
+fn needed(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
     let Facts { service, observation, lookups, .. } = facts;
     let mut node_ports = BTreeSet::new();
     let mut health_ports = BTreeSet::new();
@@ -150,7 +155,7 @@ fn needed(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<BTre
     Some(needed)
 }
 
-fn missing(facts: Facts, checked: &Checked, group: &SecurityGroup) -> Option<Vec<Opening>> {
+fn missing(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<Vec<Opening>> {
     let mut needed = needed(facts, checked, group)?;
     for opening in group.security_group_rules.iter().filter_map(opening_of) {
         needed.remove(&opening);
@@ -192,7 +197,7 @@ fn open(facts: Facts, group: &SecurityGroup, missing: &[Opening]) -> Vec<Change>
     missing.iter().map(|opening| change(&describe(opening), std::slice::from_ref(opening))).collect()
 }
 
-fn close(facts: Facts, checked: &Checked, group: &SecurityGroup, openings: &[Change]) -> Vec<Change> {
+fn close(facts: Facts, checked: &CheckedService, group: &SecurityGroup, openings: &[Change]) -> Vec<Change> {
     let Some(needed) = needed(facts, checked, group) else { return Vec::new() };
     let ports: BTreeSet<_> = needed.iter().map(|(protocol, port, _)| (protocol, port)).collect();
     let knows_ports_in_use = facts.observation.knows_all_members();

@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Port, Protocol};
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, checked::Checked, sharing, source_ranges};
+use super::{Facts, checked::CheckedService, sharing, source_ranges};
 use crate::load_balancers::{
     annotations::Setting,
     capabilities::Feature,
@@ -90,7 +90,7 @@ impl LastWorking<'_> {
 
 /// A new port that cannot be served is left out, and the plan says why. Listeners are matched by port and
 /// transport, never by name, since ports can be reordered.
-pub fn shapes<'a>(facts: Facts<'a>, checked: &Checked, plan: &mut Plan) -> Vec<Shape<'a>> {
+pub fn shapes<'a>(facts: Facts<'a>, checked: &CheckedService, plan: &mut Plan) -> Vec<Shape<'a>> {
     let observation = facts.observation;
     let by_port: HashMap<_, _> =
         observation.listeners.iter().map(|listener| (listener.place(), listener)).collect();
@@ -151,7 +151,7 @@ fn predecessor<'a>(facts: Facts<'a>, port: Port) -> Option<&'a Listener> {
 
 fn shape<'a>(
     facts: Facts<'a>,
-    checked: &Checked,
+    checked: &CheckedService,
     index: usize,
     port: Port,
     present: Option<&'a Listener>,

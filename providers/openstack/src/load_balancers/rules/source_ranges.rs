@@ -2,11 +2,11 @@
 
 use ipnet::IpNet;
 
-use super::checked::Checked;
+use super::checked::CheckedService;
 use crate::load_balancers::families::everywhere;
 
 /// The ranges for something that now has these. Where exposure is held, they only ever narrow.
-pub fn replacing(checked: &Checked, present: &[IpNet]) -> Vec<IpNet> {
+pub fn replacing(checked: &CheckedService, present: &[IpNet]) -> Vec<IpNet> {
     let wanted = &checked.wanted.source_ranges;
     if wanted.is_refused {
         return present.to_vec();
