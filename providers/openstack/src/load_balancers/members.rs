@@ -89,7 +89,7 @@ pub struct Present {
     pub offline: Hosts,
     pub is_pending: bool,
     /// `None` where the members have been written since they were read.
-    pub health: Option<PoolHealth>,
+    pub health: Option<Box<PoolHealth>>,
 }
 
 impl Present {
@@ -108,7 +108,7 @@ impl Present {
             offline: lists.share(offline.map(host).collect()),
             subnets: rows.iter().map(subnet).collect(),
             failed: lists.share(failed.map(host).collect()),
-            health: Some(PoolHealth::of(rows)),
+            health: Some(Box::new(PoolHealth::of(rows))),
             is_pending: rows.iter().any(|row| is_pending(&row.provisioning_status)),
             ..Self::of(rows.iter().map(|row| ((row.protocol_port, row.monitor_port), host(row))), lists)
         }
