@@ -34,7 +34,8 @@ pub fn pass_on_panic(error: JoinError) {
 /// own, since a runtime that shuts down waits for those of `spawn_blocking`.
 pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static THREADS: Semaphore = Semaphore::const_new(MOST_THREADS);
-    let (permit, runtime) = (THREADS.acquire().await, Handle::current());
+    let permit = THREADS.acquire().await;
+    let runtime = Handle::current();
     let (sender, receiver) = oneshot::channel();
     thread::spawn(move || {
         let _held = (permit, runtime.enter());

@@ -108,7 +108,8 @@ pub fn read(given: &mut Given) -> Controllers {
         given.text("cluster-cidr").map(|_| RouteRequest::ClusterCidr)
     };
 
-    let (node, lifecycle) = (is_enabled(NODE), is_enabled(LIFECYCLE));
+    let node = is_enabled(NODE);
+    let lifecycle = is_enabled(LIFECYCLE);
     let is_managed =
         |names: [&str; 2]| (names == SERVICE && manages_load_balancers) || (names == ROUTE && manages_routes);
     let is_missing = |&names: &[&str; 2]| is_enabled(names) && !is_managed(names);

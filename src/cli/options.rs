@@ -75,7 +75,8 @@ impl Options {
 
     #[cfg(feature = "routes")]
     pub fn route_scope(&self) -> Option<crate::controllers::route::Scope> {
-        let (cidrs, selector) = (self.cluster_cidrs.clone(), self.policy.selector.clone());
+        let cidrs = self.cluster_cidrs.clone();
+        let selector = self.policy.selector.clone();
         self.manages_routes().then_some(crate::controllers::route::Scope { cidrs, selector })
     }
 
@@ -326,9 +327,11 @@ fn serving(given: &mut Given) -> Option<ServingOptions> {
         }
     }
     let path = |flag| given.text(flag).map(PathBuf::from);
-    let (certificate, key) = (path("tls-cert-file"), path("tls-private-key-file"));
-    let (certificate_dir, authentication_kubeconfig, authorization_kubeconfig) =
-        (path("cert-dir"), path("authentication-kubeconfig"), path("authorization-kubeconfig"));
+    let certificate = path("tls-cert-file");
+    let key = path("tls-private-key-file");
+    let certificate_dir = path("cert-dir");
+    let authentication_kubeconfig = path("authentication-kubeconfig");
+    let authorization_kubeconfig = path("authorization-kubeconfig");
     if certificate.is_some() != key.is_some() {
         given.problems.push("--tls-cert-file and --tls-private-key-file must be given together".into());
     }

@@ -45,7 +45,8 @@ pub struct Build {
 
 impl Cloud {
     pub fn new(factory: Arc<dyn Factory>, options: CloudOptions) -> Self {
-        let (provider, problem) = (watch::Sender::new(None), watch::Sender::new(None));
+        let provider = watch::Sender::new(None);
+        let problem = watch::Sender::new(None);
         Self { factory, options, provider, health: Arc::default(), problem }
     }
 
@@ -75,7 +76,8 @@ impl Cloud {
             .with_adoption(self.options.adopts_load_balancers)
             .with_routes(self.options.manages_routes)
             .with_user_agents(self.options.user_agents.clone());
-        let (factory, unread) = (self.factory.clone(), setup.clone());
+        let factory = self.factory.clone();
+        let unread = setup.clone();
         let building = off_thread(move || {
             let built = Handle::current().block_on(guard(async { factory.build(&mut setup).await }));
             (setup, built)

@@ -83,12 +83,13 @@ struct Lab {
 
 impl Lab {
     async fn start(password: Option<&'static str>, config: &str) -> Self {
-        let (server, file) =
-            (Server(Arc::new(Mutex::new(password)), Arc::default()), NamedTempFile::new().unwrap());
+        let server = Server(Arc::new(Mutex::new(password)), Arc::default());
+        let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, config).unwrap();
         let options = CloudOptions { config: Some(file.path().into()), ..CloudOptions::default() };
         let cloud = Arc::new(Cloud::new(Arc::new(server.clone()), options));
-        let (first, maintained) = (cloud.start().await, cloud.clone());
+        let first = cloud.start().await;
+        let maintained = cloud.clone();
         let maintenance =
             AbortOnDropHandle::new(tokio::spawn(async move { maintain(&maintained, first).await }));
         let lab = Self { server, file, cloud, _maintenance: maintenance };

@@ -146,7 +146,8 @@ impl Assessment {
     }
 
     async fn outcome(&self, node: Arc<Node>, observer: &Observer, progress: &ProgressBar) -> Outcome {
-        let (started, mut history) = (Instant::now(), History::default());
+        let started = Instant::now();
+        let mut history = History::default();
         loop {
             let observation =
                 observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history).await.0.observation;

@@ -158,7 +158,8 @@ impl Explanation {
 
     fn text(&self) -> String {
         let bold = Style::new().bold();
-        let (ours, theirs) = (self.node.column(), self.cloud.as_ref().map(Side::column).unwrap_or_default());
+        let ours = self.node.column();
+        let theirs = self.cloud.as_ref().map(Side::column).unwrap_or_default();
         let width = ours.iter().map(|cell| cell.chars().count()).max().unwrap_or(0).max("Node".len());
         let mut lines = vec![
             format!("{bold}{}{bold:#}", self.name),
@@ -196,7 +197,8 @@ pub fn said(notices: &[Notice]) -> Vec<String> {
 
 /// Each heading that has any items, and those items.
 pub fn sections(sections: &[(&str, &Vec<String>)]) -> Vec<String> {
-    let (bold, mut lines) = (Style::new().bold(), Vec::new());
+    let bold = Style::new().bold();
+    let mut lines = Vec::new();
     for (heading, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
         lines.push(format!("\n{bold}{heading}{bold:#}"));
         lines.extend(items.iter().map(|item| paragraph("  - ", item, 4)));

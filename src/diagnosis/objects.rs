@@ -20,7 +20,8 @@ pub async fn list<T: DeserializeOwned>(
     collection: &Collection,
     selectors: ListParams,
 ) -> Result<Vec<T>, ApiError> {
-    let (mut items, mut pages) = (Vec::new(), Pages::new(client, collection, selectors));
+    let mut items = Vec::new();
+    let mut pages = Pages::new(client, collection, selectors);
     loop {
         let mut page = pages.next_despite_throttling().await?;
         items.append(&mut page.items);

@@ -81,7 +81,8 @@ impl Note {
 
 impl Finding {
     fn new(kind: &'static str, severity: Severity, cause: String, fix: Fix) -> Self {
-        let (advice, command) = (printable(&fix.advice), fix.command.as_deref().map(printable_whole));
+        let advice = printable(&fix.advice);
+        let command = fix.command.as_deref().map(printable_whole);
         let fix = match &command {
             Some(command) if advice.is_empty() => command.clone(),
             Some(command) => format!("{advice}: {command}"),
@@ -150,7 +151,8 @@ impl Report {
         if format == Format::Json {
             return serde_json::to_string_pretty(self).unwrap_or_default();
         }
-        let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
+        let bold = Style::new().bold();
+        let dim = Style::new().dimmed();
         let row = |name: &str, text: &str| paragraph(&format!("{dim}{name:<11}{dim:#} "), text, 12);
         let mut lines: Vec<_> = self.facts.iter().map(|Note { name, detail }| row(name, detail)).collect();
         lines.extend(

@@ -165,7 +165,8 @@ async fn run_controllers(replica: &Replica, term: &Term) -> Infallible {
 }
 
 async fn deliver_events(replica: &Replica, recorder: Arc<Recorder>) -> Infallible {
-    let (controllers, api) = (replica.controllers.clone(), replica.shared.api.clone());
+    let controllers = replica.controllers.clone();
+    let api = replica.shared.api.clone();
     let is_busy = move || controllers.iter().any(|controller| controller.is_busy());
     spawn_scoped(async move { recorder.deliver(&api, is_busy).await }).await
 }

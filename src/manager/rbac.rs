@@ -10,7 +10,8 @@ const COORDINATION: &str = "coordination.k8s.io";
 pub fn needed_permissions(options: &Options) -> Vec<Permission> {
     let mut needed = Vec::new();
     let mut need = |verbs: &[&'static str], group, resource, namespace: Option<&str>, name: Option<&str>| {
-        let (namespace, name) = (namespace.map(str::to_owned), name.map(str::to_owned));
+        let namespace = namespace.map(str::to_owned);
+        let name = name.map(str::to_owned);
         let with =
             |&verb| Permission { verb, group, resource, namespace: namespace.clone(), name: name.clone() };
         needed.extend(verbs.iter().map(with));

@@ -3,7 +3,8 @@ use tokio_util::sync::CancellationToken;
 
 /// The first signal stops in good order, and the second at once.
 pub fn stop_on_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let stop = CancellationToken::new();
     let trigger = stop.clone();
     tokio::spawn(async move {

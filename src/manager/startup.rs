@@ -36,7 +36,8 @@ pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec
         problems.extend_from_slice(in_config);
     }
     let warnings = check_controllers(options, &build.setup, &mut problems);
-    let (api, serving) = (options.api.clone(), options.serving.clone());
+    let api = options.api.clone();
+    let serving = options.serving.clone();
     let opened = off_thread(move || (connect(&api, false), serving.as_ref().map(Server::bind).transpose()));
     let Some(opened) = stop.run_until_cancelled(opened).await else { return Ok(()) };
     let (client, server) = match opened {

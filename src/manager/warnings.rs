@@ -24,8 +24,8 @@ pub async fn keep_up(
     lease: Option<Subject>,
 ) -> Infallible {
     let mut standing = StandingWarnings::default();
-    let (mut problem, mut credentials) =
-        (shared.cloud.problem.subscribe(), shared.cloud.health.credentials.subscribe());
+    let mut problem = shared.cloud.problem.subscribe();
+    let mut credentials = shared.cloud.health.credentials.subscribe();
     loop {
         let mut current = from_flags.to_vec();
         current.extend(

@@ -138,7 +138,8 @@ async fn a_leader_whose_lease_is_cleared_writes_nothing_until_it_holds_it_again(
     let (simulation, _leader) = running(1, "").await;
     simulation.run_for(Duration::from_millis(100)).await;
     {
-        let (mut world, path) = (simulation.world(), format!("{ELECTION_LEASES}/cloud-controller-manager"));
+        let mut world = simulation.world();
+        let path = format!("{ELECTION_LEASES}/cloud-controller-manager");
         let mut lease = world.storage.objects[&path].clone();
         lease["spec"]["holderIdentity"] = "".into();
         world.store(&path, Some(lease));

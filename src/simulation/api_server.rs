@@ -194,7 +194,8 @@ impl World {
             return reply(504, &Value::Null);
         }
         if call.parameter("watch").is_none() {
-            let (limit, token) = (call.number("limit").unwrap(), call.number("continue"));
+            let limit = call.number("limit").unwrap();
+            let token = call.number("continue");
             let page = self.storage.list(&call.path, limit, token);
             self.counts.node_lists += usize::from(call.path != SERVICES && limit > 1 && token.is_none());
             return page.map_or_else(|| reply(410, &Value::Null), |page| reply(200, &page));

@@ -70,7 +70,9 @@ impl World {
     }
 
     pub fn join(&mut self) {
-        let (kind, late_by, slow_by) = (self.random.u8(..8), self.up_to(90), self.up_to(60));
+        let kind = self.random.u8(..8);
+        let late_by = self.up_to(90);
+        let slow_by = self.up_to(60);
         let machine = match self.free_lookalike_name().filter(|_| kind == 0) {
             Some(name) => self.launch_somewhere(&name),
             None => match self.join_plainly() {
@@ -105,9 +107,12 @@ impl World {
     pub fn disturb_a_machine(&mut self) {
         let Some(index) = self.random.choice(self.live_machines()) else { return };
         let is_marked = self.node_of(&self.machines[index]).is_some_and(|node| node.alive_while_absent);
-        let (now, may_disturb) = (Instant::now(), self.may_disturb(&self.machines[index]));
-        let (kind, long, short, ailment) =
-            (self.random.u8(..12), self.up_to(150), self.up_to(11), self.any_ailment());
+        let now = Instant::now();
+        let may_disturb = self.may_disturb(&self.machines[index]);
+        let kind = self.random.u8(..12);
+        let long = self.up_to(150);
+        let short = self.up_to(11);
+        let ailment = self.any_ailment();
         let machine = &mut self.machines[index];
         match kind {
             _ if machine.in_other_account && is_marked => machine.cut_off_until = now + long,
@@ -141,7 +146,8 @@ impl World {
 
     /// A zone of several nodes drops out of the cloud's replies, and its kubelets fall silent.
     pub fn hide_a_zone(&mut self) {
-        let (zone, until) = (self.random.usize(..ZONES), Instant::now() + seconds(60) + self.up_to(60));
+        let zone = self.random.usize(..ZONES);
+        let until = Instant::now() + seconds(60) + self.up_to(60);
         let is_there = |machine: &&Machine| {
             machine.zone == zone && !machine.is_terminated() && !machine.in_other_account
         };
@@ -167,8 +173,9 @@ impl World {
     }
 
     pub fn start_a_fault(&mut self) {
-        let (kind, long, short) =
-            (self.random.u8(..12), Instant::now() + self.up_to(90), Instant::now() + self.up_to(30));
+        let kind = self.random.u8(..12);
+        let long = Instant::now() + self.up_to(90);
+        let short = Instant::now() + self.up_to(30);
         let faults = &mut self.faults;
         match kind {
             0 => faults.api_down = short,
@@ -188,7 +195,8 @@ impl World {
     /// Some machines ail until this time, old and new. Others join, stop and end at the same moment.
     pub fn start_a_confined_fault(&mut self, until: Instant) {
         for index in self.live_machines() {
-            let (kind, ailment) = (self.random.u8(..6), self.any_ailment());
+            let kind = self.random.u8(..6);
+            let ailment = self.any_ailment();
             let machine = &mut self.machines[index];
             if machine.in_other_account {
                 continue;

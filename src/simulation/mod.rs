@@ -117,11 +117,13 @@ impl Simulation {
         };
         self.world().policy = options.policy.clone();
         self.world().has_election = options.election.is_some();
-        let (client, stop) = (self.client(number), CancellationToken::new());
+        let client = self.client(number);
+        let stop = CancellationToken::new();
         let cloud = Arc::new(Cloud::new(Arc::new(self.clone()), CloudOptions::default()));
         cloud.put_into_use(provider, Credentials::Accepted);
         let replica = Arc::new(manager::Replica::new(&options, client, cloud.clone()));
-        let (status, stopped) = (replica.clone(), stop.clone());
+        let status = replica.clone();
+        let stopped = stop.clone();
         let task = tokio::spawn(async move { manager::operate(&replica, &options, &[], &stopped).await });
         Replica { number, stop, task: AbortOnDropHandle::new(task), cloud, status }
     }

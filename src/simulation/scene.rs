@@ -76,7 +76,8 @@ impl Scene {
     /// Machines, and neither a node nor a replica. `sections` are those of cloud.conf after `[Global]`.
     pub async fn new(seed: u64, sections: &str, flags: &'static str, judge: Judge) -> Self {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (simulation, replicas) = (Simulation::new(seed), Arc::default());
+        let simulation = Simulation::new(seed);
+        let replicas = Arc::default();
         let mut project =
             OpenStack { servers: (1..=MACHINES).map(Server::numbered).collect(), ..OpenStack::default() };
         (project.keeps_old_tokens, project.octavia.change_time) = (true, seconds(2));
@@ -88,7 +89,8 @@ impl Scene {
             simulation: simulation.clone(),
             replicas: Arc::clone(&replicas),
         };
-        let (cloud, config) = (Mock::start(watched).await, tempfile::NamedTempFile::new().unwrap());
+        let cloud = Mock::start(watched).await;
+        let config = tempfile::NamedTempFile::new().unwrap();
         // With no certificates to load, a replica starts in no time.
         let account = format!(
             "auth-url={}/v3\nuser-id=u\npassword={PASSWORD}\ntenant-id=p\ntls-insecure=true",
@@ -194,7 +196,8 @@ impl Scene {
 
     /// Breaks the API server or the Lease for a while, or kills a replica between two writes.
     pub fn break_a_replica(&self, random: &mut fastrand::Rng) {
-        let (mut world, until) = (self.simulation.world(), Instant::now() + seconds(random.u64(1..30)));
+        let mut world = self.simulation.world();
+        let until = Instant::now() + seconds(random.u64(1..30));
         match random.u8(..5) {
             0 => world.faults.api_flaky = until,
             1 => world.faults.lease_blocked = (world.leader.unwrap_or_default(), until + seconds(15)),

@@ -198,7 +198,8 @@ impl World {
         let number = self.next_number();
         let machine = &mut self.machines[index];
         let is_first = machine.last_heartbeat.replace(Instant::now()).is_none();
-        let (name, path) = (machine.name.clone(), format!("{NODES}/{}", machine.name));
+        let name = machine.name.clone();
+        let path = format!("{NODES}/{}", machine.name);
         let ready = if lasts(machine.booting_until) { Ready::False } else { Ready::True };
         // A kubelet registers only as it starts.
         if is_first && !self.storage.objects.contains_key(&path) {

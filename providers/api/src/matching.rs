@@ -51,7 +51,8 @@ impl<'a, C: Candidate> Matcher<'a, C> {
         }
 
         let node_ips = query.node_ips();
-        let (mut fitting, mut rejected) = (Vec::new(), Vec::new());
+        let mut fitting = Vec::new();
+        let mut rejected = Vec::new();
         for candidate in self.with_similar_name(&query.node_name) {
             match objection(candidate, query) {
                 Some(objection) => rejected.push((candidate, objection)),
@@ -92,10 +93,12 @@ impl<'a, C: Candidate> Matcher<'a, C> {
 
 /// The evidence that a candidate is not the node's machine, whatever its name.
 fn objection(candidate: &impl Candidate, query: &Query) -> Option<String> {
-    let (node_ips, ips) = (query.node_ips(), candidate.ips());
+    let node_ips = query.node_ips();
+    let ips = candidate.ips();
     if !node_ips.is_empty() && !ips.is_empty() && !ips.iter().any(|ip| node_ips.contains(ip)) {
         let whose = if query.requested_ips.is_empty() { "the node's IP" } else { "the kubelet's --node-ip" };
-        let (node_ips, ips) = (list(node_ips), list(ips));
+        let node_ips = list(node_ips);
+        let ips = list(ips);
         return Some(format!(
             "since {whose} {node_ips} is not among the IPs that the cloud gives it ({ips})"
         ));
@@ -232,7 +235,8 @@ mod tests {
 
     #[test]
     fn evidence_against_a_name_counts_as_much_as_evidence_for_it() {
-        let (old, lookalike) = (|| Machine("off", "web", "10.0.0.7"), || Machine("on", "web", "10.0.0.7"));
+        let old = || Machine("off", "web", "10.0.0.7");
+        let lookalike = || Machine("on", "web", "10.0.0.7");
         for (machines, node_ip, kubelet_reports, expected) in [
             (vec![old()], "10.0.0.8", false, "rejected off, since the node's IP 10.0.0.8 is not among"),
             (vec![old()], "", true, "rejected off, which is off"),

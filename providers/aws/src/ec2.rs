@@ -117,7 +117,8 @@ impl Ec2 {
     }
 
     async fn all_pages(&self, request: DescribeInstancesFluentBuilder) -> Result<Vec<Machine>, Failure> {
-        let (mut machines, mut paging) = (Vec::new(), Paging::default());
+        let mut machines = Vec::new();
+        let mut paging = Paging::default();
         loop {
             let page = self
                 .call_with_retries(|| request.clone().set_next_token(paging.token.clone()).send())
@@ -148,7 +149,8 @@ impl Ec2 {
     /// Network nodes from the top layer down, by instance ID.
     pub async fn topology(&self, ids: &[&str]) -> Result<HashMap<String, Vec<String>>, Failure> {
         let request = self.client.describe_instance_topology().set_instance_ids(Some(owned(ids)));
-        let (mut layers, mut paging) = (HashMap::new(), Paging::default());
+        let mut layers = HashMap::new();
+        let mut paging = Paging::default();
         loop {
             let page =
                 self.call(TOPOLOGY, request.clone().set_next_token(paging.token.clone()).send()).await?;
@@ -167,7 +169,8 @@ impl Ec2 {
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let (mut tries, mut has_had_an_error) = (0, false);
+        let mut tries = 0;
+        let mut has_had_an_error = false;
         loop {
             self.cooldown.wait().await;
             let failure = match self.call(INSTANCES, send()).await {

@@ -96,7 +96,8 @@ impl Labeller {
         ec2: &Ec2,
         machines: &[&Machine],
     ) -> (HashMap<String, Vec<String>>, HashMap<String, Failure>) {
-        let (mut layers, mut incomplete) = (HashMap::new(), HashMap::new());
+        let mut layers = HashMap::new();
+        let mut incomplete = HashMap::new();
         for chunk in machines.chunks(MOST_TOPOLOGY_IDS) {
             if self.wanted(chunk).is_empty() {
                 continue;

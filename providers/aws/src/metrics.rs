@@ -33,13 +33,12 @@ impl Default for Metrics {
     fn default() -> Self {
         let histogram: fn() -> Histogram =
             || Histogram::new([0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0]);
-        let (durations, errors, throttled, statuses) = (
-            Family::new_with_constructor(histogram),
-            Family::default(),
-            Family::default(),
-            Family::default(),
-        );
-        let (mut all, logins) = (Registry::default(), Family::default());
+        let durations = Family::new_with_constructor(histogram);
+        let errors = Family::default();
+        let throttled = Family::default();
+        let statuses = Family::default();
+        let mut all = Registry::default();
+        let logins = Family::default();
         all.register("ccm_cloud_logins", "Fetches of credentials, by result", logins.clone());
         let registry = all.sub_registry_with_prefix("cloudprovider_aws_api");
         registry.register("request_duration_seconds", "Latency of calls that succeeded", durations.clone());

@@ -83,7 +83,8 @@ fn region(config: &mut CloudConfig) -> Option<String> {
 }
 
 fn cluster_id(config: &mut CloudConfig) -> Option<String> {
-    let (id, tag) = (config.text(GLOBAL, "KubernetesClusterID"), config.text(GLOBAL, "KubernetesClusterTag"));
+    let id = config.text(GLOBAL, "KubernetesClusterID");
+    let tag = config.text(GLOBAL, "KubernetesClusterTag");
     if id.is_some() && tag.is_some() && id != tag {
         config.reject(GLOBAL, "KubernetesClusterTag", "differs from KubernetesClusterID; give only one");
     }
@@ -159,8 +160,8 @@ fn overrides(config: &mut CloudConfig, setup: &mut Setup) -> Vec<Override> {
             }
             value
         });
-        let (signing_region, signing_name) =
-            (config.text(section, "SigningRegion"), config.text(section, "SigningName"));
+        let signing_region = config.text(section, "SigningRegion");
+        let signing_name = config.text(section, "SigningName");
         let (Some(service), Some(region), Some(url)) = (service.map(|s| s.to_ascii_lowercase()), region, url)
         else {
             continue;

@@ -91,7 +91,8 @@ fn parse_header(header: &str) -> Option<(String, Option<String>)> {
     let (name, rest) = split_name(header.trim_start());
     let (subsection, rest) = match rest.trim_start().strip_prefix('"') {
         Some(quoted) => {
-            let (mut subsection, mut chars) = (String::new(), quoted.chars());
+            let mut subsection = String::new();
+            let mut chars = quoted.chars();
             read_quoted(&mut chars, &mut subsection).ok()?;
             (Some(subsection), chars.as_str())
         }

@@ -45,7 +45,8 @@ impl BodyReader {
             return Err(BodyError::TooLarge);
         }
         let mut bytes = Vec::with_capacity(announced.min(LARGE_BODY));
-        let (mut body, mut permit) = (pin!(body), None);
+        let mut body = pin!(body);
+        let mut permit = None;
         while let Some(frame) = body.frame().await.transpose().map_err(BodyError::Broken)? {
             let Ok(data) = frame.into_data() else { continue };
             let length = bytes.len() + data.len();
@@ -88,7 +89,8 @@ mod tests {
 
     #[tokio::test]
     async fn only_two_large_replies_are_held_at_once_and_a_small_one_does_not_wait() {
-        let (reader, sent) = (BodyReader::new(), Cell::new(0));
+        let reader = BodyReader::new();
+        let sent = Cell::new(0);
         let stalling = || {
             let frames = stream::repeat_with(mebibyte).take(10).inspect(|_| sent.set(sent.get() + 1));
             reader.read(StreamBody::new(frames.chain(stream::pending())))

@@ -67,7 +67,8 @@ impl SearchResults {
             if let Ok((server, evidence @ (Evidence::Name | Evidence::AlteredName))) =
                 matcher.find(wanted.query)
             {
-                let (node_name, server_id) = (wanted.query.node_name.as_str(), server.id.clone());
+                let node_name = wanted.query.node_name.as_str();
+                let server_id = server.id.clone();
                 matches.push(NameMatch { node_name, uuid: wanted.likely_id(), server_id, evidence });
             }
         }

@@ -76,7 +76,8 @@ impl Observer {
         detail: Detail,
         history: &mut History,
     ) -> (TimedObservation, Option<OwnedSemaphorePermit>) {
-        let (asked, was_absent) = (Instant::now(), history.is_absent());
+        let asked = Instant::now();
+        let was_absent = history.is_absent();
         let request = |wants_witness| LookupRequest { node: node.clone(), detail, wants_witness };
         let mut reply = self.lookups.ask(lane, request(was_absent)).await;
         // Witnesses cost lookups, so they are asked for only once there is an absence to confirm.
@@ -88,7 +89,8 @@ impl Observer {
             drop(reply);
             reply = self.lookups.ask(Lane::Monitoring, request(true)).await;
         }
-        let (answer, answered) = (reply.result.answer, Instant::now());
+        let answer = reply.result.answer;
+        let answered = Instant::now();
         let unchanged_for = history.note_answer(&answer, asked, answered);
         let has_witness =
             history.note_witness(&answer, reply.result.witness_check.has_witness, asked, answered);

@@ -106,7 +106,8 @@ mod tests {
 
     /// The second at which each gets its permit, if each keeps it for one.
     async fn starts(concurrency: usize, priorities: &[Priority]) -> Vec<u64> {
-        let (queue, start) = (WriteQueue::new(concurrency), Instant::now());
+        let queue = WriteQueue::new(concurrency);
+        let start = Instant::now();
         let write = async |&priority| {
             let _permit = queue.acquire(priority).await;
             let second = start.elapsed().as_secs();

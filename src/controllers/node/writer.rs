@@ -37,7 +37,8 @@ impl Writer {
             }
             Write::Edit(edit) => nodes().patch(&node.name, &merge_patch(node, edit)),
             Write::Delete => {
-                let (uid, resource_version) = (Some(node.uid.clone()), Some(node.resource_version.clone()));
+                let uid = Some(node.uid.clone());
+                let resource_version = Some(node.resource_version.clone());
                 let call = nodes().delete(&node.name, Preconditions { uid, resource_version });
                 self.api.write::<IgnoredAny>(&call, &self.fence, expiry).await?;
                 return Ok(None);

@@ -186,7 +186,8 @@ mod tests {
 
     #[test]
     fn a_route_is_deleted_only_inside_the_range_and_if_it_is_dead_or_ours() {
-        let (ours, foreign) = (|| Target::Node("a".into()), || Target::Foreign("a VPN".into()));
+        let ours = || Target::Node("a".into());
+        let foreign = || Target::Foreign("a VPN".into());
         for (range, target, expected) in [
             (RANGE, Target::Dead, [1, 0, 0, 0]),
             (RANGE, ours(), [1, 0, 0, 0]),
@@ -201,7 +202,8 @@ mod tests {
 
     #[test]
     fn a_nodes_range_gets_exactly_one_next_hop() {
-        let (right, dead) = (found(RANGE, "a", Target::Node("a".into())), found(RANGE, "x", Target::Dead));
+        let right = found(RANGE, "a", Target::Node("a".into()));
+        let dead = found(RANGE, "x", Target::Dead);
         let foreign = found(RANGE, "x", Target::Foreign("a VPN".into()));
         for (routes, expected) in [
             (vec![], [0, 0, 1, 0]),

@@ -29,8 +29,8 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, work
     };
     let needed = manager::needed_permissions(options);
     for workload in workloads {
-        let (namespace, name) =
-            (workload.namespace.as_str(), workload.pod.service_account_name.as_deref().unwrap_or("default"));
+        let namespace = workload.namespace.as_str();
+        let name = workload.pod.service_account_name.as_deref().unwrap_or("default");
         let mut needed = needed.clone();
         for permission in needed_for_opt_in_parts(workload) {
             if !needed.contains(&permission) {
@@ -89,7 +89,8 @@ fn grant(shell: &Shell, missing: &[Permission], grantee: &str, subject: &Value) 
     for Permission { verb, group, resource, namespace, name } in missing {
         by_namespace.entry(namespace).or_default().entry((group, resource, name)).or_default().insert(verb);
     }
-    let (version, name) = (format!("{GROUP}/v1"), format!("ccm-rs-for-{grantee}"));
+    let version = format!("{GROUP}/v1");
+    let name = format!("ccm-rs-for-{grantee}");
     let mut objects = String::new();
     for (namespace, verbs) in by_namespace {
         let mut rules = Vec::new();

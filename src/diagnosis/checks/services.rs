@@ -208,8 +208,8 @@ async fn other_controllers(
     }
     let leases = objects::all::<Lease>(client, Some("kube-system")).await;
     let is_unexplained = |lease: &Lease| {
-        let (name, renewed) =
-            (lease.name_any(), lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref()));
+        let name = lease.name_any();
+        let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
         name.contains("cloud-controller")
             && name != lease_name(options)
             && workloads().all(|workload| workload.lease() != name)

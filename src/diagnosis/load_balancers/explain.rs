@@ -134,7 +134,8 @@ impl Explanation {
                 self.changes = Some(planned.changes);
             }
             ServicePreview::NotOurs(why) | ServicePreview::Unsupported(why) => {
-                (self.changes, self.reasons) = (Some(Vec::new()), vec![why])
+                self.changes = Some(Vec::new());
+                self.reasons = vec![why];
             }
             ServicePreview::Pending(why) | ServicePreview::Failed(why) => {
                 let is_said = self.warnings.iter().any(|warning| warning.message.contains(&why));

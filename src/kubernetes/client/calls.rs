@@ -156,7 +156,8 @@ async fn body_of(client: &Client, request: http::Request<Vec<u8>>) -> Result<Bod
 
 async fn refusal(response: Response<Body>) -> ApiError {
     let (head, body) = response.into_parts();
-    let (code, body) = (head.status.as_u16(), REPLIES.read(body).await.unwrap_or_default());
+    let code = head.status.as_u16();
+    let body = REPLIES.read(body).await.unwrap_or_default();
     let message = match serde_json::from_slice::<Status>(&body) {
         Ok(status) if is_namespace_terminating(&status) => return ApiError::NamespaceTerminating,
         Ok(status) if status.is_failure() => status.message,

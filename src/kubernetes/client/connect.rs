@@ -103,7 +103,8 @@ async fn follow_kubeconfig(options: ApiOptions, mut in_use: Access, failover: We
     loop {
         sleep(REREAD_PERIOD).await;
         let Some(failover) = failover.upgrade() else { return };
-        let (options, old) = (options.clone(), in_use.clone());
+        let options = options.clone();
+        let old = in_use.clone();
         // A credential plugin's certificate expires with no change to any file.
         let must_renew = failover.take_refusal() && old.config.auth_info.exec.is_some();
         match off_thread(move || renew(&options, &old, must_renew)).await {

@@ -84,7 +84,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn no_write_starts_after_the_deadline_or_outlasts_the_lease() {
-        let (fence, start) = (Fence::open(), Instant::now());
+        let fence = Fence::open();
+        let start = Instant::now();
         fence.lease(start + Duration::from_secs(10), start + Duration::from_secs(15));
         tokio::time::advance(Duration::from_secs(9)).await;
         assert_eq!(fence.pass().await.unwrap().time_left, Duration::from_secs(6));

@@ -107,8 +107,10 @@ mod tests {
         let server = tower::service_fn(move |request: http::Request<_>| {
             std::future::ready(http::Response::builder().body(answer(request.uri().query().unwrap())))
         });
-        let (client, nodes) = (Client::new(server, "default"), Collection::of::<Node>(None));
-        let (mut pages, mut outcomes) = (Pages::new(&client, &nodes, ListParams::default()), Vec::new());
+        let client = Client::new(server, "default");
+        let nodes = Collection::of::<Node>(None);
+        let mut pages = Pages::new(&client, &nodes, ListParams::default());
+        let mut outcomes = Vec::new();
         for _ in 0..count {
             let page = pages.next::<IgnoredAny>().await;
             outcomes.push(page.map(|page| page.items.len()).map_err(|error| error.to_string()));

@@ -117,7 +117,8 @@ mod tests {
 
     /// When each request arrived, in milliseconds, at a server that throttles the first few.
     async fn arrivals(options: ApiOptions, throttled: usize, calls: usize) -> Vec<u128> {
-        let (start, times) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let start = Instant::now();
+        let times = Arc::new(Mutex::new(Vec::new()));
         let seen = times.clone();
         let server = tower::service_fn(move |_| {
             seen.lock().push(start.elapsed().as_millis());

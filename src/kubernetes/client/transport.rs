@@ -150,9 +150,11 @@ mod tests {
 
     /// Its first connections answer once, together, and then swallow what they are sent.
     async fn serve(listener: TcpListener) {
-        let (together, has_died) = (Arc::new(Barrier::new(POOLED)), Arc::new(AtomicBool::new(false)));
+        let together = Arc::new(Barrier::new(POOLED));
+        let has_died = Arc::new(AtomicBool::new(false));
         while let Ok((mut stream, _)) = listener.accept().await {
-            let (together, has_died) = (together.clone(), has_died.clone());
+            let together = together.clone();
+            let has_died = has_died.clone();
             tokio::spawn(async move {
                 let _ = stream.read(&mut [0; 1000]).await;
                 if !has_died.load(Ordering::Relaxed) {

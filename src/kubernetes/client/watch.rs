@@ -95,7 +95,8 @@ mod tests {
             let body = Body::from_stream(chunks.map(io::Result::Ok).chain(stream::pending()));
             std::future::ready(http::Response::builder().body(body))
         });
-        let (client, nodes) = (Client::new(server, "default"), Collection::of::<Node>(None));
+        let client = Client::new(server, "default");
+        let nodes = Collection::of::<Node>(None);
         let mut watch = Watch::open(&client, &nodes, WatchParams::default(), "1").await.unwrap();
         assert!(matches!(watch.next().await, Ok(Some(Change::Put(7_u8)))));
         watch.next::<u8>().await.err().unwrap().to_string()

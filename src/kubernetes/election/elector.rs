@@ -50,7 +50,8 @@ impl Elector {
     /// leaves to the others.
     pub async fn acquire<F: Future<Output = Duration>>(&mut self, able: impl Fn() -> F) -> (Fence, Subject) {
         let ElectionOptions { name, namespace, retry_period, .. } = self.candidate.options.clone();
-        let (mut failure_log, mut leader) = (ThrottledLog::default(), None);
+        let mut failure_log = ThrottledLog::default();
+        let mut leader = None;
         loop {
             let head_start = able().await;
             let retry = Instant::now() + retry_period.min(LONGEST_RETRY).mul_f64(1.0 + fastrand::f64() / 5.0);

@@ -99,7 +99,8 @@ impl Candidate {
     }
 
     async fn write(&mut self, existing: Option<Lease>) -> Result<Attempt, ApiError> {
-        let (since, is_new) = (Instant::now(), existing.is_none());
+        let since = Instant::now();
+        let is_new = existing.is_none();
         let mut lease = existing.unwrap_or_default();
         lease.metadata.name = Some(self.options.name.clone());
         let spec = lease.spec.get_or_insert_default();

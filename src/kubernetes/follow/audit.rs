@@ -15,7 +15,8 @@ const PERIOD: Duration = Duration::from_secs(15);
 /// Returns the evidence. `version` is where the watch has got to.
 pub async fn until_stale<C: Cache>(client: &Client, cache: &C, version: &Mutex<String>) -> String {
     let call = C::collection().list(&ListParams::default().limit(1));
-    let (mut last_difference, mut pause) = (None, PERIOD);
+    let mut last_difference = None;
+    let mut pause = PERIOD;
     loop {
         sleep(pause).await;
         let reached = version.lock().clone();
@@ -37,7 +38,8 @@ pub async fn until_stale<C: Cache>(client: &Client, cache: &C, version: &Mutex<S
 }
 
 fn difference<C: Cache>(page: &Page<C::Object>, cache: &C) -> Option<String> {
-    let (theirs, ours) = (page.count_to_end().unwrap_or(cache.len()), cache.len());
+    let theirs = page.count_to_end().unwrap_or(cache.len());
+    let ours = cache.len();
     if theirs != ours {
         let side = if theirs > ours { "more" } else { "fewer" };
         return Some(format!(

@@ -258,7 +258,8 @@ mod tests {
     fn each_subscriber_sees_every_node_and_every_change_but_no_heartbeat() {
         let cache = NodeCache::default();
         cache.put(node("a", "1", 1));
-        let (mut first, mut second) = (cache.subscribe(), cache.subscribe());
+        let mut first = cache.subscribe();
+        let mut second = cache.subscribe();
         drop(cache.subscribe());
         let mut watches = [first.try_recv().unwrap(), second.try_recv().unwrap()];
 

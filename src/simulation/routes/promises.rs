@@ -10,9 +10,11 @@ use crate::simulation::{
 };
 
 pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec<&'static str>) {
-    let (before, pairs_before) = (project.neutron.router.routes.clone(), all_pairs(project));
+    let before = project.neutron.router.routes.clone();
+    let pairs_before = all_pairs(project);
     let reply = project.answer(call);
-    let (after, pairs_after) = (&project.neutron.router.routes, all_pairs(project));
+    let after = &project.neutron.router.routes;
+    let pairs_after = all_pairs(project);
 
     let is_needed = |route: &Value| {
         let is_its = |node: &Value| {

@@ -55,7 +55,8 @@ impl History {
     }
 
     async fn lose_address(&mut self, number: u32) {
-        let (name, world) = (Server::numbered(number).name, || self.scene.simulation.world());
+        let name = Server::numbered(number).name;
+        let world = || self.scene.simulation.world();
         world().edit_node(&name, |node| node["status"]["addresses"] = json!([]));
         self.scene.run_for(seconds(3)).await;
         let addresses = json!([{"type": "InternalIP", "address": ip(number)}]);
@@ -72,7 +73,8 @@ impl History {
     }
 
     fn break_the_cloud(&mut self) {
-        let (cloud, random) = (&self.scene.cloud, &mut self.random);
+        let cloud = &self.scene.cloud;
+        let random = &mut self.random;
         let call = random.choice(["PUT ", "/remove_extraroutes", "/routers", "/ports", "/subnets"]).unwrap();
         let list = random.choice(["device_id", "fixed_ips"]).unwrap();
         match random.u8(..4) {
@@ -98,7 +100,8 @@ impl History {
 
 /// Returns how many writes the cloud got.
 async fn live_through(seed: u64) -> usize {
-    let (scene, mut random) = (Scene::with_router(seed).await, fastrand::Rng::with_seed(seed));
+    let scene = Scene::with_router(seed).await;
+    let mut random = fastrand::Rng::with_seed(seed);
     scene.project(|project| project.neutron.router.has_atomic_calls = random.u8(..4) > 0);
     let mut history = History { scene, random, nodes: BTreeMap::new(), retired: Vec::new(), booted: 0 };
     for _ in 0..STEPS {

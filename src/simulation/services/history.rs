@@ -154,7 +154,8 @@ impl History {
     }
 
     fn edit_service(&mut self) {
-        let (service, port) = (self.some_service(), self.new_port());
+        let service = self.some_service();
+        let port = self.new_port();
         let name = service["metadata"]["name"].as_str().unwrap();
         match self.random.u8(..10) {
             8 => self.scene.edit(name, make_dual_stack),
@@ -192,7 +193,8 @@ impl History {
 
     /// An operator deletes something by hand.
     fn meddle(&mut self) {
-        let (service, kind) = (self.some_service(), self.random.u8(..3));
+        let service = self.some_service();
+        let kind = self.random.u8(..3);
         self.scene.cloud.with(|cloud| {
             let is_its = |balancer: &&mut mock_clouds::octavia::Balancer| {
                 annotation(&service, "load-balancer-id") == balancer.id()
@@ -223,7 +225,8 @@ impl History {
     }
 
     fn break_something(&mut self) {
-        let (cloud, random) = (&self.scene.cloud, &mut self.random);
+        let cloud = &self.scene.cloud;
+        let random = &mut self.random;
         let call = random
             .choice(["POST ", "PUT ", "DELETE ", "GET /load", "GET /net", "/members", "/floatingips"])
             .unwrap();

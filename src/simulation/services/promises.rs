@@ -25,7 +25,8 @@ pub const RESERVED: &str = "is_reserved";
 
 pub fn judge(project: &mut OpenStack, call: &Call, world: &World) -> (Reply, Vec<&'static str>) {
     project.settle();
-    let (before, foreign_before) = (project.octavia.balancers.clone(), foreign(project));
+    let before = project.octavia.balancers.clone();
+    let foreign_before = foreign(project);
     let floating_ips_before = project.neutron.floating_ips.clone();
     let reply = project.answer(call);
 

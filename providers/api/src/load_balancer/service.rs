@@ -66,7 +66,9 @@ impl Service {
 
     /// One that wants a load balancer, and has no port yet.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>, uid: impl Into<String>) -> Self {
-        let (namespace, name, uid) = (namespace.into(), name.into(), uid.into());
+        let namespace = namespace.into();
+        let name = name.into();
+        let uid = uid.into();
         Self { namespace, name, uid, is_wanted: true, ..Self::default() }
     }
 

@@ -19,7 +19,8 @@ const MODIFY_INTERFACE: Operation =
 
 pub async fn route_tables(ec2: &Ec2, filter: Filter) -> Result<Vec<RouteTable>, Failure> {
     let request = ec2.client.describe_route_tables().filters(filter);
-    let (mut tables, mut paging) = (Vec::new(), Paging::default());
+    let mut tables = Vec::new();
+    let mut paging = Paging::default();
     loop {
         let page = ec2.call(TABLES, request.clone().set_next_token(paging.token.clone()).send()).await?;
         tables.extend(page.route_tables.unwrap_or_default());

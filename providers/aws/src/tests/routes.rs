@@ -16,8 +16,8 @@ async fn routes_of(mock: &Mock<Ec2>, global: &str) -> Arc<dyn Routes> {
 
 fn cluster(nodes: u32) -> Cluster {
     let node = |number: u32| {
-        let (instance, range) =
-            (Instance::numbered(number), format!("10.244.{number}.0/24").parse().unwrap());
+        let instance = Instance::numbered(number);
+        let range = format!("10.244.{number}.0/24").parse().unwrap();
         Node::new(number.to_string(), instance.id, vec![instance.ip.parse().unwrap()], vec![range])
     };
     Cluster::new(vec!["10.244.0.0/16".parse().unwrap()], (1..=nodes).map(node).collect())
@@ -103,7 +103,8 @@ async fn a_machine_with_several_interfaces_is_routed_to_the_one_that_has_the_nod
     let mock = with_tables(2, 1).await;
     let second = Interface { device: 1, status: "in-use", ipv4: vec!["10.0.9.1".into()], ipv6: Vec::new() };
     mock.with(|ec2| ec2.instances[0].interfaces.push(second));
-    let (routes, mut cluster) = (routes_of(&mock, IN_CLUSTER).await, cluster(2));
+    let routes = routes_of(&mock, IN_CLUSTER).await;
+    let mut cluster = cluster(2);
     cluster.nodes[0].ips.insert(0, "10.0.9.1".parse().unwrap());
     cluster.nodes[1].pod_cidrs.push("fd00:244:2::/64".parse().unwrap());
     let before = routes.survey(&cluster).await.unwrap();

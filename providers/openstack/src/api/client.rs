@@ -92,7 +92,9 @@ impl Api {
             Service::Octavia | Service::Barbican => &self.others,
         };
         let is_read = request.method == Method::GET;
-        let (mut tries, mut has_logged_in_again, mut has_had_an_error) = (0, false, false);
+        let mut tries = 0;
+        let mut has_logged_in_again = false;
+        let mut has_had_an_error = false;
         loop {
             if cooldown.remaining() > LONGEST_WAIT {
                 return Err(
@@ -160,8 +162,10 @@ impl Api {
         keep: impl Fn(T) -> U,
         is_enough: impl Fn(&[U]) -> bool,
     ) -> Result<Vec<U>, Failure> {
-        let (mut rows, mut restarts) = (Vec::new(), 0);
-        let (mut next, mut markers) = (request.clone(), HashSet::new());
+        let mut rows = Vec::new();
+        let mut restarts = 0;
+        let mut next = request.clone();
+        let mut markers = HashSet::new();
         let service = request.service;
         for _ in 0..MOST_PAGES {
             let page: Page<T> = match self.get(&next).await {
@@ -169,7 +173,9 @@ impl Api {
                 Err(Failure { status: Some(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND), .. })
                     if !rows.is_empty() && restarts < TRIES =>
                 {
-                    (rows, next, restarts) = (Vec::new(), request.clone(), restarts + 1);
+                    rows.clear();
+                    next = request.clone();
+                    restarts += 1;
                     markers.clear();
                     continue;
                 }

@@ -24,7 +24,9 @@ pub struct Account {
 type Problem = (&'static str, &'static str);
 
 pub fn account(config: &mut CloudConfig, keys: &mut Keys) -> Option<Account> {
-    let (tokens_url, login, interface) = (tokens_url(keys), login(keys), interface(keys));
+    let tokens_url = tokens_url(keys);
+    let login = login(keys);
+    let interface = interface(keys);
     let mut report = |(key, problem): Problem| keys.reject(config, key, problem);
     let tokens_url = tokens_url.map_err(&mut report);
     let login = login.map_err(&mut report);

@@ -31,7 +31,8 @@ impl Writer<'_> {
     /// Neutron takes all of a write or none. So a batch that it refuses is halved, until the routes that
     /// it will not take stand alone.
     pub async fn routes(&self, routes: &[Route]) -> Vec<Result<(), String>> {
-        let (mut results, mut batches) = (Vec::new(), vec![routes]);
+        let mut results = Vec::new();
+        let mut batches = vec![routes];
         while let Some(batch) = batches.pop() {
             let Err(failure) = self.write(batch).await else {
                 results.extend(batch.iter().map(|_| Ok(())));

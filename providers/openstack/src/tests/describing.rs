@@ -94,7 +94,8 @@ async fn no_flavor_blocks_a_node_and_an_empty_zone_erases_nothing() {
         let fields = json!({"flavor": {"id": flavor}, "OS-EXT-AZ:availability_zone": ""});
         let mock = start([Server { fields, ..Server::numbered(1) }]).await;
         mock.with(|project| project.has_microversion_2_47 = has_2_47);
-        let (provider, mut query) = (provider(&mock).await, by_id(1));
+        let provider = provider(&mock).await;
+        let mut query = by_id(1);
         let instance = found(&*provider, query.clone()).await;
         assert_eq!((instance.instance_type.as_deref(), instance.zone), (Some(joining), None));
         query.initialized = true;

@@ -61,7 +61,8 @@ async fn one_bad_server_fails_no_other() {
 async fn paging_restarts_on_a_lost_marker_and_a_skipped_server_is_confirmed_by_id() {
     let mock = start((1..=6).map(Server::numbered)).await;
     mock.with(|project| project.page_size = 2);
-    let (provider, queries) = (provider(&mock).await, [1, 2, 3, 4, 5, 6].map(by_id));
+    let provider = provider(&mock).await;
+    let queries = [1, 2, 3, 4, 5, 6].map(by_id);
 
     mock.inject("marker=abcdef00-0000-4000-8000-000000000004", 1, bad_request("marker not found"));
     for (number, answer) in (1..).zip(provider.lookup(&queries).await) {

@@ -22,7 +22,8 @@ async fn with_servers(count: u32) -> (Mock<Project>, Arc<dyn Routes>) {
 
 fn cluster(nodes: u32) -> Cluster {
     let node = |number: u32| {
-        let (server, range) = (Server::numbered(number), format!("10.244.{number}.0/24").parse().unwrap());
+        let server = Server::numbered(number);
+        let range = format!("10.244.{number}.0/24").parse().unwrap();
         Node::new(
             number.to_string(),
             server.id,

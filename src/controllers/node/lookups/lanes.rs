@@ -53,7 +53,8 @@ pub struct Lookups {
 impl Lookups {
     /// Lookups are answered for as long as the returned future is polled.
     pub fn start(caller: CloudCaller) -> (Self, impl Future<Output = Infallible>) {
-        let (caller, mut serving) = (Arc::new(caller), Vec::new());
+        let caller = Arc::new(caller);
+        let mut serving = Vec::new();
         let lanes = [(); 4].map(|()| {
             let (sender, queued) = mpsc::unbounded_channel();
             serving.push(Box::pin(serve(caller.clone(), queued)));
@@ -76,9 +77,12 @@ impl Lookups {
 
 async fn serve(caller: Arc<CloudCaller>, mut queued: mpsc::UnboundedReceiver<QueuedRequest>) -> Infallible {
     // Each task in `recent` ends when its batch does, or once that is slow.
-    let (mut batches, mut recent) = (JoinSet::new(), JoinSet::new());
-    let (mut pacer, mut last_times) = (Pacer::new(), [Duration::ZERO; 3]);
-    let (mut gathered, mut opened) = (Vec::new(), Instant::now());
+    let mut batches = JoinSet::new();
+    let mut recent = JoinSet::new();
+    let mut pacer = Pacer::new();
+    let mut last_times = [Duration::ZERO; 3];
+    let mut gathered = Vec::new();
+    let mut opened = Instant::now();
     loop {
         let wait = if recent.is_empty() { WAIT_WHEN_IDLE } else { WAIT_WHEN_BUSY };
         let may_send = !gathered.is_empty() && recent.len() < BATCHES_AT_ONCE;
@@ -97,7 +101,8 @@ async fn serve(caller: Arc<CloudCaller>, mut queued: mpsc::UnboundedReceiver<Que
                 gathered.push(queued_request);
             }
             () = sleep_until(if is_full { opened } else { opened + wait }), if may_send => {
-                let (requests, (under_way, ended)) = (std::mem::take(&mut gathered), oneshot::channel());
+                let requests = std::mem::take(&mut gathered);
+                let (under_way, ended) = oneshot::channel();
                 let quickest = last_times.into_iter().min().unwrap_or_default();
                 let slow_after = (quickest * 2).clamp(EARLIEST_SLOW, LATEST_SLOW);
                 let permits = pacer.permits(requests.len()).await;

@@ -276,7 +276,8 @@ mod tests {
 
     #[test]
     fn only_answers_that_agree_add_up_and_a_failure_does_not_interrupt_them() {
-        let (start, mut history) = (Instant::now(), History::default());
+        let start = Instant::now();
+        let mut history = History::default();
         for (second, answer, expected) in [
             (0, Answer::Absent("ID".into()), 0),
             (10, Answer::Terminated, 9),
@@ -298,7 +299,8 @@ mod tests {
 
     #[test]
     fn silence_counts_from_the_last_renewal_readiness_or_failed_read() {
-        let (start, mut history) = (Instant::now(), History::default());
+        let start = Instant::now();
+        let mut history = History::default();
         history.note_answer(&Answer::Terminated, start, start);
         for (second, ready, renew_time, expected) in [
             (0, Ready::False, Some("a"), (0, false, 0)),
@@ -312,7 +314,8 @@ mod tests {
             (80, Ready::Unknown, None, (0, false, 0)),
             (90, Ready::Unknown, None, (10, false, 0)),
         ] {
-            let (node, now) = (Node { ready, ..Node::default() }, start + Duration::from_secs(second));
+            let node = Node { ready, ..Node::default() };
+            let now = start + Duration::from_secs(second);
             let lease = KubeletLease { renew_time: renew_time.map(Into::into), lease_duration_seconds: None };
             let Heartbeat::Read { unrenewed_for, renewed_lately, outlived_instance_by, .. } =
                 history.note_lease(&node, lease, now, now)

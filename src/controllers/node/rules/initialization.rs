@@ -16,7 +16,8 @@ pub fn is_skipped(node: &Node) -> bool {
 }
 
 fn skipped_warning(node: &Node) -> Notice {
-    let (name, taint) = (&node.name, keys::UNINITIALIZED_TAINT);
+    let name = &node.name;
+    let taint = keys::UNINITIALIZED_TAINT;
     Notice::new(
         Reason::NodeSkipped,
         format!(

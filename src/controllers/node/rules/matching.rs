@@ -111,7 +111,9 @@ mod tests {
 
     #[test]
     fn the_first_reservation_wins_until_it_is_dropped_or_moved() {
-        let (reservations, mut a, mut b) = (Reservations::default(), None, None);
+        let reservations = Reservations::default();
+        let mut a = None;
+        let mut b = None;
         assert_eq!(reservations.reserve(&mut a, "1".into(), "a"), Ok(()));
         assert_eq!(reservations.reserve(&mut a, "1".into(), "a"), Ok(()));
         assert_eq!(reservations.reserve(&mut b, "1".into(), "b"), Err("a".into()));
@@ -147,8 +149,8 @@ mod tests {
     fn a_node_with_the_provider_id_holds_the_instance_unless_both_wait_with_it() {
         let node = |name: &str, has_id: bool, is_waiting: bool| {
             let taint = Taint { key: keys::UNINITIALIZED_TAINT.into(), ..Taint::default() };
-            let (provider_id, taints) =
-                (has_id.then(|| "x:///1".into()), Vec::from_iter(is_waiting.then_some(taint)));
+            let provider_id = has_id.then(|| "x:///1".into());
+            let taints = Vec::from_iter(is_waiting.then_some(taint));
             Arc::new(Node { name: name.into(), provider_id, taints, ..Node::default() })
         };
         for (asking, other, is_held) in [

@@ -30,7 +30,8 @@ pub(super) fn kubelet_reports(node: &Node) -> bool {
 /// An answer is stale once the Node would be asked about differently, unless the difference is
 /// one that this very answer calls for.
 pub fn is_stale(answer: &Answer, asked: &Node, current: &Node) -> bool {
-    let (mut then, now) = (query(asked, Detail::Full), query(current, Detail::Full));
+    let mut then = query(asked, Detail::Full);
+    let now = query(current, Detail::Full);
     if let Answer::Found(instance) = answer {
         if then.provider_id.is_none() && now.provider_id.as_ref() == Some(&instance.provider_id) {
             then.provider_id.clone_from(&now.provider_id);

@@ -149,8 +149,10 @@ mod tests {
 
     #[test]
     fn an_answer_without_a_witness_starts_the_wait_again() {
-        let (start, mut witnessed) = (Instant::now(), WitnessedSince::default());
-        let (absent, failed) = (Answer::Absent("ID".into()), Answer::Failed("503".into()));
+        let start = Instant::now();
+        let mut witnessed = WitnessedSince::default();
+        let absent = Answer::Absent("ID".into());
+        let failed = Answer::Failed("503".into());
         for (second, answer, has_witness, expected) in [
             (0, &absent, true, false),
             (11, &absent, true, false),

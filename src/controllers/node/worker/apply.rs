@@ -61,7 +61,9 @@ impl Applier {
         priority: Priority,
     ) -> Outcome {
         let observation = timed.map(|timed| &timed.observation);
-        let (mut permit, mut refusal, mut writes) = (None, None, 0);
+        let mut permit = None;
+        let mut refusal = None;
+        let mut writes = 0;
         loop {
             let Some(node) = still_ours(context, watch) else { return Outcome::Gone };
             if observation.is_some_and(|observation| staleness::is_stale(&observation.answer, asked, &node)) {
@@ -134,7 +136,8 @@ impl Applier {
 
     /// For a node that is no longer ours.
     pub fn release(&mut self, context: &Context, node: &Node) {
-        (self.held, self.skipped) = (None, None);
+        self.held = None;
+        self.skipped = None;
         self.warnings.set(&context.recorder, Some(&node.as_subject()), &[]);
         context.first_pass.note(&node.uid, PlanStatus::NotOurs);
     }

@@ -90,7 +90,8 @@ impl Worker {
     fn step(&mut self, event: Event, node: &Node) -> Action {
         let Context { policy, schedule, metrics, .. } = &*self.context;
         let state = std::mem::replace(&mut self.state, State::Excluded);
-        let (retrying, jitter) = (metrics.retrying.get().try_into().unwrap_or_default(), fastrand::f64());
+        let retrying = metrics.retrying.get().try_into().unwrap_or_default();
+        let jitter = fastrand::f64();
         let inputs = Inputs { node, policy, schedule, now: Instant::now(), retrying, jitter };
         let (state, action) = state.step(event, inputs);
         self.retrying = state.has_failed_tries().then(|| Counted::new(&metrics.retrying));

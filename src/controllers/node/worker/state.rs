@@ -206,7 +206,9 @@ fn wake(mut timers: Timers, changes: Changes, inputs: Inputs) -> (State, Action)
         timers.may_have_new_labels = true;
     }
     if is_new_provider {
-        (timers.lookup_at, timers.refresh_at, timers.failed_tries) = (now, now, 0);
+        timers.lookup_at = now;
+        timers.refresh_at = now;
+        timers.failed_tries = 0;
     }
     if timers.refused_with.take_if(|labels| *labels != node.labels).is_some() {
         timers.lookup_at = now;

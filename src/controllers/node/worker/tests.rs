@@ -108,7 +108,8 @@ fn the_first_lookup_is_in_full_and_only_a_waiting_node_joins() {
 
 #[test]
 fn only_a_change_that_matters_causes_a_lookup() {
-    let (up, down) = (member(Ready::True), member(Ready::Unknown));
+    let up = member(Ready::True);
+    let down = member(Ready::Unknown);
     let booting = member(Ready::False);
     let after_absence = Event::Woken(Changes { was_gone_or_off: true, ..Changes::default() });
     let polled = Event::Woken(Changes { has_changed_in_cloud: true, ..Changes::default() });
@@ -146,7 +147,8 @@ fn each_outcome_sets_the_next_lookup_and_says_whether_the_refresh_is_done() {
         (applied(Outcome::Stale), 5, Full),
         (failed, 5, StateOnly),
     ] {
-        let (mut machine, case) = (Machine::new(), format!("{event:?}"));
+        let mut machine = Machine::new();
+        let case = format!("{event:?}");
         machine.wake(0, &node, woken());
         assert_eq!(machine.step(1, &node, event), machine.wait_until(next_second), "{case}");
         assert_eq!(machine.wake(next_second, &node, woken()), Action::Observe(Monitoring, detail), "{case}");
@@ -174,7 +176,8 @@ fn our_own_writes_need_no_lookup_but_a_change_during_the_lookup_does() {
 
 #[test]
 fn a_recovery_interrupts_a_lookup_and_is_retried_if_it_fails() {
-    let (down, back) = (member(Ready::Unknown), tainted(keys::SHUTDOWN_TAINT, member(Ready::True)));
+    let down = member(Ready::Unknown);
+    let back = tainted(keys::SHUTDOWN_TAINT, member(Ready::True));
     let mut machine = Machine::new();
     machine.wake(0, &down, woken());
     assert_eq!(machine.step(1, &down, Event::Interrupted), machine.wait_until(0));
@@ -196,7 +199,8 @@ fn an_excluded_node_is_released_once_and_starts_afresh_when_it_is_ours_again() {
 
 #[test]
 fn a_node_that_reports_its_own_restart_is_refreshed_when_it_is_back() {
-    let (up, restarting) = (member(Ready::True), member(Ready::False));
+    let up = member(Ready::True);
+    let restarting = member(Ready::False);
     let mut machine = Machine::settled(&up);
     machine.wake(10, &restarting, woken());
     machine.step(10, &restarting, applied(settled(&restarting, &[])));

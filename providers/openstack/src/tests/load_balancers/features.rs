@@ -24,7 +24,8 @@ async fn a_new_load_balancer_takes_one_post_and_has_the_go_controllers_names() {
 #[tokio::test(start_paused = true)]
 async fn a_change_of_nodes_costs_one_write_for_each_pool_and_only_a_removal_reads_the_members() {
     let mut rig = Rig::start("").await;
-    let (mut session, mut web) = (rig.octavia().await.open(), service("web", &[]));
+    let mut session = rig.octavia().await.open();
+    let mut web = service("web", &[]);
     settle(&mut session, &mut web, &rig.cluster).await.unwrap();
     rig.mock.take_count();
     settle(&mut session, &mut web, &rig.cluster).await.unwrap();
@@ -110,7 +111,8 @@ async fn policy_local_gets_a_monitor_unless_that_was_decided_or_the_go_controlle
     let rig = Rig::start("").await;
     let mut web = rig.serve(service("web", &[])).await;
     web.health_check_node_port = Some(32000);
-    let (mut inherited, mut declined) = (web.clone(), web.clone());
+    let mut inherited = web.clone();
+    let mut declined = web.clone();
     inherited.finalizer = Finalizer::Inherited;
     annotate(&mut declined, &[("enable-health-monitor", "false")]);
     for mut service in [inherited, declined] {

@@ -330,7 +330,8 @@ async fn one_that_is_swapped_for_another_by_hand_is_kept_unless_it_is_released()
     for (annotations, is_kept) in [(vec![], true), (vec![("keep-floatingip", "false")], false)] {
         let rig = Rig::start("").await;
         let mut web = rig.serve(service("web", &annotations)).await;
-        let (old, new) = (address(&web), users_own(&rig));
+        let old = address(&web);
+        let new = users_own(&rig);
         rig.mock.with(|project| {
             let ips = &mut project.neutron.floating_ips;
             ips[1]["port_id"] = ips[0]["port_id"].take();

@@ -8,7 +8,8 @@ use super::*;
 #[tokio::test(start_paused = true)]
 async fn each_proof_adopts_the_go_controllers_load_balancer_and_changes_only_its_tags() {
     for proof in ["annotation", "status", "finalizer", "legacy name"] {
-        let (rig, mut web) = (Rig::start("").await, service("web", &[]));
+        let rig = Rig::start("").await;
+        let mut web = service("web", &[]);
         let (id, ip) = rig.make_as_go_does(if proof == "legacy name" { "auidofweb" } else { WEB });
         match proof {
             "annotation" => annotate(&mut web, &[(ID, &id)]),
@@ -118,7 +119,8 @@ async fn of_two_services_on_one_load_balancer_the_second_to_write_reads_again() 
     let rig = Rig::start("max-shared-lb=3").await;
     let id = rig.serve(service("web", &[])).await.annotations[ID].clone();
     let octavia = rig.octavia().await;
-    let (mut first, mut second) = (octavia.clone().open(), octavia.open());
+    let mut first = octavia.clone().open();
+    let mut second = octavia.open();
     let one = first.plan(&guest("a", 81, &id), &rig.cluster).await.unwrap().changes.remove(0);
     let other = second.plan(&guest("b", 82, &id), &rig.cluster).await.unwrap().changes.remove(0);
     assert_eq!(first.apply(one.write, &Leads(true)).await, Ok(Applied::Made));
@@ -147,7 +149,8 @@ async fn orphans_are_those_of_this_cluster_that_no_service_accounts_for() {
     let mut rig = Rig::start("manage-security-groups=true").await;
     let gone = rig.serve(service("gone", &[])).await;
     rig.delete_balancers_by_hand();
-    let (lives, lost) = (rig.serve(service("lives", &[])).await, rig.serve(service("lost", &[])).await);
+    let lives = rig.serve(service("lives", &[])).await;
+    let lost = rig.serve(service("lost", &[])).await;
     rig.cluster_name = "another";
     rig.serve(service("elsewhere", &[])).await;
     rig.cluster_name = "kubernetes";
