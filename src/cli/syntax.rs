@@ -14,12 +14,14 @@ pub fn split(arguments: impl IntoIterator<Item = String>) -> Given {
             given.words.extend(arguments.by_ref().filter(|word| !word.is_empty()));
         }
         let Some((name, inline)) = name_and_value(&argument) else {
-            given.words.extend((!argument.is_empty() && argument != "--").then_some(argument));
+            if !argument.is_empty() && argument != "--" {
+                given.words.push(argument);
+            }
             continue;
         };
-        let Some(flag) =
-            table::find(name).filter(|_| argument.starts_with("--") || short_name(&argument).is_some())
-        else {
+        let is_well_formed = argument.starts_with("--") || short_name(&argument).is_some();
+        let flag = if is_well_formed { table::find(name) } else { None };
+        let Some(flag) = flag else {
             given.problems.push(unknown(argument.split('=').next().unwrap_or_default(), name));
             // What follows is probably its value, and no second mistake.
             arguments.next_if(|next| inline.is_none() && !next.starts_with('-'));

@@ -85,7 +85,10 @@ async fn vet(
             lost.join(", ")
         )));
     }
-    let Some(old) = cloud.current().filter(|_| cloud.health.are_proven() && !setup.needs_no_check()) else {
+    if !cloud.health.are_proven() || setup.needs_no_check() {
+        return Ok(Credentials::Unchecked);
+    }
+    let Some(old) = cloud.current() else {
         return Ok(Credentials::Unchecked);
     };
     match Credentials::from(guarded::check(new).await) {

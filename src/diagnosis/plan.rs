@@ -81,7 +81,8 @@ pub async fn plan(
     let (access, setup) = assessment::reach_cloud(options, Some(factory), &client, &nodes, &progress).await;
     let mut pass =
         Pass { notes: setup.warnings().iter().map(|note| printable(note)).collect(), ..Pass::default() };
-    match options.routes.filter(|_| !setup.has_no_routes()) {
+    let route_request = if setup.has_no_routes() { None } else { options.routes };
+    match route_request {
         // The controller would not start.
         Some(request @ RouteRequest::AllocateNodeCidrs) => return Err(vec![request.message()]),
         request => pass.notes.extend(request.map(RouteRequest::message)),
@@ -289,7 +290,9 @@ impl Pass {
             for Remark { node, detail } in remarks {
                 by_detail.entry(detail).or_default().push(node.as_str());
             }
-            lines.extend((!remarks.is_empty()).then(|| format!("\n{bold}{heading}{bold:#}")));
+            if !remarks.is_empty() {
+                lines.push(format!("\n{bold}{heading}{bold:#}"));
+            }
             let shown = by_detail.iter().take(NAMES_SHOWN);
             lines.extend(
                 shown.map(|(detail, names)| paragraph("  - ", &format!("{}: {detail}", some_of(names)), 4)),

@@ -24,8 +24,12 @@ pub fn print(text: &str) {
 /// Prose, wrapped at words to the terminal's width or `$COLUMNS`. In a pipe it stays on one line, for grep.
 /// `lead` starts the first line, and the others are indented by so many columns.
 pub fn paragraph(lead: &str, text: &str, indent: usize) -> String {
-    let from_terminal =
-        || Term::stdout().size_checked().filter(|_| stdout().is_terminal()).map(|(_, width)| width.into());
+    let from_terminal = || {
+        if !stdout().is_terminal() {
+            return None;
+        }
+        Term::stdout().size_checked().map(|(_, width)| width.into())
+    };
     match std::env::var("COLUMNS").ok().and_then(|width| width.parse().ok()).or_else(from_terminal) {
         Some(width) => wrap(lead, text, indent, width),
         None => format!("{lead}{text}"),

@@ -74,7 +74,8 @@ fn check_controllers(options: &Options, setup: &Setup, problems: &mut Vec<String
     if let Some(warning) = &options.warning {
         warnings.push(Notice::new(Reason::ControllersNotRun, warning));
     }
-    match options.routes.filter(|_| !setup.has_no_routes()) {
+    let route_request = if setup.has_no_routes() { None } else { options.routes };
+    match route_request {
         Some(request @ RouteRequest::AllocateNodeCidrs) => problems.push(request.message()),
         Some(request @ RouteRequest::ClusterCidr) => {
             warnings.push(Notice::new(Reason::RoutesNotCreated, request.message()))

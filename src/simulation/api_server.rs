@@ -38,7 +38,10 @@ impl Call {
 
     /// The name of the node that it writes to.
     fn written_node(&self) -> Option<&str> {
-        let path = self.path.strip_prefix(NODES).filter(|_| self.method != Method::GET)?;
+        if self.method == Method::GET {
+            return None;
+        }
+        let path = self.path.strip_prefix(NODES)?;
         path.split('/').nth(1)
     }
 
@@ -89,7 +92,7 @@ impl Simulation {
                 return Err(io::Error::other("connection refused"));
             }
             let is_write = call.method != Method::GET && !call.path.starts_with(ELECTION_LEASES);
-            let seats = world.faults.seats.filter(|_| is_write);
+            let seats = if is_write { world.faults.seats } else { None };
             if let Some(response) = world.throttle(&call, seats) {
                 return Ok(response);
             }
@@ -217,7 +220,10 @@ impl World {
             _ => call.path.trim_end_matches("/status").to_owned(),
         };
         let node_name = call.written_node();
-        if let Some(name) = node_name.filter(|_| lasts(self.faults.races) && self.random.u8(..3) == 0) {
+        if let Some(name) = node_name
+            && lasts(self.faults.races)
+            && self.random.u8(..3) == 0
+        {
             self.race(name);
         }
         let ailment = self.ailment(call);

@@ -83,7 +83,11 @@ impl World {
                 None => query.node_name == machine.name,
             })
         };
-        self.machines.iter().filter_map(|machine| machine.ailment().filter(|_| is_asked(machine))).collect()
+        self.machines
+            .iter()
+            .filter(|machine| is_asked(machine))
+            .filter_map(|machine| machine.ailment())
+            .collect()
     }
 
     fn lookup_time(&mut self, queries: &[Query]) -> Duration {

@@ -73,9 +73,9 @@ impl World {
         let kind = self.random.u8(..8);
         let late_by = self.up_to(90);
         let slow_by = self.up_to(60);
-        let machine = match self.free_lookalike_name().filter(|_| kind == 0) {
-            Some(name) => self.launch_somewhere(&name),
-            None => match self.join_plainly() {
+        let machine = match self.free_lookalike_name() {
+            Some(name) if kind == 0 => self.launch_somewhere(&name),
+            _ => match self.join_plainly() {
                 Some(machine) => machine,
                 None => return,
             },

@@ -71,7 +71,9 @@ async fn live_through(seed: u64) -> usize {
                 let place = replicas.iter().position(|replica| Some(replica.number) == leader).unwrap_or(0);
                 let old = std::mem::replace(&mut replicas[place], simulation.start_replica(&flags));
                 old.stop.cancel();
-                stopping.extend((kind < 43).then_some(old));
+                if kind < 43 {
+                    stopping.push(old);
+                }
             }
         }
         simulation.run_for(pause).await;

@@ -11,7 +11,8 @@ const MOST_ID_CHARACTERS: usize = 100;
 /// `aws://zone/i-…` and a bare `i-…`.
 pub fn instance_in<'a>(provider_id: &'a str, region: &str) -> Option<&'a str> {
     let (has_scheme, path) = match provider_id.split_once("://") {
-        Some((scheme, path)) => (true, Some(path).filter(|_| scheme == "aws")?),
+        Some(("aws", path)) => (true, path),
+        Some(_) => return None,
         None => (false, provider_id),
     };
     let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
@@ -62,7 +63,10 @@ pub fn region_of(zone: &str) -> Option<&str> {
     let (words, rest) = zone.split_at(zone.find(|c: char| c.is_ascii_digit())?);
     let digits = rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len());
     let is_region = words.len() > 1 && words.ends_with('-');
-    zone.get(..words.len() + digits).filter(|_| is_region)
+    if !is_region {
+        return None;
+    }
+    zone.get(..words.len() + digits)
 }
 
 pub fn host_of(name: &str) -> &str {

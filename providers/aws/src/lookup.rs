@@ -233,7 +233,9 @@ impl Region {
         let provider_id = format!("aws:///{}/{}", machine.zone.as_deref().unwrap_or_default(), machine.id);
         let mut instance = Instance::new(provider_id, state, evidence);
         if query.detail == Detail::Full {
-            if let Some(failure) = labels.incomplete.get(&machine.id).filter(|_| !query.initialized) {
+            if !query.initialized
+                && let Some(failure) = labels.incomplete.get(&machine.id)
+            {
                 return Answer::Failed(format!(
                     "this instance type needs its topology labels: {failure}. To do without them, leave the type out \
                      of SupportedTopologyInstanceTypePattern"

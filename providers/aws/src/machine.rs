@@ -142,7 +142,8 @@ impl Machine {
     /// Its private DNS name, and `ip-…` too if that name is resource-based or missing.
     pub fn names(&self) -> impl Iterator<Item = Named<'_>> {
         let dns_name = self.private_dns_name.as_deref();
-        let ip_name = self.ip_name.as_deref().filter(|_| dns_name.and_then(ip_in).is_none());
+        let is_ip_based = dns_name.and_then(ip_in).is_some();
+        let ip_name = if is_ip_based { None } else { self.ip_name.as_deref() };
         dns_name.into_iter().chain(ip_name).map(|name| Named { machine: self, name })
     }
 }

@@ -62,8 +62,8 @@ impl Proxies {
             if entry == "*" {
                 return None;
             }
-            let host =
-                entry.strip_suffix(&port).filter(|_| entry.parse::<IpAddr>().is_err()).unwrap_or(entry);
+            let is_bare_ip = entry.parse::<IpAddr>().is_ok();
+            let host = if is_bare_ip { entry } else { entry.strip_suffix(&port).unwrap_or(entry) };
             entries.push(host.trim_start_matches('*').trim_matches(['[', ']']));
         }
         Some(entries.join(","))

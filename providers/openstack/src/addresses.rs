@@ -70,9 +70,10 @@ impl AddressRules {
         self.report_unmatched("public-network-name", &self.settings.public_networks, server, &names);
         let problem =
             self.report_unmatched("internal-network-name", &self.settings.internal_networks, server, &names);
-        if let Some(problem) = problem
-            .clone()
-            .filter(|_| !query.initialized && list.iter().all(|address| address.ip().is_none()))
+        let has_ip = list.iter().any(|address| address.ip().is_some());
+        if !query.initialized
+            && !has_ip
+            && let Some(problem) = problem
         {
             return Err(problem);
         }

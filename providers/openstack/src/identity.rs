@@ -4,7 +4,8 @@
 /// `openstack:///id` and `openstack://region/id`, each also without its scheme.
 pub fn server_in(provider_id: &str, region: Option<&str>) -> Option<String> {
     let (has_scheme, path) = match provider_id.split_once("://") {
-        Some((scheme, path)) => (true, Some(path).filter(|_| scheme == "openstack")?),
+        Some(("openstack", path)) => (true, path),
+        Some(_) => return None,
         None => (false, provider_id),
     };
     let (named, id) = path.split_once('/').or(has_scheme.then_some(("", path)))?;

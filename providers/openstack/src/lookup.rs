@@ -143,7 +143,7 @@ impl Project {
         (server, evidence): (&Server, Evidence),
         details: &Details,
     ) -> Result<Instance, Answer> {
-        let region = self.region.as_deref().filter(|_| self.writes_region).unwrap_or_default();
+        let region = if self.writes_region { self.region.as_deref().unwrap_or_default() } else { "" };
         let state = server.state().ok_or(Answer::Terminated)?;
         let mut instance = Instance::new(format!("openstack://{region}/{}", server.id), state, evidence);
         instance.state_name = server.unusual_status();

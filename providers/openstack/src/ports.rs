@@ -96,7 +96,9 @@ pub async fn attachments(
     let mut attached = HashMap::<_, Attachments>::new();
     for port in &ports {
         let server = attached.entry(port.device_id.clone().unwrap_or_default()).or_default();
-        server.fixed_ips.extend(port.ips().filter(|_| port.status.as_deref() == Some("ACTIVE")));
+        if port.status.as_deref() == Some("ACTIVE") {
+            server.fixed_ips.extend(port.ips());
+        }
         for subport in port.subport_ids().filter_map(|id| subports.get(id)) {
             let network = names.get(&subport.network_id);
             server.subport_ips.extend(subport.ips().filter_map(|ip| Some((network?.clone(), ip))));

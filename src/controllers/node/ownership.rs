@@ -13,8 +13,10 @@ pub async fn why_none_is_managed(
     policy: &Policy,
     provider: &dyn Provider,
 ) -> Option<String> {
-    let example =
-        nodes.first().filter(|_| nodes.iter().all(|node| exclusion(node, policy, provider).is_some()))?;
+    if nodes.iter().any(|node| exclusion(node, policy, provider).is_none()) {
+        return None;
+    }
+    let example = nodes.first()?;
     let scope =
         provider.scope().await.map(|scope| format!(". The controller looks in {}", scope.description));
     Some(format!(

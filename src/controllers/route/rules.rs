@@ -46,7 +46,9 @@ pub fn decide(view: &View, survey: &Survey) -> Plan {
             plan.deletions.push(found.clone());
             continue;
         }
-        plan.foreign.extend((decision == Decision::Foreign).then(|| describe(found)));
+        if decision == Decision::Foreign {
+            plan.foreign.push(describe(found));
+        }
         kept.entry((table, *destination)).or_default().push(found);
     }
 

@@ -42,8 +42,11 @@ pub async fn check(report: &mut Report, client: &Client, workload: &Workload) {
         let is_mount = |event: &&Event| {
             event.reason.as_deref() == Some("FailedMount") && event.involved_object.uid == pod.metadata.uid
         };
-        let mount_failure =
-            events.iter().find(is_mount).filter(|_| is_pending).and_then(|event| event.message.clone());
+        let mount_failure = if is_pending {
+            events.iter().find(is_mount).and_then(|event| event.message.clone())
+        } else {
+            None
+        };
         let describe =
             report.shell.kubectl(&format!("-n {} describe pod {}", workload.namespace, pod.name_any()));
         if let Some(detail) = statuses.iter().find_map(|status| failure_of(status)).or(mount_failure) {
@@ -108,7 +111,9 @@ async fn check_creation(report: &mut Report, client: &Client, workload: &Workloa
         Collection::of::<Namespace>(None).get(&workload.namespace).send::<Namespace>(client, DEADLINE).await;
     let namespace = report.or_skip("Pod Security", namespace).unwrap_or_default();
     let level = namespace.labels().get(ENFORCED_LEVEL).filter(|level| *level != "privileged");
-    if let Some(level) = level.filter(|_| workload.pod.host_network == Some(true)) {
+    if workload.pod.host_network == Some(true)
+        && let Some(level) = level
+    {
         let label = format!("label namespace {} {ENFORCED_LEVEL}=privileged --overwrite", workload.namespace);
         let fix = Fix::after(
             "move it to a namespace that allows that, or allow it for every pod in this one",

@@ -92,7 +92,9 @@ fn tls(access: &Access) -> Result<ClientConfig, String> {
         config.root_cert = Some(Vec::new());
     }
     let mut tls = config.rustls_client_config().map_err(explain)?;
-    if let Some(pem) = access.authority.as_ref().filter(|_| !config.accept_invalid_certs) {
+    if !config.accept_invalid_certs
+        && let Some(pem) = &access.authority
+    {
         match Trust::from_pem(pem) {
             Some(trust) => tls.dangerous().set_certificate_verifier(Arc::new(trust)),
             None => tracing::warn!("the kubeconfig's certificate-authority holds no PEM certificate"),

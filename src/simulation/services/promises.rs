@@ -339,7 +339,9 @@ impl Scene {
                 && balancer.listeners.iter().all(|listener| listener[FOREIGN] == true)
                 && balancer.pools.is_empty()
                 && balancer.fields["tags"][0].is_null();
-            leaks.extend((!has_only_what_was_made_by_hand).then(|| format!("{balancer:?}")));
+            if !has_only_what_was_made_by_hand {
+                leaks.push(format!("{balancer:?}"));
+            }
         }
         let neutron = self.cloud.with(|cloud| cloud.project.neutron.clone());
         let is_kept = |object: &Value| {

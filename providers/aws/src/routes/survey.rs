@@ -123,8 +123,8 @@ fn interface_of<'a>(node: &Node, machine: &'a Machine) -> Option<&'a Interface> 
 /// EC2 shows both an instance and its interface. The one is chosen that a [`hop`] would name.
 fn next_hop_of<'a>(route: &'a types::Route, machines: &Machines) -> &'a str {
     let machine = route.instance_id().and_then(|id| machines.get(id));
-    let interface =
-        route.network_interface_id().filter(|_| machine.is_none_or(|machine| machine.interfaces.len() > 1));
+    let has_one_interface = machine.is_some_and(|machine| machine.interfaces.len() <= 1);
+    let interface = if has_one_interface { None } else { route.network_interface_id() };
     let targets = [
         interface,
         route.instance_id(),

@@ -51,7 +51,8 @@ pub fn endpoint(catalog: &[CatalogEntry], account: &Account, service: Service) -
     // Each service must be that of Nova's region, also when no region is set.
     let in_use = regions(catalog, account).0;
     let in_region = in_use.and_then(|name| usable.clone().find(|endpoint| endpoint.is_in(name)));
-    let Some(endpoint) = in_region.or(usable.next().filter(|_| region.is_none())) else {
+    let anywhere = if region.is_none() { usable.next() } else { None };
+    let Some(endpoint) = in_region.or(anywhere) else {
         let describe =
             |other: &Endpoint| format!("{} in {}", other.interface, other.region().unwrap_or("no region"));
         return Err(format!(

@@ -183,9 +183,12 @@ impl Api {
             };
             // The link itself often names a host behind the proxy, so only its presence is used.
             let has_more = page.links.iter().any(|link| link.rel == "next");
-            let marker = page.rows.last().filter(|_| has_more).map(|row| row.id().to_owned());
+            let marker = page.rows.last().map(|row| row.id().to_owned());
             rows.extend(page.rows.into_iter().map(&keep));
-            match marker.filter(|_| !is_enough(&rows)) {
+            if !has_more || is_enough(&rows) {
+                return Ok(rows);
+            }
+            match marker {
                 Some(marker) if !markers.insert(marker.clone()) => {
                     return Err(
                         format!("{service:?}'s list does not advance past the marker {marker}").into()

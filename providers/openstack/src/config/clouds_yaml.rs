@@ -71,7 +71,9 @@ impl Source {
         if entry.get("auth_type").is_some_and(|kind| kind.text.contains("applicationcredential")) {
             entry.remove("password");
         }
-        if let Some(region) = entry.get("region").filter(|_| !self.fills_gaps && keys.get("region").is_none())
+        if !self.fills_gaps
+            && keys.get("region").is_none()
+            && let Some(region) = entry.get("region")
         {
             setup.warn(format!(
                 "region_name {:?} in clouds.yaml is ignored; set use-clouds=true or region in cloud.conf",
@@ -143,7 +145,7 @@ impl Source {
         if clouds.is_empty() {
             return Err(SetupError::invalid(format!("{file} has no entry under `clouds:`")));
         }
-        let only = clouds.keys().next().filter(|_| clouds.len() == 1).cloned();
+        let only = if clouds.len() == 1 { clouds.keys().next().cloned() } else { None };
         let problem = match self.cloud.clone().or_else(|| setup.env("OS_CLOUD")).or(only) {
             Some(name) if clouds.contains_key(&name) => return Ok(name),
             Some(name) => format!("has no cloud {name:?}"),

@@ -162,7 +162,9 @@ impl Writer<'_> {
         silent_ports.check_since(id, asked)?;
         let edit = |groups: &mut Vec<Value>| {
             groups.retain(|other| other != group);
-            groups.extend(is_on.then(|| group.into()));
+            if is_on {
+                groups.push(group.into());
+            }
         };
         let outcome = ListField::of_port(id, "security_groups").edit(api, self.leadership, &edit).await;
         silent_ports.note(id, &outcome);

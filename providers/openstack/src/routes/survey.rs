@@ -168,7 +168,10 @@ impl<'a> Network<'a> {
         };
         let owner = |ip| {
             let target = target(ip);
-            let port_of_node = port_at(ip).filter(|_| matches!(target, Target::Node(_))).cloned();
+            let port_of_node = match target {
+                Target::Node(_) => port_at(ip).cloned(),
+                _ => None,
+            };
             AddressOwner { target, port_of_node }
         };
         Ok(ips.into_iter().map(|ip| (ip, owner(ip))).collect())

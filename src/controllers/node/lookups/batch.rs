@@ -183,7 +183,9 @@ impl Batch {
         let Some(reply) = member.reply.lock().take() else { return };
         self.caller.last_answers.note_lookup(&member.request.node, was_bad);
         self.caller.report(&result.answer);
-        self.answer_times.lock().extend((!result.has_failed()).then(Instant::now));
+        if !result.has_failed() {
+            self.answer_times.lock().push(Instant::now());
+        }
         self.has_answered.send_modify(|has_answered| *has_answered |= !result.has_failed());
         let permit = self.permits.lock().as_mut().and_then(|permits| permits.split(1));
         // The worker may have stopped waiting.

@@ -95,7 +95,8 @@ impl CloudCaller {
         requests: &[&LookupRequest],
         from_anywhere: bool,
     ) -> Vec<Arc<Node>> {
-        let places = requests.iter().map(|request| zone(&request.node).filter(|_| !from_anywhere)).collect();
+        let places =
+            requests.iter().map(|request| if from_anywhere { None } else { zone(&request.node) }).collect();
         self.candidates(provider, requests).second_choice(&places)
     }
 
@@ -142,7 +143,9 @@ impl CloudCaller {
             let has_served = is_witness && index >= requests.len();
             self.last_answers
                 .note(node, if has_served { LastAnswer::Witnessed } else { LastAnswer::of(answer) });
-            zones_seen.extend(is_witness.then(|| zone(node)));
+            if is_witness {
+                zones_seen.insert(zone(node));
+            }
         }
         self.last_answers.forget_deleted(&self.shared.nodes);
 

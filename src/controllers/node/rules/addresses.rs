@@ -84,7 +84,7 @@ pub(super) fn provided_ips(text: &str) -> Result<Vec<IpAddr>, String> {
 /// Kubernetes reads leading zeros in IPv4 as decimal, where Rust refuses them.
 fn parse_ip(text: &str) -> Option<IpAddr> {
     let lenient = || {
-        let octet = |part: &str| part.parse().ok().filter(|_| !part.starts_with('+'));
+        let octet = |part: &str| if part.starts_with('+') { None } else { part.parse().ok() };
         let octets: Vec<u8> = text.split('.').map(octet).collect::<Option<_>>()?;
         Some(Ipv4Addr::from(<[u8; 4]>::try_from(octets).ok()?).into())
     };

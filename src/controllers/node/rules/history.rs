@@ -239,7 +239,11 @@ impl History {
             Some(reads) if reads.renew_time == renew_time => LeaseReads { last_asked: asked, ..reads },
             earlier => LeaseReads {
                 // All that a change proves is a renewal at some time after the previous read.
-                renewed_after: earlier.filter(|_| renew_time.is_some()).map(|reads| reads.last_asked),
+                renewed_after: if renew_time.is_some() {
+                    earlier.map(|reads| reads.last_asked)
+                } else {
+                    None
+                },
                 renew_time,
                 first_answered: answered,
                 last_asked: asked,

@@ -228,9 +228,10 @@ fn next_look(
 }
 
 fn delay(node: &Node, policy: &Policy) -> Duration {
-    policy
-        .deletion_delay
-        .max(policy.unmatched_grace.filter(|_| node.provider_id.is_none()).unwrap_or_default())
+    if node.provider_id.is_some() {
+        return policy.deletion_delay;
+    }
+    policy.deletion_delay.max(policy.unmatched_grace.unwrap_or_default())
 }
 
 fn advice(hold: Hold, node: &Node, observation: &Observation) -> String {

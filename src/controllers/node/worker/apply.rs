@@ -75,7 +75,8 @@ impl Applier {
                 self.report(context, &node, observation, &plan);
                 return Outcome::Refused(node, plan.rechecks);
             }
-            let Some(write) = plan.next_write().filter(|_| !context.shared.dry_run) else {
+            let write = if context.shared.dry_run { None } else { plan.next_write() };
+            let Some(write) = write else {
                 self.report(context, &node, observation, &plan);
                 if let Some(observation) = observation {
                     self.resolve_warnings(context, &node, observation, &plan);

@@ -100,7 +100,9 @@ impl Worker {
     }
 
     fn release(&mut self, node: &Node) {
-        if let Some(why) = self.context.exclusion(node).filter(|_| node.is_uninitialized()) {
+        if node.is_uninitialized()
+            && let Some(why) = self.context.exclusion(node)
+        {
             tracing::info!(node = node.name, "leaving this uninitialized node to another controller: {why}");
         }
         self.history = History::default();
