@@ -12,7 +12,7 @@ use crate::{
     controllers::node::rules::is_skipped,
     kubernetes::{
         client::{ApiError, Collection},
-        events::{Notice, RESOLVED, Reason},
+        events::{CAUSE, Notice, RESOLVED, Reason},
         nodes::{Node, Ready},
     },
 };
@@ -63,8 +63,12 @@ impl Warnings {
         let standing = |event: &Event| {
             let is_of_this_term = event.last_timestamp.as_ref().is_none_or(|time| Some(time) >= term_start);
             let reason = reason_of(event).filter(|reason| reason.is_warning())?;
-            (is_ours(event) && is_of_this_term && !event.annotations().contains_key(RESOLVED))
-                .then(|| Notice::new(reason, event.message.as_deref().unwrap_or_default()))
+            if !is_ours(event) || !is_of_this_term || event.annotations().contains_key(RESOLVED) {
+                return None;
+            }
+            let mut notice = Notice::new(reason, event.message.as_deref().unwrap_or_default());
+            notice.cause = event.annotations().get(CAUSE).cloned();
+            Some(notice)
         };
         let mut by_uid = HashMap::<_, Vec<_>>::new();
         for event in on_objects {

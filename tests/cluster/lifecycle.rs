@@ -208,3 +208,22 @@ async fn only_a_silent_powered_off_node_goes_out_of_service_and_only_our_taints_
     }
     assert_eq!(controller.count("no answer within"), 0, "the taints waited for the lookup");
 }
+
+#[tokio::test]
+#[ignore = "needs a control plane"]
+async fn a_warning_carries_its_cause_to_doctor() {
+    let cluster = Cluster::start().await;
+    cluster.set_inventory(inventory(&[("exempt", "terminated")]));
+    let exempt = silent("exempt").annotation("ccm-rs/keep", "true");
+    cluster.register([exempt, joining("stranger").untainted()]).await;
+    let _controller = cluster.run(&["--adopt-nodes"]);
+
+    let held = cluster.event("exempt", "DeletionHeld", "").await;
+    assert_eq!(held["metadata"]["annotations"]["ccm-rs/cause"], "exempt");
+    let skipped = cluster.event("stranger", "NodeSkipped", "").await;
+    assert_eq!(skipped["metadata"]["annotations"]["ccm-rs/cause"], "no_match");
+
+    let report = cluster.report(&[]);
+    assert_eq!(finding(&report, "held-deletions")["severity"], "warning");
+    assert_eq!(finding(&report, "skipped-nodes")["cause"], "These nodes cannot be adopted");
+}

@@ -42,7 +42,7 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options) -> O
 }
 
 pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
-    for Notice { reason, message } in warnings {
+    for Notice { reason, message, .. } in warnings {
         let (kind, cause, fix) = match reason {
             Reason::CloudConfigInvalid => (
                 "config-not-in-use",

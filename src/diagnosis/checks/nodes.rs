@@ -1,7 +1,7 @@
 //! Nodes that are skipped, stuck or held, in the controller's own words.
 
 use crate::{
-    controllers::node::rules::{Policy, is_skipped},
+    controllers::node::rules::{Hold, Policy, Skip, is_skipped},
     diagnosis::{
         assessment::{Assessment, Outcome},
         report::{Fix, Report, Severity::*},
@@ -71,7 +71,7 @@ fn is_plainly_skipped(node: &Node) -> bool {
 }
 
 fn is_unadoptable(notice: &Notice) -> bool {
-    notice.message.starts_with("Cannot adopt")
+    notice.has_cause(Skip::NoMatch.name())
 }
 
 fn add_skipped(report: &mut Report, node: &Node) {
@@ -84,8 +84,7 @@ fn add_skipped(report: &mut Report, node: &Node) {
 }
 
 pub fn add(report: &mut Report, node: &Node, notice: &Notice) {
-    // An Event has only its message to show why, so a plan is judged the same way.
-    let is_intended = notice.message.contains(keys::KEEP) || notice.message.contains("--node-deletion-delay");
+    let is_intended = notice.has_cause(Hold::Exempt.name()) || notice.has_cause(Hold::Delay.name());
     let (severity, kind, cause) = match notice.reason {
         Reason::NodeSkipped if !is_unadoptable(notice) => return add_skipped(report, node),
         Reason::NodeSkipped => (Problem, "skipped-nodes", "These nodes cannot be adopted"),

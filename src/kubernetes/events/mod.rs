@@ -8,6 +8,6 @@ mod subject;
 mod tests;
 
 pub use notice::{Notice, Reason};
-pub use recorder::{RESOLVED, Recorder};
+pub use recorder::{CAUSE, RESOLVED, Recorder};
 pub use standing::StandingWarnings;
 pub use subject::Subject;

@@ -118,15 +118,26 @@ impl Reason {
 pub struct Notice {
     pub reason: Reason,
     pub message: String,
+    /// Which of the reason's causes it is, where `doctor` tells them apart. The message's wording may change.
+    #[serde(skip)]
+    pub cause: Option<String>,
 }
 
 impl Notice {
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
-        Self { reason, message: printable(message.as_ref()) }
+        Self { reason, message: printable(message.as_ref()), cause: None }
+    }
+
+    pub fn with_cause(self, cause: &str) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    pub fn has_cause(&self, cause: &str) -> bool {
+        self.cause.as_deref() == Some(cause)
     }
 
     pub(super) fn log(&self, subject: Option<&Subject>) {
-        let Self { reason, message } = self;
+        let Self { reason, message, .. } = self;
         let node = subject.and_then(Subject::node);
         let service = subject.and_then(Subject::service);
         if reason.is_warning() {

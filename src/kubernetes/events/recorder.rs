@@ -38,6 +38,8 @@ const TRIES: usize = 8;
 
 /// The annotation on a Warning whose cause has ended. The upstream roles may not delete Events.
 pub const RESOLVED: &str = "ccm-rs/resolved";
+/// The annotation that carries [`Notice::cause`].
+pub const CAUSE: &str = "ccm-rs/cause";
 
 pub struct Recorder {
     provider: &'static str,
@@ -205,7 +207,7 @@ impl Recorder {
     }
 
     async fn write(&self, api: &Throttled, entry: &Entry) -> Result<(), ApiError> {
-        let Entry { subject, notice: Notice { reason, message }, time, is_resolved } = entry;
+        let Entry { subject, notice: Notice { reason, message, cause }, time, is_resolved } = entry;
         let name = self.event_name(entry);
         let events = Collection::of::<Event>(Some(subject.event_namespace()));
         if *is_resolved {
@@ -215,8 +217,9 @@ impl Recorder {
                 _ => Ok(()),
             };
         }
+        let annotations = cause.clone().map(|cause| [(CAUSE.to_owned(), cause)].into());
         let event = Event {
-            metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
+            metadata: ObjectMeta { name: Some(name.clone()), annotations, ..ObjectMeta::default() },
             involved_object: subject.reference(),
             type_: Some(if reason.is_warning() { "Warning" } else { "Normal" }.into()),
             reason: Some(format!("{reason:?}")),
@@ -234,7 +237,12 @@ impl Recorder {
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error),
         }
-        let repeat = json!({"metadata": {"annotations": {RESOLVED: null}}, "message": message, "count": self.count_repeat(&name), "lastTimestamp": Time(*time)});
+        let repeat = json!({
+            "metadata": {"annotations": {RESOLVED: null, CAUSE: cause}},
+            "message": message,
+            "count": self.count_repeat(&name),
+            "lastTimestamp": Time(*time),
+        });
         api.send::<IgnoredAny>(&events.patch(&name, &repeat)).await?;
         Ok(())
     }

@@ -31,7 +31,7 @@ impl Hold {
         Self::Delay,
     ];
 
-    /// The metric's label value.
+    /// The metric's label value, and the Event's cause.
     pub fn name(self) -> &'static str {
         match self {
             Self::KubeletAlive => "kubelet_alive",

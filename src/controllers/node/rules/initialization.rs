@@ -47,12 +47,13 @@ pub(super) fn decide(plan: &mut Plan, facts: Facts, observation: &Observation, p
             Ok(instance) if policy.adopt => adopt(plan, node, instance, policy),
             Err(cause) if policy.adopt => {
                 plan.skip = Some(Skip::NoMatch);
-                plan.notify(Reason::NodeSkipped, format!("Cannot adopt this node: {cause}"));
+                let warning = Notice::new(Reason::NodeSkipped, format!("Cannot adopt this node: {cause}"));
+                plan.notices.push(warning.with_cause(Skip::NoMatch.name()));
                 plan.recheck(Recheck::Minute);
             }
             _ => {
                 plan.skip = Some(Skip::AdoptionOff);
-                plan.notices.push(skipped_warning(node));
+                plan.notices.push(skipped_warning(node).with_cause(Skip::AdoptionOff.name()));
             }
         }
     } else if let Answer::Found(instance) = &observation.answer {

@@ -11,7 +11,7 @@ use super::{
     zone,
 };
 use crate::kubernetes::{
-    events::Reason,
+    events::{Notice, Reason},
     nodes::{Node, Ready, Taint, keys},
 };
 
@@ -152,14 +152,9 @@ fn decide_gone(plan: &mut Plan, node: &Node, observation: &Observation, policy: 
                 plan.hold = Some(hold);
                 let reason =
                     if hold == Hold::KubeletAlive { Reason::InstanceGone } else { Reason::DeletionHeld };
-                plan.notify(
-                    reason,
-                    format!(
-                        "Keeping this Node although {}: {}",
-                        observation.answer,
-                        advice(hold, node, observation)
-                    ),
-                );
+                let advice = advice(hold, node, observation);
+                let message = format!("Keeping this Node although {}: {advice}", observation.answer);
+                plan.notices.push(Notice::new(reason, message).with_cause(hold.name()));
             }
         }
     }

@@ -50,6 +50,16 @@ pub enum Skip {
     NoMatch,
 }
 
+impl Skip {
+    /// The Event's cause.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AdoptionOff => "adoption_off",
+            Self::NoMatch => "no_match",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recheck {
     /// The decision is open until a second lookup, this long from now.
