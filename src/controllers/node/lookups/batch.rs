@@ -15,6 +15,7 @@ use crate::kubernetes::nodes::Node;
 /// How often an absence that lacks witnesses is asked about again with others, before it is handed out.
 const MORE_WITNESS_TRIES: usize = 4;
 
+/// A request that waits in a lane, with the way back to its worker.
 pub struct QueuedRequest {
     pub request: LookupRequest,
     pub reply: oneshot::Sender<Reply>,
@@ -22,25 +23,28 @@ pub struct QueuedRequest {
 
 pub struct Reply {
     pub result: LookupResult,
-    /// Further lookups wait for it, so keep it until the answer has been acted on.
+    /// This answer's place among those that wait to be acted on. Further lookups wait for a place, so keep it until
+    /// the writes are made.
     pub permit: Option<OwnedSemaphorePermit>,
 }
 
+/// Requests that are looked up together, in one call if all goes well.
 pub struct Batch {
     pub caller: Arc<CloudCaller>,
     pub provider: Arc<dyn Provider>,
     pub members: Vec<Member>,
-    /// One for each member that has no reply yet.
+    /// The permits for the members that have no reply yet, one for each.
     permits: Mutex<Option<OwnedSemaphorePermit>>,
-    /// Whether the cloud has answered anything. It is also sent after each reply.
+    /// Whether the cloud has answered anything. Its watchers are also woken after each reply.
     has_answered: watch::Sender<bool>,
     /// When each answer was handed out.
     answer_times: Mutex<Vec<Instant>>,
 }
 
+/// One request of a batch.
 pub struct Member {
     pub request: LookupRequest,
-    /// `None` once it has its reply.
+    /// The way back to the worker. `None` once the reply is sent.
     reply: Mutex<Option<oneshot::Sender<Reply>>>,
     last_failure: Mutex<Option<LookupResult>>,
 }
@@ -100,14 +104,27 @@ impl Batch {
                 self.reply(member, result, was_slow);
             }
         }
+        self.seek_witnesses(unwitnessed, slow_after, was_slow).await;
+    }
+
+    /// Asks about these absences again with other witnesses, and replies to each with the best result that it gets.
+    async fn seek_witnesses(
+        &self,
+        mut unwitnessed: Vec<(&Member, LookupResult)>,
+        slow_after: Duration,
+        was_slow: bool,
+    ) {
         for attempt in 0..MORE_WITNESS_TRIES {
-            // A witness in a node's own zone serves both ends, but that zone may have none to give.
-            let from_anywhere =
-                attempt % 2 == 1 && unwitnessed.iter().any(|(_, best)| !best.witness_check.has_witness);
-            let mut others =
-                self.ask_with_other_witnesses(&unwitnessed, from_anywhere, slow_after).await.into_iter();
+            // A witness in a node's own zone shows both the account and the zone, but that zone may have none.
+            let is_any_without_witness = unwitnessed.iter().any(|(_, best)| !best.witness_check.has_witness);
+            let from_anywhere = attempt % 2 == 1 && is_any_without_witness;
+            let results = self.ask_with_other_witnesses(&unwitnessed, from_anywhere, slow_after).await;
+            let mut results = results.into_iter();
             for (member, earlier) in std::mem::take(&mut unwitnessed) {
-                let best = others.next().filter(|other| other.is_better_than(&earlier)).unwrap_or(earlier);
+                let best = match results.next() {
+                    Some(result) if result.is_better_than(&earlier) => result,
+                    _ => earlier,
+                };
                 if best.needs_more_witnesses(&member.request) {
                     unwitnessed.push((member, best));
                 } else {
@@ -120,7 +137,7 @@ impl Batch {
         }
     }
 
-    /// Gives nothing if there are no others, or if they make the call fail or slow.
+    /// Gives no results if there are no other witnesses, or if they make the call fail or slow.
     async fn ask_with_other_witnesses(
         &self,
         part: &[(&Member, LookupResult)],
@@ -152,14 +169,11 @@ impl Batch {
         }
     }
 
-    /// Replies with its last failure, unless it has a reply already.
+    /// Replies to a member with its last failure, unless it has a reply already.
     pub fn give_up(&self, member: &Member) {
         let failure = member.last_failure.lock().take();
-        self.reply(
-            member,
-            failure.unwrap_or_else(|| LookupResult::failed("the provider gave no answer")),
-            true,
-        );
+        let result = failure.unwrap_or_else(|| LookupResult::failed("the provider gave no answer"));
+        self.reply(member, result, true);
     }
 
     pub fn has_cloud_answered(&self) -> bool {
@@ -175,18 +189,23 @@ impl Batch {
     }
 
     pub async fn all_have_replies(&self, part: &[&Member]) {
-        let _ =
-            self.has_answered.subscribe().wait_for(|_| !part.iter().any(|member| member.is_waiting())).await;
+        let mut replies = self.has_answered.subscribe();
+        while part.iter().any(|member| member.is_waiting()) {
+            // The batch holds the sender, so this cannot fail.
+            let _ = replies.changed().await;
+        }
     }
 
+    /// `was_bad` says whether the lookup failed or was slow.
     fn reply(&self, member: &Member, result: LookupResult, was_bad: bool) {
         let Some(reply) = member.reply.lock().take() else { return };
         self.caller.last_answers.note_lookup(&member.request.node, was_bad);
         self.caller.report(&result.answer);
-        if !result.has_failed() {
+        let is_answer = !result.has_failed();
+        if is_answer {
             self.answer_times.lock().push(Instant::now());
         }
-        self.has_answered.send_modify(|has_answered| *has_answered |= !result.has_failed());
+        self.has_answered.send_modify(|has_answered| *has_answered |= is_answer);
         let permit = self.permits.lock().as_mut().and_then(|permits| permits.split(1));
         // The worker may have stopped waiting.
         let _ = reply.send(Reply { result, permit });

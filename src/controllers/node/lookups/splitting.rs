@@ -16,8 +16,9 @@ use crate::controllers::node::rules::zone;
 
 /// How many nodes are asked about singly, to tell a fault from an outage before the rest are split.
 const PROBES: usize = 8;
+/// Into how many parts the nodes of one zone are split.
 const PARTS: usize = 4;
-/// Not counting those that are slow.
+/// How many calls of one batch may be under way, not counting those that are slow.
 const CALLS_AT_ONCE: usize = PROBES;
 
 struct Splitter<'a> {
@@ -56,16 +57,18 @@ impl<'a> Splitter<'a> {
         let _ = timeout(slow_after, &mut whole).await;
         drop(permit);
         if let [alone] = part[..] {
-            // One of its witnesses may be what fails or hangs.
-            let without_witnesses = async {
-                if alone.is_waiting() && alone.request.wants_witness && !self.batch.provider.is_throttled() {
-                    self.batch.ask_with(&part, &[], slow_after).await;
-                }
-            };
-            join(whole, without_witnesses).await;
+            join(whole, self.ask_without_witnesses(alone, slow_after)).await;
             self.batch.give_up(alone);
         } else {
             join(whole, self.ask_in_parts(waiting(&part), depth + 1)).await;
+        }
+    }
+
+    /// Asks about one node with no other in the call, since one of its witnesses may be what fails or hangs.
+    async fn ask_without_witnesses(&self, alone: &Member, slow_after: Duration) {
+        let may_help = alone.is_waiting() && alone.request.wants_witness;
+        if may_help && !self.batch.provider.is_throttled() {
+            self.batch.ask_with(&[alone], &[], slow_after).await;
         }
     }
 
@@ -73,35 +76,46 @@ impl<'a> Splitter<'a> {
         if members.is_empty() || self.batch.provider.is_throttled() {
             return;
         }
-        let bad_lookups = |member: &Member| self.batch.caller.last_answers.bad_lookups(&member.request.node);
         fastrand::shuffle(&mut members);
-        members.sort_by_cached_key(|member| bad_lookups(member));
+        members.sort_by_cached_key(|member| self.bad_lookups(member));
         if self.batch.has_cloud_answered() {
-            return self.settle_each(parts_of(members), depth).await;
+            self.settle_each(parts_of(members), depth).await;
+        } else {
+            self.probe_then_split(members, depth).await;
         }
+    }
 
+    /// Asks about the first few members singly, and splits the rest only once the cloud has answered something.
+    /// So an outage costs few calls.
+    async fn probe_then_split(&'a self, mut members: Vec<&'a Member>, depth: u32) {
         // Nodes that have all failed before are split only if one of them now gets an answer.
-        let has_first_failure = members.iter().any(|member| bad_lookups(member) == 0);
+        let has_first_failure = members.iter().any(|member| self.bad_lookups(member) == 0);
         let rest = members.split_off(PROBES.min(members.len()));
         let ask_about_others = async {
             if has_first_failure && !rest.is_empty() {
                 self.batch.ask_about_others().await;
             }
         };
-        let mut probes = pin!(maybe_done(join(self.settle_each(singly(members), depth), ask_about_others)));
+        let ask_singly = self.settle_each(singly(members), depth);
+        let mut probes = pin!(maybe_done(join(ask_singly, ask_about_others)));
         tokio::select! {
             biased;
             () = &mut probes => {}
             () = self.batch.cloud_answers() => {}
         }
         if self.batch.has_cloud_answered() {
-            join(probes, self.settle_each(parts_of(waiting(&rest)), depth)).await;
+            let parts = parts_of(waiting(&rest));
+            join(probes, self.settle_each(parts, depth)).await;
         }
     }
 
     async fn settle_each(&'a self, parts: Vec<Vec<&'a Member>>, depth: u32) {
         let settling: Vec<_> = parts.into_iter().map(|part| self.settle(part, depth)).collect();
         join_all(settling).await;
+    }
+
+    fn bad_lookups(&self, member: &Member) -> u32 {
+        self.batch.caller.last_answers.bad_lookups(&member.request.node)
     }
 }
 
@@ -113,7 +127,7 @@ fn singly(members: Vec<&Member>) -> Vec<Vec<&Member>> {
     members.into_iter().map(|member| vec![member]).collect()
 }
 
-/// Zones fail whole, so they are kept apart first.
+/// The parts into which these members are split. Zones fail whole, so they are kept apart first.
 fn parts_of(members: Vec<&Member>) -> Vec<Vec<&Member>> {
     let mut by_zone = BTreeMap::<_, Vec<_>>::new();
     for &member in &members {

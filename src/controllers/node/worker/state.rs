@@ -40,9 +40,10 @@ pub struct Timers {
     refused_with: Option<Labels>,
     /// Ready as it was last seen. A node that has not been Ready yet counts as booting, and has `None`.
     was_ready: Option<bool>,
-    /// Its machine may be going down, so its lookup must not wait behind routine ones.
+    /// Whether the machine may be going down. Its lookup must then not wait behind routine ones.
     is_urgent: bool,
-    /// The poll has named it. Its state is asked for first, which needs less of the cloud, and then the rest.
+    /// Whether the poll has named the instance. Its state is asked for first, which needs less of the cloud, and
+    /// then its labels.
     may_have_new_labels: bool,
 }
 
@@ -79,7 +80,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Changes {
     pub is_new_provider: bool,
-    /// The poll has named its instance.
+    /// Whether the poll has named the node's instance.
     pub has_changed_in_cloud: bool,
     pub was_gone_or_off: bool,
 }
@@ -210,13 +211,16 @@ fn wake(mut timers: Timers, changes: Changes, inputs: Inputs) -> (State, Action)
         timers.refresh_at = now;
         timers.failed_tries = 0;
     }
-    if timers.refused_with.take_if(|labels| *labels != node.labels).is_some() {
+    let has_other_labels = timers.refused_with.as_ref().is_some_and(|labels| *labels != node.labels);
+    if has_other_labels {
+        timers.refused_with = None;
         timers.lookup_at = now;
     }
     let has_changed = timers.last.as_ref().is_none_or(|last| last.needs_lookup(node, was_gone_or_off));
     let has_other_ip = timers.last.as_ref().is_some_and(|last| last.has_other_provided_ip(node));
     let has_recovered = node.ready == Ready::True && timers.was_ready == Some(false);
-    if node.ready != Ready::False || timers.was_ready.is_some() {
+    let is_booting = node.ready == Ready::False && timers.was_ready.is_none();
+    if !is_booting {
         timers.was_ready = Some(node.ready == Ready::True);
     }
     // A machine that was down may be back with another address or size.
@@ -239,9 +243,11 @@ fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, 
     let is_waiting = node.is_uninitialized() || (policy.adopt && is_skipped(node));
     let is_refresh = timers.refresh_at <= now;
     let detail = if policy.initialize && (is_waiting || is_refresh) { Detail::Full } else { Detail::State };
+    let is_routine = node.ready == Ready::True && !is_waiting && !timers.is_urgent;
+    let is_backing_off = timers.failed_tries > 2;
     let lane = if is_waiting && timers.last.is_none() {
         Lane::Joining
-    } else if (node.ready == Ready::True && !is_waiting && !timers.is_urgent) || timers.failed_tries > 2 {
+    } else if is_routine || is_backing_off {
         Lane::Refreshing
     } else {
         Lane::Monitoring
@@ -261,13 +267,19 @@ fn after_lookup(
     let (current, rechecks) = match &outcome {
         Outcome::Settled(current, rechecks) | Outcome::Refused(current, rechecks) => (current, rechecks),
         Outcome::Gone => return Timers { last: Some(LookupInputs::of(asked)), ..timers },
-        Outcome::Stale | Outcome::Expired | Outcome::Abandoned => {
-            timers.last = (!matches!(outcome, Outcome::Stale)).then(|| LookupInputs::of(asked));
-            let is_expired = matches!(outcome, Outcome::Expired);
-            timers.recheck(
-                if is_expired { Recheck::Confirmation(Duration::ZERO) } else { Recheck::Retry },
-                inputs,
-            );
+        Outcome::Stale => {
+            timers.last = None;
+            timers.recheck(Recheck::Retry, inputs);
+            return timers;
+        }
+        Outcome::Expired => {
+            timers.last = Some(LookupInputs::of(asked));
+            timers.recheck(Recheck::Confirmation(Duration::ZERO), inputs);
+            return timers;
+        }
+        Outcome::Abandoned => {
+            timers.last = Some(LookupInputs::of(asked));
+            timers.recheck(Recheck::Retry, inputs);
             return timers;
         }
     };
@@ -275,7 +287,7 @@ fn after_lookup(
     let has_failed = is_refused || has_cloud_failed || rechecks.contains(&Recheck::Retry);
     timers.last = Some(LookupInputs::after_writes(asked, current));
     timers.failed_tries = if has_failed { timers.failed_tries.saturating_add(1) } else { 0 };
-    timers.refused_with = is_refused.then(|| current.labels.clone());
+    timers.refused_with = if is_refused { Some(current.labels.clone()) } else { None };
     let retry_at = timers.time_of_retry(inputs);
     if is_refused {
         timers.lookup_at = retry_at;
@@ -297,12 +309,11 @@ fn after_lookup(
         }
     }
     // Without a recheck, the machine runs and the node is Ready.
-    if rechecks.is_empty()
-        && std::mem::take(&mut timers.may_have_new_labels)
-        && !is_refresh
-        && inputs.policy.initialize
-    {
-        timers.refresh_at = now;
+    if rechecks.is_empty() && timers.may_have_new_labels {
+        timers.may_have_new_labels = false;
+        if !is_refresh && inputs.policy.initialize {
+            timers.refresh_at = now;
+        }
     }
     timers.lookup_at = timers.lookup_at.min(timers.refresh_at);
     if has_cloud_failed {
