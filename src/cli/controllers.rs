@@ -2,30 +2,40 @@
 
 use super::values::Given;
 
-const NODE: [&str; 2] = ["cloud-node-controller", "cloud-node"];
-const LIFECYCLE: [&str; 2] = ["cloud-node-lifecycle-controller", "cloud-node-lifecycle"];
-const SERVICE: [&str; 2] = ["service-lb-controller", "service"];
-const ROUTE: [&str; 2] = ["node-route-controller", "route"];
-const TAGGING: [&str; 2] = ["tagging-controller", "tagging"];
+/// The two names under which `--controllers` knows a controller.
+#[derive(Clone, Copy, PartialEq)]
+struct Names {
+    long: &'static str,
+    short: &'static str,
+}
+
+const NODE: Names = Names { long: "cloud-node-controller", short: "cloud-node" };
+const LIFECYCLE: Names = Names { long: "cloud-node-lifecycle-controller", short: "cloud-node-lifecycle" };
+const SERVICE: Names = Names { long: "service-lb-controller", short: "service" };
+const ROUTE: Names = Names { long: "node-route-controller", short: "route" };
+const TAGGING: Names = Names { long: "tagging-controller", short: "tagging" };
 
 /// A controller that only a flag of its own switches on.
 struct OptIn {
-    names: [&'static str; 2],
+    names: Names,
     flag: &'static str,
     feature: &'static str,
     is_built: bool,
 }
 
-const OPT_IN: [OptIn; 2] = [
-    OptIn {
-        names: SERVICE,
-        flag: "manage-load-balancers",
-        feature: "load-balancers",
-        is_built: cfg!(feature = "load-balancers"),
-    },
-    OptIn { names: ROUTE, flag: "manage-routes", feature: "routes", is_built: cfg!(feature = "routes") },
-];
+const LOAD_BALANCERS: OptIn = OptIn {
+    names: SERVICE,
+    flag: "manage-load-balancers",
+    feature: "load-balancers",
+    is_built: cfg!(feature = "load-balancers"),
+};
+const ROUTES: OptIn =
+    OptIn { names: ROUTE, flag: "manage-routes", feature: "routes", is_built: cfg!(feature = "routes") };
 
+/// The entries of `--controllers`: names, names with a `-` before them, and `*`.
+struct Entries(Vec<String>);
+
+/// Which controllers a command line asks for, and which of them run here.
 pub struct Controllers {
     pub node: bool,
     pub lifecycle: bool,
@@ -43,7 +53,7 @@ pub struct Controllers {
 /// any also depends on the cloud config.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RouteRequest {
-    /// It is refused.
+    /// This request is refused.
     AllocateNodeCidrs,
     /// It gets a warning, since earlier releases start with it.
     ClusterCidr,
@@ -72,69 +82,93 @@ impl RouteRequest {
     }
 }
 
-pub fn read(given: &mut Given) -> Controllers {
-    let entries = given.list("controllers");
-    for entry in entries.iter().filter(|&entry| entry != "*") {
-        if ![NODE, LIFECYCLE, SERVICE, ROUTE, TAGGING].as_flattened().contains(&name_in(entry)) {
-            let known = "cloud-node, cloud-node-lifecycle, service, route, tagging or *";
-            given.problems.push(format!("--controllers: {entry:?} is unknown; use {known}"));
+impl Names {
+    fn matches(self, entry: &str) -> bool {
+        let name = entry.strip_prefix('-').unwrap_or(entry);
+        name == self.long || name == self.short
+    }
+}
+
+impl Entries {
+    fn read(given: &mut Given) -> Self {
+        let entries = given.list("controllers");
+        for entry in &entries {
+            let is_known =
+                [NODE, LIFECYCLE, SERVICE, ROUTE, TAGGING].iter().any(|names| names.matches(entry));
+            if !is_known && entry != "*" {
+                let known = "cloud-node, cloud-node-lifecycle, service, route, tagging or *";
+                given.problems.push(format!("--controllers: {entry:?} is unknown; use {known}"));
+            }
+        }
+        Self(entries)
+    }
+
+    /// The entry that decides on this controller, which is the first to name it.
+    fn first_for(&self, names: Names) -> Option<&String> {
+        self.0.iter().find(|entry| names.matches(entry))
+    }
+
+    fn excludes(&self, names: Names) -> bool {
+        self.first_for(names).is_some_and(|entry| entry.starts_with('-'))
+    }
+
+    fn enables(&self, names: Names) -> bool {
+        match self.first_for(names) {
+            Some(entry) => !entry.starts_with('-'),
+            None => names != TAGGING && self.0.iter().any(|entry| entry == "*"),
         }
     }
-    let is_enabled = |names: [&str; 2]| match entries.iter().find(|entry| names.contains(&name_in(entry))) {
-        Some(first) => !first.starts_with('-'),
-        None => names != TAGGING && entries.iter().any(|entry| entry == "*"),
-    };
+}
 
-    let [manages_load_balancers, manages_routes] = OPT_IN.map(|part| {
-        let OptIn { names, flag, feature, is_built } = part;
-        let is_on = given.switch(flag);
-        let is_excluded = !is_enabled(names) && entries.iter().any(|entry| names.contains(&name_in(entry)));
-        if is_on && !is_built {
-            given.problems.push(format!("--{flag} needs a build with the Cargo feature {feature}"));
-        } else if is_on && is_excluded {
-            given.problems.push(format!("--{flag} contradicts -{} in --controllers", names[1]));
+impl OptIn {
+    /// Whether its flag is on. A flag that cannot be honoured is added to the problems.
+    fn read(&self, given: &mut Given, entries: &Entries) -> bool {
+        let Self { names, flag, feature, is_built } = self;
+        if !given.switch(flag) {
+            return false;
         }
-        is_on
-    });
+        if !is_built {
+            given.problems.push(format!("--{flag} needs a build with the Cargo feature {feature}"));
+        } else if entries.excludes(*names) {
+            given.problems.push(format!("--{flag} contradicts -{} in --controllers", names.short));
+        }
+        true
+    }
+}
+
+pub fn read(given: &mut Given) -> Controllers {
+    let entries = Entries::read(given);
+    let manages_load_balancers = LOAD_BALANCERS.read(given, &entries);
+    let manages_routes = ROUTES.read(given, &entries);
     if manages_routes && !given.switch("configure-cloud-routes") {
         given.problems.push("--manage-routes contradicts --configure-cloud-routes=false".into());
     }
+    let node = entries.enables(NODE);
+    let lifecycle = entries.enables(LIFECYCLE);
 
-    let routes = if manages_routes || !is_enabled(ROUTE) || !given.switch("configure-cloud-routes") {
+    let mut not_run = Vec::new();
+    if entries.enables(SERVICE) && !manages_load_balancers {
+        not_run.push(SERVICE);
+    }
+    if entries.enables(ROUTE) && !manages_routes {
+        not_run.push(ROUTE);
+    }
+    if entries.enables(TAGGING) {
+        not_run.push(TAGGING);
+    }
+    let runs_any = node || lifecycle || manages_load_balancers || manages_routes;
+    let warning = if !not_run.is_empty() {
+        Some(warning_about(&not_run))
+    } else if !runs_any {
+        Some("--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
+    } else {
         None
-    } else if given.switch("allocate-node-cidrs") {
-        Some(RouteRequest::AllocateNodeCidrs)
-    } else {
-        given.text("cluster-cidr").map(|_| RouteRequest::ClusterCidr)
     };
-
-    let node = is_enabled(NODE);
-    let lifecycle = is_enabled(LIFECYCLE);
-    let is_managed =
-        |names: [&str; 2]| (names == SERVICE && manages_load_balancers) || (names == ROUTE && manages_routes);
-    let is_missing = |&names: &[&str; 2]| is_enabled(names) && !is_managed(names);
-    let missing: Vec<_> =
-        [SERVICE, ROUTE, TAGGING].into_iter().filter(is_missing).map(|[_, name]| name).collect();
-    let opt_in = String::from_iter(
-        (OPT_IN.iter().filter(|part| is_missing(&part.names)))
-            .map(|part| format!(" For {}, see --{} first.", part.feature.replace('-', " "), part.flag)),
-    );
-    let warning = if !missing.is_empty() {
-        Some(format!(
-            "--controllers includes {}, not run here.{opt_in} If you need that, run the Go controller beside this one with \
-             --controllers={} --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268. \
-             To end this warning, pass --controllers=cloud-node,cloud-node-lifecycle",
-            missing.join(" and "),
-            missing.join(","),
-        ))
-    } else {
-        (!node && !lifecycle && !manages_load_balancers && !manages_routes)
-            .then(|| "--controllers enables nothing; add cloud-node,cloud-node-lifecycle".into())
-    };
+    let routes = if not_run.contains(&ROUTE) { route_request(given) } else { None };
     Controllers {
         node,
         lifecycle,
-        service: is_enabled(SERVICE),
+        service: entries.enables(SERVICE),
         manages_load_balancers,
         manages_routes,
         warning,
@@ -142,6 +176,31 @@ pub fn read(given: &mut Given) -> Controllers {
     }
 }
 
-fn name_in(entry: &str) -> &str {
-    entry.strip_prefix('-').unwrap_or(entry)
+fn route_request(given: &mut Given) -> Option<RouteRequest> {
+    if !given.switch("configure-cloud-routes") {
+        None
+    } else if given.switch("allocate-node-cidrs") {
+        Some(RouteRequest::AllocateNodeCidrs)
+    } else if given.text("cluster-cidr").is_some() {
+        Some(RouteRequest::ClusterCidr)
+    } else {
+        None
+    }
+}
+
+fn warning_about(not_run: &[Names]) -> String {
+    let mut opt_in = String::new();
+    for part in [LOAD_BALANCERS, ROUTES] {
+        if not_run.contains(&part.names) {
+            opt_in += &format!(" For {}, see --{} first.", part.feature.replace('-', " "), part.flag);
+        }
+    }
+    let names: Vec<_> = not_run.iter().map(|names| names.short).collect();
+    format!(
+        "--controllers includes {}, not run here.{opt_in} If you need that, run the Go controller beside this one with \
+         --controllers={} --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268. \
+         To end this warning, pass --controllers=cloud-node,cloud-node-lifecycle",
+        names.join(" and "),
+        names.join(","),
+    )
 }
