@@ -263,7 +263,7 @@ impl Pass {
     fn text(&self) -> String {
         let bold = Style::new().bold();
         let [red, green] = [AnsiColor::Red, AnsiColor::Green].map(AnsiColor::on_default);
-        let mut lines = Vec::from_iter(self.scope.iter().map(|scope| paragraph("Looking in ", scope, 2)));
+        let mut lines: Vec<_> = self.scope.iter().map(|scope| paragraph("Looking in ", scope, 2)).collect();
         lines.extend(self.notes.iter().map(|note| paragraph("Note: ", note, 2)));
 
         let mut by_kind = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();

@@ -164,7 +164,7 @@ impl World {
         {
             return;
         }
-        for index in Vec::from_iter(machines.iter().map(|machine| machine.id)) {
+        for index in machines.iter().map(|machine| machine.id).collect::<Vec<_>>() {
             let machine = &mut self.machines[index];
             (machine.hidden, machine.cut_off_until, machine.has_flickered) =
                 (Instant::now()..until, until, true);

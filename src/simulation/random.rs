@@ -36,7 +36,7 @@ async fn live_through(seed: u64) -> usize {
         world.storage.largest_page = Some(world.random.usize(2..20));
         world.launch("first");
         let chosen = OPTIONAL_FLAGS.into_iter().filter(|_| world.random.u8(..3) == 0);
-        Vec::from_iter([FLAGS].into_iter().chain(chosen)).join(" ")
+        [FLAGS].into_iter().chain(chosen).collect::<Vec<_>>().join(" ")
     };
     let mut replicas = [(); 2].map(|()| simulation.start_replica(&flags));
     let mut stopping: Vec<Replica> = Vec::new();

@@ -227,8 +227,8 @@ mod tests {
     #[test]
     fn a_running_namesake_prevents_an_absence_however_many_others_are_rejected() {
         let stopped = ["off0", "off1", "off2", "off3", "off4", "off5", "off6", "off7", "off8", "off9"];
-        let machines =
-            Vec::from_iter(stopped.into_iter().chain(["on"]).map(|id| Machine(id, "web", "10.0.0.1")));
+        let machines: Vec<_> =
+            stopped.into_iter().chain(["on"]).map(|id| Machine(id, "web", "10.0.0.1")).collect();
         let answer = find(&machines, "web", "10.0.0.2", None);
         assert!(matches!(&answer, Err(Answer::Ambiguous(why)) if why.starts_with("on has")), "{answer:?}");
     }

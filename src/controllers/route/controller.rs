@@ -225,7 +225,7 @@ impl<'a> RouteLoop<'a> {
 
     /// A node that still exists but is no longer ours is not a former node.
     fn move_on_to(&mut self, view: View, nodes: &[Arc<Node>]) {
-        let present = HashSet::<_>::from_iter(nodes.iter().map(|node| node.uid.as_str()));
+        let present: HashSet<_> = nodes.iter().map(|node| node.uid.as_str()).collect();
         self.former.extend(std::mem::replace(&mut self.view, view).cluster.nodes);
         self.former.retain(|node| !present.contains(node.uid.as_str()));
         self.former.iter_mut().for_each(|node| node.pod_cidrs.clear());

@@ -179,9 +179,12 @@ impl<'a> Reporter<'a> {
 
     fn report_on_lease(&mut self, status: &RouteStatus) {
         let Term { recorder, lease, .. } = self.term;
-        let mut current = Vec::from_iter(
-            status.outcome.failure.iter().map(|cause| Notice::new(Reason::FailedToSyncRoutes, cause)),
-        );
+        let mut current: Vec<_> = status
+            .outcome
+            .failure
+            .iter()
+            .map(|cause| Notice::new(Reason::FailedToSyncRoutes, cause))
+            .collect();
         if let [first, rest @ ..] = status.foreign.as_slice() {
             let more = if rest.is_empty() {
                 String::new()

@@ -140,7 +140,7 @@ impl Plan {
     pub fn removals(&self) -> Vec<String> {
         let phrases = |found: &Found| {
             let revocation = found.permit.iter().map(|permit| permit.change.clone());
-            Vec::from_iter(revocation.chain([format!("delete {}", found.route)]))
+            revocation.chain([format!("delete {}", found.route)]).collect::<Vec<_>>()
         };
         self.deletions.iter().flat_map(phrases).collect()
     }

@@ -94,9 +94,8 @@ impl Edit {
 
     /// Each is a phrase that starts with a verb, as a plan's changes are.
     pub fn describe(&self) -> Vec<String> {
-        let mut phrases = Vec::from_iter(
-            self.ingress.iter().map(|entries| format!("set the address to {}", list(entries))),
-        );
+        let mut phrases: Vec<_> =
+            self.ingress.iter().map(|entries| format!("set the address to {}", list(entries))).collect();
         for (key, value) in self.annotations.iter().filter(|(key, _)| *key != OWN_FINALIZER) {
             phrases.push(match value {
                 Some(value) => format!("set the annotation {key} to {value}"),

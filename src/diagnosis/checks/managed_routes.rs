@@ -61,8 +61,8 @@ pub async fn check(
         Err(cause) => found.push(Notice::new(Reason::FailedToSyncRoutes, cause)),
         Ok(preview) => {
             found.extend(preview.foreign.iter().map(|route| Notice::new(Reason::ForeignRoutesKept, route)));
-            let mut drift =
-                Vec::from_iter(preview.removals.into_iter().map(|change| ("a stale route", change)));
+            let mut drift: Vec<_> =
+                preview.removals.into_iter().map(|change| ("a stale route", change)).collect();
             for (name, planned) in &preview.nodes {
                 let Some(node) = nodes.iter().find(|node| node.name == *name) else { continue };
                 let has_event =

@@ -199,10 +199,12 @@ async fn other_controllers(
             workload.lease() == lease_name(options) && workload.controllers().manages_load_balancers;
         workload.serves_load_balancers() && !is_this_one
     });
-    let others = Vec::from_iter(serving.map(|workload| Other::Workload {
-        name: format!("{} in {}", workload.name, workload.namespace),
-        lease: workload.lease(),
-    }));
+    let others: Vec<_> = serving
+        .map(|workload| Other::Workload {
+            name: format!("{} in {}", workload.name, workload.namespace),
+            lease: workload.lease(),
+        })
+        .collect();
     if !others.is_empty() {
         return Some(others);
     }

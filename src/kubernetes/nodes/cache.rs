@@ -305,7 +305,7 @@ mod tests {
         let cache = NodeCache::default();
         let bound =
             |name, id: &str| Node { provider_id: Some(format!("fake:///{id}")), ..node(name, name, 2) };
-        let holders = |id| Vec::from_iter(cache.holders(id).iter().map(|node| node.name.clone()));
+        let holders = |id| cache.holders(id).iter().map(|node| node.name.clone()).collect::<Vec<_>>();
         cache.put(bound("a", "x"));
         cache.put(node("b", "b", 1));
         cache.index_with(ccm_fake::Fake::default().build(&mut Setup::default()).await.unwrap());

@@ -94,7 +94,10 @@ mod tests {
         for (key, value) in &sent {
             assert_eq!(labels.get(key), Some(value.as_str()), "{key}");
         }
-        assert_eq!(BTreeMap::from_iter(labels.iter().map(|(key, value)| (key, value.to_owned()))), sent);
+        assert_eq!(
+            labels.iter().map(|(key, value)| (key, value.to_owned())).collect::<BTreeMap<_, _>>(),
+            sent
+        );
         assert_eq!(labels.get("kubernetes.io"), None);
     }
 }

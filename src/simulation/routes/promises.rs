@@ -49,7 +49,7 @@ fn name_at(ip: &Value) -> String {
 pub fn all_pairs(project: &OpenStack) -> Vec<Value> {
     let of_ip = |ip: &String| {
         let pairs = pairs(project, ip);
-        Vec::from_iter(pairs.iter().map(|pair| super::route(pair["ip_address"].as_str().unwrap(), ip)))
+        pairs.iter().map(|pair| super::route(pair["ip_address"].as_str().unwrap(), ip)).collect::<Vec<_>>()
     };
     project.servers.iter().flat_map(|server| &server.ports[0].fixed_ips).flat_map(of_ip).collect()
 }

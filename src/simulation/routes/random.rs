@@ -88,8 +88,8 @@ impl History {
     fn shortfalls(&self) -> Vec<String> {
         let unrouted =
             self.nodes.iter().filter(|&(&number, &taken)| !self.scene.is_routed(number, &range(taken)));
-        let mut shortfalls =
-            Vec::from_iter(unrouted.map(|(number, _)| format!("node {number} is not routed")));
+        let mut shortfalls: Vec<_> =
+            unrouted.map(|(number, _)| format!("node {number} is not routed")).collect();
         let routes = self.scene.project(|project| project.neutron.router.routes.clone());
         if routes.len() != self.nodes.len() + foreign_routes().len() {
             shortfalls.push(format!("the router has {routes:?}"));

@@ -41,7 +41,7 @@ impl History {
             "cascade-delete=false",
             "provider-requires-serial-api-calls=true",
         ];
-        let settings = Vec::from_iter(options.into_iter().filter(|_| random.u8(..3) == 0)).join("\n");
+        let settings = options.into_iter().filter(|_| random.u8(..3) == 0).collect::<Vec<_>>().join("\n");
         let is_all_internal = random.u8(..8) == 0;
         let settings = format!("max-shared-lb=50\n{settings}\ninternal-lb={is_all_internal}");
         let scene = Scene::start(seed, &settings).await;
@@ -92,7 +92,7 @@ impl History {
     }
 
     fn create_service(&mut self) {
-        let ports = Vec::from_iter((0..self.random.usize(1..3)).map(|_| self.new_port()));
+        let ports: Vec<_> = (0..self.random.usize(1..3)).map(|_| self.new_port()).collect();
         let kind = self.random.u8(..13);
         let host = self.some_service();
         let host_id = annotation(&host, "load-balancer-id");
@@ -176,7 +176,7 @@ impl History {
     fn change_nodes(&mut self) {
         let number = self.random.u32(1..=MACHINES);
         let name = Server::numbered(number).name;
-        let nodes = Vec::from_iter(self.scene.simulation.world().nodes().into_iter().map(|node| node.name));
+        let nodes: Vec<_> = self.scene.simulation.world().nodes().into_iter().map(|node| node.name).collect();
         let remove =
             |name: &String| drop(self.scene.simulation.world().store(&format!("{NODES}/{name}"), None));
         match self.random.u8(..10) {

@@ -70,7 +70,7 @@ impl Scene {
         let port = |port| json!({"protocol": "TCP", "port": port, "nodePort": 30000 + port});
         let metadata = json!({"namespace": namespace_of(name), "name": name, "uid": format!("uid-{number}"),
             "creationTimestamp": "2001-01-01T00:00:00Z"});
-        let mut service = json!({"metadata": metadata, "spec": {"type": "LoadBalancer", "ports": Vec::from_iter(ports.iter().map(port))}});
+        let mut service = json!({"metadata": metadata, "spec": {"type": "LoadBalancer", "ports": ports.iter().map(port).collect::<Vec<_>>()}});
         edit(&mut service);
         world.store(&format!("{SERVICES}/{name}"), Some(service));
     }

@@ -247,7 +247,7 @@ impl Scene {
             return Some(format!("{name} has lost the address {expected}, and has {address}"));
         }
 
-        let nodes = Vec::from_iter(self.simulation.world().storage.all(NODES).cloned());
+        let nodes: Vec<_> = self.simulation.world().storage.all(NODES).cloned().collect();
         let mut wanted = BTreeSet::new();
         for port in service["spec"]["ports"].as_array().unwrap() {
             let member = |address: String| format!("{} {address} {}", port["port"], port["nodePort"]);

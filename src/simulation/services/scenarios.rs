@@ -136,7 +136,7 @@ async fn an_error_is_cured_by_making_it_again_only_before_it_is_published() {
     scene.cloud.with(|cloud| cloud.project.octavia.failing_changes = 1);
     scene.join(4);
     scene.run_for(seconds(200)).await;
-    assert_eq!(Vec::from_iter(scene.balancers().iter().map(Balancer::status)), ["ERROR"]);
+    assert_eq!(scene.balancers().iter().map(Balancer::status).collect::<Vec<_>>(), ["ERROR"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -24,7 +24,8 @@ pub async fn survey(ec2: &Ec2, tables: &[RouteTable], cluster: &Cluster) -> Resu
     }
 
     let targets = routes.iter().filter_map(|(_, _, route)| route.instance_id());
-    let ids = BTreeSet::from_iter(cluster.nodes.iter().map(|node| node.instance_id.as_str()).chain(targets));
+    let ids: BTreeSet<_> =
+        cluster.nodes.iter().map(|node| node.instance_id.as_str()).chain(targets).collect();
     let mut machines = Machines::new();
     for chunk in Vec::from_iter(ids).chunks(MOST_FILTER_VALUES) {
         let found = ec2.instances("instance-id", chunk).await?;

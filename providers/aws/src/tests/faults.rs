@@ -97,8 +97,8 @@ async fn a_disrupted_zone_fails_only_its_own_instances_and_makes_none_absent() {
         in_zone(3, "us-east-1b"),
         in_zone(4, "us-east-1c"),
     ];
-    let mut queries =
-        Vec::from_iter(instances.iter().map(|i| Query::new("node").with_provider_id(i.provider_id())));
+    let mut queries: Vec<_> =
+        instances.iter().map(|i| Query::new("node").with_provider_id(i.provider_id())).collect();
     queries.push(by_id(5));
     let mock = start(instances).await;
     mock.with(|ec2| ec2.disrupted_zone = Some("us-east-1b".into()));

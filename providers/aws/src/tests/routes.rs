@@ -86,7 +86,7 @@ async fn a_blackhole_is_dead_only_if_its_instance_is() {
     let survey = routes_of(&mock, IN_CLUSTER).await.survey(&cluster(1)).await.unwrap();
     let foreign = |number| Target::Foreign(format!("the instance {}", Instance::numbered(number).id));
     assert_eq!(
-        Vec::from_iter(survey.routes.iter().map(|found| found.target.clone())),
+        survey.routes.iter().map(|found| found.target.clone()).collect::<Vec<_>>(),
         [
             Target::Node("1".into()),
             foreign(2),

@@ -29,7 +29,8 @@ pub const SHARE_WITH: &str = "ccm-rs/share-with-namespaces";
 /// Those in the status and in the annotation.
 pub fn published_addresses(service: &Service) -> Vec<IpAddr> {
     let annotated = service.annotation(ADDRESS).and_then(|text| text.parse().ok());
-    let mut addresses = Vec::from_iter(service.ingress.iter().filter_map(|entry| entry.ip).chain(annotated));
+    let mut addresses: Vec<_> =
+        service.ingress.iter().filter_map(|entry| entry.ip).chain(annotated).collect();
     addresses.dedup();
     addresses
 }

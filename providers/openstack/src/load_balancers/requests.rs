@@ -56,7 +56,7 @@ impl Kind {
     fn request(self, label: &'static str, rest: &[&str]) -> Request {
         let collection = self.parts().0;
         let service = if collection.starts_with("lbaas") { Service::Octavia } else { Service::Neutron };
-        Request::new(label, service, &Vec::from_iter(collection.split('/').chain(rest.iter().copied())))
+        Request::new(label, service, &collection.split('/').chain(rest.iter().copied()).collect::<Vec<_>>())
     }
 
     pub fn list(self) -> Request {
@@ -82,7 +82,7 @@ impl Kind {
 
 /// A pool's members, or one of them.
 pub fn members(label: &'static str, pool: &str, member: Option<&str>) -> Request {
-    Kind::Pool.request(label, &Vec::from_iter([pool, "members"].into_iter().chain(member)))
+    Kind::Pool.request(label, &[pool, "members"].into_iter().chain(member).collect::<Vec<_>>())
 }
 
 pub fn member_list(pool: &str) -> Request {

@@ -37,7 +37,7 @@ pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey
         return Err(NO_EXTRA_ROUTES.to_owned().into());
     };
     let routes = routes.iter().filter_map(|route| route.parsed());
-    let routes = Vec::from_iter(routes.filter(|(destination, _)| cluster.is_concerned_with(destination)));
+    let routes: Vec<_> = routes.filter(|(destination, _)| cluster.is_concerned_with(destination)).collect();
     let network = Network::read(api, router, &cluster.nodes).await?;
 
     let mut survey = Survey::default();
@@ -57,7 +57,7 @@ pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey
     }
 
     let holder = |ip| cluster.nodes.iter().find_map(|node| Some((node, network.port_on_router(node, ip)?)));
-    let unknown = BTreeSet::from_iter(routes.iter().map(|&(_, ip)| ip).filter(|&ip| holder(ip).is_none()));
+    let unknown: BTreeSet<_> = routes.iter().map(|&(_, ip)| ip).filter(|&ip| holder(ip).is_none()).collect();
     let others = network.identify(unknown, &cluster.nodes).await?;
     for (destination, ip) in routes {
         let (target, port) = match (holder(ip), others.get(&ip)) {
@@ -128,7 +128,8 @@ impl<'a> Network<'a> {
             return Ok(HashMap::new());
         }
         // The router's own address is asked for too, since a filter that is not understood finds nothing.
-        let filters = Vec::from_iter(ips.iter().chain(&self.router_ip).map(|ip| format!("ip_address={ip}")));
+        let filters: Vec<_> =
+            ips.iter().chain(&self.router_ip).map(|ip| format!("ip_address={ip}")).collect();
         let ports: Vec<Port> =
             list_by(self.api, &port_list(), "fixed_ips", filters.iter().map(String::as_str).collect())
                 .await?;

@@ -56,7 +56,7 @@ impl Writer<'_> {
 
     async fn write(&self, routes: &[Route]) -> Result<(), Failure> {
         let action = if self.change == Change::Add { "add_extraroutes" } else { "remove_extraroutes" };
-        let body = json!({"router": {"routes": Vec::from_iter(routes.iter().map(to_json))}});
+        let body = json!({"router": {"routes": routes.iter().map(to_json).collect::<Vec<_>>()}});
         let request =
             Request::new("router_update", Service::Neutron, &["routers", self.router, action]).put(&body);
         let reply: RouterReply = match self.api.call(&request, &|| self.leadership.holds()).await {

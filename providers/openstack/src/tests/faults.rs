@@ -156,7 +156,7 @@ async fn a_thousand_deleted_servers_take_few_calls_together_or_one_by_one() {
             (1..=1000).map(|number| Server { status: "DELETED".into(), ..Server::numbered(number) });
         let mock = start(deleted.chain((1001..=3000).map(Server::numbered))).await;
         let provider = provider(&mock).await;
-        for batch in Vec::from_iter((1..=1000).map(by_id)).chunks(batch_size) {
+        for batch in (1..=1000).map(by_id).collect::<Vec<_>>().chunks(batch_size) {
             assert_eq!(outlines(&*provider, batch).await, vec!["terminated"; batch_size]);
         }
         let calls = mock.take_count();

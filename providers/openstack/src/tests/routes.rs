@@ -171,7 +171,7 @@ async fn no_pair_is_needed_without_port_security_or_under_a_wider_one() {
         );
     });
     let hops = routes.survey(&cluster(3)).await.unwrap().hops;
-    assert_eq!(Vec::from_iter(hops.iter().map(|hop| hop.missing_permit.is_some())), [false, false, true]);
+    assert_eq!(hops.iter().map(|hop| hop.missing_permit.is_some()).collect::<Vec<_>>(), [false, false, true]);
 }
 
 #[tokio::test]
@@ -186,7 +186,7 @@ async fn each_family_has_its_own_next_hop() {
         .for_each(|node| node.pod_cidrs.push(format!("fd00:244:{}::/64", node.uid).parse().unwrap()));
     let hops = routes.survey(&cluster).await.unwrap().hops;
     assert_eq!(
-        Vec::from_iter(hops.iter().map(|hop| hop.next_hop.as_deref().map_err(String::as_str))),
+        hops.iter().map(|hop| hop.next_hop.as_deref().map_err(String::as_str)).collect::<Vec<_>>(),
         [Ok("10.0.0.1"), Ok("fd00:10::1"), Ok("10.0.0.2"), Err("the node has no IPv6 InternalIP")]
     );
 }

@@ -190,7 +190,7 @@ mod tests {
             Some("useless") => LastAnswer::Useless,
             _ => LastAnswer::Found,
         });
-        let names = |nodes: Vec<Arc<Node>>| Vec::from_iter(nodes.iter().map(|node| node.name.clone()));
+        let names = |nodes: Vec<Arc<Node>>| nodes.iter().map(|node| node.name.clone()).collect::<Vec<_>>();
         let zones = HashSet::from([Some("b"), None]);
         assert_eq!(names(candidates.first_choice(&zones)), ["a-down", "a-ready", "a-steady", "b-absent"]);
         assert_eq!(names(candidates.second_choice(&zones)), ["a-down", "a-ready", "a-steady", "b-failed"]);

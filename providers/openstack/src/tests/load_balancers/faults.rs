@@ -18,7 +18,7 @@ async fn one_in_error_is_made_again_only_if_it_was_never_published() {
     rig.mock.with(|project| project.octavia.failing_changes = 1);
     rig.cluster.backends.push(node(3));
     assert!(rig.failure(&mut web).await.contains("failover"));
-    assert_eq!(Vec::from_iter(rig.balancers().iter().map(Balancer::status)), ["ERROR"]);
+    assert_eq!(rig.balancers().iter().map(Balancer::status).collect::<Vec<_>>(), ["ERROR"]);
 
     rig.settings = "cascade-delete=false".into();
     rig.delete(&mut web).await;

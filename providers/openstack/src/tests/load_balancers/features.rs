@@ -88,7 +88,7 @@ async fn the_security_group_follows_the_members_and_leaves_other_groups_alone() 
     };
     let counts = |rig: &Rig| {
         let ports = rig.mock.with(|project| project.neutron.ports.clone()).into_values();
-        Vec::from_iter(ports.map(|port| port["security_groups"].as_array().unwrap().len()))
+        ports.map(|port| port["security_groups"].as_array().unwrap().len()).collect::<Vec<_>>()
     };
     let before = rules(&rig);
     assert_eq!((&before[0]["remote_ip_prefix"], &before[1]), (&json!("192.0.2.0/24"), &Value::Null));

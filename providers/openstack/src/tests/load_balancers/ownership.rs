@@ -156,7 +156,7 @@ async fn orphans_are_those_of_this_cluster_that_no_service_accounts_for() {
     rig.cluster_name = "kubernetes";
 
     let orphans = rig.octavia().await.inventory(&[Arc::new(lives)]).await.unwrap().orphans;
-    let names = Vec::from_iter(orphans.iter().map(|orphan| orphan.name.clone()));
+    let names: Vec<_> = orphans.iter().map(|orphan| orphan.name.clone()).collect();
     assert_eq!(
         names[..2],
         [format!("load balancer {}", lost.annotations[ID]), format!("floating IP {}", address(&gone))]
