@@ -1,5 +1,61 @@
 //! What a cloud implements to work with ccm-rs: a [`Factory`] that reads the configuration, and a
 //! [`Provider`] that gives an [`Answer`] to each [`Query`]. No Kubernetes client, no cloud SDK.
+//!
+//! This cloud has one machine, which always runs:
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use ccm_provider::{
+//!     Address, AddressKind, Answer, Evidence, Factory, Instance, Provider, Query, Setup, SetupError, State,
+//!     async_trait,
+//! };
+//!
+//! const PROVIDER_ID: &str = "single:///host";
+//!
+//! struct Single;
+//!
+//! #[async_trait]
+//! impl Provider for Single {
+//!     fn instance_id(&self, provider_id: &str) -> Option<String> {
+//!         provider_id.strip_prefix("single:///").map(str::to_owned)
+//!     }
+//!
+//!     async fn lookup(&self, queries: &[Query]) -> Vec<Answer> {
+//!         queries.iter().map(answer).collect()
+//!     }
+//! }
+//!
+//! fn answer(query: &Query) -> Answer {
+//!     let evidence = match &query.provider_id {
+//!         Some(id) if id == PROVIDER_ID => Evidence::ProviderId,
+//!         Some(id) => return Answer::Absent(format!("the providerID {id}")),
+//!         None if query.node_name == "host" => Evidence::Name,
+//!         None => return Answer::Absent(format!("the name {}", query.node_name)),
+//!     };
+//!     let mut instance = Instance::new(PROVIDER_ID, State::Running, evidence);
+//!     instance.addresses.push(Address::new(AddressKind::InternalIP, "192.0.2.1"));
+//!     instance.into()
+//! }
+//!
+//! struct SingleFactory;
+//!
+//! #[async_trait]
+//! impl Factory for SingleFactory {
+//!     fn name(&self) -> &'static str {
+//!         "single"
+//!     }
+//!
+//!     async fn build(&self, _setup: &mut Setup) -> Result<Arc<dyn Provider>, SetupError> {
+//!         Ok(Arc::new(Single))
+//!     }
+//! }
+//!
+//! assert!(matches!(answer(&Query::new("host")), Answer::Found(_)));
+//! assert!(matches!(answer(&Query::new("other")), Answer::Absent(_)));
+//! ```
+//!
+//! A program that passes `SingleFactory` to `ccm_rs::run` is then a controller for `--cloud-provider=single`.
 
 mod address;
 mod answer;
