@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::Client;
 use prometheus_client::{
-    encoding::text::encode,
+    encoding::prometheus_text::encode,
     metrics::{family::Family, gauge::Gauge, info::Info},
     registry::Registry,
 };
@@ -17,7 +17,7 @@ use crate::{
         node::{NodeController, NodeOptions},
     },
     kubernetes::client::Throttled,
-    metrics::{add, to_text_format},
+    metrics::add,
     serving::{Status, Watchdog},
 };
 
@@ -180,7 +180,7 @@ impl Status for Replica {
         let mut text = self.shared.cloud.factory.metrics();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &self.registry);
-        to_text_format(&text)
+        text
     }
 }
 

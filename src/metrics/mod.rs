@@ -1,9 +1,7 @@
 //! Prometheus metrics. Dashboards depend on the names. Every label set is closed, and starts at zero.
 
-mod exposition;
 mod helpers;
 #[cfg(target_os = "linux")]
 pub mod process;
 
-pub use exposition::to_text_format;
 pub use helpers::{Counted, add};

@@ -61,12 +61,12 @@ async fn probes_are_open_and_honest_and_metrics_need_a_permitted_token() {
     for line in [
         "leader_election_master_status{name=\"cloud-controller-manager\"} 1",
         "node_controller_cloud_provider_taint_removal_delay_seconds_count 1",
-        "node_controller_initial_node_sync_delay_seconds_bucket{le=\"1024.0\"} 1",
+        "node_controller_initial_node_sync_delay_seconds_bucket{le=\"1024\"} 1",
         "ccm_uninitialized_nodes 1",
         "ccm_skipped_nodes 1",
         "ccm_held_deletions{reason=\"kubelet_alive\"} 1",
         "ccm_held_deletions{reason=\"no_witness\"} 0",
-        "# EOF",
+        "# TYPE ccm_node_deletions_total counter",
     ] {
         assert!(metrics.lines().any(|actual| actual == line), "{line}:\n{metrics}");
     }

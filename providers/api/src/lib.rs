@@ -162,7 +162,7 @@ pub trait Factory: Send + Sync {
         std::any::type_name::<Self>().split("::").take(1).collect()
     }
 
-    /// The cloud's own metrics, as OpenMetrics text without the final `# EOF`.
+    /// The cloud's own metrics, in Prometheus's text format.
     fn metrics(&self) -> String {
         String::new()
     }

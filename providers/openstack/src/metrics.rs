@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use prometheus_client::{
-    encoding::text::encode_registry,
+    encoding::prometheus_text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -62,7 +62,7 @@ impl Metrics {
     pub fn render(&self) -> String {
         let mut text = String::new();
         // Writing to a string cannot fail.
-        let _ = encode_registry(&mut text, &self.registry);
+        let _ = encode(&mut text, &self.registry);
         text
     }
 }
