@@ -5,22 +5,6 @@ use serde::{
     de::{MapAccess, Visitor},
 };
 
-/// Nearly every node has these keys, and they would be two thirds of its labels' bytes. Each is stored
-/// in its short form, which the API server does not allow as a key.
-const SHORT_KEYS: [(&str, &str); 11] = [
-    ("beta.kubernetes.io/arch", "#a"),
-    ("beta.kubernetes.io/instance-type", "#i"),
-    ("beta.kubernetes.io/os", "#o"),
-    ("failure-domain.beta.kubernetes.io/region", "#r"),
-    ("failure-domain.beta.kubernetes.io/zone", "#z"),
-    ("kubernetes.io/arch", "#A"),
-    ("kubernetes.io/hostname", "#H"),
-    ("kubernetes.io/os", "#O"),
-    ("node.kubernetes.io/instance-type", "#I"),
-    ("topology.kubernetes.io/region", "#R"),
-    ("topology.kubernetes.io/zone", "#Z"),
-];
-
 /// A node's labels, as `key=value` lines in one allocation, since a map would be most of the
 /// cache's memory. The API server allows neither separator in a label.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,27 +12,18 @@ pub struct Labels(Box<str>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        let key = shorten(key);
         self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.lines().filter_map(|line| line.split_once('=')).map(|(key, value)| (expand(key), value))
+        self.0.lines().filter_map(|line| line.split_once('='))
     }
-}
-
-fn expand(key: &str) -> &str {
-    SHORT_KEYS.iter().find(|(_, short)| *short == key).map_or(key, |(full, _)| full)
-}
-
-fn shorten(key: &str) -> &str {
-    SHORT_KEYS.iter().find(|(full, _)| *full == key).map_or(key, |(_, short)| short)
 }
 
 #[cfg(test)]
 impl<K: fmt::Display, V: fmt::Display> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(labels: I) -> Self {
-        let line = |(key, value): (K, V)| format!("{}={value}\n", shorten(&key.to_string()));
+        let line = |(key, value): (K, V)| format!("{key}={value}\n");
         Self(labels.into_iter().map(line).collect::<String>().into())
     }
 }
@@ -72,7 +47,7 @@ impl<'de> Visitor<'de> for Labels {
 
         let mut lines = String::with_capacity(1000);
         while let Some((Text(key), Text(value))) = map.next_entry()? {
-            lines.extend([shorten(&key), "=", &value, "\n"]);
+            lines.extend([&key, "=", &value, "\n"]);
         }
         Ok(Self(lines.as_str().into()))
     }
@@ -86,9 +61,15 @@ mod tests {
 
     #[test]
     fn every_key_reads_back_with_its_own_value() {
-        let others = ["a", "example.com/kubernetes.io", "kubernetes.io/o", "kubernetes.io/os-version"];
-        let keys = SHORT_KEYS.iter().map(|&(full, _)| full).chain(others);
-        let sent: BTreeMap<_, _> = keys.enumerate().map(|(number, key)| (key, number.to_string())).collect();
+        let keys = [
+            "a",
+            "example.com/kubernetes.io",
+            "kubernetes.io/o",
+            "kubernetes.io/os",
+            "kubernetes.io/os-version",
+        ];
+        let sent: BTreeMap<_, _> =
+            keys.into_iter().enumerate().map(|(number, key)| (key, number.to_string())).collect();
         let labels: Labels = serde_json::from_str(&serde_json::to_string(&sent).unwrap()).unwrap();
 
         for (key, value) in &sent {

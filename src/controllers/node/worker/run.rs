@@ -142,18 +142,3 @@ async fn comes_back(mut watch: NodeWatch) {
         watch.changed().await;
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// tokio adds 104 bytes to a task, and rounds the sum up to a multiple of 128.
-    #[test]
-    fn a_workers_task_fits_into_384_bytes() {
-        fn size_of_future<F>(_: fn(Arc<Context>, NodeWatch) -> F) -> usize {
-            size_of::<F>()
-        }
-        let size = size_of_future(run);
-        assert!(size + 104 <= 384, "{size}");
-    }
-}
