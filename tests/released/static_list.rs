@@ -29,6 +29,9 @@ impl Candidate for Machine {
     fn ips(&self) -> Vec<IpAddr> {
         vec![self.ip]
     }
+    fn is_off(&self) -> bool {
+        self.state.as_ref().is_some_and(State::is_off)
+    }
 }
 
 struct List(Vec<Machine>);

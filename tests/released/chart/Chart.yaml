@@ -4,4 +4,4 @@ description: ccm-rs, which initializes Kubernetes nodes from their cloud instanc
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.29.0-0"
+# There is no kubeVersion, since `helm template` and Kustomize would check it against a version that Helm assumes.

@@ -6,6 +6,8 @@ image:
   repository: localhost/ccm-rs
   # The chart's appVersion, if empty.
   tag: ""
+  # Such as sha256:…. The node then pulls by it, whatever the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -14,6 +16,8 @@ imagePullSecrets: []
 kind: DaemonSet
 # Only for a Deployment.
 replicas: 2
+# If empty, a DaemonSet replaces half its pods at a time, and a Deployment one.
+updateStrategy: {}
 
 apiServer:
   # Replaces the Service IP, which leads nowhere until kube-proxy runs.
@@ -30,10 +34,13 @@ cloudConfig:
 # The whole file instead; for the fake provider, its inventory. Use --set-file.
 cloudConfigContents: ""
 secret:
-  # With false, an existing Secret's key cloud.conf is used. All its keys appear in /etc/config.
+  # With false, no Secret is made or mounted. Name your own file with --cloud-config in extraArgs.
+  enabled: true
+  # With false, an existing Secret is used. All its keys appear in /etc/config.
   create: true
   # If empty: the release's name, or cloud-config for an existing Secret.
   name: ""
+  key: cloud.conf
 
 enabledControllers:
   - cloud-node
@@ -42,6 +49,17 @@ enabledControllers:
 adoptNodes: false
 # Let the volumes of silent, powered-off nodes move.
 outOfServiceTaint: false
+loadBalancers:
+  # Also serve Services of type LoadBalancer. Stop the Go controller's `service` first.
+  enabled: false
+cluster:
+  # Part of the name of each load balancer. Clusters in one project each need their own.
+  name: kubernetes
+routes:
+  # Also keep a cloud route to each node's pods. Stop the Go controller's `route` first.
+  enabled: false
+  # The range of all pods, or one of each IP family with a comma between.
+  clusterCIDR: ""
 # In kube-system. Each controller that should lead at the same time needs its own.
 leaseName: cloud-controller-manager
 # On the host.
@@ -49,6 +67,8 @@ securePort: 10258
 logVerbosityLevel: 2
 extraArgs: []
 extraEnv: []
+extraEnvFrom: []
+extraInitContainers: []
 extraVolumes: []
 extraVolumeMounts: []
 hostAliases: []
@@ -58,16 +78,30 @@ nameOverride: ""
 serviceAccountName: ""
 clusterRoleName: ""
 serviceAccount:
+  create: true
+  # The same as serviceAccountName.
+  name: ""
   annotations: {}
+rbac:
+  create: true
+# On every object, and on the pods.
+commonLabels: {}
+commonAnnotations: {}
 
-# Either one replaces a DaemonSet's choice of control-plane nodes.
+# Either one replaces a DaemonSet's choice of control-plane nodes. A Deployment also asks for Linux.
 nodeSelector: {}
 affinity: {}
-# If empty, a DaemonSet tolerates every taint. A Deployment tolerates every NoSchedule taint, and
-# so still leaves a node that is down.
+topologySpreadConstraints: []
+# If empty, a DaemonSet tolerates every taint. A Deployment tolerates those of new nodes and of
+# control planes, and so keeps off nodes that are down or cordoned.
 tolerations: []
 priorityClassName: system-node-critical
 dnsPolicy: Default
+dnsConfig: {}
+# Only their times and thresholds.
+startupProbe: {}
+livenessProbe: {}
+readinessProbe: {}
 podAnnotations: {}
 podLabels: {}
 podSecurityContext:
@@ -96,3 +130,30 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # The label matchers that select this controller's series. If empty, the job of the PodMonitor above.
+  selector: ""
+  # Where docs/troubleshooting.md can be read. Each alert links to a section of it.
+  runbookUrl: docs/troubleshooting.md
+  # How long a node may keep the uninitialized taint.
+  uninitializedSeconds: 300
+  # How long each alert's condition must hold.
+  for:
+    CloudControllerHasNoLeader: 5m
+    CloudControllerManagesNoNodes: 10m
+    CloudCredentialsRefused: 5m
+    CloudConfigInvalid: 5m
+    CloudLookupsFailing: 15m
+    KubernetesWritesFailing: 10m
+    NodeStuckUninitialized: 1m
+    NodeSkipped: 15m
+    NodeDeletionHeld: 10m
+# A Grafana dashboard, as a ConfigMap with the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Lets the controller's account read workloads, pods, Services, Events and Leases, so that `doctor` and
+# `explain` see everything when they are run in its pod with `kubectl exec`. Secrets stay unreadable.
+diagnosis:
+  enabled: false

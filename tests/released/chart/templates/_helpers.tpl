@@ -1,9 +1,11 @@
+{{/* After `helm upgrade --reuse-values`, newer values are missing. So each has its default in the templates too. */}}
+
 {{- define "ccm.name" -}}
 {{ .Values.nameOverride | default .Release.Name }}
 {{- end }}
 
 {{- define "ccm.serviceAccountName" -}}
-{{ .Values.serviceAccountName | default (include "ccm.name" .) }}
+{{ .Values.serviceAccountName | default .Values.serviceAccount.name | default (include "ccm.name" .) }}
 {{- end }}
 
 {{- define "ccm.secretName" -}}
@@ -15,9 +17,40 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{- define "ccm.labels" -}}
-{{ include "ccm.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- define "ccm.secretKey" -}}
+{{ .Values.secret.key | default "cloud.conf" }}
+{{- end }}
+
+{{/* Nothing if the value is false, and "true" if it is true or missing. */}}
+{{- define "ccm.isOn" -}}
+{{- if ne (toString .value) "false" }}true{{ end }}
+{{- end }}
+
+{{- define "ccm.image" -}}
+{{- $image := .Values.image }}
+{{- $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/* Takes root, and optionally labels and annotations. Selectors depend on our own labels, so those win. */}}
+{{- define "ccm.labelsAndAnnotations" -}}
+{{- $values := .root.Values }}
+{{- $ours := include "ccm.selector" .root | fromYaml | merge (dict "app.kubernetes.io/version" .root.Chart.AppVersion) -}}
+labels:
+  {{- mergeOverwrite (dict) ($values.commonLabels | default dict) (.labels | default dict) $ours | toYaml | nindent 2 }}
+{{- with mergeOverwrite (dict) ($values.commonAnnotations | default dict) (.annotations | default dict) }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the same, and name. Objects of the whole cluster also set isClusterScoped. */}}
+{{- define "ccm.metadata" -}}
+metadata:
+  name: {{ .name | quote }}
+  {{- if not .isClusterScoped }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
+  {{- include "ccm.labelsAndAnnotations" . | nindent 2 }}
 {{- end }}
 
 {{/* A value in gcfg's quoting. Helm's own would add escapes that gcfg refuses, and print large numbers with an exponent. */}}
@@ -43,4 +76,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Whether the pod mounts a Secret. */}}
+{{- define "ccm.hasConfig" -}}
+{{- if and (include "ccm.isOn" (dict "value" .Values.secret.enabled)) (or (not .Values.secret.create) (include "ccm.cloudConfig" .)) }}true{{ end }}
 {{- end }}

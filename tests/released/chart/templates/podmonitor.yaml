@@ -3,41 +3,29 @@
 # A PodMonitor takes its token only from a Secret, so it gets an account that can read nothing else.
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
+{{ include "ccm.metadata" (dict "root" . "name" $name) }}
 ---
 apiVersion: v1
 kind: Secret
 type: kubernetes.io/service-account-token
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  annotations:
-    kubernetes.io/service-account.name: {{ $name }}
+{{ include "ccm.metadata" (dict "root" . "name" $name "annotations" (dict "kubernetes.io/service-account.name" $name)) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: {{ $name }}
+{{ include "ccm.metadata" (dict "root" . "name" $name "isClusterScoped" true) }}
 rules:
   - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
+{{ include "ccm.metadata" (dict "root" . "name" $name "isClusterScoped" true) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
-metadata:
-  name: {{ include "ccm.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "ccm.labels" . | fromYaml | mergeOverwrite (deepCopy .Values.podMonitor.labels) | toYaml | nindent 4 }}
+{{ include "ccm.metadata" (dict "root" . "name" (include "ccm.name" .) "labels" .Values.podMonitor.labels) }}
 spec:
   selector:
     matchLabels:

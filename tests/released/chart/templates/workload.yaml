@@ -1,33 +1,35 @@
+{{- include "ccm.refuseUpstreamValues" . }}
 {{- $isDaemonSet := eq .Values.kind "DaemonSet" }}
-{{- $hasConfig := or (not .Values.secret.create) (include "ccm.cloudConfig" .) -}}
+{{- $hasConfig := include "ccm.hasConfig" . }}
+{{- range include "ccm.ignoredValues" . | splitList "\n" | compact }}
+# WARNING: {{ . }}
+{{- end }}
 apiVersion: apps/v1
 kind: {{ .Values.kind }}
-metadata:
-  name: {{ include "ccm.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "ccm.labels" . | nindent 4 }}
+{{ include "ccm.metadata" (dict "root" . "name" (include "ccm.name" .)) }}
 spec:
   {{- if not $isDaemonSet }}
   replicas: {{ .Values.replicas }}
-  strategy:
+  {{- end }}
+  {{ ternary "updateStrategy" "strategy" $isDaemonSet }}:
+    {{- if .Values.updateStrategy }}
+    {{- toYaml .Values.updateStrategy | nindent 4 }}
+    {{- else if $isDaemonSet }}
+    # A dead node's pod counts against this. Half lets the rest update for as long as most nodes live.
+    rollingUpdate: {maxUnavailable: 50%}
+    {{- else }}
     # A surplus pod might find no node whose port is free.
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
-  {{- end }}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "ccm.selector" . | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "ccm.labels" . | fromYaml | mergeOverwrite (deepCopy .Values.podLabels) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "ccm.labelsAndAnnotations" (dict "root" . "labels" .Values.podLabels "annotations" .Values.podAnnotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ include "ccm.serviceAccountName" . | quote }}
-      priorityClassName: {{ .Values.priorityClassName | quote }}
+      priorityClassName: {{ .Values.priorityClassName | default "" | quote }}
       # The pod network and cluster DNS both wait for this pod.
       hostNetwork: true
       dnsPolicy: {{ .Values.dnsPolicy }}
@@ -43,16 +45,30 @@ spec:
                   - {key: node-role.kubernetes.io/{{ . }}, operator: Exists}
               {{- end }}
       {{- end }}
+      {{- $linux := ternary dict (dict "kubernetes.io/os" "linux") $isDaemonSet }}
+      {{- with mergeOverwrite $linux (.Values.nodeSelector | default dict) }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       tolerations:
         {{- if .Values.tolerations }}
         {{- toYaml .Values.tolerations | nindent 8 }}
-        {{- else }}
+        {{- else if $isDaemonSet }}
         - operator: Exists
-          {{- if not $isDaemonSet }}
-          effect: NoSchedule
-          {{- end }}
+        {{- else }}
+        # What a new node has until this controller and then the CNI have run, and what a control plane has.
+        {{- range list
+          "node.cloudprovider.kubernetes.io/uninitialized" "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable"
+          "node.cluster.x-k8s.io/uninitialized" "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master"
+          "node-role.kubernetes.io/controlplane"
+        }}
+        - {key: {{ . }}, operator: Exists, effect: NoSchedule}
         {{- end }}
-      {{- range $key := list "affinity" "nodeSelector" "hostAliases" "imagePullSecrets" }}
+        {{- range list "node.cilium.io/agent-not-ready" "node-role.kubernetes.io/etcd" "CriticalAddonsOnly" }}
+        - {key: {{ . }}, operator: Exists}
+        {{- end }}
+        {{- end }}
+      {{- range $key := list "affinity" "topologySpreadConstraints" "dnsConfig" "hostAliases" "imagePullSecrets" }}
       {{- with index $.Values $key }}
       {{ $key }}:
         {{- toYaml . | nindent 8 }}
@@ -60,14 +76,18 @@ spec:
       {{- end }}
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- with .Values.extraInitContainers }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: cloud-controller-manager
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "ccm.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --cloud-provider={{ required "Name the cloud: --set provider=aws, openstack or fake" .Values.provider }}
             {{- if $hasConfig }}
-            - --cloud-config=/etc/config/cloud.conf
+            - --cloud-config=/etc/config/{{ include "ccm.secretKey" . }}
             {{- end }}
             - --controllers={{ join "," .Values.enabledControllers }}
             - --leader-elect-resource-name={{ .Values.leaseName }}
@@ -86,6 +106,14 @@ spec:
             {{- if .Values.outOfServiceTaint }}
             - --out-of-service-taint
             {{- end }}
+            {{- if (.Values.loadBalancers).enabled }}
+            - --manage-load-balancers
+            - {{ printf "--cluster-name=%s" ((.Values.cluster).name | default "kubernetes") | quote }}
+            {{- end }}
+            {{- if (.Values.routes).enabled }}
+            - --manage-routes
+            - {{ required "routes.enabled needs routes.clusterCIDR, the range of all pods" .Values.routes.clusterCIDR | printf "--cluster-cidr=%s" | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ toJson . }}
             {{- end }}
@@ -93,23 +121,23 @@ spec:
           env:
             {{- toYaml . | nindent 12 }}
           {{- end }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             # On the host's network this also keeps two replicas off one node.
             - {name: https, containerPort: {{ .Values.securePort }}}
           # The probes name their host, since the pod has no IP until its node is initialized.
-          startupProbe:
-            httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: /livez}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 60
-          livenessProbe:
-            httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: /livez}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          readinessProbe:
-            httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: /readyz}
-            periodSeconds: 5
-            timeoutSeconds: 5
+          {{- range $probe := list
+            (dict "name" "startupProbe" "path" "/livez" "timing" (dict "periodSeconds" 2 "timeoutSeconds" 5 "failureThreshold" 60))
+            (dict "name" "livenessProbe" "path" "/livez" "timing" (dict "timeoutSeconds" 5 "failureThreshold" 6))
+            (dict "name" "readinessProbe" "path" "/readyz" "timing" (dict "periodSeconds" 5 "timeoutSeconds" 5))
+          }}
+          {{ $probe.name }}:
+            httpGet: {scheme: HTTPS, host: 127.0.0.1, port: https, path: {{ $probe.path }}}
+            {{- mergeOverwrite $probe.timing (index $.Values $probe.name | default dict) | toYaml | nindent 12 }}
+          {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml .Values.resources | nindent 12 }}

@@ -1,0 +1,5 @@
+{{- if include "ccm.isOn" (dict "value" .Values.serviceAccount.create) }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "ccm.metadata" (dict "root" . "name" (include "ccm.serviceAccountName" .) "annotations" .Values.serviceAccount.annotations) }}
+{{- end }}
