@@ -100,9 +100,9 @@ follow_once() {
   [ "$wanted" != "$current" ] || return 0
   if [[ $current != "$EMPTY_INVENTORY" && $current != "$FOLLOW_MARK"* ]]; then
     die "the controller has an inventory of yours, which this would replace. To give it up, run:
-  helm upgrade ccm-rs $CHART -n kube-system --kube-context kind-$CLUSTER --reuse-values --set cloudConfigContents="
+  helm upgrade ccm-rs $CHART -n kube-system --kube-context kind-$CLUSTER --reset-then-reuse-values --set cloudConfigContents="
   fi
-  helm upgrade ccm-rs $CHART --reuse-values --set-literal "cloudConfigContents=$wanted" >/dev/null || return
+  helm upgrade ccm-rs $CHART --reset-then-reuse-values --set-literal "cloudConfigContents=$wanted" >/dev/null || return
   # A change to the pod makes its kubelet fetch the Secret now, instead of within a minute or so.
   kubectl annotate pods --selector app.kubernetes.io/instance=ccm-rs --overwrite "ccm-rs/followed=$(date +%s)" >/dev/null
   echo "$(date +%T) ${wanted##*$'\n'}"

@@ -8,7 +8,7 @@ const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/kube-system/deployments";
 
 fn upgrade(cluster: &Cluster, values: &str) {
-    cluster.paste(&format!("helm upgrade ccm-rs {CHART} -n kube-system --reuse-values {values}"));
+    cluster.paste(&format!("helm upgrade ccm-rs {CHART} -n kube-system --reset-then-reuse-values {values}"));
 }
 
 fn go_controller(name: &str, arguments: &[&str]) -> Value {

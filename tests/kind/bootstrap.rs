@@ -8,7 +8,7 @@ const IMAGE: &str = concat!("localhost/ccm-rs:", env!("CARGO_PKG_VERSION"));
 const PACKAGE: &str = concat!("~/cloud-controller-manager-", env!("CARGO_PKG_VERSION"), ".tgz");
 
 fn upgrade(host: &Host, values: &str) {
-    host.run(&format!("helm upgrade ccm-rs {PACKAGE} -n kube-system --reuse-values {values}"));
+    host.run(&format!("helm upgrade ccm-rs {PACKAGE} -n kube-system --reset-then-reuse-values {values}"));
 }
 
 fn set_inventory(host: &Host, more: Option<Value>) {

@@ -147,10 +147,20 @@ prometheusRule:
     CloudCredentialsRefused: 5m
     CloudConfigInvalid: 5m
     CloudLookupsFailing: 15m
+    CloudPollFailing: 15m
+    CloudCallsSlow: 15m
+    CloudSettingsRefused: 5m
     KubernetesWritesFailing: 10m
     NodeStuckUninitialized: 1m
     NodeSkipped: 15m
     NodeDeletionHeld: 10m
+    LoadBalancerDown: 3m
+    LoadBalancerDegraded: 15m
+    LoadBalancerNotServed: 10m
+    LoadBalancerOrphans: 1h
+    ServiceWatchFailing: 10m
+    NodesWithoutRoutes: 5m
+    RoutesFailing: 15m
 # A Grafana dashboard, as a ConfigMap with the label that Grafana's sidecar looks for.
 dashboard:
   enabled: false

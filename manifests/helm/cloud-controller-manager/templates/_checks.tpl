@@ -29,7 +29,7 @@
 {{- define "ccm.ignoredValues" -}}
 {{- $values := .Values }}
 {{- $unused := "" }}
-{{- if not (include "ccm.isOn" (dict "value" $values.secret.enabled)) }}
+{{- if not $values.secret.enabled }}
 {{- $unused = "secret.enabled is false" }}
 {{- else if not $values.secret.create }}
 {{- $unused = "secret.create is false" }}
@@ -48,22 +48,22 @@ cloudConfig is ignored, since {{ $unused }}.
 {{- if and (eq $values.kind "DaemonSet") (ne (int $values.replicas) 2) }}
 replicas is ignored, since kind is DaemonSet.
 {{- end }}
-{{- if and (ne (($values.cluster).name | default "kubernetes") "kubernetes") (not ($values.loadBalancers).enabled) }}
+{{- if and (ne $values.cluster.name "kubernetes") (not $values.loadBalancers.enabled) }}
 cluster.name is ignored, since loadBalancers.enabled is false.
 {{- end }}
-{{- if and ($values.routes).clusterCIDR (not ($values.routes).enabled) }}
+{{- if and $values.routes.clusterCIDR (not $values.routes.enabled) }}
 routes.clusterCIDR is ignored, since routes.enabled is false.
 {{- end }}
 {{- if and $values.serviceAccountName $values.serviceAccount.name }}
 serviceAccount.name is ignored, since serviceAccountName is set.
 {{- end }}
-{{- if and $values.serviceAccount.annotations (not (include "ccm.isOn" (dict "value" $values.serviceAccount.create))) }}
+{{- if and $values.serviceAccount.annotations (not $values.serviceAccount.create) }}
 serviceAccount.annotations is ignored, since serviceAccount.create is false.
 {{- end }}
-{{- if and $values.clusterRoleName (not (include "ccm.isOn" (dict "value" ($values.rbac).create))) }}
+{{- if and $values.clusterRoleName (not $values.rbac.create) }}
 clusterRoleName is ignored, since rbac.create is false.
 {{- end }}
-{{- if and ($values.diagnosis).enabled (not (include "ccm.isOn" (dict "value" ($values.rbac).create))) }}
+{{- if and $values.diagnosis.enabled (not $values.rbac.create) }}
 diagnosis.enabled is ignored, since rbac.create is false.
 {{- end }}
 {{- end }}

@@ -1,5 +1,3 @@
-{{/* After `helm upgrade --reuse-values`, newer values are missing. So each has its default in the templates too. */}}
-
 {{- define "ccm.name" -}}
 {{ .Values.nameOverride | default .Release.Name }}
 {{- end }}
@@ -15,15 +13,6 @@
 {{- define "ccm.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
-{{- end }}
-
-{{- define "ccm.secretKey" -}}
-{{ .Values.secret.key | default "cloud.conf" }}
-{{- end }}
-
-{{/* Nothing if the value is false, and "true" if it is true or missing. */}}
-{{- define "ccm.isOn" -}}
-{{- if ne (toString .value) "false" }}true{{ end }}
 {{- end }}
 
 {{- define "ccm.image" -}}
@@ -80,5 +69,5 @@ metadata:
 
 {{/* Whether the pod mounts a Secret. */}}
 {{- define "ccm.hasConfig" -}}
-{{- if and (include "ccm.isOn" (dict "value" .Values.secret.enabled)) (or (not .Values.secret.create) (include "ccm.cloudConfig" .)) }}true{{ end }}
+{{- if and .Values.secret.enabled (or (not .Values.secret.create) (include "ccm.cloudConfig" .)) }}true{{ end }}
 {{- end }}

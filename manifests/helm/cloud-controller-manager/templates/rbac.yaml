@@ -1,4 +1,4 @@
-{{- if include "ccm.isOn" (dict "value" (.Values.rbac).create) }}
+{{- if .Values.rbac.create }}
 {{- $role := .Values.clusterRoleName | default (include "ccm.name" .) }}
 {{- $metadata := include "ccm.metadata" (dict "root" . "name" $role "isClusterScoped" true) }}
 # Events and Leases are in three fixed namespaces. Roles there would be narrower, but Kustomize's
@@ -20,11 +20,11 @@ rules:
   # To check who is asking for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  {{- if (.Values.loadBalancers).enabled }}
+  {{- if .Values.loadBalancers.enabled }}
   - {apiGroups: [""], resources: [services], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
   {{- end }}
-  {{- if (.Values.diagnosis).enabled }}
+  {{- if .Values.diagnosis.enabled }}
   # For doctor and explain.
   - {apiGroups: [""], resources: [pods, services], verbs: [list]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}

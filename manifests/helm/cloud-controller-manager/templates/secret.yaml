@@ -1,11 +1,11 @@
-{{- if and .Values.secret.create (include "ccm.isOn" (dict "value" .Values.secret.enabled)) }}
+{{- if and .Values.secret.create .Values.secret.enabled }}
 {{- $config := include "ccm.cloudConfig" . }}
 {{- if $config }}
 apiVersion: v1
 kind: Secret
 {{ include "ccm.metadata" (dict "root" . "name" (include "ccm.secretName" .)) }}
 data:
-  {{ include "ccm.secretKey" . | quote }}: {{ b64enc $config }}
+  {{ .Values.secret.key | quote }}: {{ b64enc $config }}
 {{- else if eq .Values.provider "openstack" }}
 {{- fail "OpenStack needs credentials: pass --set-file cloudConfigContents=cloud.conf, fill in cloudConfig.global, or name an existing Secret with --set secret.create=false,secret.name=NAME" }}
 {{- end }}

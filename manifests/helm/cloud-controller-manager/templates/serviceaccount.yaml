@@ -1,4 +1,4 @@
-{{- if include "ccm.isOn" (dict "value" .Values.serviceAccount.create) }}
+{{- if .Values.serviceAccount.create }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "ccm.metadata" (dict "root" . "name" (include "ccm.serviceAccountName" .) "annotations" .Values.serviceAccount.annotations) }}

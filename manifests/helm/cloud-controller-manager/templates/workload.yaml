@@ -87,7 +87,7 @@ spec:
           args:
             - --cloud-provider={{ required "Name the cloud: --set provider=aws, openstack or fake" .Values.provider }}
             {{- if $hasConfig }}
-            - --cloud-config=/etc/config/{{ include "ccm.secretKey" . }}
+            - --cloud-config=/etc/config/{{ .Values.secret.key }}
             {{- end }}
             - --controllers={{ join "," .Values.enabledControllers }}
             - --leader-elect-resource-name={{ .Values.leaseName }}
@@ -109,14 +109,14 @@ spec:
             {{- with .Values.nodeLabelsFromTags }}
             - {{ printf "--node-labels-from-tags=%s" (join "," .) | quote }}
             {{- end }}
-            {{- if (.Values.loadBalancers).enabled }}
+            {{- if .Values.loadBalancers.enabled }}
             - --manage-load-balancers
-            - {{ printf "--cluster-name=%s" ((.Values.cluster).name | default "kubernetes") | quote }}
+            - {{ printf "--cluster-name=%s" .Values.cluster.name | quote }}
             {{- if .Values.loadBalancers.adopt }}
             - --adopt-load-balancers
             {{- end }}
             {{- end }}
-            {{- if (.Values.routes).enabled }}
+            {{- if .Values.routes.enabled }}
             - --manage-routes
             - {{ required "routes.enabled needs routes.clusterCIDR, the range of all pods" .Values.routes.clusterCIDR | printf "--cluster-cidr=%s" | quote }}
             {{- end }}
