@@ -95,7 +95,7 @@ async fn moto_routes_are_created_in_each_tagged_table_and_deleted_with_their_nod
         command.args(flags).envs(aws_environment(&moto.url));
         command
     };
-    cluster.register([joining(&name).provider_id(&format!("aws:///us-east-1a/{id}"))]).await;
+    cluster.register([joining(&name).untainted().provider_id(&format!("aws:///us-east-1a/{id}"))]).await;
     cluster.assign_ranges(&name, &["10.244.1.0/24"]).await;
 
     let explained = output_of(command().args(["explain", &name, "-o=json"]));

@@ -76,7 +76,7 @@ async fn the_wrong_region_is_named_and_an_aws_config_that_is_cut_short_is_not_us
     };
     let controller = Controller::spawn_with_metrics(&mut on_aws(&[]));
     let report = cluster.reports(&[], &["no-nodes-managed"]).await;
-    let planned = on_aws(&["plan"]).output().unwrap();
+    let planned = on_aws(&["plan", "--controllers=cloud-node,cloud-node-lifecycle"]).output().unwrap();
     assert_eq!(planned.status.code(), Some(1));
     for said in [report.to_string(), controller.log(), String::from_utf8(planned.stdout).unwrap()] {
         assert!(said.contains("aws:///eu-west-1a/") && said.contains("looks in region us-east-1"), "{said}");

@@ -1,5 +1,8 @@
 use ccm_conformance::{Leads, routes};
-use ccm_provider::route::{Cluster, Node, Route, Routes, Survey, Target};
+use ccm_provider::{
+    CheckError,
+    route::{Cluster, Node, Route, Routes, Survey, Target},
+};
 use mock_clouds::{ec2::Interface, route_tables::RouteTable};
 
 use super::*;
@@ -67,10 +70,28 @@ async fn the_tables_are_the_named_one_or_all_that_are_tagged() {
     assert_eq!(tables("KubernetesClusterID=test").await.unwrap(), "rtb-1 rtb-2");
     assert_eq!(mock.take_count(), 1);
     assert_eq!(tables("RouteTableID=rtb-4").await.unwrap(), "rtb-4");
-    assert_eq!(tables("RouteTableID=rtb-9").await.unwrap_err(), "there is no route table rtb-9");
+    assert_eq!(
+        tables("RouteTableID=rtb-9").await.unwrap_err(),
+        "there is no route table rtb-9; check RouteTableID"
+    );
     assert!(tables("KubernetesClusterID=none").await.unwrap_err().contains("kubernetes.io/cluster/none"));
     let refusal = build(&factory(), &mock, "Region=us-east-1\nRouteTableID=rtb-*", &[]).await.err().unwrap();
     assert!(refusal.to_string().contains("RouteTableID must be one ID"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_wrong_table_and_a_missing_right_are_refused_settings_and_an_outage_is_not() {
+    let mock = with_tables(0, 1).await;
+    let check = async |table: &str| {
+        provider(&mock, &format!("Region=us-east-1\nRouteTableID={table}")).await.check_settings().await
+    };
+    assert!(check("rtb-1").await.is_empty());
+    assert!(matches!(&check("rtb-9").await[..], [CheckError::Refused(cause)] if cause.contains("rtb-9")));
+
+    mock.inject("DescribeRouteTables", 1, ec2::error(403, "UnauthorizedOperation"));
+    assert!(matches!(&check("rtb-1").await[..], [CheckError::Refused(_)]));
+    mock.inject("DescribeRouteTables", usize::MAX, ec2::error(500, "InternalError"));
+    assert!(matches!(&check("rtb-1").await[..], [CheckError::Failed(_)]));
 }
 
 #[tokio::test]
