@@ -69,10 +69,12 @@ impl Lab {
         fs::write(self.folder.path().join("octavia-seconds"), seconds.to_string()).unwrap();
     }
 
-    /// The services call each other too, so the controller's calls are told by their user agent.
+    /// The services call each other too, so the controller's calls are told by their user agent. Polls of health
+    /// are left out, since their number follows the time and not the work.
     pub fn controller_calls(&self) -> usize {
         let log = fs::read_to_string(self.folder.path().join("access.log")).unwrap();
-        log.lines().filter(|line| line.contains(" ccm-rs/") || line.contains("gophercloud")).count()
+        let calls = log.lines().filter(|line| line.contains(" ccm-rs/") || line.contains("gophercloud"));
+        calls.filter(|line| !line.contains("fields=operating_status&fields=admin_state_up")).count()
     }
 
     pub async fn call(&self, method: Method, path: &str, body: Value) -> Value {

@@ -125,12 +125,13 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
     drop(controller);
 
     // One pass is all that a refresh does, and the simulation shows that there is one in five minutes.
+    // It takes three calls, and the check of the router at start takes a fourth.
     let calls = site.count("", "/v2.0/");
     let flags = ["--controllers=route", "--leader-elect=false"];
     let controller = Controller::spawn(cluster.command("openstack").args(site.flags()).args(flags));
     controller.logs("ForeignRoutesKept").await;
-    until("Neutron has logged the pass", async || site.count("", "/v2.0/") >= calls + 3).await;
-    assert_eq!(site.count("", "/v2.0/"), calls + 3);
+    until("Neutron has logged the pass", async || site.count("", "/v2.0/") >= calls + 4).await;
+    assert_eq!(site.count("", "/v2.0/"), calls + 4);
 }
 
 #[cfg(target_os = "linux")]

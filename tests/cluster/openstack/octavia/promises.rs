@@ -133,9 +133,10 @@ pub async fn a_node_joins_ten_services(site: &Site) {
     for name in &names {
         site.cluster.event(name, "UpdatedLoadBalancer", "port 443: add node-2").await;
     }
-    // How many lists there are depends on how long Octavia takes.
+    // How many lists of pending changes and polls of health there are depends on how long Octavia takes.
     let mut others = site.lab.requests().split_off(requests);
     others.retain(|request| !request.contains("provisioning_status=PENDING"));
+    others.retain(|request| !request.contains("fields=operating_status&fields=admin_state_up"));
     // Each write is followed by a look for failed members, and a Service's last by one at its load balancer.
     assert_eq!((site.writes().len() - writes, others.len()), (20, 50), "{others:#?}");
 
