@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::*;
 
 /// OVN's provider hears of a floating IP in the background, and no status shows when. TCP tries again meanwhile.
-const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
+pub const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
 
 pub async fn every_port_answers_once_the_address_is_published(network: &Network) {
     let ports: Vec<_> = (0..3).map(|index| port("TCP", 80 + index, 30000 + index)).collect();
