@@ -146,7 +146,8 @@ async fn the_released_chart_upgrades(host: &Host) {
 async fn a_request_to_a_services_address_reaches_its_pod(host: &Host) {
     host.run(&from_manual(PAGE, "loadBalancers.enabled=true"));
     host.run("kubectl label node ccm-rs-worker2 node.kubernetes.io/exclude-from-external-load-balancers=");
-    // The lab's stand-in for CoreDNS is a web server.
+    // The lab's stand-in for CoreDNS is a web server. Its pods may all have been placed on the stopped worker.
+    host.run("kubectl -n kube-system delete pods -l k8s-app=kube-dns --field-selector spec.nodeName=ccm-rs-worker2 --wait=false");
     host.run("kubectl -n kube-system expose deployment coredns --name=web --type=LoadBalancer --port=80 --target-port=8080");
     let ingress =
         |service: &Value| service["status"]["loadBalancer"]["ingress"][0]["ip"].as_str().map(str::to_owned);
