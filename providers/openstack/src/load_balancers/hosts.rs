@@ -71,7 +71,12 @@ impl HostChooser<'_> {
         let has_a_successor = staying.iter().any(can_serve);
         staying.retain(|candidate| can_serve(candidate) || is_a_member(candidate));
 
-        let mut chosen: Vec<_> = staying.into_iter().map(|candidate| (candidate, false)).collect();
+        let mut chosen = Vec::new();
+        for candidate in staying {
+            // It may be a new machine that has taken the name and address of one that left.
+            let is_draining = !can_serve(&candidate) && self.is_draining(candidate.address);
+            chosen.push((candidate, is_draining));
+        }
         for candidate in leaving {
             if !has_a_successor || self.may_hold_the_only_pod(candidate.node) {
                 chosen.push((candidate, false));
@@ -80,6 +85,15 @@ impl HostChooser<'_> {
             }
         }
         chosen
+    }
+
+    /// Whether a member with this address is draining now.
+    fn is_draining(&self, address: IpAddr) -> bool {
+        let drains_it = |hosts: &[Host]| hosts.iter().any(|host| host.is_draining && host.address == address);
+        if !self.observation.knows_all_members() && drains_it(self.last_hosts) {
+            return true;
+        }
+        self.observation.known_members().any(|members| drains_it(&members.hosts))
     }
 
     /// Under the policy `Local`, the monitor takes a node out once its pods have gone. A label alone evicts no pod,

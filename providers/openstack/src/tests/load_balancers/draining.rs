@@ -139,6 +139,22 @@ async fn a_node_joins_once_it_is_ready_and_then_stays_and_an_excluded_one_never_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_drained_member_serves_again_only_once_its_node_is_ready() {
+    let mut rig = Rig::start("").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    rig.exclude(1);
+    rig.changes(&mut web).await;
+
+    let mut replacement = rig.cluster.excluded.remove(0);
+    replacement.is_ready = false;
+    rig.cluster.backends.insert(0, replacement);
+    assert_eq!(rig.changes(&mut web).await, [""; 0]);
+    rig.cluster.backends[0].is_ready = true;
+    rig.changes(&mut web).await;
+    assert_eq!(rig.shares(), "1 2");
+}
+
+#[tokio::test(start_paused = true)]
 async fn under_policy_local_a_node_serves_while_it_may_hold_the_only_pod() {
     let cases = [(true, false, "1 2"), (true, true, "1 2"), (false, false, "1 2"), (false, true, "2")];
     for (is_being_removed, has_drain_timed_out, shares) in cases {
