@@ -13,12 +13,6 @@ kubeadmConfigPatches:
     nodeRegistration:
       kubeletExtraArgs:
         cloud-provider: external
-  # A stopped node is noticed in half the usual time.
-  - |
-    kind: ClusterConfiguration
-    controllerManager:
-      extraArgs:
-        node-monitor-grace-period: 25s
 nodes:
   - role: control-plane
   - role: worker
