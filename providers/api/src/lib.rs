@@ -29,7 +29,8 @@
 //! fn answer(query: &Query) -> Answer {
 //!     let evidence = match &query.provider_id {
 //!         Some(id) if id == PROVIDER_ID => Evidence::ProviderId,
-//!         Some(id) => return Answer::Absent(format!("the providerID {id}")),
+//!         Some(id) if id.starts_with("single:///") => return Answer::Absent(format!("the providerID {id}")),
+//!         Some(_) => return Answer::NotOurs,
 //!         None if query.node_name == "host" => Evidence::Name,
 //!         None => return Answer::Absent(format!("the name {}", query.node_name)),
 //!     };
