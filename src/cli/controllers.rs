@@ -4,20 +4,21 @@ use super::values::Given;
 
 /// The two names under which `--controllers` knows a controller.
 #[derive(Clone, Copy, PartialEq)]
-struct Names {
+struct ControllerNames {
     long: &'static str,
     short: &'static str,
 }
 
-const NODE: Names = Names { long: "cloud-node-controller", short: "cloud-node" };
-const LIFECYCLE: Names = Names { long: "cloud-node-lifecycle-controller", short: "cloud-node-lifecycle" };
-const SERVICE: Names = Names { long: "service-lb-controller", short: "service" };
-const ROUTE: Names = Names { long: "node-route-controller", short: "route" };
-const TAGGING: Names = Names { long: "tagging-controller", short: "tagging" };
+const NODE: ControllerNames = ControllerNames { long: "cloud-node-controller", short: "cloud-node" };
+const LIFECYCLE: ControllerNames =
+    ControllerNames { long: "cloud-node-lifecycle-controller", short: "cloud-node-lifecycle" };
+const SERVICE: ControllerNames = ControllerNames { long: "service-lb-controller", short: "service" };
+const ROUTE: ControllerNames = ControllerNames { long: "node-route-controller", short: "route" };
+const TAGGING: ControllerNames = ControllerNames { long: "tagging-controller", short: "tagging" };
 
 /// A controller that only a flag of its own switches on.
 struct OptIn {
-    names: Names,
+    names: ControllerNames,
     flag: &'static str,
     feature: &'static str,
     is_built: bool,
@@ -33,7 +34,7 @@ const ROUTES: OptIn =
     OptIn { names: ROUTE, flag: "manage-routes", feature: "routes", is_built: cfg!(feature = "routes") };
 
 /// The entries of `--controllers`: names, names with a `-` before them, and `*`.
-struct Entries(Vec<String>);
+struct ControllerList(Vec<String>);
 
 /// Which controllers a command line asks for, and which of them run here.
 pub struct Controllers {
@@ -82,14 +83,14 @@ impl RouteRequest {
     }
 }
 
-impl Names {
+impl ControllerNames {
     fn matches(self, entry: &str) -> bool {
         let name = entry.strip_prefix('-').unwrap_or(entry);
         name == self.long || name == self.short
     }
 }
 
-impl Entries {
+impl ControllerList {
     fn read(given: &mut Given) -> Self {
         let entries = given.list("controllers");
         for entry in &entries {
@@ -104,15 +105,15 @@ impl Entries {
     }
 
     /// The entry that decides on this controller, which is the first to name it.
-    fn first_for(&self, names: Names) -> Option<&String> {
+    fn first_for(&self, names: ControllerNames) -> Option<&String> {
         self.0.iter().find(|entry| names.matches(entry))
     }
 
-    fn excludes(&self, names: Names) -> bool {
+    fn excludes(&self, names: ControllerNames) -> bool {
         self.first_for(names).is_some_and(|entry| entry.starts_with('-'))
     }
 
-    fn enables(&self, names: Names) -> bool {
+    fn enables(&self, names: ControllerNames) -> bool {
         match self.first_for(names) {
             Some(entry) => !entry.starts_with('-'),
             None => names != TAGGING && self.0.iter().any(|entry| entry == "*"),
@@ -122,7 +123,7 @@ impl Entries {
 
 impl OptIn {
     /// Whether its flag is on. A flag that cannot be honoured is added to the problems.
-    fn read(&self, given: &mut Given, entries: &Entries) -> bool {
+    fn read(&self, given: &mut Given, entries: &ControllerList) -> bool {
         let Self { names, flag, feature, is_built } = self;
         if !given.switch(flag) {
             return false;
@@ -137,7 +138,7 @@ impl OptIn {
 }
 
 pub fn read(given: &mut Given) -> Controllers {
-    let entries = Entries::read(given);
+    let entries = ControllerList::read(given);
     let manages_load_balancers = LOAD_BALANCERS.read(given, &entries);
     let manages_routes = ROUTES.read(given, &entries);
     if manages_routes && !given.switch("configure-cloud-routes") {
@@ -188,7 +189,7 @@ fn route_request(given: &mut Given) -> Option<RouteRequest> {
     }
 }
 
-fn warning_about(not_run: &[Names]) -> String {
+fn warning_about(not_run: &[ControllerNames]) -> String {
     let mut opt_in = String::new();
     for part in [LOAD_BALANCERS, ROUTES] {
         if not_run.contains(&part.names) {

@@ -60,7 +60,7 @@ pub fn refuse_contested(queries: &[Query], answers: &mut [Answer]) {
 
 /// The name of the node that keeps this one from an instance, among those whose providerIDs name it.
 pub fn holder(node: &Node, with_its_id: &[Arc<Node>]) -> Option<String> {
-    // ForNodes two waiting nodes that were given the same providerID, one must be allowed to go first.
+    // Of two waiting nodes that were given the same providerID, one must be allowed to go first.
     let is_waiting_too = |other: &Node| node.provider_id.is_some() && other.is_uninitialized();
     let holder = with_its_id.iter().find(|other| other.name != node.name && !is_waiting_too(other));
     holder.map(|holder| holder.name.clone())
@@ -150,7 +150,7 @@ mod tests {
         let node = |name: &str, has_id: bool, is_waiting: bool| {
             let taint = Taint { key: keys::UNINITIALIZED_TAINT.into(), ..Taint::default() };
             let provider_id = has_id.then(|| "x:///1".into());
-            let taints = Vec::from_iter(is_waiting.then_some(taint));
+            let taints = if is_waiting { vec![taint] } else { Vec::new() };
             Arc::new(Node { name: name.into(), provider_id, taints, ..Node::default() })
         };
         for (asking, other, is_held) in [

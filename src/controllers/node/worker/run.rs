@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::{
     apply::Applier,
-    state::{Action, Changes, Event, Inputs, Outcome, State, is_back},
+    state::{Action, Event, Inputs, Outcome, State, WakeReasons, is_back},
 };
 use crate::{
     controllers::node::{Lane, context::Context, observer::TimedObservation, rules::History},
@@ -72,7 +72,7 @@ impl Worker {
         let was_gone_or_off = !self.history.is_empty();
         let mut event = match context.exclusion(&node) {
             Some(_) => Event::Excluded,
-            None => Event::Woken(Changes { is_new_provider, has_changed_in_cloud, was_gone_or_off }),
+            None => Event::Woken(WakeReasons { is_new_provider, has_changed_in_cloud, was_gone_or_off }),
         };
         loop {
             event = match self.step(event, &node) {

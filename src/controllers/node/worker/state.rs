@@ -66,7 +66,7 @@ pub enum Event {
     /// A wait ended, and the node is not ours.
     Excluded,
     /// A wait ended, and the node is ours.
-    Woken(Changes),
+    Woken(WakeReasons),
     Recovered(Outcome),
     /// The node came back during the lookup, which was given up.
     Interrupted,
@@ -78,7 +78,7 @@ pub enum Event {
 
 /// What a worker knows as a wait ends, besides the Node.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Changes {
+pub struct WakeReasons {
     pub is_new_provider: bool,
     /// Whether the poll has named the node's instance.
     pub has_changed_in_cloud: bool,
@@ -146,7 +146,7 @@ impl State {
         match (self, event) {
             (Self::Excluded, Event::Excluded) => (Self::Excluded, Action::Wait(None)),
             (_, Event::Excluded) => (Self::Excluded, Action::Release),
-            (Self::Waiting(timers), Event::Woken(changes)) => wake(timers, changes, inputs),
+            (Self::Waiting(timers), Event::Woken(reasons)) => wake(timers, reasons, inputs),
             (Self::Recovering { mut timers, is_lookup_due }, Event::Recovered(outcome)) => {
                 if !outcome.is_complete() && timers.refused_with.is_none() {
                     timers.recheck(Recheck::Retry, inputs);
@@ -158,7 +158,7 @@ impl State {
                 wait(after_lookup(timers, outcome, is_refresh, has_cloud_failed, inputs))
             }
             // An excluded node has become ours. No other pair occurs, and starting afresh would suit any.
-            _ => wake(Timers::all_due(inputs.now), Changes::default(), inputs),
+            _ => wake(Timers::all_due(inputs.now), WakeReasons::default(), inputs),
         }
     }
 }
@@ -198,9 +198,9 @@ pub fn is_back(node: &Node) -> bool {
     node.is_freshly_ready() && node.taints.iter().any(Taint::is_ours)
 }
 
-fn wake(mut timers: Timers, changes: Changes, inputs: Inputs) -> (State, Action) {
+fn wake(mut timers: Timers, reasons: WakeReasons, inputs: Inputs) -> (State, Action) {
     let Inputs { node, now, .. } = inputs;
-    let Changes { is_new_provider, has_changed_in_cloud, was_gone_or_off } = changes;
+    let WakeReasons { is_new_provider, has_changed_in_cloud, was_gone_or_off } = reasons;
     timers.is_urgent = has_changed_in_cloud || was_gone_or_off;
     if has_changed_in_cloud {
         timers.lookup_at = now;

@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use ccm_provider::Detail::{Full, State as StateOnly};
 use tokio::time::Instant;
 
-use super::state::{Action, Changes, Event, Inputs, Outcome, State};
+use super::state::{Action, Event, Inputs, Outcome, State, WakeReasons};
 use crate::{
     controllers::node::{
         Lane::{Joining, Monitoring, Refreshing},
@@ -84,7 +84,7 @@ fn tainted(key: &str, node: Node) -> Node {
 }
 
 fn woken() -> Event {
-    Event::Woken(Changes::default())
+    Event::Woken(WakeReasons::default())
 }
 
 fn settled(node: &Node, rechecks: &[Recheck]) -> Outcome {
@@ -111,9 +111,9 @@ fn only_a_change_that_matters_causes_a_lookup() {
     let up = member(Ready::True);
     let down = member(Ready::Unknown);
     let booting = member(Ready::False);
-    let after_absence = Event::Woken(Changes { was_gone_or_off: true, ..Changes::default() });
-    let polled = Event::Woken(Changes { has_changed_in_cloud: true, ..Changes::default() });
-    let new_provider = Event::Woken(Changes { is_new_provider: true, ..Changes::default() });
+    let after_absence = Event::Woken(WakeReasons { was_gone_or_off: true, ..WakeReasons::default() });
+    let polled = Event::Woken(WakeReasons { has_changed_in_cloud: true, ..WakeReasons::default() });
+    let new_provider = Event::Woken(WakeReasons { is_new_provider: true, ..WakeReasons::default() });
     for (before, after, event, expected) in [
         (&up, Node { labels: [("a", "b")].into_iter().collect(), ..up.clone() }, woken(), None),
         (&booting, up.clone(), woken(), None),
