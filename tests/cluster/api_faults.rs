@@ -67,7 +67,7 @@ async fn a_write_that_a_webhook_undoes_is_no_success() {
     let _webhook = install_webhook(&cluster).await;
     let controller = cluster.run(&[]);
     cluster.event("n0", "NodeUpdateFailed", "mutating webhook").await;
-    assert_eq!(controller.count("synced successfully"), 0);
+    controller.assert_never_logged("synced successfully");
 
     cluster.merge(&node_path("n0"), json!({"metadata": {"labels": {"pool": "free"}}})).await;
     cluster.event("n0", "Synced", "").await;

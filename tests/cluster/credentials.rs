@@ -95,5 +95,5 @@ async fn the_wrong_region_is_named_and_an_aws_config_that_is_cut_short_is_not_us
         replace_file(&cluster.file("cloud.conf"), &whole[..length]);
         controller.logs(&format!("no longer sets {lost}")).await;
     }
-    assert_eq!(controller.count("the changed cloud config is in use"), 0);
+    controller.assert_never_logged("the changed cloud config is in use");
 }

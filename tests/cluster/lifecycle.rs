@@ -146,7 +146,7 @@ async fn an_unmatched_node_goes_only_by_opt_in_and_a_delay_is_waited_out() {
     let cautious = cluster.run(&["--leader-elect=false", "--node-deletion-delay=10m"]);
     cluster.event("unmatched", "DeletionHeld", "--unmatched-node-grace").await;
     cluster.event("delayed", "DeletionHeld", "--node-deletion-delay").await;
-    assert_eq!(cautious.count("DeletingNode"), 0);
+    cautious.assert_never_logged("DeletingNode");
     drop(cautious);
 
     let _eager =

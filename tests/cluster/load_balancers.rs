@@ -117,7 +117,7 @@ async fn the_events_of_a_namespace_that_is_being_deleted_are_no_failure() {
     cluster.create_service("other", json!({})).await;
     cluster.event("other", "EnsuredLoadBalancer", "10.0.0.1").await;
     assert_eq!(cluster.get("/api/v1/namespaces/doomed/events").await.unwrap()["items"], json!([]));
-    assert_eq!(controller.count("cannot write Events"), 0);
+    controller.assert_never_logged("cannot write Events");
 }
 
 #[tokio::test]

@@ -131,7 +131,7 @@ async fn a_real_openstack_from_boot_to_deletion() {
     let credential = format!("application-credential-id={id}\napplication-credential-secret={secret}");
     configure(&format!("[Global]\nauth-url={}\nregion=RegionOne\n{credential}", lab.url("identity")));
     assert_eq!(cluster.shut_down("shelved").await["metadata"]["labels"][ZONE], "Z-rich-S-d");
-    assert_eq!(controller.count("DeletingNode"), 0);
+    controller.assert_never_logged("DeletingNode");
     assert_eq!(addresses(&cluster.node("dual").await), addresses(&dual));
 
     // The last to go has no witness left.

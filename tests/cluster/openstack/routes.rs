@@ -117,7 +117,7 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
         [site.next_hops("10.244.99.0/24").await.len(), site.next_hops("192.0.2.0/24").await.len()],
         [1, 1]
     );
-    assert_eq!(controller.count("Failed"), 0, "{}", controller.log());
+    controller.assert_never_logged("Failed");
 
     let report = serde_json::from_str(&site.diagnose(&["doctor", "-o=json"]).1).unwrap();
     assert_eq!(finding(&report, "foreign-routes")["severity"], "warning");

@@ -71,6 +71,14 @@ impl Controller {
         self.log().lines().filter(|line| line.contains(text)).count()
     }
 
+    /// A failure shows the lines themselves, which may be far from the end of the log.
+    #[track_caller]
+    pub fn assert_never_logged(&self, text: &str) {
+        let log = self.log();
+        let lines: Vec<_> = log.lines().filter(|line| line.contains(text)).collect();
+        assert!(lines.is_empty(), "{}", lines.join("\n"));
+    }
+
     pub async fn logs(&self, text: &str) {
         self.logs_times(text, 1).await;
     }

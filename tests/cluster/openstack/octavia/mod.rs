@@ -40,10 +40,10 @@ async fn a_real_openstack_serves_load_balancers_and_is_left_empty() {
     promises::a_deletion_by_hand_leaks_nothing(&site).await;
     parts::mistakes_stop_neither_members_nor_restrictions(&site).await;
     parts::tags_and_what_was_set_by_hand_outlast_a_change_of_nodes(&site).await;
-    assert_eq!(controller.count("SyncLoadBalancerFailed") + controller.count("DeleteLoadBalancerFailed"), 0);
+    controller.assert_never_logged("LoadBalancerFailed");
     parts::a_value_that_octavia_rejects_costs_only_itself(&site).await;
     parts::a_port_with_a_stateless_group_is_skipped(&site).await;
-    assert_eq!(controller.count("DeleteLoadBalancerFailed"), 0);
+    controller.assert_never_logged("DeleteLoadBalancerFailed");
     assert_eq!(controller.count("DeletingLoadBalancer"), controller.count("DeletedLoadBalancer"));
     drop(controller);
 
@@ -64,7 +64,7 @@ async fn on_a_real_openstack_no_edit_costs_an_address_or_leaves_anything() {
     edits::one_of_two_services_gets_the_address_that_both_name(&site).await;
     edits::a_listener_that_was_added_by_hand_stays(&site).await;
     edits::sharing_takes_consent_and_exposes_no_guest(&site).await;
-    assert_eq!(controller.count("SyncLoadBalancerFailed") + controller.count("DeleteLoadBalancerFailed"), 0);
+    controller.assert_never_logged("LoadBalancerFailed");
     edits::another_projects_credentials_prove_nothing_gone(&site, &controller).await;
     site.assert_empty().await;
 }

@@ -144,7 +144,7 @@ pub async fn a_rebuilt_cluster_gets_its_addresses_back_with_no_interruption(
     let groups = network.site.managed_groups().await;
     let streams: Vec<_> = clients.iter().cloned().map(Stream::start).collect();
 
-    assert_eq!(old_controller.count("LoadBalancerFailed"), 0);
+    old_controller.assert_never_logged("LoadBalancerFailed");
     drop(old_controller);
     network.site.cluster = Cluster::start().await;
     let site = &network.site;

@@ -67,7 +67,7 @@ async fn a_real_openstack_carries_packets_through_ovn() {
     ovn::affinity_holds_on_a_new_pool_and_is_a_warning_on_an_old_one(&network).await;
     ovn::a_users_own_port_gets_no_floating_ip(&network).await;
     ovn::policy_local_works_for_tcp_and_is_a_warning_for_the_rest(&mut network).await;
-    assert_eq!(controller.count("LoadBalancerFailed"), 0);
+    controller.assert_never_logged("LoadBalancerFailed");
     drop(controller);
     ovn::without_managed_groups_the_nodes_must_admit_the_clients(&network).await;
     network.assert_empty().await;
@@ -96,7 +96,7 @@ async fn a_real_openstack_carries_packets_through_haproxy() {
     )
     .await;
     network.site.cluster.delete_service("dual").await;
-    assert_eq!(controller.count("LoadBalancerFailed"), 0);
+    controller.assert_never_logged("LoadBalancerFailed");
     amphora::a_change_that_fails_to_reach_the_amphora_is_sent_again(&network).await;
     network.site.cluster.delete_service("web").await;
     drop(controller);
@@ -106,7 +106,7 @@ async fn a_real_openstack_carries_packets_through_haproxy() {
     network.open_node_ports("10.0.0.0/24").await;
     amphora::the_vip_and_the_members_can_be_on_other_networks(&network).await;
     amphora::an_ipv6_vip_reaches_ipv4_members(&network).await;
-    assert_eq!(controller.count("LoadBalancerFailed"), 0);
+    controller.assert_never_logged("LoadBalancerFailed");
     network.assert_empty().await;
 }
 
