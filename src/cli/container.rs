@@ -4,10 +4,11 @@ use std::fs;
 
 use super::syntax;
 
-/// With any of these, the user means another cloud or cluster than the controller's, or has said it all.
+/// Flags that switch this off. With any of them, the user means another cloud or cluster than the controller's, or
+/// has given every flag.
 const OWN_CHOICES: [&str; 4] = ["cloud-provider", "context", "kubeconfig", "master"];
 
-/// Puts the controller's arguments before these, which so count for more.
+/// Puts the controller's arguments before the user's, so that the user's win.
 pub fn with_controllers_flags(arguments: Vec<String>) -> Vec<String> {
     let given = syntax::split(arguments.clone());
     if !has_a_command(&given.words) || OWN_CHOICES.iter().any(|flag| given.is_set(flag)) {
@@ -25,7 +26,7 @@ fn has_a_command(words: &[String]) -> bool {
     words.iter().any(|word| ["doctor", "explain", "plan"].contains(&word.as_str()))
 }
 
-/// `None` unless that is this program.
+/// The arguments of process 1, or `None` unless that is this program.
 fn arguments_of_first_process() -> Option<Vec<String>> {
     if fs::read_link("/proc/1/exe").ok()? != fs::read_link("/proc/self/exe").ok()? {
         return None;

@@ -42,9 +42,10 @@ pub struct Controllers {
     pub lifecycle: bool,
     /// Whether the Go controller would serve load balancers with these flags.
     pub service: bool,
-    /// Whether this one does. `--controllers` cannot switch that on, since an upgrade must never start a second writer.
+    /// Whether this program serves load balancers. `--controllers` cannot switch that on, since an upgrade must
+    /// never start a second writer.
     pub manages_load_balancers: bool,
-    /// The same holds for routes.
+    /// Whether this program makes routes, which `--controllers` cannot switch on either.
     pub manages_routes: bool,
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
@@ -54,9 +55,9 @@ pub struct Controllers {
 /// any also depends on the cloud config.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RouteRequest {
-    /// This request is refused.
+    /// `--allocate-node-cidrs`, which is refused.
     AllocateNodeCidrs,
-    /// It gets a warning, since earlier releases start with it.
+    /// `--cluster-cidr` alone, which only gets a warning, since manifests often carry it where the CNI routes.
     ClusterCidr,
 }
 

@@ -55,7 +55,7 @@ Usage:
   cloud-controller-manager explain service/[NAMESPACE/]NAME [flags]
 ";
 
-/// Those that matter to a command which only reads.
+/// The flags that matter to a command which only reads.
 const READING_FLAGS: [&str; 20] = [
     "adopt-load-balancers",
     "adopt-nodes",
@@ -81,7 +81,7 @@ const READING_FLAGS: [&str; 20] = [
 
 const CLOSING: &str = "\nThe Go controllers' other flags are accepted too: --help=all lists them.";
 
-/// `words` are the arguments that are not flags.
+/// The help for the command among `words`, which are the arguments that are not flags.
 pub fn text(words: &[String], providers: &[&str]) -> String {
     let of_command = words.iter().find_map(|word| match word.as_str() {
         "plan" => Some(PLAN),

@@ -16,6 +16,7 @@ pub use container::with_controllers_flags;
 pub use controllers::{Controllers, RouteRequest};
 pub use options::{Command, Format, Options, provider_required};
 
+/// What a command line asks for: work with these options, or only a text to print.
 #[derive(Debug)]
 pub enum Request {
     Work(Box<Options>),
@@ -46,7 +47,7 @@ pub fn controllers_of(arguments: impl IntoIterator<Item = String>) -> Controller
     controllers::read(&mut syntax::split(arguments))
 }
 
-/// The same for all of its options.
+/// The options on another process's command line, whatever else is wrong with it.
 pub fn options_of(arguments: impl IntoIterator<Item = String>) -> Options {
     Options::read(&mut syntax::split(arguments), &[])
 }

@@ -21,6 +21,7 @@ use crate::{
     serving::ServingOptions,
 };
 
+/// Everything that the command line says, by component.
 #[derive(Debug)]
 pub struct Options {
     pub command: Command,
@@ -32,19 +33,19 @@ pub struct Options {
     #[cfg(feature = "load-balancers")]
     pub drain_timeout: Duration,
     pub dry_run: bool,
-    /// `None` with `--leader-elect=false` or `--dry-run`.
+    /// Leader election, which is off with `--leader-elect=false` or `--dry-run`.
     pub election: Option<ElectionOptions>,
-    /// `None` with `--secure-port=0`, and for `plan`, `doctor` and `explain`.
+    /// The HTTPS server, which is off with `--secure-port=0`, and for `plan`, `doctor` and `explain`.
     pub serving: Option<ServingOptions>,
     pub logging: LogOptions,
     /// Lines to log at start.
     pub notes: Vec<String>,
     /// Whether the Go controller would serve load balancers with these flags.
     pub asks_for_services: bool,
-    /// About controllers that were asked for and are not run.
+    /// A warning about controllers that were asked for and are not run.
     pub warning: Option<String>,
     pub routes: Option<RouteRequest>,
-    /// Empty without `--manage-routes`.
+    /// The pods' ranges, from `--cluster-cidr`. Empty without `--manage-routes`.
     pub cluster_cidrs: Vec<IpNet>,
 }
 
@@ -75,9 +76,12 @@ impl Options {
 
     #[cfg(feature = "routes")]
     pub fn route_scope(&self) -> Option<crate::controllers::route::Scope> {
+        if !self.manages_routes() {
+            return None;
+        }
         let cidrs = self.cluster_cidrs.clone();
         let selector = self.policy.selector.clone();
-        self.manages_routes().then_some(crate::controllers::route::Scope { cidrs, selector })
+        Some(crate::controllers::route::Scope { cidrs, selector })
     }
 
     pub(super) fn read(given: &mut Given, providers: &[&str]) -> Self {
@@ -189,9 +193,10 @@ fn command(given: &mut Given) -> Command {
 }
 
 fn explain_service(text: &str, format: Format) -> Command {
-    let (namespace, name) =
-        text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
-    Command::ExplainService(namespace.map(Into::into), name.into(), format)
+    match text.split_once('/') {
+        Some((namespace, name)) => Command::ExplainService(Some(namespace.into()), name.into(), format),
+        None => Command::ExplainService(None, text.into(), format),
+    }
 }
 
 fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptions {
@@ -293,13 +298,8 @@ fn url(given: &mut Given, flag: &str, text: &str) -> Option<Uri> {
 
 fn election(given: &mut Given) -> ElectionOptions {
     given.choice("leader-elect-resource-lock", &["leases"]);
-    let [name, namespace] = ["leader-elect-resource-name", "leader-elect-resource-namespace"].map(|flag| {
-        let name: String = given.text(flag).unwrap_or_default();
-        if !is_dns_name(&name) {
-            given.problems.push(format!("--{flag}={name:?} is not a lower-case DNS name"));
-        }
-        name
-    });
+    let name = dns_name(given, "leader-elect-resource-name");
+    let namespace = dns_name(given, "leader-elect-resource-namespace");
     let lease_duration = given.positive_duration("leader-elect-lease-duration");
     let renew_deadline = given.positive_duration("leader-elect-renew-deadline");
     let retry_period = given.positive_duration("leader-elect-retry-period");
@@ -312,6 +312,14 @@ fn election(given: &mut Given) -> ElectionOptions {
             .push("--leader-elect-renew-deadline must exceed 1.2 × --leader-elect-retry-period".into());
     }
     ElectionOptions { name, namespace, lease_duration, renew_deadline, retry_period }
+}
+
+fn dns_name(given: &mut Given, flag: &str) -> String {
+    let name = given.text(flag).unwrap_or_default();
+    if !is_dns_name(&name) {
+        given.problems.push(format!("--{flag}={name:?} is not a lower-case DNS name"));
+    }
+    name
 }
 
 fn serving(given: &mut Given) -> Option<ServingOptions> {

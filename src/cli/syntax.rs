@@ -48,11 +48,14 @@ fn name_and_value(argument: &str) -> Option<(&str, Option<&str>)> {
     Some(text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value))))
 }
 
-/// `-v=2`, `-v 2` and `-v2`, and the like.
+/// The long name and the value of a short flag, such as `-v=2`, `-v 2` or `-v2`.
 fn short_name(argument: &str) -> Option<(&'static str, Option<&str>)> {
     [("-v", "v"), ("-h", "help"), ("-o", "output")].into_iter().find_map(|(short, name)| {
         let rest = argument.strip_prefix(short)?;
-        Some((name, (!rest.is_empty()).then(|| rest.strip_prefix('=').unwrap_or(rest))))
+        if rest.is_empty() {
+            return Some((name, None));
+        }
+        Some((name, Some(rest.strip_prefix('=').unwrap_or(rest))))
     })
 }
 

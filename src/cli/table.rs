@@ -1,5 +1,6 @@
 //! Every flag: its type, its default, and whether it does anything.
 
+/// The type of a flag's value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// Bare means true, and a value needs `=`.
@@ -11,11 +12,12 @@ pub enum Kind {
     List,
 }
 
+/// What a flag does here.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     /// Honoured, and listed by `--help` with this text.
     Shown(&'static str),
-    /// Honoured.
+    /// Honoured, and listed only by `--help=all`.
     Hidden,
     /// Accepted so that existing manifests start.
     NoEffect,

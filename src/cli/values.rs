@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, str::FromStr, time::Duration};
 
 use super::table::{self, Flag, Kind, Role};
 
-/// Anything longer is a typing error, and would overflow a deadline.
+/// The longest duration that a flag takes. Anything longer is a typing error, and would overflow a deadline.
 const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 
+/// The flags and words of one command line, and the problems found so far in reading them.
 #[derive(Debug, Default)]
 pub struct Given {
     values: BTreeMap<&'static str, Vec<String>>,
@@ -121,6 +122,9 @@ fn duration(text: &str) -> Option<Duration> {
     let is_plain = text.trim_start_matches('+').starts_with(|c: char| c.is_ascii_digit() || c == '.')
         && text.ends_with(char::is_alphabetic)
         && text.split(|c: char| !c.is_ascii_digit()).all(|digits| digits.len() <= 12);
-    let parsed: kube::core::Duration = is_plain.then(|| text.parse().ok())??;
+    if !is_plain {
+        return None;
+    }
+    let parsed: kube::core::Duration = text.parse().ok()?;
     Some(Duration::from(parsed)).filter(|&duration| duration <= LONGEST_DURATION)
 }

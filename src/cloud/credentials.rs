@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::{Cloud, Credentials, settings};
 use crate::{logging::ThrottledLog, text::printable};
 
-/// Lookups can fail all the time for other reasons.
+/// The least time between two checks, since lookups can fail all the time for other reasons.
 const LEAST_PAUSE: Duration = Duration::from_secs(10);
 
 pub async fn follow(cloud: &Cloud) -> Infallible {

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{Notify, watch};
 
+/// What the cloud has said of the credentials.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Credentials {
     #[default]
     Unchecked,
     Accepted,
-    /// The cloud did not answer, which says nothing about them.
+    /// The cloud did not answer, which says nothing about the credentials.
     Unreachable(String),
     Refused(String),
 }
@@ -23,7 +24,7 @@ pub struct Health {
     /// What the cloud refuses of the settings for load balancers and routes.
     pub refused_settings: watch::Sender<Vec<String>>,
     are_settings_unchecked: AtomicBool,
-    /// As a Unix time, or 0.
+    /// When the cloud last answered, as a Unix time, or 0 if it never has.
     pub last_answer: Gauge,
     pub(super) lookup_failed: Notify,
     was_ever_accepted: AtomicBool,

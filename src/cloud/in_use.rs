@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{task::off_thread, text::printable};
 
-/// A build that waits for the cloud has ended by then, so this one waits for a file.
+/// How long a build may take. One that waits for the cloud has ended by then, so a later one waits for a file.
 pub(super) const FILES_DEADLINE: Duration = Duration::from_secs(65);
 
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ pub struct CloudOptions {
 pub struct Cloud {
     pub factory: Arc<dyn Factory>,
     options: CloudOptions,
-    /// `None` until the first build succeeds.
+    /// The provider in use. `None` until the first build succeeds.
     pub provider: watch::Sender<Option<Arc<dyn Provider>>>,
     pub health: Arc<Health>,
     /// Why the files on disk are not the ones in use.
@@ -38,7 +38,7 @@ pub struct Cloud {
 
 /// One attempt to build the provider.
 pub struct Build {
-    /// The files that it read, and its warnings.
+    /// The files that the build read, and its warnings.
     pub setup: Setup,
     pub result: Result<Arc<dyn Provider>, SetupError>,
 }

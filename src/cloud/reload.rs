@@ -13,16 +13,16 @@ use super::{
 use crate::{logging::ThrottledLog, task::off_thread, text::printable};
 
 const POLL_PERIOD: Duration = Duration::from_secs(1);
-/// Lets an editor finish a file that was caught half-written.
+/// The pause after a change, in which an editor can finish a file that was caught half-written.
 const SETTLING_TIME: Duration = Duration::from_millis(200);
 
 /// Why the files are not in use.
 enum Rejection {
-    /// Only another change to them can help.
+    /// The files are wrong, and only another change to them can help.
     Invalid(String),
-    /// The cloud refused them, or answers only to the old ones. It may yet be told of a new secret.
+    /// The cloud refused the new settings, or answers only to the old ones. It may yet be told of a new secret.
     NotAccepted(String),
-    /// Something outside is down, which is not held against them.
+    /// Something outside is down, which is not held against the files.
     Unavailable(String),
 }
 
@@ -101,7 +101,8 @@ async fn vet(
     }
 }
 
-/// What the cloud refuses of the old settings too is not held against the new, which may bring a needed password.
+/// Tries the new settings for load balancers and routes. What the cloud refuses of the old ones too is not held
+/// against the new, which may bring a needed password.
 async fn vet_settings(new: &dyn Provider, old: &dyn Provider) -> Result<(), Rejection> {
     let SettingsCheck { mut refusals, failure } = SettingsCheck::of(new).await;
     if refusals.is_empty() && failure.is_none() {
@@ -121,9 +122,10 @@ async fn vet_settings(new: &dyn Provider, old: &dyn Provider) -> Result<(), Reje
     }
 }
 
+/// The pauses before files that are not in use are tried again.
 struct Pauses {
     in_an_outage: Backoff,
-    /// These are longer, since Keystone can lock an account after too many wrong passwords.
+    /// The longer pauses after a refusal, since Keystone can lock an account after too many wrong passwords.
     after_a_refusal: Backoff,
     failure_log: ThrottledLog,
 }
@@ -173,7 +175,8 @@ impl From<SetupError> for Rejection {
     }
 }
 
-/// Files that cannot be read in time count as changed, so that the next build reports them.
+/// Returns once the files change. Files that cannot be read in time count as changed, so that the next build
+/// reports them.
 async fn files_change(setup: &Arc<Setup>) {
     loop {
         let setup = setup.clone();

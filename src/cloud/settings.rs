@@ -12,7 +12,7 @@ use super::{
 };
 use crate::logging::ThrottledLog;
 
-/// A rollout waits this long for a cloud that hangs, and so does `doctor`.
+/// How long the check may take. A rollout waits this long for a cloud that hangs, and so does `doctor`.
 const DEADLINE: Duration = Duration::from_secs(20);
 
 /// The outcome of [`Provider::check_settings`].

@@ -1,4 +1,4 @@
-//! The guards themselves. Each fails with the cause.
+//! The guards around one call. Each fails with the cause.
 
 use std::{
     any::Any,
@@ -11,12 +11,13 @@ use tokio::time::timeout;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
-/// For a call that returns at once.
+/// Catches a panic in a call that returns at once.
 pub fn catch<T>(call: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(call)).map_err(|panic| describe(&*panic))
 }
 
-/// For a call that may wait. Give it an `async` block, so that making the future is guarded too.
+/// Catches a panic in a call that may wait, and bounds its time. Give it an `async` block, so that making the
+/// future is guarded too.
 pub async fn guard<T>(call: impl Future<Output = T>) -> Result<T, String> {
     match timeout(DEADLINE, AssertUnwindSafe(call).catch_unwind()).await {
         Ok(Ok(value)) => Ok(value),
@@ -25,7 +26,8 @@ pub async fn guard<T>(call: impl Future<Output = T>) -> Result<T, String> {
     }
 }
 
-/// For a call that writes. The leader does not release its Lease until the call has ended.
+/// Guards a call that writes, and holds a pass of the fence meanwhile. The leader does not release its Lease until
+/// the call has ended.
 #[cfg(any(feature = "load-balancers", feature = "routes"))]
 pub async fn guard_write<T>(
     fence: &crate::kubernetes::client::Fence,

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 use super::call::{catch, guard, guard_write};
 use crate::kubernetes::client::Fence;
 
-/// A provider whose wait returns at once must not make the controller spin.
+/// The least time that a wait takes, so that a provider whose wait returns at once cannot make the controller spin.
 const SHORTEST_WAIT: Duration = Duration::from_millis(200);
 
 pub struct GuardedLoadBalancers(Arc<dyn LoadBalancers>);
@@ -22,7 +22,7 @@ pub struct GuardedLoadBalancers(Arc<dyn LoadBalancers>);
 pub struct GuardedSession(BoxedSession);
 
 impl GuardedLoadBalancers {
-    /// `None` if the provider or its config offers none.
+    /// The provider's load balancers, unless it or its config offers none.
     pub fn of(provider: &dyn Provider) -> Option<Self> {
         provider.load_balancers().map(Self)
     }
@@ -57,7 +57,7 @@ impl GuardedSession {
         Ok(plan)
     }
 
-    /// The outer error is a call that was cut short, after which the session cannot be trusted.
+    /// Makes one write. The outer error is a call that was cut short, after which the session cannot be trusted.
     pub async fn apply(
         &mut self,
         write: BoxedWrite,

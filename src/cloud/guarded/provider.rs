@@ -9,6 +9,7 @@ use ccm_provider::{
 use super::call::{catch, guard};
 use crate::cloud::health::Health;
 
+/// A provider whose calls cannot panic or hang, and whose answers count towards [`Health`].
 pub struct Guarded {
     pub provider: Arc<dyn Provider>,
     pub health: Arc<Health>,

@@ -14,7 +14,7 @@ use crate::kubernetes::client::Fence;
 pub struct GuardedRoutes(Arc<dyn Routes>);
 
 impl GuardedRoutes {
-    /// `None` if the provider has none.
+    /// The provider's routes, unless it has none.
     pub fn of(provider: &dyn Provider) -> Option<Self> {
         provider.routes().map(Self)
     }
