@@ -20,7 +20,8 @@ impl ChangedNodes {
         self.0.lock().remove(&node.uid)
     }
 
-    /// Those that are left belong to nodes that were deleted, or whose workers are still busy.
+    /// Bounds the set. Entries that are never taken belong to nodes that were deleted, or whose workers are still
+    /// busy.
     pub fn clear_if_more_than(&self, count: usize) {
         let mut changed = self.0.lock();
         if changed.len() > count {

@@ -128,7 +128,8 @@ impl NodeMetrics {
         Counted::new(&self.skipped)
     }
 
-    /// Upstream removes the taint before it writes addresses. Here the two delays are the same.
+    /// Records how long the node waited. Upstream has two delays, since it removes the taint before it writes
+    /// addresses. Here they are the same.
     pub fn count_initialization(&self, node: &Node) {
         self.taint_removal_delay.observe(node.age_seconds());
         self.initial_sync_delay.observe(node.age_seconds());

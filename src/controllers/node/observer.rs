@@ -30,7 +30,8 @@ use crate::{
 };
 
 const LEASE_READS_AT_ONCE: usize = 8;
-/// A deletion or eviction that could not be sent within this time of its evidence needs a new lookup.
+/// How long an observation may serve as evidence. A deletion or eviction that could not be sent by then needs a new
+/// lookup.
 const EVIDENCE_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
@@ -56,7 +57,7 @@ pub struct Observer {
 }
 
 impl Observer {
-    /// Lookups are answered for as long as the returned future is polled.
+    /// Starts the observer. Lookups are answered for as long as the returned future is polled.
     pub fn start(
         shared: Arc<Shared>,
         policy: Policy,
@@ -68,7 +69,8 @@ impl Observer {
         (Self { shared, policy, lookups, shutdowns: Shutdowns::default(), lease_permits }, answer_lookups)
     }
 
-    /// Further lookups wait for the permit, so keep it until the observation has been acted on.
+    /// Looks the node up. Further lookups wait for the returned permit, so keep it until the observation has been
+    /// acted on.
     pub async fn observe(
         &self,
         node: &Arc<Node>,
@@ -122,10 +124,8 @@ impl Observer {
             is_mass_shutdown,
             heartbeat,
         };
-        (
-            TimedObservation { observation, resource_version, expiry: Instant::now() + EVIDENCE_LIFE },
-            reply.permit,
-        )
+        let expiry = Instant::now() + EVIDENCE_LIFE;
+        (TimedObservation { observation, resource_version, expiry }, reply.permit)
     }
 
     /// The name of another Node that holds the instance which this one matched.

@@ -7,7 +7,7 @@ use ccm_provider::{Detail, Provider};
 use super::rules::{Policy, exclusion, staleness::query};
 use crate::{kubernetes::nodes::Node, text::printable};
 
-/// Says so if there are nodes and none is ours, with an example and the place that the provider looks in.
+/// A message for when there are nodes and none is ours, with an example and the place that the provider looks in.
 pub async fn why_none_is_managed(
     nodes: &[Arc<Node>],
     policy: &Policy,

@@ -1,4 +1,4 @@
-//! Asks the cloud what has changed, and has those nodes looked up at once. Nothing is written on its word.
+//! Asks the cloud what has changed, and has those nodes looked up at once. No write rests on the poll alone.
 
 use std::{convert::Infallible, time::Duration};
 

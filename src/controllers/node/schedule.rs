@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::rules::Recheck;
 
 const RETRY_PERIOD: Duration = Duration::from_secs(5);
-/// Up to this many nodes are looked up at the usual pace for ever.
+/// The number of nodes up to which retries never back off.
 const FEW: u32 = 5;
 const MINUTE: Duration = Duration::from_secs(60);
 

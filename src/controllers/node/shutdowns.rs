@@ -12,9 +12,9 @@ use tokio::time::Instant;
 use super::rules::is_down;
 use crate::kubernetes::nodes::{Node, Ready};
 
-/// Kubernetes evicts pods after this long by itself.
+/// The time within which shutdowns count as one event. After it, Kubernetes evicts the pods by itself.
 const AT_ONCE: Duration = Duration::from_secs(300);
-/// A fifth of 50 nodes, from which Kubernetes calls a cluster large.
+/// So many shutdowns never count as many. It is a fifth of 50 nodes, from which Kubernetes calls a cluster large.
 const FEW: usize = 10;
 
 #[derive(Default)]

@@ -26,7 +26,7 @@ struct State {
     is_newest_next: bool,
 }
 
-/// One node may write until this is dropped.
+/// The right of one node to write, until it is dropped.
 pub struct WritePermit(Option<(Arc<WriteQueue>, Priority)>);
 
 impl WriteQueue {
@@ -59,7 +59,7 @@ impl WriteQueue {
                     state.writing += 1;
                     state.retrying += usize::from(priority == Priority::Retry);
                 }
-                // It has stopped waiting, and a permit that was never counted must not be given back.
+                // The node has stopped waiting, and a permit that was never counted must not be given back.
                 Err(mut unused) => unused.0 = None,
             }
         }
@@ -67,8 +67,8 @@ impl WriteQueue {
 }
 
 impl State {
-    /// The oldest and the newest alternate. Many nodes whose writes hang cannot be told from the rest
-    /// until each has tried, and a node that joins meanwhile would wait for them all.
+    /// Picks the next node to write, the oldest and the newest by turns. Many nodes whose writes hang cannot be
+    /// told from the rest until each has tried, and a node that joins meanwhile would wait for them all.
     fn next_waiter(&mut self, most_retrying: usize) -> Option<(oneshot::Sender<WritePermit>, Priority)> {
         let normal = if self.is_newest_next { self.normal.pop_back() } else { self.normal.pop_front() };
         if let Some(waiter) = normal {

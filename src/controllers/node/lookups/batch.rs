@@ -137,7 +137,8 @@ impl Batch {
         }
     }
 
-    /// Gives no results if there are no other witnesses, or if they make the call fail or slow.
+    /// Asks about these absences once more. Gives no results if there are no other witnesses, or if they make the
+    /// call fail or slow.
     async fn ask_with_other_witnesses(
         &self,
         part: &[(&Member, LookupResult)],
@@ -196,7 +197,7 @@ impl Batch {
         }
     }
 
-    /// `was_bad` says whether the lookup failed or was slow.
+    /// Sends a member its result, unless it has one. `was_bad` says whether the lookup failed or was slow.
     fn reply(&self, member: &Member, result: LookupResult, was_bad: bool) {
         let Some(reply) = member.reply.lock().take() else { return };
         self.caller.last_answers.note_lookup(&member.request.node, was_bad);

@@ -88,7 +88,7 @@ impl CloudCaller {
         if places.is_empty() { Vec::new() } else { self.candidates(provider, requests).first_choice(&places) }
     }
 
-    /// For where the first were of no use: they may have died with these nodes.
+    /// Other witnesses, for where the first were of no use. Those may have died with these nodes.
     pub(super) fn second_witnesses(
         &self,
         provider: &dyn Provider,

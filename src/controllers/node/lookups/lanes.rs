@@ -14,24 +14,27 @@ use super::{
     splitting,
 };
 
-/// As many values as one EC2 filter takes.
+/// The most requests in a batch, which is as many values as one EC2 filter takes.
 const BATCH_SIZE: usize = 200;
-/// Not counting those that are slow.
+/// How many batches a lane has under way, not counting those that are slow.
 const BATCHES_AT_ONCE: usize = 3;
-/// Lookups run only this far ahead of writes, so that answers neither pile up nor grow old.
+/// How many answers may wait to be acted on. Lookups run only this far ahead of writes, so that answers neither
+/// pile up nor grow old.
 const ANSWERS_AT_ONCE: usize = 2 * BATCH_SIZE;
-/// Writes that are stuck must not keep a node which could be written from being looked up.
+/// How long a batch waits for that. Writes that are stuck must not keep a node which could be written from being
+/// looked up.
 const LONGEST_WAIT_FOR_WRITES: Duration = Duration::from_secs(5);
-/// Long enough for nodes that were woken together to arrive together.
+/// How long an idle lane gathers requests: enough for nodes that were woken together to arrive together.
 const WAIT_WHEN_IDLE: Duration = Duration::from_millis(2);
-/// While a call is under way the next batch fills up, but a slow call holds nobody for long.
+/// How long a lane gathers requests while a call is under way. It is bounded so that a slow call holds nobody for
+/// long.
 const WAIT_WHEN_BUSY: Duration = Duration::from_millis(250);
 /// A call is slow once it has taken twice as long as the quickest of the lane's last three batches, within
 /// these limits. One slow batch may be one slow instance.
 const EARLIEST_SLOW: Duration = Duration::from_secs(5);
 const LATEST_SLOW: Duration = Duration::from_secs(20);
 
-/// Each lane has its own batches, so that joining nodes never queue behind routine work.
+/// A queue of lookups. Each has its own batches, so that joining nodes never queue behind routine work.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lane {
     /// The first lookup of a node that waits to be initialized.
@@ -46,12 +49,13 @@ pub enum Lane {
 
 pub struct Lookups {
     caller: Arc<CloudCaller>,
-    /// A worker has at most one request waiting, so the number of nodes bounds these.
+    /// The queues, in the order of [`Lane`]. A worker has at most one request waiting, so the number of nodes
+    /// bounds them.
     lanes: [mpsc::UnboundedSender<QueuedRequest>; 4],
 }
 
 impl Lookups {
-    /// Lookups are answered for as long as the returned future is polled.
+    /// Starts the lanes. Lookups are answered for as long as the returned future is polled.
     pub fn start(caller: CloudCaller) -> (Self, impl Future<Output = Infallible>) {
         let caller = Arc::new(caller);
         let mut serving = Vec::new();
@@ -122,6 +126,7 @@ async fn run(batch: Batch, slow_after: Duration, _under_way: oneshot::Sender<()>
     batch.half_answered_at().map(|at| at - started)
 }
 
+/// Keeps lookups from running far ahead of the writes that follow from them.
 struct Pacer {
     permits: Arc<Semaphore>,
     are_writes_stuck: bool,

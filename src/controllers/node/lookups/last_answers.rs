@@ -12,7 +12,8 @@ use crate::{
     },
 };
 
-/// By UID. A node that was found in good time, and was never a witness, has no entry.
+/// The last answer for each node, by UID. A node that was found in good time, and was never a witness, has no
+/// entry.
 #[derive(Default)]
 pub struct LastAnswers(Mutex<HashMap<String, Entry>>);
 
@@ -45,7 +46,8 @@ impl LastAnswers {
         self.set(node, Entry { bad_lookups, ..entry });
     }
 
-    /// Most nodes with an entry are deleted soon after, so the entries would grow for ever.
+    /// Drops the entries of deleted nodes. Most nodes with an entry are deleted soon after, so the entries would
+    /// grow for ever.
     pub fn forget_deleted(&self, nodes: &NodeCache) {
         let mut entries = self.0.lock();
         if entries.len() > 2 * nodes.len() {

@@ -25,7 +25,10 @@ pub(super) fn update(node: &Node, instance: &Instance) -> Result<Option<Vec<Addr
     // The API server refuses a list with a repeated entry.
     let mut seen = HashSet::new();
     addresses.retain(|address| seen.insert(address.clone()));
-    Ok((!addresses.is_empty() && addresses != node.addresses).then_some(addresses))
+    if addresses.is_empty() || addresses == node.addresses {
+        return Ok(None);
+    }
+    Ok(Some(addresses))
 }
 
 /// Like [`update`], for a node that is in use. The API server and other nodes reach it by its
@@ -81,7 +84,7 @@ pub(super) fn provided_ips(text: &str) -> Result<Vec<IpAddr>, String> {
     }
 }
 
-/// Kubernetes reads leading zeros in IPv4 as decimal, where Rust refuses them.
+/// Reads an IP as Kubernetes does, which takes leading zeros in IPv4 as decimal where Rust refuses them.
 fn parse_ip(text: &str) -> Option<IpAddr> {
     let lenient = || {
         let octet = |part: &str| if part.starts_with('+') { None } else { part.parse().ok() };

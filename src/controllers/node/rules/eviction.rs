@@ -15,15 +15,17 @@ use crate::kubernetes::{
     nodes::{Node, Ready, Taint, keys},
 };
 
+/// Whether these rules apply to the node.
 pub(super) fn is_considered(node: &Node, answer: &Answer, policy: &Policy) -> bool {
     // A match by name is too weak for an eviction.
     let is_in_service = node.provider_id.is_some() && !node.is_uninitialized() && !node.deleting;
-    // From then on its pods get no traffic, and Kubernetes evicts them at its own pace.
+    // The pods of an `Unknown` node get no traffic, and Kubernetes evicts them at its own pace.
     let is_given_up = node.ready == Ready::Unknown;
     policy.acts_early && is_in_service && !is_given_up && is_down(answer)
 }
 
-/// A stopped machine may be started again, and by default its pods wait for that.
+/// Whether this answer calls for an eviction. A stopped machine may be started again, and by default its pods wait
+/// for that.
 fn evicts(answer: &Answer, policy: &Policy) -> bool {
     match answer {
         Answer::Found(instance) => instance.state == State::Terminating || policy.out_of_service,
@@ -131,7 +133,8 @@ pub(super) fn put_out_of_service(plan: &mut Plan, node: &Node, observation: &Obs
     plan.notify(Reason::NodeOutOfService, message);
 }
 
-/// Any leader can then tell a Ready that is left over from one that calls for lifting the taints.
+/// Records the Lease's last renewal on the Node. Any leader can then tell a Ready that is left over from one that
+/// calls for lifting the taints.
 fn note_last_heartbeat(plan: &mut Plan, node: &Node, observation: &Observation) {
     if node.ready == Ready::True
         && let Heartbeat::Read { renew_time, .. } = &observation.heartbeat

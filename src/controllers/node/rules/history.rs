@@ -13,7 +13,7 @@ use super::{
 };
 use crate::kubernetes::nodes::{Node, Ready};
 
-/// A kubelet renews its Lease four times in each duration, so usually every 10 s.
+/// The kubelet's default. It renews its Lease four times in each duration, so usually every 10 s.
 const USUAL_LEASE_DURATION: Duration = Duration::from_secs(40);
 
 /// The part of a kubelet's Lease that shows its heartbeat. A missing Lease is the default.
@@ -25,15 +25,17 @@ pub struct KubeletLease {
 }
 
 impl KubeletLease {
-    /// A shorter Lease than the usual one does not hasten a deletion.
+    /// The Lease's duration, but at least the usual one, so that a shorter Lease does not hasten a deletion.
     fn duration(&self) -> Duration {
         let seconds = self.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
         Duration::from_secs(seconds.unwrap_or_default()).max(USUAL_LEASE_DURATION)
     }
 }
 
-/// Kept only while a node's instance is gone, off or shutting down. Any other answer empties it. That is so for
-/// nearly all nodes, and the box keeps their workers small.
+/// What earlier lookups of one node showed.
+///
+/// It is kept only while the instance is gone, off or shutting down. So it is empty for nearly all nodes, and the
+/// box keeps their workers small.
 #[derive(Debug, Default)]
 pub struct History(Option<Box<AgreeingAnswers>>);
 
@@ -41,9 +43,9 @@ pub struct History(Option<Box<AgreeingAnswers>>);
 #[derive(Debug)]
 struct AgreeingAnswers {
     condition: InstanceCondition,
-    /// When the cloud first said so.
+    /// When the cloud first reported this condition.
     since: Instant,
-    /// When it first said so, or that the instance was on its way there.
+    /// When the cloud first reported this condition, or that the instance was on its way there.
     down_since: Instant,
     not_ready_since: Option<Instant>,
     deletable_since: Option<Instant>,

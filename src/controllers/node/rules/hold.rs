@@ -3,17 +3,17 @@
 pub enum Hold {
     /// The node is Ready, or its kubelet renews its Lease.
     KubeletAlive,
-    /// Its kubelet ran on while its instance was absent, so it lives where we cannot see.
+    /// The kubelet ran on while the instance was absent, so the machine lives where we cannot see.
     AliveWhileAbsent,
     /// The credentials see no other instance either.
     NoWitness,
-    /// The cloud shows nothing of its zone, and `--vanished-zone-grace` has not passed.
+    /// The cloud shows nothing of the node's zone, and `--vanished-zone-grace` has not passed.
     ZoneVanished,
-    /// Nothing shows whether its kubelet is silent.
+    /// Nothing shows whether the kubelet is silent.
     LeaseUnreadable,
-    /// It never had a providerID, and `--unmatched-node-grace` is off.
+    /// The Node never had a providerID, and `--unmatched-node-grace` is off.
     Unmatched,
-    /// It has the annotation `ccm-rs/keep`.
+    /// The Node has the annotation `ccm-rs/keep`.
     Exempt,
     /// `--node-deletion-delay` or `--unmatched-node-grace` has not passed.
     Delay,

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::{Heartbeat, Observation, observation::CONFIRMATION_DELAY};
 use crate::kubernetes::nodes::{Node, Ready};
 
+/// Whether a kubelet lives, as far as its Lease shows.
 pub(super) enum Kubelet {
     Alive,
     Silent,
-    /// This much more silence would settle it.
+    /// The kubelet counts as silent after this much more silence.
     Undecided(Duration),
     Unreadable,
 }
@@ -37,7 +38,7 @@ pub(super) fn early_kubelet(heartbeat: &Heartbeat, down_for: Duration) -> Kubele
     }
 }
 
-/// The cloud's answers must span the same wait as the Lease's silence.
+/// Judges a kubelet by its Lease. The cloud's answers must span the same wait as the Lease's silence.
 fn judge(heartbeat: &Heartbeat, answers_span: Duration, needed: impl Fn(Duration) -> Duration) -> Kubelet {
     match *heartbeat {
         Heartbeat::NotRead => Kubelet::Undecided(CONFIRMATION_DELAY),

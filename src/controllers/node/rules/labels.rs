@@ -11,7 +11,7 @@ use crate::kubernetes::{
     nodes::{Node, keys},
 };
 
-/// Each fact has a GA and a beta label.
+/// The keys of the labels. Each fact has a GA and a beta label.
 const INSTANCE_TYPE: [&str; 2] = ["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"];
 const ZONE: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 const REGION: [&str; 2] = ["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"];
@@ -69,7 +69,7 @@ pub(super) fn refresh(plan: &mut Plan, node: &Node, instance: &Instance, tags: &
     follow_changes(plan, node, instance, tags);
 }
 
-/// A missing label takes its partner's value, or else the cloud's.
+/// Gives a missing label its partner's value, or else the cloud's.
 fn restore(plan: &mut Plan, node: &Node, keys: [&str; 2], in_cloud: Option<&str>) {
     let Some(value) = keys.iter().find_map(|key| node.labels.get(key)).or(in_cloud) else { return };
     for key in keys.iter().filter(|key| node.labels.get(key).is_none()) {
@@ -100,7 +100,8 @@ fn follow_changes(plan: &mut Plan, node: &Node, instance: &Instance, tag_labels:
         }
     }
     if let Some(is_spot) = instance.is_spot {
-        replace(plan, node, keys::SPOT, is_spot.then_some("true"));
+        let value = if is_spot { Some("true") } else { None };
+        replace(plan, node, keys::SPOT, value);
     }
     let Some(tags) = &instance.tags else { return };
     let wanted = tag_labels.of(tags);
@@ -114,7 +115,7 @@ fn follow_changes(plan: &mut Plan, node: &Node, instance: &Instance, tag_labels:
     }
 }
 
-/// An old value goes even if the new one is illegal, since it is no longer true.
+/// Sets or removes a label. An old value goes even if the new one is illegal, since it is no longer true.
 fn replace(plan: &mut Plan, node: &Node, key: &str, value: Option<&str>) {
     if let Some(value) = value {
         set(plan, node, key, value);
@@ -134,7 +135,7 @@ fn add_extras(plan: &mut Plan, node: &Node, instance: &Instance) {
     }
 }
 
-/// An illegal label would fail the whole write, so it is left out and the others are written.
+/// Sets a label. An illegal one would fail the whole write, so it is left out and the others are written.
 fn set(plan: &mut Plan, node: &Node, key: &str, value: &str) {
     if !is_valid_key(key) || !is_valid_value(value) {
         plan.notify(

@@ -15,11 +15,13 @@ use crate::kubernetes::{
     nodes::{Node, Ready, Taint, keys},
 };
 
-/// A kubelet whose instance is being terminated stops well within this time.
+/// How long a kubelet must outlive its instance to count as living elsewhere. One whose instance is being
+/// terminated stops well within this time.
 const ALIVE_ELSEWHERE_AFTER: Duration = Duration::from_secs(60);
-/// By then, a kubelet that lives elsewhere has renewed its Lease once more.
+/// The time by which a kubelet that lives elsewhere has renewed its Lease once more.
 const SEEN_ELSEWHERE_BY: Duration = ALIVE_ELSEWHERE_AFTER.saturating_add(Duration::from_secs(10));
-/// Kubernetes needs up to 20 s to delete the pods of a node that is out of service, and then detaches their volumes.
+/// How long a deletion waits for volumes. Kubernetes needs up to 20 s to delete the pods of a node that is out of
+/// service, and then detaches their volumes.
 const LONGEST_WAIT_FOR_VOLUMES: Duration = Duration::from_secs(60);
 
 enum Verdict {

@@ -33,7 +33,8 @@ pub fn is_off_lookalike(node: &Node, instance: &Instance) -> bool {
     is_by_name && instance.state.is_off() && kubelet_reports(node)
 }
 
-/// When several nodes of a batch match one instance, only strictly stronger evidence keeps it.
+/// Makes the answers ambiguous where several nodes of a batch match one instance. Only strictly stronger evidence
+/// keeps it.
 pub fn refuse_contested(queries: &[Query], answers: &mut [Answer]) {
     // `Evidence` lists the strongest kind first.
     let weakness = |instance: &Instance| instance.matched_by as u8;

@@ -15,25 +15,26 @@ use crate::{
 /// Each new plan holds what is left to do.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
-    /// The whole new list, if it differs from the Node's.
+    /// The whole new list of addresses, if it differs from the Node's.
     pub addresses: Option<Vec<Address>>,
     pub edit: Edit,
     /// Whether to delete the Node.
     pub delete: bool,
-    /// Set if the edit ties the node to its instance.
+    /// How the edit ties the node to its instance, if it does.
     pub binding: Option<Binding>,
-    /// Warnings are raised at once. The others are announced when the edit or deletion is made.
+    /// The Events to record. Warnings are raised at once, and the others when the edit or deletion is made.
     pub notices: Vec<Notice>,
     /// The reasoning that no notice gives, for `explain` and `--dry-run`.
     pub reasons: Vec<String>,
-    /// Set if the instance seems gone and the Node is kept.
+    /// Why the Node is kept, if its instance seems gone.
     pub hold: Option<Hold>,
-    /// Set if the node was never initialized and lacks the taint that asks for it.
+    /// Why the node is left alone, if it was never initialized and lacks the taint that asks for that.
     pub skip: Option<Skip>,
     /// When to ask the cloud again, besides the periodic refresh. The earliest counts.
     pub rechecks: Vec<Recheck>,
 }
 
+/// How a node comes to be tied to its instance.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Binding {
     /// The node has the uninitialized taint, which comes off.
@@ -42,11 +43,12 @@ pub enum Binding {
     Adopt,
 }
 
+/// Why a skipped node is not adopted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Skip {
     /// `--adopt-nodes` is off.
     AdoptionOff,
-    /// It is on, but the node matches no instance that it may take.
+    /// `--adopt-nodes` is on, but the node matches no instance that it may take.
     NoMatch,
 }
 
@@ -60,6 +62,7 @@ impl Skip {
     }
 }
 
+/// When to look a node up again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Recheck {
     /// The decision is open until a second lookup, this long from now.
@@ -68,7 +71,7 @@ pub enum Recheck {
     Retry,
     /// After `--node-monitor-period`.
     Monitor,
-    /// For a state that only an operator can change.
+    /// After a minute, for a state that only an operator can change.
     Minute,
 }
 
@@ -76,10 +79,10 @@ pub enum Recheck {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edit {
     pub provider_id: Option<String>,
-    /// `None` removes one, here and below.
+    /// The labels to set. `None` removes one, as it does an annotation.
     pub labels: BTreeMap<String, Option<String>>,
     pub annotations: BTreeMap<&'static str, Option<String>>,
-    /// The whole new list.
+    /// The whole new list of taints.
     pub taints: Option<Vec<Taint>>,
 }
 
@@ -97,8 +100,8 @@ impl Edit {
 }
 
 impl Write<'_> {
-    /// Whether it deletes the Node, evicts its pods or overrules its Ready condition, and so must rest on evidence
-    /// that is fresh.
+    /// Whether this write deletes the Node, evicts its pods or overrules its Ready condition, and so must rest on
+    /// fresh evidence.
     pub fn needs_fresh_evidence(self, node: &Node) -> bool {
         match self {
             Self::Delete => true,
@@ -109,7 +112,7 @@ impl Write<'_> {
         }
     }
 
-    /// Whether it adds a taint that evicts pods.
+    /// Whether this write adds a taint that evicts pods.
     pub fn evicts(self, node: &Node) -> bool {
         let Self::Edit(Edit { taints: Some(taints), .. }) = self else { return false };
         taints.iter().any(|taint| taint.is_our_eviction() && !node.taints.contains(taint))
@@ -134,12 +137,13 @@ impl Write<'_> {
 }
 
 impl Plan {
-    /// Addresses go first, so that no version of a node is schedulable without them.
+    /// The write to make now. Addresses go first, so that no version of a node is schedulable without them.
     pub fn next_write(&self) -> Option<Write<'_>> {
         match &self.addresses {
             _ if self.delete => Some(Write::Delete),
             Some(addresses) => Some(Write::Addresses(addresses)),
-            None => (!self.edit.is_empty()).then_some(Write::Edit(&self.edit)),
+            None if self.edit.is_empty() => None,
+            None => Some(Write::Edit(&self.edit)),
         }
     }
 
@@ -170,9 +174,11 @@ impl Plan {
             None => format!("remove annotation {key}"),
         }));
         let taints = taints.as_ref().unwrap_or(&node.taints);
-        for (verb, these, not_those) in [("add", taints, &node.taints), ("remove", &node.taints, taints)] {
-            let differing = these.iter().filter(|taint| !not_those.contains(taint));
-            changes.extend(differing.map(|taint| format!("{verb} taint {}:{}", taint.key, taint.effect)));
+        for taint in taints.iter().filter(|taint| !node.taints.contains(taint)) {
+            changes.push(format!("add taint {}:{}", taint.key, taint.effect));
+        }
+        for taint in node.taints.iter().filter(|taint| !taints.contains(taint)) {
+            changes.push(format!("remove taint {}:{}", taint.key, taint.effect));
         }
         changes.iter().map(|change| printable(change)).collect()
     }
@@ -191,7 +197,8 @@ impl Plan {
 
     /// Sets or removes an annotation whose only value is `true`.
     pub(super) fn mark(&mut self, key: &'static str, is_set: bool) {
-        self.edit.annotations.insert(key, is_set.then(|| "true".into()));
+        let value = if is_set { Some("true".into()) } else { None };
+        self.edit.annotations.insert(key, value);
     }
 
     /// The node's taints once this plan is carried out.

@@ -34,7 +34,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// With both node controllers switched off, there is no use for any answer of the cloud's.
+    /// Whether either node controller is on. Otherwise there is no use for any answer of the cloud's.
     pub fn has_work(&self) -> bool {
         self.initialize || self.lifecycle
     }

@@ -21,7 +21,8 @@ pub struct Difference {
     pub after: Option<String>,
 }
 
-/// There is no answer for a node whose lookup failed, or did not show which instance it has or that this is gone.
+/// A node's status in `plan`. There is no answer for a node whose lookup failed, or did not show which instance it
+/// has or that this is gone.
 pub fn plan_status(answer: &Answer, plan: &Plan) -> PlanStatus {
     let is_known_gone = plan.delete || matches!(plan.hold, Some(Hold::Exempt | Hold::Delay));
     match answer {
@@ -59,7 +60,8 @@ pub fn differences(plan: &Plan, node: &Node) -> Vec<Difference> {
     for (&key, value) in annotations {
         let before = match key {
             keys::LAST_HEARTBEAT => node.last_heartbeat.as_deref(),
-            _ => value.is_none().then_some("true"),
+            _ if value.is_none() => Some("true"),
+            _ => None,
         };
         add(format!("annotation {key}"), before, value.as_deref());
     }

@@ -8,7 +8,8 @@ use crate::kubernetes::{
     nodes::{Node, Ready, Taint, keys},
 };
 
-/// A node that has become Ready again needs no observation, so that works while the cloud is down.
+/// Lifts the taints that no longer apply. A node that has become Ready again needs no observation, so this works
+/// while the cloud is down.
 pub(super) fn decide(plan: &mut Plan, node: &Node, observation: Option<&Observation>) {
     if node.is_freshly_ready() {
         return lift(

@@ -22,13 +22,14 @@ pub fn query(node: &Node, detail: Detail) -> Query {
     query
 }
 
-/// Only a match by name depends on it, so it is left out once a node has its providerID.
+/// Whether the kubelet reports. Only a match by name depends on that, so it is false once a node has its
+/// providerID.
 pub(super) fn kubelet_reports(node: &Node) -> bool {
     node.provider_id.is_none() && node.ready != Ready::Unknown
 }
 
-/// An answer is stale once the Node would be asked about differently, unless the difference is
-/// one that this very answer calls for.
+/// Whether an answer is stale. It is once the Node would be asked about differently, unless this very answer calls
+/// for the difference.
 pub fn is_stale(answer: &Answer, asked: &Node, current: &Node) -> bool {
     let mut then = query(asked, Detail::Full);
     let now = query(current, Detail::Full);
@@ -49,15 +50,16 @@ pub fn is_stale(answer: &Answer, asked: &Node, current: &Node) -> bool {
 /// cache's memory, since each heartbeat replaces it there.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LookupInputs {
-    /// Only a hash, since every node has one. A collision would merely leave the node to its next lookup.
+    /// A hash of the query, since every node keeps one. A collision would merely leave the node to its next lookup.
     query_hash: u64,
-    /// As text, since a change to a malformed one must be reported too.
+    /// The kubelet's `--node-ip` as text, since a change to a malformed one must be reported too.
     provided_ip: Option<String>,
-    /// These are no part of the query, but the decision needs a fresh answer when they change.
+    /// This field and the next two are no part of the query, but the decision needs a fresh answer when they
+    /// change.
     ready: Ready,
     is_uninitialized: bool,
     keep: bool,
-    /// Only while a deletion may be waiting for them.
+    /// Whether volumes are attached, while a deletion may be waiting for them.
     has_volumes: bool,
 }
 

@@ -11,7 +11,7 @@ use crate::kubernetes::nodes::keys;
 pub struct TagLabels(BTreeMap<String, String>);
 
 impl TagLabels {
-    /// Fails with the cause if the tag can have no label of its own.
+    /// Adds a tag to those that are copied. Fails with the cause if it can have no label of its own.
     pub fn choose(&mut self, tag: &str) -> Result<(), String> {
         let is_legal = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
         let name = tag.replace(|character| !is_legal(character), "-");

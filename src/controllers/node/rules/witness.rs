@@ -19,7 +19,8 @@ use crate::kubernetes::nodes::{Node, Ready};
 const FIRST_CHOICE: usize = 3;
 const SECOND_CHOICE: usize = 40;
 
-/// A match by name does not count, since another account may have an instance of that name.
+/// Whether this answer makes its node a witness. A match by name does not, since another account may have an
+/// instance of that name.
 pub fn is_witness(node: &Node, answer: &Answer) -> bool {
     node.provider_id.is_some() && matches!(answer, Answer::Found(_))
 }
@@ -33,7 +34,8 @@ pub struct WitnessCheck {
 }
 
 impl WitnessCheck {
-    /// `zones_seen` are the witnesses' zones. The count of nodes that are absent or get no answer includes this one.
+    /// Judges one node's absence. `zones_seen` are the witnesses' zones. `unseen_by_zone` counts the nodes that are
+    /// absent or get no answer, this one included.
     pub fn about(
         node: &Node,
         zones_seen: &HashSet<Option<&str>>,
@@ -52,11 +54,11 @@ impl WitnessCheck {
 pub enum LastAnswer {
     /// Found when it was asked as a witness.
     Witnessed,
-    /// Also a node that has not been asked about.
+    /// Found, or not asked about yet.
     #[default]
     Found,
     Absent,
-    /// Or it was in a call that failed or was slow.
+    /// Without an answer, or a witness in a call that failed or was slow.
     Failed,
     Useless,
 }
@@ -85,8 +87,8 @@ impl Candidates {
         Self(ranked)
     }
 
-    /// A few from each place. Any node could fail the whole call, so those that have served are asked
-    /// again, and those that have failed are left out.
+    /// Chooses a few witnesses from each place. Any node could fail the whole call, so those that have served are
+    /// asked again, and those that have failed are left out.
     pub fn first_choice(&self, places: &HashSet<Place>) -> Vec<Arc<Node>> {
         self.choose_in(places, |best| match best {
             LastAnswer::Witnessed => (best..=best, FIRST_CHOICE),
@@ -94,7 +96,7 @@ impl Candidates {
         })
     }
 
-    /// Many that may still be found, or else one that has failed.
+    /// Chooses many witnesses that may still be found, or else one that has failed.
     pub fn second_choice(&self, places: &HashSet<Place>) -> Vec<Arc<Node>> {
         self.choose_in(places, |best| match best {
             LastAnswer::Witnessed | LastAnswer::Found => (best..=best, SECOND_CHOICE),
@@ -102,7 +104,8 @@ impl Candidates {
         })
     }
 
-    /// `choice` gets a place's best last answer, and says which to take and how many.
+    /// Chooses witnesses in each place. `choice` gets the place's best last answer, and says which to take and how
+    /// many.
     fn choose_in(
         &self,
         places: &HashSet<Place>,
@@ -126,8 +129,8 @@ impl Candidates {
 pub struct WitnessedSince(Option<Instant>);
 
 impl WitnessedSince {
-    /// Returns whether that is long enough for a deletion. An answer without a witness may
-    /// have come from the wrong account, so it cannot be the first of the two that must agree.
+    /// Notes an answer, and returns whether there have been witnesses for long enough to delete. An answer without
+    /// one may have come from the wrong account, so it cannot be the first of the two that must agree.
     pub fn note(&mut self, answer: &Answer, has_witness: bool, asked: Instant, answered: Instant) -> bool {
         // A failure neither agrees nor disagrees.
         if matches!(answer, Answer::Failed(_)) {

@@ -28,7 +28,8 @@ use crate::{
     metrics::Counted,
 };
 
-/// Initialization takes two writes. The rest are for conflicts, which are common while a node joins.
+/// The most writes for one observation. Initialization takes two, and the rest are for conflicts, which are common
+/// while a node joins.
 const MOST_WRITES: usize = 10;
 
 /// Applies one node's plans, and keeps what earlier plans left behind.
@@ -36,7 +37,7 @@ const MOST_WRITES: usize = 10;
 pub struct Applier {
     /// Whether this Node was ever seen with its providerID and cloud labels.
     was_initialized: bool,
-    /// Held from the decision to tie the node to an instance until the cache shows that write.
+    /// The instance's reservation, from the decision to tie the node to it until the cache shows that write.
     reservation: Option<Reservation>,
     writer: RecordedWriter,
     warnings: StandingWarnings,
@@ -44,7 +45,7 @@ pub struct Applier {
     has_write_failed: bool,
     /// This node's share of `ccm_held_deletions`.
     held: Option<Counted>,
-    /// Its share of `ccm_skipped_nodes`.
+    /// This node's share of `ccm_skipped_nodes`.
     skipped: Option<Counted>,
     dry_run: DryRunLog,
 }
@@ -135,7 +136,7 @@ impl Applier {
         self.writer.confirm_deletion(context);
     }
 
-    /// For a node that is no longer ours.
+    /// Ends the Warnings and gauges of a node that is no longer ours.
     pub fn release(&mut self, context: &Context, node: &Node) {
         self.held = None;
         self.skipped = None;
@@ -143,7 +144,7 @@ impl Applier {
         context.first_pass.note(&node.uid, PlanStatus::NotOurs);
     }
 
-    /// Call this when nothing is left to write. A Warning has ended if this plan could have raised it, and did not.
+    /// Resolves each Warning that this plan could have raised, and did not. Call it when nothing is left to write.
     fn resolve_warnings(&mut self, context: &Context, node: &Node, observation: &Observation, plan: &Plan) {
         if matches!(observation.answer, Answer::Failed(_)) {
             return;
@@ -178,7 +179,7 @@ impl Applier {
         plan
     }
 
-    /// Fails with the name of the node that holds the matched instance, or that reserved it first.
+    /// Reserves the matched instance. Fails with the name of the node that holds it, or that reserved it first.
     fn reserve_instance(&mut self, context: &Context, node: &Node, answer: &Answer) -> Result<(), String> {
         let provider = context.provider.borrow().clone();
         if let Some(holder) = context.observer.holder(node, answer, &*provider) {
@@ -190,7 +191,7 @@ impl Applier {
         }
     }
 
-    /// Everything that a plan asks for, other than writes.
+    /// Does everything that a plan asks for, other than writes.
     fn report(&mut self, context: &Context, node: &Node, observation: Option<&Observation>, plan: &Plan) {
         let has_full_detail = observation.is_some_and(|observation| observation.detail == Detail::Full);
         if context.shared.dry_run && (has_full_detail || plan.next_write().is_some()) {

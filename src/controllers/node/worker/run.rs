@@ -21,7 +21,7 @@ use crate::{
 
 struct Worker {
     context: Arc<Context>,
-    /// Not waited for, since the controller wakes `watch` when it changes.
+    /// The provider in use. It is not waited for, since the controller wakes `watch` when it changes.
     provider: watch::Receiver<Arc<dyn Provider>>,
     watch: NodeWatch,
     state: State,
@@ -94,7 +94,7 @@ impl Worker {
         let jitter = fastrand::f64();
         let inputs = Inputs { node, policy, schedule, now: Instant::now(), retrying, jitter };
         let (state, action) = state.step(event, inputs);
-        self.retrying = state.has_failed_tries().then(|| Counted::new(&metrics.retrying));
+        self.retrying = if state.has_failed_tries() { Some(Counted::new(&metrics.retrying)) } else { None };
         self.state = state;
         action
     }

@@ -27,12 +27,13 @@ pub enum State {
     Observing { timers: Timers, is_refresh: bool },
 }
 
+/// When the node is next looked up, and what that time depends on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Timers {
     /// The node as the last lookup left it. `None` makes a lookup due at once.
     last: Option<LookupInputs>,
     lookup_at: Instant,
-    /// From this time on, a lookup also asks for addresses and labels.
+    /// The time from which a lookup also asks for addresses and labels.
     refresh_at: Instant,
     /// How many tries in a row have come to nothing.
     failed_tries: u32,
@@ -113,7 +114,7 @@ pub struct Inputs<'a> {
     pub now: Instant,
     /// How many nodes are being retried.
     pub retrying: u32,
-    /// At random, from 0 to 1.
+    /// A random number from 0 to 1.
     pub jitter: f64,
 }
 

@@ -19,17 +19,19 @@ pub enum Written {
     /// The cache has a newer Node, from this write or from the one that it conflicted with.
     Updated,
     Deleted,
-    /// It was throttled until its evidence was too old.
+    /// The write was throttled until its evidence was too old.
     Expired,
     /// There is no point in going on from the same observation.
     Abandoned,
-    /// `is_lasting` says whether the cause may lie with this node, so that trying again soon would not help.
+    /// The write failed. `is_lasting` says whether the cause may lie with this node, so that trying again soon
+    /// would not help.
     Failed {
         warning: Notice,
         is_lasting: bool,
     },
 }
 
+/// Writes one Node, and records each write in the log, in Events and in counters.
 #[derive(Default)]
 pub struct RecordedWriter {
     /// The Event for a deletion that was sent and may have been made.
@@ -78,7 +80,7 @@ impl RecordedWriter {
         Written::Failed { warning: Notice::new(Reason::NodeUpdateFailed, message), is_lasting: true }
     }
 
-    /// Call this once the Node is seen to be deleted.
+    /// Records the deletion that was sent. Call this once the Node is seen to be deleted.
     pub fn confirm_deletion(&mut self, context: &Context) {
         if let Some((subject, notice)) = self.unconfirmed_deletion.take().map(|deletion| *deletion) {
             context.metrics.deletions.inc();
@@ -86,7 +88,7 @@ impl RecordedWriter {
         }
     }
 
-    /// Call this once the Node is seen to live on.
+    /// Drops the record of a deletion that was sent. Call this once the Node is seen to live on.
     pub fn forget_deletion(&mut self) {
         self.unconfirmed_deletion = None;
     }
@@ -99,7 +101,7 @@ impl RecordedWriter {
         expiry: Option<Instant>,
     ) -> Written {
         let notice = plan.notices.iter().find(|notice| notice.reason == Reason::DeletingNode);
-        // This comes first, since the reply may be lost and the process may not outlive the request.
+        // The log line comes first, since the reply may be lost and the process may not outlive the request.
         tracing::info!(node = node.name, why = notice.map(|notice| &notice.message), "sending a deletion");
         let result = context.writer.write(node, Write::Delete, expiry).await;
         if result.as_ref().err().is_none_or(ApiError::is_inconclusive) {
