@@ -19,15 +19,15 @@ pub trait Controller: Send + Sync {
     /// Works for one term as leader. The future is dropped when the term ends.
     async fn run(self: Arc<Self>, term: Term) -> Infallible;
 
-    /// Whether it has as many writes under way as it may. Events then wait.
+    /// Whether the controller has as many writes under way as it may. Events then wait.
     fn is_busy(&self) -> bool;
 
-    /// Why it cannot do its work, if a fault keeps it from seeing what it works on.
+    /// Why the controller cannot do its work, if a fault keeps it from seeing what it works on.
     fn readiness_fault(&self) -> Option<&'static str> {
         None
     }
 
-    /// Called before each scrape, on standbys too.
+    /// Brings the gauges up to date. It is called before each scrape, on standbys too.
     fn update_metrics(&self);
 }
 
@@ -47,9 +47,9 @@ pub struct Shared {
 pub struct Term {
     /// The provider that was in use when the term began.
     pub provider: Arc<dyn Provider>,
-    /// Every write must pass it.
+    /// The check that every write must pass.
     pub fence: Fence,
     pub recorder: Arc<Recorder>,
-    /// Takes the Events that are about no other object. `None` without leader election.
+    /// The Lease, which takes the Events that are about no other object. `None` without leader election.
     pub lease: Option<Subject>,
 }

@@ -24,7 +24,7 @@ pub enum PlanStatus {
 #[derive(Debug, PartialEq)]
 pub struct Preview {
     pub status: PlanStatus,
-    /// Each is a phrase that starts with a verb.
+    /// The changes, each as a phrase that starts with a verb.
     pub changes: Vec<String>,
     pub warnings: Vec<crate::kubernetes::events::Notice>,
 }

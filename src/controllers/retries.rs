@@ -53,7 +53,7 @@ impl<Id: Ord> Retries<Id> {
         has_any
     }
 
-    /// `None` for a change that has not failed.
+    /// When a change may be tried again, or `None` if it has not failed.
     pub fn retry_at(&self, id: &Id) -> Option<Instant> {
         self.failures.get(id).map(|failure| failure.retry_at)
     }

@@ -23,7 +23,8 @@ use crate::{
     text::printable,
 };
 
-/// For routes and for permits, each. Retries may take only half, since they are the likeliest to hang.
+/// How many calls may be under way for routes, and how many for permits. Retries may take only half, since they are
+/// the likeliest to hang.
 const CALLS_AT_ONCE: usize = 8;
 
 pub struct Applier {
@@ -31,7 +32,7 @@ pub struct Applier {
     metrics: Arc<RouteMetrics>,
     /// What is left of the last plan.
     changes: Changes,
-    /// `None` while there is no plan to carry out.
+    /// The provider's routes, or `None` while there is no plan to carry out.
     cloud: Option<GuardedRoutes>,
     /// When the last plan's survey began.
     surveyed_at: Instant,
@@ -84,7 +85,7 @@ impl Applier {
         self.cloud = None;
     }
 
-    /// No call may have been started or ended since the survey began.
+    /// Starts on a new plan. No call may have been started or ended since its survey began.
     pub fn take_plan(&mut self, plan: &Plan, cloud: GuardedRoutes, surveyed_at: Instant) {
         self.changes = Changes::of(plan);
         self.cloud = Some(cloud);
@@ -128,7 +129,8 @@ impl Applier {
         }
     }
 
-    /// A failed change is tried again only on the word of a survey, and never in one call with a sound one.
+    /// The calls that could start now. A failed change is tried again only after a new survey, and never in one
+    /// call with a sound one.
     fn possible_calls(&self, routes_per_call: usize) -> Vec<Call> {
         let under_way: HashSet<_> = self.under_way().collect();
         let mut calls = Vec::<Call>::new();
@@ -193,7 +195,7 @@ impl Applier {
         is_news
     }
 
-    /// A new config may be the cure for every failure.
+    /// Ends every backoff, since a new config may be the cure for every failure.
     pub fn start_over(&mut self) {
         self.retries.start_over(Duration::ZERO, |_| true);
     }

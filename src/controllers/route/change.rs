@@ -21,14 +21,14 @@ pub struct ChangeId {
     pub action: Action,
     /// The route's table, or the permit's holder.
     pub place: String,
-    /// Empty for a permit.
+    /// The route's next hop. Empty for a permit.
     next_hop: String,
 }
 
 pub struct Change {
     pub object: Object,
     pub waits_for: Vec<ChangeId>,
-    /// The UID of the node that needs it. Nobody needs the removal of a stale route.
+    /// The UID of the node that needs this change. Nobody needs the removal of a stale route.
     pub node: Option<String>,
 }
 
@@ -38,6 +38,7 @@ pub enum Object {
     Permit(Permit),
 }
 
+/// The writes that a plan calls for.
 #[derive(Default)]
 pub struct Changes(pub BTreeMap<ChangeId, Change>);
 
@@ -106,7 +107,7 @@ impl Action {
         matches!(self, Self::Create | Self::Delete)
     }
 
-    /// A phrase that starts with a verb.
+    /// The change, as a phrase that starts with a verb.
     pub fn describe(self, object: &Object) -> String {
         match object {
             Object::Route(route) if self == Self::Create => format!("create {route}"),

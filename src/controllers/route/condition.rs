@@ -18,7 +18,8 @@ pub fn describe(has_problem: bool) -> String {
     format!("set NetworkUnavailable to {}", if has_problem { "True" } else { "False" })
 }
 
-/// The reasons and the start of each message are the Go controller's, which alerts may match.
+/// The call that sets the condition. The reasons and the start of each message are the Go controller's, which
+/// alerts may match.
 pub fn patch(node: &Node, problem: Option<&str>) -> Call {
     let (status, reason, message) = match problem {
         None => ("False", "RouteCreated", "RouteController created a route".into()),
@@ -33,10 +34,10 @@ pub fn patch(node: &Node, problem: Option<&str>) -> Call {
         status: status.into(),
         reason: Some(reason.into()),
         message: Some(message),
-        last_transition_time: is_transition.then(|| now.clone()),
+        last_transition_time: if is_transition { Some(now.clone()) } else { None },
         last_heartbeat_time: Some(now),
     };
-    // The UID keeps it off a later Node of the same name.
+    // The UID keeps the patch off a later Node of the same name.
     let patch = json!({"metadata": {"uid": node.uid}, "status": {"conditions": [condition]}});
     Collection::of::<v1::Node>(None).merge_into_status(&node.name, &patch)
 }

@@ -26,7 +26,8 @@ use crate::{
     task::spawn_scoped,
 };
 
-/// Nodes that join together get their ranges moments apart, and this lets one write take them all.
+/// The wait after a change of the nodes. Nodes that join together get their ranges moments apart, and so one write
+/// takes them all.
 const GATHERING: Duration = Duration::from_millis(200);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -44,12 +45,12 @@ struct RouteLoop<'a> {
     view: View,
     /// Deleted nodes that may still have routes. Their machines may live on, and would pass for strangers.
     former: Vec<route::Node>,
-    /// The last pass's, or why the cloud could not be read.
+    /// The last pass's plan, or why the cloud could not be read.
     plan: Result<Plan, String>,
     applier: Applier,
     dry_run: DryRun,
     last_pass: Instant,
-    /// Each change has a backoff of its own. This one bounds the surveys that their retries cost together.
+    /// Bounds the surveys that retries cost together. Each change also has a backoff of its own.
     backoff: Backoff,
     no_retry_before: Instant,
 }
@@ -79,7 +80,7 @@ impl Controller for RouteController {
         false
     }
 
-    /// Each report sets them.
+    /// Does nothing, since each report sets the gauges.
     fn update_metrics(&self) {}
 }
 
@@ -223,7 +224,8 @@ impl<'a> RouteLoop<'a> {
         }
     }
 
-    /// A node that still exists but is no longer ours is not a former node.
+    /// Takes a new view, and remembers the nodes that have been deleted. One that still exists but is no longer
+    /// ours is not a former node.
     fn move_on_to(&mut self, view: View, nodes: &[Arc<Node>]) {
         let present: HashSet<_> = nodes.iter().map(|node| node.uid.as_str()).collect();
         self.former.extend(std::mem::replace(&mut self.view, view).cluster.nodes);

@@ -37,7 +37,7 @@ pub async fn survey(provider: &dyn Provider, view: &View) -> Result<(GuardedRout
     }
 }
 
-/// Unlike a running controller, this knows of no node that has been deleted.
+/// What a pass would do now. Unlike a running controller, this knows of no node that has been deleted.
 pub async fn preview(provider: &dyn Provider, nodes: &[Node], scope: &Scope) -> Result<RoutePreview, String> {
     let view = View::of(nodes, scope, provider);
     let (_, survey) = survey(provider, &view).await?;
@@ -67,7 +67,7 @@ fn of_node(node: &Node, plan: &NodePlan) -> Preview {
 #[derive(Default)]
 pub struct DryRun {
     removals: DryRunLog,
-    /// By UID.
+    /// What has been logged for each node, by UID.
     nodes: HashMap<String, DryRunLog>,
 }
 

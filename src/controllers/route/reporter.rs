@@ -26,18 +26,18 @@ use crate::{
     task::pass_on_panic,
 };
 
-/// Retries may take only half, since they are the likeliest to hang.
+/// How many conditions are written at once. Retries may take only half, since they are the likeliest to hang.
 const WRITES_AT_ONCE: usize = 32;
-/// Conditions and Events are looked after this often, which costs no cloud call.
+/// How often conditions and Events are looked after, which costs no cloud call.
 const REPORT_PERIOD: Duration = Duration::from_secs(10);
-/// One report takes in all that happens within this time.
+/// The pause after each report, so that the next takes in all that happens meanwhile.
 const GATHERING: Duration = Duration::from_millis(100);
 
 pub struct Reporter<'a> {
     shared: &'a Arc<Shared>,
     term: &'a Term,
     metrics: &'a RouteMetrics,
-    /// By UID, as the next two are.
+    /// Each node's standing Warnings. This field and the next two are keyed by UID.
     on_nodes: HashMap<String, StandingWarnings>,
     /// The nodes whose condition is being written.
     under_way: HashSet<String>,
@@ -164,7 +164,7 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    /// Returns whether an Event was raised.
+    /// Sets the node's Warnings, and returns whether an Event was raised.
     fn report_on_node(&mut self, node: &Node, current: &[Notice]) -> bool {
         let mut standing = match self.on_nodes.remove(&node.uid) {
             None if current.is_empty() => return false,

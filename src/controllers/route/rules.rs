@@ -11,7 +11,7 @@ pub struct Plan {
     pub deletions: Vec<Found>,
     /// The routes that are somebody else's, each in words.
     pub foreign: Vec<String>,
-    /// By UID. Each node of ours that has a range is here.
+    /// The plan for each node of ours that has a range, by UID.
     pub nodes: BTreeMap<String, NodePlan>,
 }
 
@@ -19,7 +19,7 @@ pub struct Plan {
 pub struct NodePlan {
     pub creations: Vec<Route>,
     pub permits: Vec<Permit>,
-    /// Why its pods will be out of reach, even so.
+    /// Why the node's pods will be out of reach, even after these changes.
     pub problem: Option<String>,
 }
 
@@ -81,7 +81,7 @@ pub fn decide(view: &View, survey: &Survey) -> Plan {
     plan
 }
 
-/// `owners` are the hops of the nodes that have the route's destination as their range.
+/// What to do with a route. `owners` are the hops of the nodes that have its destination as their range.
 fn decide_route(found: &Found, owners: &[&Hop], view: &View) -> Decision {
     let destination = &found.route.destination;
     let is_in_doubt = owners.iter().any(|hop| hop.next_hop.is_err());
@@ -96,7 +96,8 @@ fn decide_route(found: &Found, owners: &[&Hop], view: &View) -> Decision {
     }
 }
 
-/// Where the cloud does not say what a node's next hop is, any route to its machine will do.
+/// Whether the route leads to this node. Where the cloud does not say what the node's next hop is, any route to its
+/// machine will do.
 fn serves(found: &Found, hop: &Hop) -> bool {
     match &hop.next_hop {
         Ok(next_hop) => found.route.next_hop == *next_hop,
@@ -104,7 +105,8 @@ fn serves(found: &Found, hop: &Hop) -> bool {
     }
 }
 
-/// `None` if the table has it. Neutron would take a second route to one range, and split the traffic.
+/// The route to create, or `None` if the table has it. A rival route is an error, since Neutron would take a second
+/// route to one range, and split the traffic.
 fn needed_route(
     hop: &Hop,
     table: &str,

@@ -24,7 +24,8 @@ pub struct View {
 }
 
 impl View {
-    /// Readiness and shutdowns play no part, since a node's pods keep their addresses through both.
+    /// The view of these nodes. Readiness and shutdowns play no part, since a node's pods keep their addresses
+    /// through both.
     pub fn of<'a>(nodes: impl IntoIterator<Item = &'a Node>, scope: &Scope, provider: &dyn Provider) -> Self {
         let mut view =
             Self { cluster: Cluster::new(scope.cidrs.clone(), Vec::new()), reserved: BTreeSet::new() };

@@ -11,13 +11,14 @@ use tokio::time::Instant;
 use crate::controllers::retries::Retries;
 
 pub const LONGEST_RETRY: Duration = Duration::from_secs(60);
-/// A creation that got no answer has ended by then, one way or the other.
+/// The time within which a creation that got no answer has ended, one way or the other.
 const UNCONFIRMED_PAUSE: Duration = Duration::from_secs(60);
-/// No retry comes sooner than this after a failure, so a Service of a thousand failing changes costs little.
+/// The least time from any failure to any retry, so that a Service of a thousand failing changes costs little.
 const PAUSE_AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 /// So many writes of one change, with no rest between them, mean that something undoes it.
 const MOST_REPEATS: u8 = 4;
-/// Services that share a load balancer outdate each other's plans now and then, but not this often in a row.
+/// The most outdated plans in a row. Services that share a load balancer outdate each other's now and then, but not
+/// this often.
 const MOST_OUTDATED_PLANS: u8 = 20;
 
 pub struct Attempts {
@@ -33,7 +34,7 @@ pub struct Attempts {
 pub enum NextChange {
     /// Try the change with this index.
     Try(usize),
-    /// Each that could be tried is backing off, and the first until then.
+    /// Each change that could be tried is backing off, and the first until this time.
     RetryAt(Instant),
     Nothing,
 }
@@ -49,7 +50,8 @@ impl Attempts {
         }
     }
 
-    /// Within a part, a change that has not failed goes first, and then the one that has waited longest.
+    /// Picks the next change. Within a part, one that has not failed goes first, and then the one that has waited
+    /// longest.
     pub fn next<W>(&self, plan: &Plan<W>, may_create: bool) -> NextChange {
         let mut candidates = Vec::new();
         for (index, Change { id, .. }) in plan.ready_changes() {
@@ -106,26 +108,27 @@ impl Attempts {
         }
     }
 
-    /// For a plan with nothing pending and nothing to try. A change has stopped failing only once such a
-    /// plan lacks it, since a write that succeeds may be undone.
+    /// Notes a plan with nothing pending and nothing to try. A change has stopped failing only once such a plan
+    /// lacks it, since a write that succeeds may be undone.
     pub fn note_rest<W>(&mut self, plan: &Plan<W>) {
         let planned: HashSet<_> = plan.changes.iter().map(|change| &change.id).collect();
         self.retries.retain(|id| planned.contains(id));
         self.times_made.clear();
     }
 
-    /// The Service or the config has changed, which may be the cure.
+    /// Ends every backoff, since the Service or the config has changed, which may be the cure.
     pub fn start_over(&mut self) {
         self.retries.start_over(Duration::ZERO, |_| true);
         self.times_made.clear();
     }
 
-    /// What failed while the load balancer was wanted says nothing of its cleanup, nor the other way round.
+    /// Forgets all failures. What failed while the load balancer was wanted says nothing of its cleanup, nor the
+    /// other way round.
     pub fn forget_failures(&mut self) {
         self.retries.retain(|_| false);
     }
 
-    /// Members that are written again for other nodes are no repeat.
+    /// Notes that the nodes have changed. Members that are written again for other nodes are no repeat.
     pub fn note_other_nodes(&mut self) {
         self.times_made.retain(|id, _| id.part != Part::Members);
     }

@@ -14,14 +14,15 @@ use tokio::{
 use crate::kubernetes::nodes::{Node, NodeCache, Ready, keys};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-/// The cluster autoscaler's, Karpenter's, and Karpenter's before its version 1.
+/// The taints of a node that is about to be removed: the cluster autoscaler's, Karpenter's, and Karpenter's before
+/// its version 1.
 const REMOVAL_TAINTS: [&str; 3] =
     ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
 const SHUTDOWN_TAINTS: [&str; 3] =
     [keys::SHUTDOWN_TAINT, keys::SHUTTING_DOWN_TAINT, keys::OUT_OF_SERVICE_TAINT];
 /// What Kubernetes reads as false.
 const FALSE: [&str; 6] = ["false", "False", "FALSE", "f", "F", "0"];
-/// A node is written twice as it is initialized, and this lets one pass see both.
+/// The wait after a change of the nodes. A node is written twice as it is initialized, and so one pass sees both.
 const GATHERING: Duration = Duration::from_millis(100);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -51,7 +52,7 @@ impl Backends {
     }
 }
 
-/// A taint that nobody lifts must not keep a working node out.
+/// Whether the node's machine is down. A taint that nobody lifts must not keep a working node out.
 fn is_shut_down(node: &Node) -> bool {
     SHUTDOWN_TAINTS.iter().any(|key| node.has_taint(key)) && !node.is_freshly_ready()
 }

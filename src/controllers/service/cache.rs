@@ -29,24 +29,22 @@ pub struct ServiceCache {
 
 struct Entry {
     object: Arc<ServiceObject>,
-    /// `None` for a Service that has never concerned us.
+    /// The way to the Service's worker, or `None` for a Service that has never concerned us.
     sender: Option<watch::Sender<Arc<ServiceObject>>>,
-    /// Set once the Service or the cloud shows a load balancer, and cleared only by the end of a cleanup.
+    /// Whether the Service or the cloud has shown a load balancer. Only the end of a cleanup clears this.
     may_have_a_load_balancer: bool,
-    /// The poll has named it, and its worker has not seen that yet.
+    /// Whether the poll has named the Service, and its worker has not seen that yet.
     has_changed_in_cloud: bool,
 }
 
 impl ServiceCache {
     pub fn new(metrics: Arc<ServiceMetrics>) -> (Self, mpsc::UnboundedReceiver<ServiceWatch>) {
         let (new_watches, receiver) = mpsc::unbounded_channel();
-        (
-            Self { entries: Mutex::default(), new_watches, is_synced: watch::Sender::new(false), metrics },
-            receiver,
-        )
+        let is_synced = watch::Sender::new(false);
+        (Self { entries: Mutex::default(), new_watches, is_synced, metrics }, receiver)
     }
 
-    /// Those that want a load balancer, or may still have one.
+    /// The Services that want a load balancer, or may still have one.
     pub fn services(&self) -> Vec<Arc<Service>> {
         let entries = self.entries.lock();
         let concerned = entries.values().filter(|entry| entry.may_have_a_load_balancer);
@@ -61,7 +59,7 @@ impl ServiceCache {
         self.entries.lock().get(&object.key).is_some_and(|entry| entry.may_have_a_load_balancer)
     }
 
-    /// The cloud has something for the Services with these UIDs, whatever they show.
+    /// Notes that the cloud has something for the Services with these UIDs, whatever they show.
     pub fn note_in_the_cloud(&self, uids: &HashSet<String>) {
         for entry in self.entries.lock().values_mut() {
             if !entry.may_have_a_load_balancer && uids.contains(&entry.object.uid) {
@@ -86,7 +84,7 @@ impl ServiceCache {
         entries.get_mut(&object.key).is_some_and(|entry| std::mem::take(&mut entry.has_changed_in_cloud))
     }
 
-    /// Nothing is left to do for this version of the Service.
+    /// Notes that nothing is left to do for this version of the Service.
     pub fn note_finished(&self, object: &ServiceObject) {
         if let Some(entry) = self.entries.lock().get_mut(&object.key)
             && entry.object.resource_version == object.resource_version

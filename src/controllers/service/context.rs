@@ -11,7 +11,7 @@ use crate::{
     kubernetes::{client::Fence, events::Recorder},
 };
 
-/// A call that takes longer gives its permit up, so that calls that hang cannot keep others from the cloud.
+/// The longest that a call keeps its permit, so that calls that hang cannot keep others from the cloud.
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
 /// What the workers of one term share.
@@ -21,9 +21,11 @@ pub struct Context {
     pub recorder: Arc<Recorder>,
     pub metrics: Arc<ServiceMetrics>,
     pub cache: Arc<ServiceCache>,
-    /// Each send has every Service planned again, which costs no cloud call unless something differs.
+    /// The nodes that get traffic. Each send has every Service planned again, which costs no cloud call unless
+    /// something differs.
     pub backends: watch::Sender<Arc<Backends>>,
-    /// Limits how many Services call the cloud at once. One that only waits for its load balancer holds none.
+    /// Limits how many Services call the cloud at once. A Service that only waits for its load balancer holds no
+    /// permit.
     pub permits: Semaphore,
     /// How often each load balancer is read afresh.
     pub refresh: Duration,

@@ -83,10 +83,10 @@ impl Controller for ServiceController {
     }
 
     fn readiness_fault(&self) -> Option<&'static str> {
-        self.metrics.is_watch_failing().then_some("Services are not being watched")
+        if self.metrics.is_watch_failing() { Some("Services are not being watched") } else { None }
     }
 
-    /// Each worker keeps its own state counted.
+    /// Does nothing, since each worker keeps its own state counted.
     fn update_metrics(&self) {}
 }
 

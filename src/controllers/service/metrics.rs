@@ -14,10 +14,11 @@ use crate::{
 };
 
 type Label = [(&'static str, &'static str); 1];
-/// Prometheus gives a target labels named `namespace` and `service`, so these have other names.
+/// The labels of `ccm_load_balancer_problems`. Prometheus gives a target labels named `namespace` and `service`, so
+/// these have other names.
 type ProblemLabels = [(&'static str, String); 3];
 
-/// The worst comes first.
+/// The state of a Service's load balancer. The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Down,
@@ -40,7 +41,7 @@ impl State {
         Self::Ready,
     ];
 
-    /// `None` for a Warning that leaves a Service ready.
+    /// The state that a Warning puts a Service in, or `None` if it leaves the Service ready.
     pub fn of(warning: Reason) -> Option<Self> {
         match warning {
             Reason::LoadBalancerDown => Some(Self::Down),
@@ -77,7 +78,8 @@ pub struct Problem {
 }
 
 impl Drop for Problem {
-    /// A new Service may have the same name and problem before the old one's worker has ended.
+    /// Removes the series with its last user. A new Service may have the same name and problem before the old one's
+    /// worker has ended.
     fn drop(&mut self) {
         let before = self.family.get_or_create(&self.labels).dec();
         if before == 1 {

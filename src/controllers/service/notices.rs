@@ -4,7 +4,7 @@ use ccm_provider::load_balancer::{Health, Plan, Service};
 
 use crate::kubernetes::events::{Notice, Reason};
 
-/// Those that a plan calls for, other than for its failures and its health.
+/// The Warnings that a plan calls for, other than for its failures and its health.
 pub fn of_plan<W>(plan: &Plan<W>) -> Vec<Notice> {
     let mut notices = Vec::new();
     if !plan.refusals.is_empty() {
@@ -27,7 +27,7 @@ pub fn of_health(health: &Health) -> Option<Notice> {
     }
 }
 
-/// For a Service that gets no plan at all.
+/// The Warning for a Service that gets no plan at all.
 pub fn refusal(service: &Service, why: &str) -> Notice {
     if service.is_wanted {
         Notice::new(Reason::LoadBalancerRefused, format!("Nothing is changed, since {why}"))

@@ -45,12 +45,14 @@ impl OpenSession {
         self.expires = self.expires.min(Instant::now() + time);
     }
 
-    /// Nothing can drift while the cloud is busy, and a new session would not know how long it has been.
+    /// Extends the session after a wait. Nothing can drift while the cloud is busy, and a new session would not
+    /// know how long it has been.
     pub fn note_wait(&mut self) {
         self.expires = self.expires.max(Instant::now() + Duration::from_secs(1));
     }
 
-    /// Work under way may go on for longer, since reading everything again could take as long as a session lasts.
+    /// Whether the cloud must be read afresh. Work under way may go on for longer, since reading everything again
+    /// could take as long as a session lasts.
     pub fn has_expired(&self, refresh: Duration) -> bool {
         let grace = match (self.is_at_work, self.has_failed_reads) {
             (false, _) => Duration::ZERO,

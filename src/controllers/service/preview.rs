@@ -13,19 +13,19 @@ use crate::{
 
 #[derive(Debug)]
 pub enum ServicePreview {
-    /// The changes to the Service come before those to the cloud.
+    /// There is a plan. Its changes to the Service come before those to the cloud.
     Planned(Preview),
     /// The cloud is still making a change.
     Pending(String),
     /// Some part cannot be read, or has failed in the cloud.
     Failed(String),
-    /// Another controller serves it, and nothing is left to do.
+    /// Another controller serves the Service, and nothing is left to do.
     NotOurs(String),
-    /// It needs a controller that this one does not replace.
+    /// The Service needs a controller that this one does not replace.
     Unsupported(String),
 }
 
-/// Also returns the session that made the plan, if there was one.
+/// Previews one Service, and returns the session that made the plan, if there was one.
 pub async fn preview(
     load_balancers: &GuardedLoadBalancers,
     object: &ServiceObject,

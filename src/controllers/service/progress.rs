@@ -17,10 +17,11 @@ use crate::{
     text::{list, printable},
 };
 
-/// An amphora takes a minute or two to boot, and a large pool some minutes to change.
+/// How long the cloud may be busy before that counts as a failure. An amphora takes a minute or two to boot, and a
+/// large pool some minutes to change.
 const SLOW_AFTER: Duration = Duration::from_secs(300);
 const CHANGES_SHOWN: usize = 5;
-/// More would not fit into an Event.
+/// The most failures in one Event, into which more would not fit.
 const FAILURES_SHOWN: usize = 10;
 
 pub struct Progress {
@@ -70,7 +71,7 @@ impl Progress {
         }
     }
 
-    /// The cloud needs a change, or the Service does.
+    /// Notes that work begins, since the cloud needs a change or the Service does.
     pub fn begin(&mut self, service: &Service, context: &Context) {
         let is_deletion = !service.is_wanted;
         let was_deletion = self.run.as_ref().map(|run| run.kind == RunKind::Deletion);
@@ -115,8 +116,8 @@ impl Progress {
         }
     }
 
-    /// Nothing is pending and nothing can be tried. The work on a new Service ends only once it has an address,
-    /// and a cleanup once it `is_finished`.
+    /// Notes that nothing is pending and nothing can be tried. The work on a new Service ends only once it has an
+    /// address, and a cleanup once it `is_finished`.
     pub fn note_rest(&mut self, ingress: &[Ingress], is_finished: bool, context: &Context) {
         let Some(Run { kind, first_made, count_made }) = &self.run else { return self.kept.clear() };
         let kept: String = self.kept.iter().map(|sentence| format!(". {sentence}")).collect();
@@ -179,7 +180,7 @@ impl Progress {
         current.iter().map(|notice| self.standing.due_at(notice)).min()
     }
 
-    /// The Service is not ours, or no longer.
+    /// Ends the Warnings and gauges of a Service that is not ours, or no longer.
     pub fn leave(&mut self, context: &Context) {
         self.run = None;
         self.state = None;

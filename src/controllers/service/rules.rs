@@ -15,13 +15,14 @@ use crate::text::list;
 #[derive(Debug, Default, PartialEq)]
 pub struct Edit {
     pub ingress: Option<Vec<Ingress>>,
-    /// `None` removes one.
+    /// The annotations to set. `None` removes one.
     pub annotations: BTreeMap<String, Option<String>>,
     /// Whether the finalizer is to be added or removed, if either.
     pub finalizer: Option<bool>,
 }
 
-/// `has_work` says whether something is pending, or a change is still to be tried.
+/// The writes that a plan calls for. `has_work` says whether something is pending, or a change is still to be
+/// tried.
 pub fn edit<W>(object: &ServiceObject, plan: &Plan<W>, has_work: bool) -> Edit {
     let service = &object.service;
     let mut edit =
@@ -30,8 +31,8 @@ pub fn edit<W>(object: &ServiceObject, plan: &Plan<W>, has_work: bool) -> Edit {
     if has_work && service.ingress.is_empty() {
         edit.ingress = None;
     }
-    // A Service for which nothing is done gets none, so that its deletion never waits for us. One that is being
-    // cleaned up gets it back, so that it cannot vanish halfway.
+    // A Service for which nothing is done gets no finalizer, so that its deletion never waits for us. One that is
+    // being cleaned up gets it back, so that it cannot vanish halfway.
     let has_an_address =
         service.is_wanted && plan.ingress.as_ref().is_some_and(|entries| !entries.is_empty());
     let needs_finalizer = !plan.changes.is_empty() || has_an_address;
@@ -55,12 +56,13 @@ pub fn describe<W>(object: &ServiceObject, plan: &Plan<W>) -> Vec<String> {
     [edit(object, plan, has_work).describe(), plan.summaries()].concat()
 }
 
-/// For a Service that another controller serves. Its status is that controller's.
+/// The writes to a Service that another controller serves. Its status is that controller's.
 pub fn release(service: &Service) -> Edit {
     Edit { finalizer: (service.finalizer != Finalizer::Absent).then_some(false), ..Edit::default() }
 }
 
-/// Before Kubernetes 1.30, the API server drops `ipMode`. From then on, it never leaves it out.
+/// Whether the status shows these addresses. Before Kubernetes 1.30, the API server drops `ipMode`. From then on,
+/// it never leaves it out.
 fn is_published(wanted: &[Ingress], present: &[Ingress]) -> bool {
     let is_same = |(wanted, present): (&Ingress, &Ingress)| {
         (wanted.ip, &wanted.hostname) == (present.ip, &present.hostname)
@@ -72,7 +74,7 @@ fn is_published(wanted: &[Ingress], present: &[Ingress]) -> bool {
 impl Edit {
     pub fn status_patch(&self, object: &ServiceObject) -> Option<Value> {
         let entries = self.ingress.as_ref()?;
-        let entries = (!entries.is_empty()).then_some(entries);
+        let entries = if entries.is_empty() { None } else { Some(entries) };
         Some(json!({"metadata": guard(object), "status": {"loadBalancer": {"ingress": entries}}}))
     }
 
@@ -92,7 +94,7 @@ impl Edit {
         Some(json!({"metadata": metadata}))
     }
 
-    /// Each is a phrase that starts with a verb, as a plan's changes are.
+    /// The writes, each as a phrase that starts with a verb, as a plan's changes are.
     pub fn describe(&self) -> Vec<String> {
         let mut phrases: Vec<_> =
             self.ingress.iter().map(|entries| format!("set the address to {}", list(entries))).collect();
@@ -110,7 +112,8 @@ impl Edit {
     }
 }
 
-/// With these, a write that comes late changes no newer version and no other Service of the same name.
+/// The UID and version, with which a write that comes late changes no newer version and no other Service of the
+/// same name.
 fn guard(object: &ServiceObject) -> BTreeMap<&'static str, Value> {
     [("uid", json!(object.uid)), ("resourceVersion", json!(object.resource_version))].into()
 }

@@ -111,7 +111,7 @@ impl From<WireService> for ServiceObject {
             uid: metadata.uid,
             resource_version: metadata.resource_version,
             service: Arc::new(service),
-            finalizers: keeps_finalizers.then_some(metadata.finalizers),
+            finalizers: if keeps_finalizers { Some(metadata.finalizers) } else { None },
         }
     }
 }
@@ -151,7 +151,8 @@ fn read_source_ranges(spec: &Spec, annotations: &BTreeMap<String, String>, servi
     service.source_ranges = ranges.into_iter().map(|range| range.trim().to_owned()).collect();
 }
 
-/// Where there are too many, those that speak of a load balancer are kept first.
+/// Keeps the annotations, within their limits. Where there are too many, those that speak of a load balancer are
+/// kept first.
 fn read_annotations(mut annotations: BTreeMap<String, String>, service: &mut Service) {
     annotations.remove(LAST_APPLIED);
     let mut annotations: Vec<_> = annotations.into_iter().collect();

@@ -29,21 +29,21 @@ use crate::{
     kubernetes::events::Reason,
 };
 
-/// Whatever a provider answers, a worker cannot spin.
+/// The pause after each step, so that a worker cannot spin whatever a provider answers.
 const PAUSE_BETWEEN_STEPS: Duration = Duration::from_millis(10);
 
 struct Worker {
     context: Arc<Context>,
     provider: Option<Arc<dyn Provider>>,
-    /// Those of the last plan, to tell when they change.
+    /// The nodes of the last plan, to tell when they change.
     backends: Weak<Backends>,
     writer: ServiceWriter,
     open: Option<OpenSession>,
     /// Why the last plan could not be made, or not for every part.
     read_failures: Vec<String>,
     read_backoff: Backoff,
-    /// After a plan that could not be made. A change of the Service or the config ends this wait, and one of
-    /// the nodes does not.
+    /// The end of the wait after a plan that could not be made. A change of the Service or the config ends it
+    /// early, and one of the nodes does not.
     no_plan_before: Option<Instant>,
     attempts: Attempts,
     progress: Progress,
@@ -58,7 +58,7 @@ enum Wait {
     Nothing,
 }
 
-/// Returns once the Service is deleted.
+/// Works on one Service, and returns once that is deleted.
 pub async fn run(mut watch: ServiceWatch, context: Arc<Context>) {
     let mut backends = context.backends.subscribe();
     let mut worker = None;
@@ -158,7 +158,8 @@ impl Worker {
         }
     }
 
-    /// What was read is dropped when the provider changes, or somebody else changes the Service.
+    /// Takes in the newest Service and provider. What was read is dropped when the provider changes, or somebody
+    /// else changes the Service.
     fn take_in(&mut self, object: &Arc<ServiceObject>) {
         let provider = self.context.shared.cloud.current();
         let is_same_provider =
@@ -198,7 +199,7 @@ impl Worker {
         load_balancers: &GuardedLoadBalancers,
     ) -> Result<Wait, Error> {
         let context = self.context.clone();
-        // What such a creation makes could land after the cleanup, and stay for ever.
+        // What an unconfirmed creation makes could land after the cleanup, and stay for ever.
         if !service.is_wanted && self.attempts.unconfirmed_until().is_some() {
             return Ok(Wait::Until(None));
         }
@@ -313,7 +314,7 @@ impl Worker {
         }
     }
 
-    /// Returns when a Warning is next due.
+    /// Sets the Service's Warnings, and returns when one is next due.
     fn report(&mut self, service: &Service) -> Option<Instant> {
         // Writes that the fence stopped are no fault of the Service's.
         if !self.context.fence.holds() {

@@ -40,7 +40,7 @@ impl ServiceWriter {
         self.outdated_version.as_ref() == Some(&self.object.resource_version)
     }
 
-    /// A Service gets its finalizer before its address, and loses them in the other order.
+    /// Makes the writes. A Service gets its finalizer before its address, and loses them in the other order.
     pub async fn write(&mut self, service: &Service, edit: &Edit, context: &Context) {
         if edit.finalizer == Some(false) {
             self.write_section(Section::Status, service, edit, context).await;
@@ -90,7 +90,7 @@ impl ServiceWriter {
         self.retries.start_over(Duration::ZERO, |_| true);
     }
 
-    /// A conflict is taken to be true only until the next refresh, since a webhook can give one too.
+    /// Forgets a conflict, which counts only until the next refresh, since a webhook can give one too.
     pub fn forget_conflict(&mut self) {
         self.outdated_version = None;
     }
