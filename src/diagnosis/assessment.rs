@@ -26,7 +26,7 @@ use crate::{
     manager,
 };
 
-/// Longer than the wait for a kubelet's silence, unless its Lease is unusually long.
+/// The longest wait for second lookups. A kubelet's silence shows sooner, unless its Lease is unusually long.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Assessment {
@@ -35,6 +35,7 @@ pub struct Assessment {
     pub provider: Arc<dyn Provider>,
 }
 
+/// Whether the cloud can be asked.
 pub enum Access {
     Working(Assessment),
     /// There are no credentials here. That is no fault, since this may be a laptop.
@@ -60,7 +61,7 @@ pub async fn list_nodes(client: &Client, progress: &ProgressBar) -> Result<Vec<N
     nodes.map_err(|error| vec![format!("cannot list nodes: {error}")])
 }
 
-/// Also returns what the provider noted about its config.
+/// Builds the provider and tries its credentials. Also returns what it noted about its config.
 pub async fn reach_cloud(
     options: &Options,
     factory: Option<Arc<dyn Factory>>,
@@ -111,7 +112,7 @@ impl Assessment {
         config_warnings(&self.shared.nodes.nodes(), &*self.provider)
     }
 
-    /// Says so if there are nodes and none is ours.
+    /// A message, if there are nodes and none is ours.
     pub async fn none_managed(&self) -> Option<String> {
         why_none_is_managed(&self.shared.nodes.nodes(), &self.policy, &*self.provider).await
     }

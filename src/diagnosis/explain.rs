@@ -18,7 +18,7 @@ use crate::{
     text::{list, printable},
 };
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// What `explain` says of a node. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Explanation {
@@ -31,13 +31,14 @@ struct Explanation {
     matched_by: Option<String>,
     changes: Vec<String>,
     reasons: Vec<String>,
-    /// Those that the running controller has standing, on this node and on itself.
+    /// The Warnings that the running controller has standing, on this node and, in the next field, on itself.
     warnings: Vec<Notice>,
     controller_warnings: Vec<Notice>,
     /// What could not be looked at, and why.
     skipped: Vec<String>,
 }
 
+/// The facts about a machine, as the Node or the cloud has them.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Side {
@@ -65,8 +66,8 @@ pub async fn explain(
     let mut explanation = Explanation::of(node);
     match Warnings::read(&client, options).await {
         Ok(warnings) => {
-            (explanation.warnings, explanation.controller_warnings) =
-                (warnings.on_node(node), warnings.on_lease)
+            explanation.warnings = warnings.on_node(node);
+            explanation.controller_warnings = warnings.on_lease;
         }
         Err(error) => explanation.skipped.push(printable(&format!("the controller's Warnings: {error}"))),
     }

@@ -14,7 +14,7 @@ where
     list(client, &Collection::of::<K>(namespace), ListParams::default()).await
 }
 
-/// Every page. `T` may be any part of the listed kind.
+/// Reads every page of a list. `T` may be any part of the listed kind.
 pub async fn list<T: DeserializeOwned>(
     client: &Client,
     collection: &Collection,
@@ -31,7 +31,8 @@ pub async fn list<T: DeserializeOwned>(
     }
 }
 
-/// A service controller sets its finalizer as soon as it starts on a Service, and only such a controller removes it.
+/// Whether a Service has the load balancer finalizer. A service controller sets it as soon as it starts on a
+/// Service, and only such a controller removes it.
 pub fn has_finalizer(service: &Service) -> bool {
     service.finalizers().iter().any(|finalizer| finalizer == "service.kubernetes.io/load-balancer-cleanup")
 }

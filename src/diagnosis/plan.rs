@@ -30,12 +30,12 @@ use crate::{
 const WOULD_CHANGE: u8 = 3;
 const NAMES_SHOWN: usize = 3;
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// What `plan` prints. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Pass {
     scope: Option<String>,
-    /// About the config and the flags.
+    /// Notes about the config and the flags.
     notes: Vec<String>,
     /// What the cloud refuses of the settings for load balancers and routes.
     refused_settings: Vec<String>,
@@ -46,10 +46,10 @@ struct Pass {
     no_answer: Vec<Remark>,
     not_ours: Vec<Remark>,
     counts: PlanCounts,
-    /// Only under `--manage-load-balancers`.
+    /// The part about Services, under `--manage-load-balancers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     services: Option<ServicePass>,
-    /// Only under `--manage-routes`.
+    /// The part about routes, under `--manage-routes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     routes: Option<RoutePass>,
 }
@@ -179,7 +179,7 @@ pub async fn plan(
     })
 }
 
-/// Those of no class that a service controller has begun to serve.
+/// The names of the Services of no class that a service controller has begun to serve.
 async fn served_services(client: &Client) -> Result<Vec<String>, ApiError> {
     let mut services = objects::all::<Service>(client, None).await?;
     services.retain(|service| {

@@ -16,12 +16,12 @@ const SUBJECTS_SHOWN: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// Makes the exit status 1.
+    /// A finding that makes the exit status 1.
     Problem,
     Warning,
 }
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// What `doctor` prints. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 pub struct Report {
     #[serde(skip)]

@@ -5,14 +5,14 @@ use serde::Serialize;
 use super::explain::sections;
 use crate::controllers::preview::PlanCounts;
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// What `plan` says of routes. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 pub struct RoutePass {
     pub changes: Vec<String>,
     /// Why some nodes would get no route.
     pub problems: Vec<String>,
     pub foreign: Vec<String>,
-    /// Of the nodes that have a range.
+    /// The counts of the nodes that have a range.
     pub counts: PlanCounts,
 }
 

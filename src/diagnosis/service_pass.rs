@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::explain::sections;
 use crate::controllers::preview::PlanCounts;
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// What `plan` says of Services. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 pub struct ServicePass {
-    /// Those of which there is something to say.
+    /// The Services of which there is something to say.
     pub items: Vec<ServiceItem>,
     pub counts: PlanCounts,
 }

@@ -2,7 +2,7 @@
 
 use crate::cli::Options;
 
-/// From the root of a clone, since the chart is in no repository.
+/// The chart's path from the root of a clone, since the chart is in no repository.
 pub const CHART: &str = "manifests/helm/cloud-controller-manager";
 
 #[derive(Clone, Default)]

@@ -9,14 +9,14 @@ use console::Term;
 use indicatif::{ProgressBar, ProgressFinish};
 use textwrap::{Options, WordSplitter};
 
-/// Drawn on standard error, and only if that is a terminal.
+/// A spinner, which is drawn on standard error, and only if that is a terminal.
 pub fn spinner() -> ProgressBar {
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     spinner.enable_steady_tick(Duration::from_millis(100));
     spinner
 }
 
-/// Colours are dropped unless standard output is a terminal. A closed pipe is no error.
+/// Prints to standard output. Colours are dropped unless that is a terminal, and a closed pipe is no error.
 pub fn print(text: &str) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
@@ -36,7 +36,7 @@ pub fn paragraph(lead: &str, text: &str, indent: usize) -> String {
     }
 }
 
-/// What stands between backticks is a command, and is not broken.
+/// Wraps text at words. What stands between backticks is a command, and is not broken.
 fn wrap(lead: &str, text: &str, indent: usize, width: usize) -> String {
     // The text has been made printable, so it holds no such character of its own.
     const UNBREAKABLE: &str = "\u{1f}";

@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Warnings {
-    /// About the controller itself.
+    /// The Warnings about the controller itself.
     pub on_lease: Vec<Notice>,
     by_uid: HashMap<String, Vec<Notice>>,
 }
@@ -80,7 +80,7 @@ impl Warnings {
         Self { on_lease: on_lease.iter().filter_map(standing).collect(), by_uid }
     }
 
-    /// Without those that the Node itself shows to have ended.
+    /// A node's Warnings, without those that the Node itself shows to have ended.
     pub fn on_node(&self, node: &Node) -> Vec<Notice> {
         let may_stand = |notice: &&Notice| match notice.reason {
             Reason::InitializationFailed => node.is_uninitialized(),
@@ -96,8 +96,8 @@ impl Warnings {
     }
 }
 
-/// The Go controllers use some of the same reasons, and never resolve them. The API server names a writer by the
-/// first word of its user agent.
+/// Whether this program wrote an Event. The Go controllers use some of the same reasons, and never resolve them.
+/// The API server names a writer by the first word of its user agent.
 fn is_ours(event: &Event) -> bool {
     event.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some("cloud-controller-manager"))
 }

@@ -49,7 +49,8 @@ fn report_doubts(report: &mut Report, warnings: &[String]) {
     }
 }
 
-/// `on_lease` are the running controller's own Warnings, which may say the same.
+/// Reports what the cloud refuses of the settings. `on_lease` are the running controller's own Warnings, which may
+/// say the same.
 pub fn check_settings(report: &mut Report, settings: &SettingsCheck, on_lease: &[Notice]) {
     let notice = Notice::new(Reason::CloudSettingsRefused, settings.refusals.join("; "));
     if !settings.refusals.is_empty() && !on_lease.contains(&notice) {
@@ -77,7 +78,8 @@ pub async fn check_scope(report: &mut Report, assessment: &Assessment) {
     }
 }
 
-/// Returns whether the credentials seem to be for another account, so that no absence means anything.
+/// Reports the nodes that the cloud does not show. Returns whether the credentials seem to be for another account,
+/// so that no absence means anything.
 pub fn check_visibility(report: &mut Report, outcomes: &[Outcome]) -> bool {
     let with_id: Vec<_> = outcomes.iter().filter(|outcome| outcome.node.provider_id.is_some()).collect();
     let found =

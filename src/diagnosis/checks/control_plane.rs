@@ -18,7 +18,8 @@ const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 const ETCD_ROLE: &str = "node-role.kubernetes.io/etcd";
 const API_SERVER_LOST_THE_FLAG_IN: u32 = 33;
 
-/// k3s and RKE2 remove a server's etcd member with its Node, so a server gets no command to paste.
+/// Reports a node that the controller built into k3s or RKE2 initialized. Those remove a server's etcd member with
+/// its Node, so a server gets no command to paste.
 fn report_built_in(report: &mut Report, node: &Node, provider_id: &str) {
     let switch_off = "put `disable-cloud-controller: true` and `kubelet-arg: [cloud-provider=external]` in the cluster's config.yaml";
     if node.labels.get(ETCD_ROLE).is_some() {

@@ -30,7 +30,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Installed {
-    /// Those that run node controllers under our Lease, whether they are this program or not.
+    /// The workloads that run node controllers under our Lease, whether they are this program or not.
     pub ours: Vec<Workload>,
     pub others: Vec<Workload>,
 }
@@ -52,7 +52,7 @@ pub fn lease_name(options: &Options) -> &str {
     options.election.as_ref().map_or(DEFAULT_LEASE, |election| &election.name)
 }
 
-/// `None` if they cannot be listed.
+/// Finds and checks the installed controllers. Returns `None` if they cannot be listed.
 pub async fn check(report: &mut Report, client: &Client, options: &Options) -> Option<Installed> {
     let mut installed = Installed::default();
     for (kind, collection) in

@@ -18,7 +18,7 @@ use crate::{
 
 const LONGEST_WAIT_SECONDS: i32 = 150;
 
-/// Returns whether there is a leader, if that can be known.
+/// Checks the Lease, and returns whether there is a leader, if that can be known.
 pub async fn check(report: &mut Report, client: &Client, options: &Options) -> Option<bool> {
     let Some(election) = &options.election else {
         report.skip("the Lease", "leader election is off");
@@ -77,7 +77,8 @@ pub fn report_warnings(report: &mut Report, warnings: &[Notice]) {
                 "Routes into the pod range lead to something that is not our node, and are kept",
                 "find out what each serves, since a node that gets one of these ranges gets no route",
             ),
-            // This one stands wherever --controllers has its default, and matters only if a Service goes unserved.
+            // The Warning about controllers that are not run stands wherever --controllers has its default, and
+            // matters only if a Service goes unserved.
             _ => {
                 report.fact("Note", format!("{reason:?}: {message}"));
                 continue;

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// `provider` fails with the reason why the cloud is not asked.
+/// Checks the routes. `provider` fails with the reason why the cloud is not asked.
 pub async fn check(
     report: &mut Report,
     options: &Options,

@@ -65,7 +65,8 @@ pub fn from_plans(
     }
 }
 
-/// A node that lacks only labels may have a provider that gives none.
+/// Whether a node is skipped whatever the cloud says. One that lacks only labels may have a provider that gives
+/// none.
 fn is_plainly_skipped(node: &Node) -> bool {
     is_skipped(node) && node.provider_id.is_none()
 }

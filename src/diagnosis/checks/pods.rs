@@ -84,7 +84,8 @@ fn has_long_been_unready(status: &ContainerStatus) -> bool {
             .is_some_and(|started| Timestamp::now().duration_since(started.0).as_secs() > STARTING_SECONDS)
 }
 
-/// Where Secrets may not be read, the pods' Events name a missing one instead.
+/// Reports the Secrets that the pods wait for. Where Secrets may not be read, the pods' Events name a missing one
+/// instead.
 async fn check_secrets(report: &mut Report, client: &Client, workload: &Workload) {
     let sources = workload.pod.volumes.iter().flatten().filter_map(|volume| volume.secret.as_ref());
     for name in sources

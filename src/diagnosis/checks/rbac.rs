@@ -63,7 +63,8 @@ pub async fn check(report: &mut Report, client: &Client, options: &Options, work
     }
 }
 
-/// Its own flags may switch on more than those given to `doctor`.
+/// The rights that a workload needs for load balancers and routes. Its own flags may switch on more than those
+/// given to `doctor`.
 fn needed_for_opt_in_parts(workload: &Workload) -> Vec<Permission> {
     let options = workload.options();
     if options.manages_load_balancers() || options.manages_routes() {
@@ -82,8 +83,8 @@ async fn own_name(client: &Client) -> Option<String> {
     call.send::<SelfSubjectReview>(client, DEADLINE).await.ok()?.status?.user_info?.username
 }
 
-/// Grants exactly these, each in its own namespace and for its own object. `auth reconcile` only adds, so
-/// the command can be run again for other verbs.
+/// A command that grants exactly these rights, each in its own namespace and for its own object. `auth reconcile`
+/// only adds, so it can be run again for other verbs.
 fn grant(shell: &Shell, missing: &[Permission], grantee: &str, subject: &Value) -> String {
     let mut by_namespace = BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
     for Permission { verb, group, resource, namespace, name } in missing {
@@ -95,7 +96,7 @@ fn grant(shell: &Shell, missing: &[Permission], grantee: &str, subject: &Value) 
     for (namespace, verbs) in by_namespace {
         let mut rules = Vec::new();
         for ((group, resource, name), verbs) in verbs {
-            let names = Vec::from_iter(name);
+            let names = name.as_slice();
             rules.push(json!({"apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": verbs}));
         }
         let (kind, metadata) = match namespace {

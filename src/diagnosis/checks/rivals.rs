@@ -47,7 +47,8 @@ pub fn check(report: &mut Report, options: &Options, installed: &Installed, has_
     }
 }
 
-/// Two clouds in one cluster each have a controller, and so can two selectors.
+/// Whether another controller handles our nodes. Two clouds in one cluster each have a controller, and so can two
+/// selectors.
 fn has_the_same_nodes(other: &Workload, our_provider: Option<&str>) -> bool {
     other.flag("--node-selector").is_none()
         && our_provider.is_none_or(|ours| other.flag("--cloud-provider").as_deref() == Some(ours))

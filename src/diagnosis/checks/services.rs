@@ -17,7 +17,8 @@ use crate::{
 
 const FIX: &str = "pass --manage-load-balancers, or run another controller for them, such as the Go one with --controllers=service \
                    --leader-elect-resource-name=cloud-controller-manager-go --secure-port=10268";
-/// Longer than a cloud takes to delete a load balancer, and than this machine's clock is likely to be off.
+/// A time that is longer than a cloud takes to delete a load balancer, and than this machine's clock is likely to
+/// be off.
 const LONG_SECONDS: i64 = 300;
 
 /// What is known of this controller's flags.
@@ -114,7 +115,7 @@ fn check_for_a_controller(report: &mut Report, service: &Service, is_controller_
     }
 }
 
-/// Whether it asks for an address, and has none.
+/// Whether a Service asks for an address, and has none.
 fn is_waiting(service: &Service) -> bool {
     let ingress = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
     let kind = service.spec.as_ref().and_then(|spec| spec.type_.as_deref());
@@ -181,7 +182,7 @@ enum Other {
         name: String,
         lease: String,
     },
-    /// One that runs outside the cluster, or inside k3s, shows only by its Lease.
+    /// A controller that runs outside the cluster, or inside k3s, and so shows only by its Lease.
     Lease(String),
 }
 

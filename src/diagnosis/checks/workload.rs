@@ -22,11 +22,11 @@ pub const DEFAULT_LEASE: &str = "cloud-controller-manager";
 pub struct Workload {
     pub is_daemon_set: bool,
     pub namespace: String,
-    /// With its kind, as kubectl takes it.
+    /// The name with its kind, as kubectl takes it.
     pub name: String,
     pub metadata: ObjectMeta,
     pub selector: LabelSelector,
-    /// Whether it is meant to have any pod.
+    /// Whether the workload is meant to have any pod.
     pub is_scaled_up: bool,
     pub pod: PodSpec,
     pub container: Container,
@@ -54,7 +54,7 @@ impl Workload {
         words(&self.container).map(|word| word.replace(['"', '\''], ""))
     }
 
-    /// Whether it writes to load balancers, be it this program or the Go controller.
+    /// Whether the workload writes to load balancers, be it this program or the Go controller.
     pub fn serves_load_balancers(&self) -> bool {
         let controllers = self.controllers();
         if controllers.manages_load_balancers {
@@ -63,7 +63,7 @@ impl Workload {
         controllers.service && !self.has_our_image()
     }
 
-    /// The same for routes.
+    /// Whether the workload writes routes, be it this program or the Go controller.
     #[cfg(feature = "routes")]
     pub fn makes_routes(&self) -> bool {
         let controllers = self.controllers();
@@ -77,8 +77,8 @@ impl Workload {
         self.container.image.as_ref().is_some_and(|image| image.contains("ccm-rs"))
     }
 
-    /// Merges `pod_spec` into its pod template. Helm's next upgrade would conflict with that, so where Helm
-    /// owns the object, the chart's values are set instead. `our_values` are those for this project's chart.
+    /// A fix that merges `pod_spec` into the pod template. Helm's next upgrade would conflict with that, so where
+    /// Helm owns the object, the chart's values are set instead. `our_values` are those for this project's chart.
     pub fn change(&self, shell: &Shell, pod_spec: Value, our_values: &str) -> Fix {
         let entry = |map: &Option<BTreeMap<String, String>>, key: &str| map.as_ref()?.get(key).cloned();
         let Some(release) = entry(&self.metadata.annotations, "meta.helm.sh/release-name") else {

@@ -24,7 +24,7 @@ use crate::{
 
 const IN_THE_CLOUD: &str = "each load balancer, and orphans";
 
-/// `provider` fails with the reason why the cloud is not asked.
+/// Checks the load balancers. `provider` fails with the reason why the cloud is not asked.
 pub async fn check(
     report: &mut Report,
     client: &Client,
@@ -55,7 +55,7 @@ pub async fn check(
     }
 }
 
-/// With `None`, the report says why.
+/// The provider's load balancers, if they can be asked. Otherwise the report says why.
 fn reach_cloud(
     report: &mut Report,
     options: &Options,

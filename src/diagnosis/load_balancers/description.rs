@@ -13,7 +13,7 @@ use crate::{
 
 const MEMBERS_SHOWN: usize = 10;
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// A load balancer as `explain` shows it. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Serialize)]
 pub struct LoadBalancer {
     id: String,

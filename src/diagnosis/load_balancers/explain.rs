@@ -21,19 +21,19 @@ use crate::{
     text::{list, printable},
 };
 
-/// The JSON form is a promise to scripts: add to it, and change nothing.
+/// What `explain` says of a Service. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Explanation {
     name: String,
     addresses: Vec<String>,
     ports: Vec<String>,
-    /// `None` if there is none, or the cloud was not asked.
+    /// The load balancer, or `None` if there is none, or the cloud was not asked.
     load_balancer: Option<LoadBalancer>,
-    /// `None` if the cloud gave no plan.
+    /// What the controller would do, or `None` if the cloud gave no plan.
     changes: Option<Vec<String>>,
     reasons: Vec<String>,
-    /// Those that the running controller has standing.
+    /// The Warnings that the running controller has standing.
     warnings: Vec<Notice>,
     /// What could not be looked at, and why.
     skipped: Vec<String>,

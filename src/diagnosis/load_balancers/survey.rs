@@ -50,7 +50,7 @@ impl Survey {
         Ok(inventory)
     }
 
-    /// Those that want a load balancer, or may still have one.
+    /// The Services that want a load balancer, or may still have one.
     pub fn objects(&self) -> impl Iterator<Item = &ServiceObject> {
         self.objects
             .iter()
@@ -79,7 +79,7 @@ impl Survey {
         self.objects().filter(is_unsupported).map(|object| object.service.to_string()).collect()
     }
 
-    /// Also returns notes about the flags.
+    /// What `plan` says of the Services, and notes about the flags.
     pub async fn pass(mut self, cloud: &GuardedLoadBalancers) -> Result<(ServicePass, Vec<String>), Error> {
         let inventory = self.take_inventory(cloud).await?;
         let note =
