@@ -15,7 +15,7 @@ use crate::{logging::ThrottledLog, text::list};
 pub struct Permission {
     pub verb: &'static str,
     pub group: &'static str,
-    /// With its subresource after a slash.
+    /// The resource, with any subresource after a slash.
     pub resource: &'static str,
     pub namespace: Option<String>,
     pub name: Option<String>,
@@ -60,7 +60,7 @@ impl Permission {
     }
 }
 
-/// Those that a service account, given as namespace and name, lacks; or else that the caller lacks.
+/// The permissions that a service account, given as namespace and name, lacks; or else that the caller lacks.
 pub async fn missing(
     client: &Client,
     needed: &[Permission],

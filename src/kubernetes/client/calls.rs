@@ -116,7 +116,7 @@ impl Call {
         opened.unwrap_or(Err(ApiError::Timeout(DEADLINE)))
     }
 
-    /// As RBAC names it, if this is a write.
+    /// The verb as RBAC names it, if this is a write.
     pub(super) fn write_verb(&self) -> Option<&'static str> {
         match self.0.as_ref().ok()?.method().as_str() {
             "POST" => Some("create"),

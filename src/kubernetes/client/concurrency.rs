@@ -15,7 +15,7 @@ const RISE_PERIOD: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct Concurrency {
     state: Mutex<State>,
-    /// Held by the first in line.
+    /// The line of waiting requests. The first in it holds this lock.
     line: tokio::sync::Mutex<()>,
     freed: Notify,
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{logging::ThrottledLog, task::off_thread};
 
-/// Every API server's certificate has this name. kubeadm's does not have the loopback address.
+/// A name that every API server's certificate has. kubeadm's does not have the loopback address.
 const SERVICE_NAME: &str = "kubernetes.default.svc";
 
 const REREAD_PERIOD: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ pub struct ApiOptions {
     pub concurrency: usize,
 }
 
-/// Makes no request. `like_kubectl` also looks in `$KUBECONFIG` and the home folder, which a
+/// Builds the client, without a request. `like_kubectl` also looks in `$KUBECONFIG` and the home folder, which a
 /// controller that deletes nodes should not do by accident.
 pub fn connect(options: &ApiOptions, like_kubectl: bool) -> Result<Client, String> {
     let access = load(options, like_kubectl)?;
@@ -49,9 +49,10 @@ pub fn connect(options: &ApiOptions, like_kubectl: bool) -> Result<Client, Strin
 
 fn load(options: &ApiOptions, like_kubectl: bool) -> Result<Access, String> {
     let context = options.context.as_deref();
+    let read_default = || if like_kubectl { kubeconfig::read_default(context) } else { None };
     let mut access = match &options.kubeconfig {
         Some(path) => kubeconfig::read(path, context)?,
-        None => match like_kubectl.then(|| kubeconfig::read_default(context)).flatten() {
+        None => match read_default() {
             Some(Ok(access)) => access,
             // The pod's own cluster must not stand in for the one that was named.
             Some(Err(problem)) if context.is_some() => return Err(problem),
@@ -136,7 +137,8 @@ fn renew(
     Ok(Some((access, renewed)))
 }
 
-/// A load balancer in front of hosted control planes routes by the name that was asked for.
+/// Whether a URL has a DNS name, which must be kept: a load balancer in front of hosted control planes routes by
+/// it.
 fn has_own_name(url: &Uri) -> bool {
     url.host()
         .is_some_and(|host| host != "localhost" && host.trim_matches(['[', ']']).parse::<IpAddr>().is_err())

@@ -5,8 +5,8 @@ use std::time::Duration;
 use ccm_http::{BodyError, LARGEST_BODY};
 use ccm_provider::error_chain;
 
-/// A misconfigured proxy must not be able to switch the controller off for a day. The API server's
-/// own `Retry-After` is at most 32 s.
+/// The longest `Retry-After` that is obeyed, so that a misconfigured proxy cannot switch the controller off for a
+/// day. The API server's own is at most 32 s.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]

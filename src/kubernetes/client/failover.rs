@@ -41,7 +41,7 @@ impl Failover {
         Client::new(tower::service_fn(move |request| self.clone().send(request)), "kube-system")
     }
 
-    /// Requests that are under way end on their old connections.
+    /// Puts other endpoints into use. Requests that are under way end on their old connections.
     pub fn replace(&self, all: Vec<Endpoint>) {
         *self.all.lock() = all.into();
     }

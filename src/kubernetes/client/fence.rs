@@ -36,7 +36,7 @@ pub struct Pass<'a> {
 }
 
 impl Fence {
-    /// With no time limit, until [`lease`](Self::lease) sets one.
+    /// A fence with no time limit, until [`lease`](Self::lease) sets one.
     pub fn open() -> Self {
         Self(Arc::new(Inner { state: Mutex::new(State::Open), writes_under_way: RwLock::new(()) }))
     }

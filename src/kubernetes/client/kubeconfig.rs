@@ -17,7 +17,7 @@ use crate::text::list;
 /// A way to an API server, with the contents of every file that it depends on.
 #[derive(Clone)]
 pub struct Access {
-    /// The client certificate and the CA are beside it and not in it, since kube is stricter about them than Go.
+    /// kube's settings, without the client certificate and the CA, since kube is stricter about those than Go.
     pub config: Config,
     pub authority: Option<Vec<u8>>,
     pub certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
@@ -50,7 +50,7 @@ pub fn read(path: &Path, context: Option<&str>) -> Result<Access, String> {
     access.map_err(|problem| format!("kubeconfig {}: {problem}", path.display()))
 }
 
-/// From `$KUBECONFIG` or the home folder. Gives `None` if there is no such file.
+/// Reads the kubeconfig from `$KUBECONFIG` or the home folder. Gives `None` if there is no such file.
 pub fn read_default(context: Option<&str>) -> Option<Result<Access, String>> {
     let file = match Kubeconfig::read() {
         Err(KubeconfigError::FindPath) => return None,
@@ -121,7 +121,7 @@ fn server(cluster: &Cluster) -> Result<Uri, String> {
     url.map_err(|_| format!("the server {server:?} is not a URL"))
 }
 
-/// As in client-go, a file that can be read wins, since it is the one that gets renewed.
+/// The user's token. As in client-go, a file that can be read wins, since it is the one that gets renewed.
 fn token(user: &AuthInfo) -> Result<Option<String>, String> {
     let inline = user.token.as_ref().map(|token| token.expose_secret().to_owned());
     let from_file =
@@ -147,7 +147,7 @@ fn contents(key: &str, data: Option<String>, path: Option<String>) -> Result<Opt
     std::fs::read(&path).map(Some).map_err(|error| format!("{key} {path}: {error}"))
 }
 
-/// A YAML error goes on to quote the file, which holds credentials.
+/// The first line of an error. A YAML error goes on to quote the file, which holds credentials.
 fn first_line(error: KubeconfigError) -> String {
     error_chain(&error).lines().next().unwrap_or_default().to_owned()
 }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::{ApiError, Collection, throttle::TRIES_WHEN_THROTTLED};
 
-/// A page of nodes takes some 10 KiB for each.
+/// How many objects a page has. A page of nodes takes some 10 KiB for each.
 const PAGE_SIZE: u32 = 100;
 /// A page that is too large is asked for again, this many times smaller. No object is larger than 1.5 MiB in
 /// etcd, and JSON can take six times that, so one always fits into a reply.
@@ -55,7 +55,7 @@ impl<'a> Pages<'a> {
         Self { client, collection, parameters: selectors.limit(PAGE_SIZE), tokens_seen: HashSet::new() }
     }
 
-    /// `T` may be any part of the listed kind. Do not call this again after the last page.
+    /// Reads the next page. `T` may be any part of the listed kind. Do not call this again after the last page.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Page<T>, ApiError> {
         let page: Page<T> = loop {
             let size = self.parameters.limit.unwrap_or(PAGE_SIZE);

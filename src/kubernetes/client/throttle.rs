@@ -30,15 +30,15 @@ impl Throttled {
         self.bucket.is_some()
     }
 
-    /// For reads and Events, which need no fence.
+    /// Sends a read or an Event, which need no fence.
     pub async fn send<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
         self.paced(None, || call.send(&self.client, DEADLINE))
             .await
             .inspect_err(|error| self.write_failures.count(call, error))
     }
 
-    /// The fence is asked after every wait, just before the request leaves. A write that was throttled
-    /// is not sent again after `expiry`.
+    /// Sends a write. The fence is asked after every wait, just before the request leaves. A write that was
+    /// throttled is not sent again after `expiry`.
     pub async fn write<T: DeserializeOwned>(
         &self,
         call: &Call,

@@ -31,19 +31,19 @@ use super::{
     kubeconfig::{Access, ProxyChoice},
 };
 
-/// Short enough for a fallback to be tried within a Lease request's deadline.
+/// The time to connect: short enough for a fallback to be tried within a Lease request's deadline.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Connections can all die in silence at once. This is shorter than a Lease request's deadline, so by the
-/// time that one request has timed out, no dead connection is left to be tried.
+/// How long an idle connection is kept. Connections can all die in silence at once. This is shorter than a Lease
+/// request's deadline, so by the time that one request has timed out, no dead connection is left to be tried.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-/// A burst opens dozens of connections, and each keeps its buffer. A reply's head must fit into it.
+/// The limit on a connection's buffer, since a burst opens dozens of connections. A reply's head must fit into it.
 const LARGEST_BUFFER: usize = 32 << 10;
 
 /// Opens the stream on which TLS to the API server then runs.
 type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 
-/// Makes no request, but runs the kubeconfig's credential plugin if it has one.
+/// The client for one address. It makes no request, but runs the kubeconfig's credential plugin if there is one.
 pub fn endpoint(access: &Access) -> Result<Endpoint, String> {
     let mut config = access.config.clone();
     let agent = concat!("cloud-controller-manager/", env!("CARGO_PKG_VERSION"), " (ccm-rs)");

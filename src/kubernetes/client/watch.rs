@@ -50,7 +50,7 @@ impl Watch {
         Ok(Self { body, line: Vec::new(), last_heard: Instant::now() })
     }
 
-    /// `None` once the server has ended the watch. Dropping the future loses nothing.
+    /// The next change, or `None` once the server has ended the watch. Dropping the future loses nothing.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Change<T>>, ApiError> {
         let mut bounded = (&mut self.body).take((LARGEST_BODY - self.line.len()) as u64);
         let read =

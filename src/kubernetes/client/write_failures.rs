@@ -4,7 +4,7 @@ use prometheus_client::metrics::{counter::Counter, family::Family};
 
 use super::{ApiError, Call};
 
-/// By verb.
+/// The failed writes, by verb.
 #[derive(Clone)]
 pub struct WriteFailures(pub Family<[(&'static str, &'static str); 1], Counter>);
 
@@ -19,7 +19,7 @@ impl Default for WriteFailures {
 }
 
 impl WriteFailures {
-    /// A conflict, or an object that is gone, is no failure.
+    /// Counts a failed write. A conflict, or an object that is gone, is no failure.
     pub fn count(&self, call: &Call, error: &ApiError) {
         let is_routine = error.is_conflict()
             || error.is_not_found()

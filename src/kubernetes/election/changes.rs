@@ -40,7 +40,7 @@ impl Changes {
         Self { holders: holders.fuse().boxed(), is_watching: false }
     }
 
-    /// If not, changes must be polled for.
+    /// Whether a watch is open. If not, changes must be polled for.
     pub fn is_watching(&self) -> bool {
         self.is_watching
     }

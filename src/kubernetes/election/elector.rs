@@ -22,7 +22,8 @@ use crate::{
 
 /// How often a standby reads a Lease that it cannot watch.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
-/// With long timings, `retry_period` alone would leave the cluster without a leader after an outage.
+/// The longest pause after a failure. With long timings, `retry_period` alone would leave the cluster without a
+/// leader after an outage.
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -55,7 +56,7 @@ impl Elector {
         loop {
             let head_start = able().await;
             let retry = Instant::now() + retry_period.min(LONGEST_RETRY).mul_f64(1.0 + fastrand::f64() / 5.0);
-            let next_attempt = match self.candidate.acquire(head_start).await {
+            let mut next_attempt = match self.candidate.acquire(head_start).await {
                 Ok(Attempt::Held { since, lease_uid }) => {
                     let fence = Fence::open();
                     self.extend(&fence, since);
@@ -78,8 +79,9 @@ impl Elector {
                     continue;
                 }
             };
-            let next_poll = (!self.changes.is_watching()).then(|| Instant::now() + POLL_PERIOD);
-            let next_attempt = next_poll.map_or(next_attempt, |poll| poll.min(next_attempt));
+            if !self.changes.is_watching() {
+                next_attempt = next_attempt.min(Instant::now() + POLL_PERIOD);
+            }
             let _ = timeout_at(next_attempt, self.changes.next_holder()).await;
         }
     }
@@ -115,7 +117,7 @@ impl Elector {
         }
     }
 
-    /// Lets a standby start at once. Call it only when writes have stopped.
+    /// Releases the Lease, so that a standby can start at once. Call it only when writes have stopped.
     pub async fn release(&mut self) {
         let candidate = &self.candidate;
         let release = async {

@@ -42,7 +42,7 @@ pub struct Candidate {
 }
 
 pub enum Attempt {
-    /// Ours from `since`, which is before the write was sent.
+    /// The Lease is ours from `since`, which is before the write was sent.
     Held {
         since: Instant,
         lease_uid: String,
@@ -145,7 +145,7 @@ impl Candidate {
         self.options.leases().get(&self.options.name).find(&self.client, self.request_deadline()).await
     }
 
-    /// One request that hangs must leave time for another.
+    /// The deadline of one request, which must leave time for another if it hangs.
     fn request_deadline(&self) -> Duration {
         (self.options.renew_deadline / 2).clamp(Duration::from_secs(1), Duration::from_secs(5))
     }

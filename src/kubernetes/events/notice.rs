@@ -114,11 +114,12 @@ impl Reason {
     }
 }
 
+/// What one Event says.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Notice {
     pub reason: Reason,
     pub message: String,
-    /// Which of the reason's causes it is, where `doctor` tells them apart. The message's wording may change.
+    /// Which of the reason's causes applies, where `doctor` tells them apart. The message's wording may change.
     #[serde(skip)]
     pub cause: Option<String>,
 }

@@ -28,7 +28,8 @@ use crate::{
     logging::ThrottledLog,
 };
 
-/// For Warnings and for the rest, each. When a queue is full its oldest entry is dropped.
+/// The length of the queue for Warnings, and of that for the rest. When a queue is full its oldest entry is
+/// dropped.
 const QUEUE_LENGTH: usize = 8192;
 const WRITES_AT_ONCE: u32 = 16;
 /// How many Events may be between their tries. In an outage the rest stay queued, and so keep theirs.
@@ -54,13 +55,13 @@ pub struct Recorder {
     writes: Semaphore,
     /// Whether nothing is queued or being written.
     is_idle: watch::Sender<bool>,
-    /// By name, for the Events that were repeated.
+    /// The counts of the Events that were repeated, by name.
     counts: Mutex<HashMap<String, u32>>,
     failure_log: Mutex<ThrottledLog>,
 }
 
-/// A burst queues thousands. Boxed, they reuse the memory that each finished worker frees, whereas one
-/// large buffer would need new memory each time that it doubles.
+/// The Events that wait to be written. A burst queues thousands. Boxed, they reuse the memory that each finished
+/// worker frees, whereas one large buffer would need new memory each time that it doubles.
 type Queue = VecDeque<Box<Entry>>;
 
 struct Entry {
@@ -103,7 +104,7 @@ impl Recorder {
         self.queue(subject, notice);
     }
 
-    /// For a notice that has been logged already.
+    /// Queues the Event of a notice that has been logged already.
     pub(super) fn queue(&self, subject: Subject, notice: Notice) {
         self.push(subject, notice, false);
     }
@@ -143,7 +144,7 @@ impl Recorder {
         std::future::pending().await
     }
 
-    /// Waits for an entry that may be written, and for its turn.
+    /// Waits for an entry that may be written, and for a permit to write it.
     async fn next(&self, api: &Throttled, is_busy: &impl Fn() -> bool) -> (Box<Entry>, WritePermit<'_>) {
         loop {
             let waiting_since = Instant::now();
@@ -162,12 +163,13 @@ impl Recorder {
         }
     }
 
-    /// Under a rate limit Events go singly, since each takes a token that a joining node needs.
+    /// Waits for a permit to write. Under a rate limit Events go singly, since each takes a token that a joining
+    /// node needs.
     async fn permit(&self, api: &Throttled) -> WritePermit<'_> {
         self.writes.acquire_many(if api.has_rate_limit() { WRITES_AT_ONCE } else { 1 }).await
     }
 
-    /// Warnings go first.
+    /// Takes the next entry whose Event is not under way. Warnings go first.
     fn take(&self) -> Option<Box<Entry>> {
         let mut under_way = self.under_way.lock();
         for queue in [&self.warnings, &self.others] {
@@ -179,7 +181,7 @@ impl Recorder {
         None
     }
 
-    /// An entry holds no permit between its tries, so one that keeps failing delays no other.
+    /// Writes one entry. It holds no permit between its tries, so one that keeps failing delays no other.
     async fn write_with_retries(&self, api: &Throttled, entry: Box<Entry>, permit: WritePermit<'_>) {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
         let mut outcome = self.write(api, &entry).await;
@@ -190,7 +192,7 @@ impl Recorder {
                     self.failure_log.lock().end_if_quiet("Events are being written again");
                     break;
                 }
-                // Its subject goes with the namespace, or has gone.
+                // The Event's subject goes with the namespace, or has gone.
                 Err(ApiError::NamespaceTerminating | ApiError::Refused { code: 404, .. }) => break,
                 Err(error) => error,
             };
@@ -257,7 +259,7 @@ impl Recorder {
         *count
     }
 
-    /// The same for each repeat, from any replica, so that repeats fold into one Event.
+    /// An Event's name. It is the same for each repeat, from any replica, so that repeats fold into one Event.
     fn event_name(&self, Entry { subject, notice, .. }: &Entry) -> String {
         let name: String = subject.name.chars().take(180).collect();
         let uid: String = subject.uid.chars().take(8).collect();

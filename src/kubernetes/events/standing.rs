@@ -6,9 +6,9 @@ use tokio::time::Instant;
 
 use super::{Notice, Reason, Recorder, Subject};
 
-/// Events expire after an hour, and a stuck node must not outlast its explanation.
+/// How often a Warning is repeated. Events expire after an hour, and a stuck node must not outlast its explanation.
 const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
-/// A cloud's error may read differently each time, so a new wording waits this long.
+/// How long a new wording waits, since a cloud's error may read differently each time.
 const REWORD_AFTER: Duration = Duration::from_secs(30);
 
 /// One object's Warnings, at most one for each reason. Where there is no subject, as there is no Lease
@@ -17,7 +17,7 @@ const REWORD_AFTER: Duration = Duration::from_secs(30);
 pub struct StandingWarnings(Vec<(Notice, Instant)>);
 
 impl StandingWarnings {
-    /// Raises those that are new or due again, and resolves the rest. Returns whether any was raised.
+    /// Raises the Warnings that are new or due again, and resolves the rest. Returns whether any was raised.
     pub fn set(&mut self, recorder: &Recorder, subject: Option<&Subject>, current: &[Notice]) -> bool {
         self.set_among(recorder, subject, current, |_| true)
     }

@@ -7,7 +7,7 @@ use k8s_openapi::{
 #[derive(Clone, Debug)]
 pub struct Subject {
     api_version_and_kind: &'static (&'static str, &'static str),
-    /// `None` for an object of the whole cluster, such as a Node.
+    /// The namespace, or `None` for an object of the whole cluster, such as a Node.
     pub namespace: Option<Box<str>>,
     pub name: Box<str>,
     pub uid: Box<str>,
@@ -23,21 +23,24 @@ impl Subject {
         }
     }
 
-    /// Its name in the log, if it is a Node.
+    /// The subject's name in the log, if it is a Node.
     pub fn node(&self) -> Option<&str> {
-        self.is::<Node>().then_some(&self.name)
+        if self.is::<Node>() { Some(&self.name) } else { None }
     }
 
-    /// Its name in the log, if it is a Service.
+    /// The subject's name in the log, if it is a Service.
     pub fn service(&self) -> Option<String> {
-        self.is::<Service>().then(|| format!("{}/{}", self.event_namespace(), self.name))
+        if !self.is::<Service>() {
+            return None;
+        }
+        Some(format!("{}/{}", self.event_namespace(), self.name))
     }
 
     fn is<K: Resource>(&self) -> bool {
         *self.api_version_and_kind == (K::API_VERSION, K::KIND)
     }
 
-    /// Where its Events are kept.
+    /// The namespace in which the subject's Events are kept.
     pub fn event_namespace(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")
     }

@@ -12,7 +12,7 @@ use crate::kubernetes::client::{DEADLINE, Page};
 
 const PERIOD: Duration = Duration::from_secs(15);
 
-/// Returns the evidence. `version` is where the watch has got to.
+/// Returns once the cache is stale, with the sign of that. `version` is where the watch has got to.
 pub async fn until_stale<C: Cache>(client: &Client, cache: &C, version: &Mutex<String>) -> String {
     let call = C::collection().list(&ListParams::default().limit(1));
     let mut last_difference = None;
@@ -50,5 +50,8 @@ fn difference<C: Cache>(page: &Page<C::Object>, cache: &C) -> Option<String> {
     }
     let sample = page.items.first()?;
     let known = cache.cached_version(C::key(sample)).unwrap_or_default();
-    (known != C::version(sample)).then(|| format!("{} is no longer at version {known}", C::key(sample)))
+    if known == C::version(sample) {
+        return None;
+    }
+    Some(format!("{} is no longer at version {known}", C::key(sample)))
 }

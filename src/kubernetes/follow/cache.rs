@@ -36,7 +36,8 @@ pub trait Cache: Send + Sync {
     fn note_attempt(&self, _has_worked: bool) {}
 }
 
-/// Versions that are not numbers count as newer. That costs a conflict at worst.
+/// Whether one resourceVersion is older than another. One that is no number counts as newer, which costs a conflict
+/// at worst.
 pub fn is_older(version: &str, other: &str) -> bool {
     let number = |version: &str| version.parse::<u128>().ok();
     number(version).zip(number(other)).is_some_and(|(version, other)| version < other)

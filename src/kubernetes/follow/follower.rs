@@ -19,7 +19,8 @@ use crate::{
 /// After so many failures in a row, the list starts again. The API server may have been away for long
 /// enough to have its etcd restored, and a watch would then resume without an error and miss changes.
 const MOST_FAILURES: usize = 4;
-/// A watch that is going to be refused says so in its first event, and well within this time.
+/// The time after which a watch counts as working. One that is going to be refused says so in its first event, and
+/// well before then.
 const WATCH_PROVEN_AFTER: Duration = Duration::from_secs(1);
 const PAUSE_WHEN_THROTTLED: Duration = Duration::from_secs(1);
 const MOST_OBJECTS: usize = 200_000;
@@ -51,7 +52,7 @@ struct Follower<C> {
     version: Mutex<String>,
 }
 
-/// Only a new list can help.
+/// A failure that only a new list can cure.
 struct StartAgain;
 
 impl<C: Cache> Follower<C> {
@@ -142,7 +143,7 @@ impl<C: Cache> Follower<C> {
 struct Retries<'a, C> {
     cache: &'a C,
     backoff: Backoff,
-    /// In a row, and not counting 429s, which show that the API server is there.
+    /// The failures in a row, not counting 429s, which show that the API server is there.
     failures: usize,
     log: ThrottledLog,
 }
@@ -168,7 +169,7 @@ impl<'a, C: Cache> Retries<'a, C> {
         if error.is_expired() || self.failures >= MOST_FAILURES { Err(StartAgain) } else { Ok(()) }
     }
 
-    /// The pauses stay long, since a list can work while every watch fails.
+    /// Notes a page that was read. The pauses stay long, since a list can work while every watch fails.
     fn note_progress(&mut self) {
         self.failures = 0;
     }

@@ -81,7 +81,7 @@ impl NodeCache {
         }
     }
 
-    /// The same, for one node.
+    /// Ends the wait of every watch on one node.
     pub fn wake_watchers_of(&self, name: &str) {
         if let Some(slot) = self.inner.lock().slots.get(name) {
             slot.announce_change();
@@ -211,7 +211,7 @@ impl Inner {
         }
     }
 
-    /// An earlier Node of this name counts as deleted.
+    /// Adds a node. An earlier Node of this name counts as deleted.
     fn add(&mut self, node: Node) {
         let name = Box::<str>::from(node.name.as_str());
         self.remove(&name);

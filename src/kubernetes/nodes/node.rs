@@ -17,28 +17,29 @@ pub struct Node {
     pub uid: String,
     pub resource_version: String,
     pub created: Option<Timestamp>,
-    /// Deleted already, and held by a finalizer.
+    /// Whether the Node is deleted already, and held by a finalizer.
     pub deleting: bool,
-    /// `None` where it is empty.
+    /// The providerID, or `None` where it is empty.
     pub provider_id: Option<String>,
     pub taints: Vec<Taint>,
     pub labels: Labels,
     /// The kubelet's `--node-ip`, as its annotation has it.
     pub provided_ip: Option<String>,
-    /// An operator has exempted it from deletion.
+    /// Whether an operator has exempted the Node from deletion.
     pub keep: bool,
-    /// Its kubelet was seen to run on while the cloud did not list its instance.
+    /// Whether the kubelet was seen to run on while the cloud did not list the instance.
     pub alive_while_absent: bool,
-    /// Adopted, with a kubelet that writes the addresses itself.
+    /// Whether the node was adopted, with a kubelet that writes the addresses itself.
     pub kubelet_addresses: bool,
-    /// Set if it was tainted while Kubernetes still called it Ready: the `renewTime` that its Lease had then.
+    /// The `renewTime` that the kubelet's Lease had when the node was tainted, if Kubernetes still called it Ready
+    /// then.
     pub last_heartbeat: Option<Box<str>>,
     pub ready: Ready,
-    /// Whether Kubernetes has any volume attached to it.
+    /// Whether Kubernetes has any volume attached to the node.
     pub has_volumes: bool,
-    /// Those of the types that Kubernetes knows.
+    /// The addresses of the types that Kubernetes knows.
     pub addresses: Vec<Address>,
-    /// From the firmware. On some clouds it is the ID of the instance.
+    /// The firmware's UUID. On some clouds it is the ID of the instance.
     pub system_uuid: Option<String>,
     pub pod_cidrs: Box<[IpNet]>,
     pub network: Network,
@@ -47,7 +48,7 @@ pub struct Node {
 /// The NetworkUnavailable condition, which some CNI plugins write too.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Network {
-    /// `None` unless the status is `True` or `False`.
+    /// The condition's status, or `None` unless that is `True` or `False`.
     pub is_unavailable: Option<bool>,
     /// Whether the reason is the one that a route controller gives with that status.
     pub is_about_routes: bool,
@@ -75,7 +76,7 @@ impl Node {
         self.has_taint(keys::UNINITIALIZED_TAINT)
     }
 
-    /// Whether it is Ready, and that is not known to be left over from a kubelet that has fallen silent.
+    /// Whether the node is Ready, and that is not known to be left over from a kubelet that has fallen silent.
     pub fn is_freshly_ready(&self) -> bool {
         self.ready == Ready::True && self.last_heartbeat.is_none()
     }

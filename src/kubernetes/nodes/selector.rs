@@ -13,7 +13,7 @@ pub struct Selector(Vec<Requirement>);
 #[derive(Clone, Debug)]
 struct Requirement {
     key: String,
-    /// `None` stands for any value.
+    /// The values that match. `None` stands for any value.
     values: Option<Vec<String>>,
     negated: bool,
 }
@@ -51,19 +51,28 @@ impl FromStr for Selector {
 fn requirement(term: &str) -> Option<Requirement> {
     let (key, values, negated) = if let Some((head, set)) = term.split_once('(') {
         let (key, operator) = head.trim_end().rsplit_once(char::is_whitespace)?;
-        let negated = ["in", "notin"].contains(&operator).then_some(operator == "notin")?;
+        let negated = match operator {
+            "in" => false,
+            "notin" => true,
+            _ => return None,
+        };
         (key, Some(set.strip_suffix(')')?), negated)
     } else if let Some((key, value)) = term.split_once("!=") {
         (key, Some(value), true)
     } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
         (key, Some(value), false)
+    } else if let Some(key) = term.strip_prefix('!') {
+        (key, None, true)
     } else {
-        term.strip_prefix('!').map_or((term, None, false), |key| (key, None, true))
+        (term, None, false)
     };
     let values: Option<Vec<_>> =
         values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect());
     let is_valid = is_valid_key(key.trim()) && values.iter().flatten().all(|value| is_valid_value(value));
-    is_valid.then(|| Requirement { key: key.trim().to_owned(), values, negated })
+    if !is_valid {
+        return None;
+    }
+    Some(Requirement { key: key.trim().to_owned(), values, negated })
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use super::Node;
 
-/// Lasts from a Node's creation to its deletion. A new Node of the same name gets a new slot.
+/// One Node's place in the cache, from its creation to its deletion. A new Node of the same name gets a new slot.
 #[derive(Debug)]
 pub struct Slot {
     node: Mutex<Option<Arc<Node>>>,
@@ -38,8 +38,8 @@ impl Slot {
         NodeWatch { slot: self.clone(), changes_seen: self.changes.load(Ordering::Acquire) }
     }
 
-    /// Wakes the watchers, unless only the resourceVersion differs, as it does after a heartbeat. Says
-    /// whether it did.
+    /// Stores a version and wakes the watchers, unless only the resourceVersion differs, as it does after a
+    /// heartbeat. Says whether it woke them.
     pub fn update(&self, mut node: Node) -> bool {
         let mut current = self.node.lock();
         let Some(known) = current.as_deref() else { return false };

@@ -81,7 +81,7 @@ impl Condition {
     }
 }
 
-/// The words in a condition that matter.
+/// The types, statuses and reasons of a condition that matter.
 #[derive(Default, PartialEq, Deserialize)]
 enum Word {
     Ready,
@@ -96,7 +96,7 @@ enum Word {
     Other,
 }
 
-/// The API server accepts any type, and one odd node must not fail the whole list.
+/// An address of any type. The API server accepts them all, and one odd node must not fail the whole list.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WireAddress {
@@ -119,8 +119,9 @@ impl<'de> Deserialize<'de> for Node {
 
 impl From<WireNode> for Node {
     fn from(WireNode { metadata, mut spec, status }: WireNode) -> Self {
-        let [ready, network] = [Word::Ready, Word::NetworkUnavailable]
-            .map(|kind| status.conditions.iter().find(|condition| condition.r#type == kind));
+        let condition = |kind| status.conditions.iter().find(|condition| condition.r#type == kind);
+        let ready = condition(Word::Ready);
+        let network = condition(Word::NetworkUnavailable);
         let is_on =
             |annotation: Option<String>| annotation.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
         let mut addresses: Vec<_> = status.addresses.into_iter().filter_map(WireAddress::known).collect();
