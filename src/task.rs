@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// Threads that hang cannot be ended, so their number is bounded.
+/// The most threads that read files, since those that hang cannot be ended.
 const MOST_THREADS: usize = 64;
 
 /// Runs busy work as a task, so that its wake-ups poll nothing else. Dropping the future ends it.

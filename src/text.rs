@@ -14,7 +14,7 @@ pub fn printable(text: &str) -> String {
     line
 }
 
-/// For a command, which must not be cut short.
+/// Like [`printable`], for a command, which must not be cut short.
 pub fn printable_whole(text: &str) -> String {
     text.chars().map(harmless).collect()
 }

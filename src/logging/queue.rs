@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 
-/// Lines that do not fit are dropped.
+/// The size of the queue. Lines that do not fit are dropped.
 const MOST_BYTES: usize = 4 << 20;
 const FLUSH_DEADLINE: Duration = Duration::from_secs(1);
 

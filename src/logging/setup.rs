@@ -13,7 +13,7 @@ pub struct LogOptions {
     pub json: bool,
 }
 
-/// Keep the result until the last line has been logged.
+/// Starts logging. Keep the result until the last line has been logged.
 pub fn start(options: &LogOptions, provider_crates: Vec<&'static str>) -> Flusher {
     let (queue, flusher) = LogQueue::start(std::io::stderr());
     let verbosity = options.verbosity;
@@ -29,7 +29,8 @@ pub fn start(options: &LogOptions, provider_crates: Vec<&'static str>) -> Flushe
     flusher
 }
 
-/// Libraries repeat the errors that we report with their context, and can print secrets when verbose.
+/// The level at which a target is logged. Libraries repeat the errors that we report with their context, and can
+/// print secrets when verbose.
 fn level_of(target: &str, verbosity: u32, provider_crates: &[&str]) -> LevelFilter {
     let name = target.split("::").next().unwrap_or_default();
     match (name.starts_with("ccm_") || provider_crates.contains(&name), verbosity) {

@@ -16,7 +16,8 @@ impl ThrottledLog {
         }
     }
 
-    /// For a fault that touches only some calls, where one success proves little.
+    /// Reports the end once the fault has not been seen for a while. Where it touches only some calls, one success
+    /// proves little.
     pub fn end_if_quiet(&mut self, what: &str) {
         if self.last_report.is_some_and(|at| at.elapsed().as_secs() >= 120) {
             self.end(what);

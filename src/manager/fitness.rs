@@ -8,9 +8,10 @@ use crate::{cloud::Credentials, controllers::Shared};
 
 /// A leader that has not seen nodes for this long gives way.
 const BLIND_LIMIT: Duration = Duration::from_secs(15);
-/// A cloud that is slow to say whether it accepts us is not waited for any longer.
+/// The longest wait for the cloud to say whether it accepts the credentials.
 const FIRST_CHECK_WAIT: Duration = Duration::from_secs(5);
-/// A replica with refused credentials still leads if no other does, to say why on the nodes and the Lease.
+/// How long a replica with refused credentials leaves a free Lease to the others. It still leads if no other does,
+/// to say why on the nodes and the Lease.
 const HEAD_START: Duration = Duration::from_secs(10);
 const TERM_WHEN_REFUSED: Duration = Duration::from_secs(60);
 

@@ -27,11 +27,11 @@ const FLUSH_AFTER_RELEASE: Duration = Duration::from_secs(5);
 
 struct LeaderLoop<'a> {
     replica: &'a Replica,
-    /// `None` without leader election.
+    /// The elector, or `None` without leader election.
     elector: Option<Elector>,
     identity: String,
     policy: &'a Policy,
-    /// About the flags. They stand on the Lease throughout each term.
+    /// The Warnings about the flags. They stand on the Lease throughout each term.
     warnings: &'a [Notice],
     stop: &'a CancellationToken,
     /// Whether the Lease is to be released at the end, if it should name us.
@@ -119,7 +119,7 @@ impl LeaderLoop<'_> {
         let Term { fence, recorder, lease, .. } = &term;
         let shared = &*self.replica.shared;
         let dry_run = &shared.dry_run;
-        let _leading = (!dry_run).then(|| Counted::new(&self.replica.leading));
+        let _leading = if *dry_run { None } else { Some(Counted::new(&self.replica.leading)) };
         match lease {
             Some(lease) => {
                 let message = format!("{} became leader", self.identity);

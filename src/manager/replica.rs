@@ -22,10 +22,11 @@ use crate::{
 };
 
 pub struct Replica {
-    /// Without the rate limit. It is for the Lease, the node watch and reviews, which no burst may starve.
+    /// The client without the rate limit. It is for the Lease, the node watch and reviews, which no burst may
+    /// starve.
     pub client: Client,
     pub shared: Arc<Shared>,
-    /// They all run while this replica leads.
+    /// The controllers, which all run while this replica leads.
     pub controllers: Vec<Arc<dyn Controller>>,
     pub leading: Gauge,
     config_valid: Gauge,
@@ -44,7 +45,7 @@ pub fn shared(options: &Options, client: Client, cloud: Arc<Cloud>) -> Arc<Share
     })
 }
 
-/// A new controller is added to this list.
+/// The controllers that these options switch on. A new controller is added to this list.
 #[cfg_attr(not(feature = "load-balancers"), allow(unused_mut, unused_variables))]
 fn controllers(
     options: &Options,
@@ -142,7 +143,11 @@ impl Replica {
 
 impl Status for Replica {
     fn liveness_fault(&self) -> Option<&'static str> {
-        self.shared.watchdog.is_stalled().then_some("work on nodes has stopped making progress")
+        if self.shared.watchdog.is_stalled() {
+            Some("work on nodes has stopped making progress")
+        } else {
+            None
+        }
     }
 
     fn readiness_fault(&self) -> Option<&'static str> {

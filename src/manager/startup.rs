@@ -19,8 +19,8 @@ use crate::{
     text::printable,
 };
 
-/// Fails only at start, and only for what is wrong with the flags and the files that they name.
-/// It then names every such problem.
+/// Runs a replica until it is told to stop. Fails only at start, and only for what is wrong with the flags and the
+/// files that they name. It then names every such problem.
 pub async fn run(options: &Options, factory: Arc<dyn Factory>) -> Result<(), Vec<String>> {
     let _log = logging::start(&options.logging, factory.logged_crates());
     let stop = stop_on_signal().map_err(|error| vec![format!("cannot handle signals: {error}")])?;

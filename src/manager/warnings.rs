@@ -15,7 +15,7 @@ use crate::{
 
 const PERIOD: Duration = Duration::from_secs(5);
 
-/// `from_flags` stand for as long as the process runs.
+/// Keeps the Warnings on the Lease up to date. `from_flags` stand for as long as the process runs.
 pub async fn keep_up(
     shared: &Shared,
     policy: &Policy,

@@ -21,7 +21,7 @@ use crate::{
     logging::ThrottledLog,
 };
 
-/// Anyone who can connect can cause a review, and must not be able to flood the API server.
+/// The most reviews at once. Anyone who can connect can cause one, and must not be able to flood the API server.
 const REVIEWS_AT_ONCE: usize = 2;
 
 pub struct Access {

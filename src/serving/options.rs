@@ -9,7 +9,7 @@ pub struct ServingOptions {
     pub certificate_dir: Option<PathBuf>,
     pub tls13_only: bool,
     pub cipher_suites: Vec<String>,
-    /// By their numbers in the IANA registry.
+    /// The allowed curves, by their numbers in the IANA registry.
     pub curves: Vec<u16>,
     pub open_paths: Vec<String>,
     pub authentication_kubeconfig: Option<PathBuf>,

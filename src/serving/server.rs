@@ -27,7 +27,7 @@ use super::{
 
 const MOST_CONNECTIONS: usize = 128;
 const LARGEST_HEAD: usize = 32 * 1024;
-/// For the handshake, and then for the request's head.
+/// The deadline for the handshake, and then for the request's head.
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
 

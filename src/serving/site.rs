@@ -14,15 +14,15 @@ const METRICS: &str = "text/plain; version=0.0.4; charset=utf-8";
 pub trait Status: Send + Sync {
     /// Why the process should be restarted, if it should.
     fn liveness_fault(&self) -> Option<&'static str>;
-    /// Why it could not work as leader, if it could not.
+    /// Why the replica could not work as leader, if it could not.
     fn readiness_fault(&self) -> Option<&'static str>;
-    /// In Prometheus's text format.
+    /// The metrics, in Prometheus's text format.
     fn metrics(&self) -> String;
 }
 
 pub struct Site {
     pub status: Arc<dyn Status>,
-    /// For reviews, where no flag names another.
+    /// The client for reviews, where no flag names another.
     pub client: Client,
     pub access: Access,
 }

@@ -76,7 +76,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// Call this before each handshake, so that a renewed certificate needs no restart.
+    /// Reads the files again. Call this before each handshake, so that a renewed certificate needs no restart.
     pub async fn reread(&self) {
         let Some(files) = self.files.clone() else { return };
         let read = async {

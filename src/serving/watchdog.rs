@@ -5,7 +5,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Every call has a deadline well below this, so in an outage work still ends, as a failure.
+/// The time without progress that counts as a stall. Every call has a deadline well below this, so in an outage
+/// work still ends, as a failure.
 const STALLED_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
