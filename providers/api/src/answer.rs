@@ -24,31 +24,31 @@ pub enum Answer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Instance {
-    /// Written to a Node that has none.
+    /// The providerID, which is written to a Node that has none.
     pub provider_id: String,
-    /// Whether it runs.
+    /// Whether the machine runs.
     pub state: State,
     /// The cloud's own word for that state, where the usual one would mislead. It is only shown.
     pub state_name: Option<String>,
     /// Why this instance is taken to be the node's.
     pub matched_by: Evidence,
-    /// In the order to publish.
+    /// The addresses, in the order to publish.
     pub addresses: Vec<Address>,
     /// Why addresses may be missing, such as a setting that fits none of the instance's networks.
     pub address_problem: Option<String>,
-    /// For `node.kubernetes.io/instance-type`. `None` leaves a label alone, here and below.
+    /// The value of `node.kubernetes.io/instance-type`. `None` leaves a label alone, here and below.
     pub instance_type: Option<String>,
-    /// For `topology.kubernetes.io/zone`.
+    /// The value of `topology.kubernetes.io/zone`.
     pub zone: Option<String>,
-    /// For `topology.kubernetes.io/region`.
+    /// The value of `topology.kubernetes.io/region`.
     pub region: Option<String>,
     /// Further labels. They never overwrite, and those under `kubernetes.io` or `k8s.io` are dropped.
     pub labels: Vec<(String, String)>,
     /// Labels whose values can change. Each overwrites, and `None` removes it. The same keys are dropped.
     pub changing_labels: Vec<(String, Option<String>)>,
-    /// For `ccm-rs/spot`: whether the cloud may take the machine back.
+    /// Whether the cloud may take the machine back, for the label `ccm-rs/spot`.
     pub is_spot: Option<bool>,
-    /// All of its tags or metadata, as the cloud has them. The operator chooses which become labels.
+    /// All of the instance's tags or metadata, as the cloud has them. The operator chooses which become labels.
     pub tags: Option<Vec<(String, String)>>,
 }
 

@@ -44,7 +44,8 @@ impl Default for Cooldown {
 }
 
 impl Cooldown {
-    /// A misconfigured proxy must not be able to switch the controller off for a day.
+    /// The longest `Retry-After` that is obeyed, so that a misconfigured proxy cannot switch the controller off for
+    /// a day.
     const LONGEST_PAUSE: Duration = Duration::from_secs(300);
     const RECENT_FOR: Duration = Duration::from_secs(10);
 

@@ -23,10 +23,10 @@ impl SetupError {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CheckError {
-    /// There are none here. `doctor` skips the cloud, since it may be running on a laptop.
+    /// There are no credentials here. `doctor` skips the cloud, since it may be running on a laptop.
     #[error("{0}")]
     NoCredentials(String),
-    /// The cloud answered, and refused them. A replica with these is not ready.
+    /// The cloud answered, and refused the credentials or a setting. A replica with these is not ready.
     #[error("{0}")]
     Refused(String),
     /// The cloud did not answer, or it is not known whether it refused them.

@@ -1,5 +1,5 @@
 /// Whether this replica may still write.
 pub trait Leadership: Send + Sync {
-    /// Ask this after every wait, just before a write leaves.
+    /// Whether this replica still leads. Ask after every wait, just before a write leaves.
     fn holds(&self) -> bool;
 }

@@ -5,19 +5,19 @@ use std::{collections::HashMap, net::IpAddr};
 
 use crate::{Answer, Evidence, Query};
 
-/// Keeps a message short enough for an Event.
+/// The most instances that a message names, so that it fits into an Event.
 const MOST_LISTED: usize = 10;
 
 /// An instance that a node might be. Offer only live ones from the cluster's own scope (its tag,
 /// network or project), since names and private IPs repeat elsewhere.
 pub trait Candidate {
-    /// The cloud's ID for it. A system UUID that equals it is a match.
+    /// The cloud's ID for the instance. A system UUID that equals it is a match.
     fn id(&self) -> &str;
     /// The name from which the machine gets its host name.
     fn name(&self) -> &str;
-    /// Its IPs, where they are known.
+    /// The instance's IPs, where they are known.
     fn ips(&self) -> Vec<IpAddr>;
-    /// Whether it is stopped or suspended, so that no kubelet runs on it.
+    /// Whether the instance is stopped or suspended, so that no kubelet runs on it.
     fn is_off(&self) -> bool {
         false
     }
@@ -103,7 +103,10 @@ fn objection(candidate: &impl Candidate, query: &Query) -> Option<String> {
             "since {whose} {node_ips} is not among the IPs that the cloud gives it ({ips})"
         ));
     }
-    (query.kubelet_reports && candidate.is_off()).then(|| "which is off while the kubelet reports".into())
+    if query.kubelet_reports && candidate.is_off() {
+        return Some("which is off while the kubelet reports".into());
+    }
+    None
 }
 
 fn no_match<C: Candidate>(query: &Query, rejected: &[(&C, String)]) -> Answer {

@@ -8,7 +8,7 @@ use crate::Address;
 pub struct Query {
     /// The Node's name.
     pub node_name: String,
-    /// When set, this is the only evidence that may be used.
+    /// The Node's providerID. When it is set, it is the only evidence that may be used.
     pub provider_id: Option<String>,
     /// The firmware UUID that the kubelet reports.
     pub system_uuid: Option<String>,

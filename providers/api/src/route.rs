@@ -70,11 +70,11 @@ impl Cluster {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Node {
-    /// Tells it from every other, an earlier Node of the same name included.
+    /// The UID, which tells the node from every other, an earlier Node of the same name included.
     pub uid: String,
     /// What [`Provider::instance_id`](crate::Provider::instance_id) makes of its providerID.
     pub instance_id: String,
-    /// Its InternalIP addresses, in order.
+    /// The node's InternalIP addresses, in order.
     pub ips: Vec<IpAddr>,
     /// The ranges of its pods.
     pub pod_cidrs: Vec<IpNet>,
@@ -95,7 +95,7 @@ pub struct Survey {
     pub tables: Vec<String>,
     /// The routes that the cluster [is concerned with](Cluster::is_concerned_with).
     pub routes: Vec<Found>,
-    /// One for each range of each node.
+    /// One hop for each range of each node.
     pub hops: Vec<Hop>,
 }
 
@@ -132,7 +132,7 @@ pub struct Found {
     pub route: Route,
     /// What its next hop is.
     pub target: Target,
-    /// What should go with it. Leave out one that a [`Hop`] relies on.
+    /// The permit that should go with the route. Leave out one that a [`Hop`] relies on.
     pub permit: Option<Permit>,
 }
 
@@ -163,9 +163,9 @@ pub struct Hop {
     pub node: String,
     /// The range.
     pub destination: IpNet,
-    /// Spelled as in the [`Route`] that has it, or why there is none.
+    /// The next hop, spelled as in the [`Route`] that has it, or why there is none.
     pub next_hop: Result<String, String>,
-    /// What the machine still needs.
+    /// The permit that the machine still needs.
     pub missing_permit: Option<Permit>,
 }
 

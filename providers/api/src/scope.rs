@@ -2,9 +2,9 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Scope {
-    /// Such as `region RegionOne, project k8s`. Must hold no secret.
+    /// The scope in words, such as `region RegionOne, project k8s`. Must hold no secret.
     pub description: String,
-    /// Set when a part of the scope was chosen for the operator, and may be the wrong one.
+    /// A warning, if a part of the scope was chosen for the operator, and may be the wrong one.
     pub warning: Option<String>,
 }
 

@@ -28,7 +28,7 @@ pub struct Setup {
     warnings: Vec<String>,
     has_no_routes: bool,
     needs_no_check: bool,
-    /// By their names in lower case.
+    /// The keys that the files set, by their names in lower case.
     keys: BTreeMap<String, (String, KeyKind)>,
 }
 
@@ -36,11 +36,11 @@ pub struct Setup {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KeyKind {
-    /// A running controller never loses it.
+    /// A key that a running controller never loses.
     Setting,
-    /// It says who logs in, and how. It may go if another credential comes.
+    /// A key that says who logs in, and how. It may go if another credential comes.
     Credential,
-    /// It is not read with these flags and settings, so it may go.
+    /// A key that is not read with these flags and settings, and so may go.
     Unused,
 }
 
@@ -117,7 +117,7 @@ impl Setup {
     /// An environment variable, unless it is unset or empty.
     pub fn env(&self, name: &str) -> Option<String> {
         let value = self.environment.get(&OsString::from(name))?.to_str()?;
-        (!value.is_empty()).then(|| value.to_owned())
+        if value.is_empty() { None } else { Some(value.to_owned()) }
     }
 
     /// A UTF-8 file of at most 1 MiB, without its byte-order mark.

@@ -4,12 +4,12 @@
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Change<W> {
-    /// The same in every plan that has this change.
+    /// The change's identity, which is the same in every plan that has it.
     pub id: ChangeId,
-    /// For people: a phrase that starts with a verb.
+    /// The change for people, as a phrase that starts with a verb.
     pub summary: String,
-    /// It is not tried while one of these is in the plan. Name only what it would be wrong without, since
-    /// a change that keeps failing holds up all that wait for it.
+    /// The changes that keep this one from being tried while they are in the plan. Name only what it would be wrong
+    /// without, since a change that keeps failing holds up all that wait for it.
     pub waits_for: Vec<ChangeId>,
     /// What [`Session::apply`](super::Session::apply) is given.
     pub write: W,
@@ -21,7 +21,7 @@ impl<W> Change<W> {
         Self { id, summary: summary.into(), waits_for: Vec::new(), write: write.into() }
     }
 
-    /// Has it wait for these changes.
+    /// Has this change wait for the others.
     #[must_use]
     pub fn after<'a>(mut self, others: impl IntoIterator<Item = &'a Self>) -> Self
     where
@@ -36,7 +36,7 @@ impl<W> Change<W> {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct ChangeId {
-    /// How urgent it is.
+    /// The part that the change belongs to, which says how urgent it is.
     pub part: Part,
     /// What is written, such as `members of pool 7`, without the values.
     pub key: String,
@@ -73,7 +73,7 @@ impl Part {
 /// How a write ended that did not fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Applied {
-    /// The cloud took it.
+    /// The cloud took the write.
     Made,
     /// Nothing was changed, and the next plan will know better.
     PlanOutdated,

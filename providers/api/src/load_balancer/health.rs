@@ -21,20 +21,20 @@ pub enum Health {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Description {
-    /// What the cloud's own tools take.
+    /// The ID that the cloud's own tools take.
     pub id: String,
-    /// Which kind it is, where the cloud has several.
+    /// The kind of load balancer, where the cloud has several.
     pub provider: Option<String>,
-    /// Of the load balancer as a whole.
+    /// The status of the load balancer as a whole.
     pub status: String,
-    /// The public ones first.
+    /// The addresses, with the public ones first.
     pub addresses: Vec<IpAddr>,
-    /// One for each of the Service's ports that it has.
+    /// One listener for each of the Service's ports that the load balancer has.
     pub listeners: Vec<Listener>,
 }
 
 impl Description {
-    /// One with no address and no listener.
+    /// A description with no address and no listener.
     pub fn new(id: impl Into<String>, status: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -50,18 +50,18 @@ impl Description {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Listener {
-    /// Such as `TCP`.
+    /// The protocol, such as `TCP`.
     pub protocol: String,
-    /// Its number.
+    /// The port's number.
     pub port: u16,
-    /// Of the listener itself.
+    /// The status of the listener itself.
     pub status: String,
-    /// Those that most need attention first, since a long list is cut short.
+    /// The members, with those that most need attention first, since a long list is cut short.
     pub members: Vec<Member>,
 }
 
 impl Listener {
-    /// One with no member.
+    /// A listener with no member.
     pub fn new(protocol: impl Into<String>, port: u16, status: impl Into<String>) -> Self {
         Self { protocol: protocol.into(), port, status: status.into(), members: Vec::new() }
     }
@@ -71,11 +71,11 @@ impl Listener {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Member {
-    /// Usually its node's.
+    /// The member's name, which is usually its node's.
     pub name: String,
-    /// With the node port.
+    /// The node's IP, with the node port.
     pub address: SocketAddr,
-    /// Its health.
+    /// The member's health.
     pub status: String,
 }
 

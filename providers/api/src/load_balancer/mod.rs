@@ -45,15 +45,15 @@ pub trait LoadBalancers: Send + Sync {
     }
 }
 
-/// Whose Service it is.
+/// Which controller a Service belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Claim {
-    /// The provider serves it.
+    /// The provider serves the Service.
     Ours,
-    /// The named controller serves it, and has a finalizer of its own. Ours is taken off.
+    /// The named controller serves the Service, and has a finalizer of its own. Ours is taken off.
     ServedBy(&'static str),
-    /// The provider cannot serve it, for this reason. It is left exactly as it is.
+    /// The provider cannot serve the Service, for this reason. It is left exactly as it is.
     Unsupported(String),
 }
 
@@ -73,9 +73,9 @@ pub struct Inventory {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Orphan {
-    /// Its kind and ID, such as `floating IP 203.0.113.7`.
+    /// The kind and ID, such as `floating IP 203.0.113.7`.
     pub name: String,
-    /// What it was made for.
+    /// What the orphan was made for.
     pub detail: String,
 }
 

@@ -8,25 +8,26 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Service {
-    /// Its namespace.
+    /// The Service's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The Service's name.
     pub name: String,
-    /// No other Service has this, in any cluster.
+    /// The UID, which no other Service has, in any cluster.
     pub uid: String,
-    /// When it was made, in seconds since 1970.
+    /// When the Service was made, in seconds since 1970.
     pub created: i64,
-    /// `false` once it is being deleted or has another type. Its load balancer must then go.
+    /// Whether the Service wants a load balancer. Once it is being deleted or has another type, its load balancer
+    /// must go.
     pub is_wanted: bool,
-    /// Who put the cleanup finalizer on it.
+    /// Who put the cleanup finalizer on the Service.
     pub finalizer: Finalizer,
-    /// Its annotations.
+    /// The Service's annotations.
     pub annotations: BTreeMap<String, String>,
-    /// Its ports, in order.
+    /// The Service's ports, in order.
     pub ports: Vec<Port>,
-    /// Whether its first IP family is IPv6.
+    /// Whether the Service's first IP family is IPv6.
     pub is_ipv6: bool,
-    /// Whether it has a second family.
+    /// Whether the Service has a second family.
     pub is_dual_stack: bool,
     /// `ipFamilyPolicy: RequireDualStack`. Otherwise it can do without its second family.
     pub requires_dual_stack: bool,
@@ -34,11 +35,12 @@ pub struct Service {
     pub requested_ip: Option<String>,
     /// The CIDRs that may connect, from the spec or else the annotation, unchecked. None means all.
     pub source_ranges: Vec<String>,
-    /// Set under `externalTrafficPolicy: Local`. Only a node with a ready pod answers `/healthz` there.
+    /// The health check's port, under `externalTrafficPolicy: Local`. Only a node with a ready pod answers
+    /// `/healthz` there.
     pub health_check_node_port: Option<u16>,
     /// `sessionAffinity: ClientIP`.
     pub has_client_ip_affinity: bool,
-    /// What its status says now.
+    /// What the Service's status says now.
     pub ingress: Vec<Ingress>,
     /// What was left out of the fields above for its size. Treat a setting that may be among it as a bad value.
     pub oversized: Vec<Oversized>,
@@ -64,7 +66,7 @@ impl Service {
     /// The most source ranges that are read.
     pub const MOST_SOURCE_RANGES: usize = 1000;
 
-    /// One that wants a load balancer, and has no port yet.
+    /// A Service that wants a load balancer, and has no port yet.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>, uid: impl Into<String>) -> Self {
         let namespace = namespace.into();
         let name = name.into();
@@ -101,7 +103,7 @@ pub enum Finalizer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Port {
-    /// Its protocol.
+    /// The port's protocol.
     pub protocol: Protocol,
     /// What clients connect to.
     pub port: u16,
@@ -152,7 +154,7 @@ pub struct Ingress {
     /// The address that clients connect to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip: Option<IpAddr>,
-    /// Only beside an IP.
+    /// How kube-proxy treats the IP, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip_mode: Option<IpMode>,
     /// A name in place of the IP.
@@ -185,10 +187,10 @@ impl fmt::Display for Ingress {
 /// How kube-proxy treats traffic from inside the cluster to a load balancer's IP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum IpMode {
-    /// It sends it straight to the pods.
+    /// kube-proxy sends the traffic straight to the pods.
     #[serde(rename = "VIP")]
     Vip,
-    /// It lets it go through the load balancer.
+    /// kube-proxy lets the traffic go through the load balancer.
     Proxy,
 }
 
@@ -198,17 +200,18 @@ pub enum IpMode {
 pub struct Backend {
     /// The Node's name.
     pub name: String,
-    /// Its providerID, once it has one.
+    /// The node's providerID, once it has one.
     pub provider_id: Option<String>,
-    /// Its internal IPs, and then its external ones.
+    /// The node's internal IPs, and then its external ones.
     pub ips: Vec<IpAddr>,
-    /// Its labels.
+    /// The node's labels.
     pub labels: BTreeMap<String, String>,
-    /// Whether it is Ready. A member should stay when this changes, so that a flapping node rewrites nothing.
+    /// Whether the node is Ready. A member should stay when this changes, so that a flapping node rewrites nothing.
     pub is_ready: bool,
-    /// Whether its Node is being deleted, or an autoscaler has tainted it. Its pods are then about to be evicted.
+    /// Whether the Node is being deleted, or an autoscaler has tainted it. Its pods are then about to be evicted.
     pub is_being_removed: bool,
-    /// Whether it has been [excluded](super::Cluster::excluded_nodes) for longer than its connections may last.
+    /// Whether the node has been [excluded](super::Cluster::excluded_nodes) for longer than its connections may
+    /// last.
     pub has_drain_timed_out: bool,
 }
 
@@ -218,12 +221,12 @@ impl Backend {
         Self { name: name.into(), ips: ips.into_iter().collect(), is_ready: true, ..Self::default() }
     }
 
-    /// Its first IP of the Service's first family.
+    /// The node's first IP of the Service's first family.
     pub fn ip_for(&self, service: &Service) -> Option<IpAddr> {
         self.first_ip(service.is_ipv6)
     }
 
-    /// Its first IP of this family.
+    /// The node's first IP of this family.
     pub fn first_ip(&self, is_ipv6: bool) -> Option<IpAddr> {
         self.ips.iter().copied().find(|ip| ip.is_ipv6() == is_ipv6)
     }
