@@ -14,7 +14,7 @@ pub fn trust(setup: &mut Setup, ambient: &SdkConfig) -> Option<Trust> {
         Ok(pem) => Trust::from_pem(pem.as_bytes()).ok_or(format!("{path}: it holds no PEM certificate")),
         Err(error) => Err(error.to_string()),
     };
-    // Earlier releases start with a bundle that cannot be used, so this is no reason to stop.
+    // The system's CAs may well do, so a bundle that cannot be used is no reason to stop.
     let warn =
         |cause| setup.warn(format!("AWS_CA_BUNDLE is ignored, and the system's CAs are trusted: {cause}"));
     trust.map_err(warn).ok()

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const IN_TRANSITION: [&str; 2] = ["shutting-down", "stopping"];
-/// An instance can pass through the others between two polls.
+/// The states in which an instance stays. It can pass through the others between two polls.
 const AT_REST: [&str; 2] = ["stopped", "terminated"];
 /// With more than this many at rest, as in a large warm pool, only those in transition are listed for a while.
 const MOST_AT_REST: usize = 100;

@@ -26,15 +26,15 @@ use crate::{
     transport,
 };
 
-/// The SDK sets none of its own.
+/// The deadline of one call, since the SDK sets none of its own.
 const CALL_DEADLINE: Duration = Duration::from_secs(20);
 
 pub struct Connection {
     pub region: String,
     pub client: aws_sdk_ec2::Client,
-    /// Before any role is assumed.
+    /// The credentials, before any role is assumed.
     pub credentials: SharedCredentialsProvider,
-    /// `None` where it is switched off.
+    /// The client for the metadata service, or `None` where that is switched off.
     pub imds: Option<imds::Client>,
 }
 
@@ -54,7 +54,8 @@ pub async fn connect(
     let http_client = transport::client(bundle.unwrap_or_else(Trust::system))?;
     let credentials = match credentials {
         Some(given) => given,
-        None => credential_chain(&ambient, has_bundle.then(|| http_client.clone()), imds.clone()).await,
+        None if has_bundle => credential_chain(&ambient, Some(http_client.clone()), imds.clone()).await,
+        None => credential_chain(&ambient, None, imds.clone()).await,
     };
     let shared = loader()
         .credentials_provider(credentials.clone())
@@ -84,7 +85,8 @@ pub async fn connect(
     Ok(Connection { client: aws_sdk_ec2::Client::from_conf(ec2.build()), region, credentials, imds })
 }
 
-/// The chain makes its own STS client for IRSA and profiles, which must follow the same settings.
+/// The SDK's chain of credentials. It makes its own STS client for IRSA and profiles, which must follow the same
+/// settings.
 async fn credential_chain(
     ambient: &SdkConfig,
     http_client: Option<SharedHttpClient>,
@@ -139,7 +141,8 @@ async fn region(
     }
 }
 
-/// The SDK's own provider cannot send the headers that trust policies check against confused deputies.
+/// The credentials of `RoleARN`. The SDK's own provider cannot send the headers that trust policies check against
+/// confused deputies.
 #[derive(Debug)]
 struct AssumedRole {
     sts: aws_sdk_sts::Client,

@@ -67,7 +67,7 @@ impl Paging {
 pub struct Ec2 {
     pub client: Client,
     cooldown: Cooldown,
-    /// An EC2-compatible cloud may not know `IncludeManagedResources`.
+    /// Whether the cloud knows `IncludeManagedResources`, which an EC2-compatible one may not.
     knows_managed_resources: AtomicBool,
     metrics: Arc<Metrics>,
 }
@@ -96,7 +96,8 @@ impl Ec2 {
         self.all_pages(request).await
     }
 
-    /// For when a zone is disrupted. EC2 then fails every call but those that name only instances elsewhere.
+    /// Fetches instances by ID, for when a zone is disrupted. EC2 then fails every call but those that name only
+    /// instances elsewhere.
     pub async fn instances_by_id(&self, ids: &[&str]) -> Result<Vec<Machine>, Failure> {
         self.all_pages(self.client.describe_instances().set_instance_ids(Some(owned(ids)))).await
     }
@@ -163,7 +164,8 @@ impl Ec2 {
         }
     }
 
-    /// For DescribeInstances alone. The other calls are optional, and their faults must not slow this one.
+    /// Makes a DescribeInstances call, with retries. The other calls are optional, and their faults must not slow
+    /// this one.
     async fn call_with_retries<T, E, F>(&self, send: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
@@ -219,7 +221,7 @@ impl Ec2 {
     }
 }
 
-/// The SDK reads XML that stops short as a shorter list, which would pass for an absence.
+/// Fails a reply that is cut short. The SDK reads such XML as a shorter list, which would pass for an absence.
 #[derive(Debug)]
 struct WholeReply;
 

@@ -11,7 +11,8 @@ use ccm_provider::error_chain;
 
 use crate::metrics::Operation;
 
-/// The Go SDK hides this fault by falling back to IMDSv1, so a migration is where it shows.
+/// The advice when no credentials are found. The Go SDK hides this fault by falling back to IMDSv1, so a migration
+/// is where it shows.
 pub const HOP_LIMIT_ADVICE: &str = "With a metadata hop limit of 1, a pod off the host's network gets no answer from \
     IMDSv2, and IMDSv1 is never used. Set hostNetwork: true, or raise the limit with `aws ec2 \
     modify-instance-metadata-options --http-put-response-hop-limit 2`";
@@ -104,7 +105,8 @@ impl fmt::Display for Failure {
     }
 }
 
-/// STS's errors reach us through the SDK's credential providers, which keep their codes only as text.
+/// Whether an error from AWS turns the credentials down. STS's errors reach us through the SDK's credential
+/// providers, which keep their codes only as text.
 pub fn is_refusal(message: &str) -> bool {
     REFUSALS.iter().any(|code| message.contains(code))
 }
@@ -118,7 +120,7 @@ fn lacks_credentials(error: &(dyn Error + 'static)) -> bool {
     causes.any(|cause| matches!(cause.downcast_ref(), Some(CredentialsError::CredentialsNotLoaded(_))))
 }
 
-/// A denial ends in a long blob that differs each time.
+/// A denial's message without the long blob at its end, which differs each time.
 fn without_encoded_part(message: &str) -> &str {
     message.split(" Encoded authorization failure message").next().unwrap_or(message)
 }

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-/// A longer one could make EC2 refuse the whole batch.
+/// The longest instance ID. A longer one could make EC2 refuse the whole batch.
 const MOST_ID_CHARACTERS: usize = 100;
 
 /// The last segment of a providerID, unless it is another cloud's, region's or kind of compute's.
@@ -18,7 +18,10 @@ pub fn instance_in<'a>(provider_id: &'a str, region: &str) -> Option<&'a str> {
     let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
     let id = segments.next().unwrap_or_default();
     let is_elsewhere = segments.any(|zone| is_of_another_region(zone, region));
-    (!is_elsewhere && !is_other_compute(id) && (has_scheme || is_plainly_instance_id(id))).then_some(id)
+    if is_elsewhere || is_other_compute(id) {
+        return None;
+    }
+    if has_scheme || is_plainly_instance_id(id) { Some(id) } else { None }
 }
 
 /// The zone in a providerID, or an empty text.
@@ -27,29 +30,30 @@ pub fn zone_in(provider_id: &str) -> &str {
     path.rsplit('/').filter(|segment| !segment.is_empty()).nth(1).unwrap_or_default()
 }
 
-/// An EC2-compatible cloud may name its zones freely, so only AWS's own form counts, or our
-/// region's name with another number.
+/// Whether a zone is in another region. An EC2-compatible cloud may name its zones freely, so only AWS's own form
+/// counts, or our region's name with another number.
 fn is_of_another_region(zone: &str, ours: &str) -> bool {
     let Some(named) = region_of(zone).filter(|&named| named != ours) else { return false };
-    let [named_words, our_words] =
-        [named, ours].map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let named_words = named.trim_end_matches(|c: char| c.is_ascii_digit());
+    let our_words = ours.trim_end_matches(|c: char| c.is_ascii_digit());
     named.matches('-').count() >= 2 || named_words == our_words
 }
 
-/// Fargate pods and hybrid nodes, by their IDs or their node names.
+/// Whether an ID or a node name is that of a Fargate pod or a hybrid node.
 pub fn is_other_compute(name: &str) -> bool {
     let host = host_of(name);
     host.starts_with("fargate-") || host.strip_prefix("mi-").is_some_and(is_id_number)
 }
 
-/// EC2-compatible clouds use other lengths and cases. A filter would take `*` and `?` as wildcards.
+/// Whether a text can be an instance's ID. EC2-compatible clouds use other lengths and cases. A filter would take
+/// `*` and `?` as wildcards.
 pub fn is_instance_id(text: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     text.strip_prefix("i-")
         .is_some_and(|rest| (1..=MOST_ID_CHARACTERS).contains(&rest.len()) && rest.chars().all(is_allowed))
 }
 
-/// For a text that could be something else, such as a node's name.
+/// A stricter [`is_instance_id`], for a text that could be something else, such as a node's name.
 pub fn is_plainly_instance_id(text: &str) -> bool {
     is_instance_id(text) && text.chars().skip("i-".len()).all(|c| c.is_ascii_alphanumeric())
 }

@@ -16,7 +16,7 @@ use crate::{
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 const NETWORK_LAYER: &str = "topology.k8s.aws/network-node-layer-";
 
-/// A node does not wait longer for labels that it can do without. A refresh adds them later.
+/// How long a node waits for labels that it can do without. A refresh adds them later.
 const DEADLINE: Duration = Duration::from_secs(2);
 const DEADLINE_IF_REQUIRED: Duration = Duration::from_secs(10);
 const AFTER_A_FAULT: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ const AFTER_NO_TOPOLOGY: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Labeller {
     topology_required: Option<Regex>,
-    /// Locked across its call, so that concurrent batches learn from the first.
+    /// The zones' IDs. They are locked across their call, so that concurrent batches learn from the first.
     zones: tokio::sync::Mutex<Zones>,
     topology: Mutex<Topology>,
     /// Held across a topology call for the same reason, but only across one that no node requires.
@@ -40,7 +40,7 @@ struct Zones {
 
 #[derive(Default)]
 struct Topology {
-    /// Instance types that have none, and until when that is believed.
+    /// The instance types that have no topology, and until when that is believed.
     lacking: HashMap<String, Instant>,
     pause: Pause,
 }
@@ -84,7 +84,10 @@ impl Labeller {
         let mut zones = self.zones.lock().await;
         if needed.iter().any(|&zone| !zones.ids.contains_key(zone)) && !zones.pause.holds() {
             match within(DEADLINE, ec2.zone_ids()).await {
-                Ok(ids) => (zones.ids, zones.pause.until) = (ids, Some(Instant::now() + AFTER_A_FAULT)),
+                Ok(ids) => {
+                    zones.ids = ids;
+                    zones.pause.until = Some(Instant::now() + AFTER_A_FAULT);
+                }
                 Err(failure) => zones.pause.begin(&failure, ZONE_ID),
             }
         }
@@ -126,7 +129,7 @@ impl Labeller {
         (layers, incomplete)
     }
 
-    /// Those whose topology is worth asking for now.
+    /// The machines whose topology is worth asking for now.
     fn wanted<'a>(&self, machines: &[&'a Machine]) -> Vec<&'a Machine> {
         let topology = self.topology.lock();
         let is_wanted = |machine: &&Machine| {

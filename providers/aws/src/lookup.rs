@@ -168,7 +168,8 @@ impl Region {
     }
 
     async fn search(&self, results: &mut SearchResults, filter: &str, values: BTreeSet<&str>) {
-        for chunk in Vec::from_iter(values).chunks(MOST_FILTER_VALUES) {
+        let values: Vec<_> = values.into_iter().collect();
+        for chunk in values.chunks(MOST_FILTER_VALUES) {
             match self.ec2.instances(filter, chunk).await {
                 Ok(machines) => results.machines.extend(machines.into_iter().map(|m| (m.id.clone(), m))),
                 Err(failure) => {
@@ -178,7 +179,7 @@ impl Region {
         }
     }
 
-    /// Where the search fails, the IDs are asked for zone by zone. That can find an instance, but never
+    /// Searches by ID. Where that fails, the IDs are asked for zone by zone, which can find an instance, but never
     /// makes one absent.
     async fn search_ids(&self, zones_by_id: BTreeMap<&str, &str>) -> SearchResults {
         let mut results = SearchResults::default();
@@ -194,7 +195,8 @@ impl Region {
         results
     }
 
-    /// One unknown ID fails the whole call, so the call is made again without those that its error names.
+    /// Fetches instances by ID. One unknown ID fails the whole call, so the call is made again without those that
+    /// its error names.
     async fn fetch(&self, mut ids: Vec<&str>) -> Vec<Machine> {
         let failure = match self.ec2.instances_by_id(&ids).await {
             Ok(machines) => return machines,

@@ -12,22 +12,22 @@ pub const LEGACY_CLUSTER_TAG: &str = "KubernetesCluster";
 
 pub struct Machine {
     pub id: String,
-    /// `None` when it is terminated.
+    /// The power state, or `None` when the instance is terminated.
     pub state: Option<State>,
     pub instance_type: Option<String>,
     pub zone: Option<String>,
     pub zone_id: Option<String>,
     pub vpc: Option<String>,
-    /// The clusters that its tags name.
+    /// The clusters that the instance's tags name.
     pub clusters: Vec<String>,
     pub tags: Vec<(String, String)>,
     pub is_spot: bool,
     pub private_dns_name: Option<String>,
     pub public_dns_name: Option<String>,
     pub public_ip: Option<String>,
-    /// Those in use, in device order.
+    /// The interfaces that are in use, in device order.
     pub interfaces: Vec<Interface>,
-    /// The host name that DHCP makes of its primary IP.
+    /// The host name that DHCP makes of the primary IP.
     ip_name: Option<String>,
 }
 
@@ -41,10 +41,10 @@ pub struct Named<'a> {
 pub struct Interface {
     #[cfg(feature = "routes")]
     pub id: String,
-    /// Whether EC2 drops what is neither from nor for its own addresses.
+    /// Whether EC2 drops packets that are neither from nor for the interface's own addresses.
     #[cfg(feature = "routes")]
     pub checks_addresses: bool,
-    /// The primary one first.
+    /// The private IPv4 addresses, with the primary one first.
     pub ipv4: Vec<String>,
     pub ipv6: Vec<String>,
 }
@@ -107,8 +107,8 @@ impl From<Instance> for Machine {
     }
 }
 
-/// EC2 has no documented reason for a spot instance that an interruption hibernated. Calling it
-/// powered off would let its volumes go while it holds unwritten data.
+/// Whether a stopped instance may keep its memory. EC2 has no documented reason for a spot instance that an
+/// interruption hibernated. Calling it powered off would let its volumes go while it holds unwritten data.
 fn may_be_hibernated(instance: &Instance) -> bool {
     match instance.state_reason().and_then(|reason| reason.code()) {
         Some("Client.UserInitiatedHibernate") => true,
@@ -139,7 +139,7 @@ impl Machine {
         self.interfaces.iter().flat_map(|interface| interface.ipv4.iter().chain(&interface.ipv6))
     }
 
-    /// Its private DNS name, and `ip-…` too if that name is resource-based or missing.
+    /// The machine's private DNS name, and `ip-…` too if that name is resource-based or missing.
     pub fn names(&self) -> impl Iterator<Item = Named<'_>> {
         let dns_name = self.private_dns_name.as_deref();
         let is_ip_based = dns_name.and_then(ip_in).is_some();

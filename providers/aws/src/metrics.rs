@@ -22,7 +22,8 @@ type Label = [(&'static str, &'static str); 1];
 pub struct Metrics {
     registry: Registry,
     durations: Family<Label, Histogram, fn() -> Histogram>,
-    /// A gauge that only rises: upstream's name lacks the `_total` that a counter would be given.
+    /// The calls that failed. It is a gauge that only rises, since upstream's name lacks the `_total` that a
+    /// counter would be given.
     errors: Family<Label, Gauge>,
     throttled: Family<Label, Counter>,
     logins: Family<Label, Counter>,

@@ -67,7 +67,8 @@ impl<'a> Names<'a> {
     }
 }
 
-/// A host that has another cluster's tag runs this control plane for us, and is none of our nodes.
+/// Whether a machine is outside the scope and has no cluster's tag. A host that has another cluster's tag runs this
+/// control plane for us, and is none of our nodes.
 fn is_untagged_outsider(machine: &Machine, scope: &Scope) -> bool {
     machine.clusters.is_empty() && !scope.contains(machine)
 }

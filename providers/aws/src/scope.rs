@@ -42,7 +42,7 @@ impl fmt::Display for Scope {
 pub struct ScopeFinder {
     configured_vpc: Option<String>,
     imds: Option<imds::Client>,
-    /// With the time until which it holds, if it is not the cluster ID.
+    /// The scope, with the time until which it holds if it is not the cluster ID.
     known: Mutex<Option<(Scope, Option<Instant>)>>,
     /// The metadata service's answer, and when it was given.
     own_id: Mutex<Option<(Result<String, String>, Instant)>>,
@@ -79,8 +79,11 @@ impl ScopeFinder {
         let scope = scope.map_err(|cause| {
             format!("the cluster's instances cannot be told without a cluster ID, and {cause}; set KubernetesClusterID in the cloud config")
         })?;
-        *known =
-            Some((scope.clone(), matches!(scope, Scope::Vpc(_)).then(|| Instant::now() + ASK_AGAIN_AFTER)));
+        let until = match scope {
+            Scope::Cluster(_) => None,
+            Scope::Vpc(_) => Some(Instant::now() + ASK_AGAIN_AFTER),
+        };
+        *known = Some((scope.clone(), until));
         Ok(scope)
     }
 

@@ -27,7 +27,7 @@ pub struct Settings {
     pub region: Option<String>,
     pub vpc: Option<String>,
     pub cluster_id: Option<String>,
-    /// Only under `--manage-routes`.
+    /// `RouteTableID`, which is read only under `--manage-routes`.
     pub route_table: Option<String>,
     pub role: Option<Role>,
     pub families: Vec<Family>,
@@ -43,7 +43,7 @@ pub struct Role {
 }
 
 pub struct Override {
-    /// In lower case.
+    /// The service's name, in lower case.
     pub service: String,
     pub region: String,
     pub url: String,
@@ -114,7 +114,7 @@ fn role(config: &mut CloudConfig) -> Option<Role> {
 
 fn account_in(arn: &str) -> Option<&str> {
     match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
-        // It is sent in a header.
+        // An ARN is sent in a header.
         ["arn", _, _, _, account, _] if arn.chars().all(|c| c.is_ascii_graphic()) => Some(account),
         _ => None,
     }

@@ -13,9 +13,10 @@ use ccm_http::{BodyError, BodyReader, Proxies, Trust};
 use ccm_provider::{SetupError, error_chain};
 use reqwest::{Body, Client, Proxy, redirect};
 
-/// The SDK's own.
+/// The time to connect, which is the SDK's own.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(3100);
-/// Connections can die in silence, and each that is tried then costs a whole timeout.
+/// How long an idle connection is kept. Connections can die in silence, and each that is tried then costs a whole
+/// timeout.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 static REPLIES: BodyReader = BodyReader::new();
@@ -62,7 +63,8 @@ impl Connector {
         let broken = |error: reqwest::Error| ConnectorError::io(error.into());
         let response = self.client.execute(request).await.map_err(broken)?;
         let mut reply = http::Response::new(SdkBody::empty());
-        (*reply.status_mut(), *reply.headers_mut()) = (response.status(), response.headers().clone());
+        *reply.status_mut() = response.status();
+        *reply.headers_mut() = response.headers().clone();
         *reply.body_mut() = match REPLIES.read(Body::from(response)).await {
             Ok(body) => body.into(),
             Err(BodyError::Broken(error)) => return Err(broken(error)),

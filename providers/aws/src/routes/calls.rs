@@ -73,7 +73,7 @@ pub async fn delete_route(ec2: &Ec2, route: &Route) -> Result<(), Failure> {
     }
 }
 
-/// Of an instance or of one interface.
+/// Turns off the source/destination check of an instance or of one interface.
 pub async fn turn_check_off(ec2: &Ec2, id: &str) -> Result<(), Failure> {
     let off = AttributeBooleanValue::builder().value(false).build();
     if is_interface(id) {

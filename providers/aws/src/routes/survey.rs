@@ -27,7 +27,8 @@ pub async fn survey(ec2: &Ec2, tables: &[RouteTable], cluster: &Cluster) -> Resu
     let ids: BTreeSet<_> =
         cluster.nodes.iter().map(|node| node.instance_id.as_str()).chain(targets).collect();
     let mut machines = Machines::new();
-    for chunk in Vec::from_iter(ids).chunks(MOST_FILTER_VALUES) {
+    let ids: Vec<_> = ids.into_iter().collect();
+    for chunk in ids.chunks(MOST_FILTER_VALUES) {
         let found = ec2.instances("instance-id", chunk).await?;
         machines.extend(found.into_iter().map(|machine| (machine.id.clone(), machine)));
     }
@@ -113,7 +114,7 @@ fn hop(node: &Node, range: IpNet, machines: &Machines) -> Hop {
     hop
 }
 
-/// The one that has the node's first InternalIP, or else the primary one.
+/// The interface that has the node's first InternalIP, or else the primary one.
 fn interface_of<'a>(node: &Node, machine: &'a Machine) -> Option<&'a Interface> {
     let has_node_ip = |interface: &&Interface| {
         interface.ipv4.iter().chain(&interface.ipv6).any(|ip| ip.parse().ok().as_ref() == node.ips.first())
@@ -121,7 +122,8 @@ fn interface_of<'a>(node: &Node, machine: &'a Machine) -> Option<&'a Interface> 
     machine.interfaces.iter().find(has_node_ip).or(machine.interfaces.first())
 }
 
-/// EC2 shows both an instance and its interface. The one is chosen that a [`hop`] would name.
+/// A route's next hop. EC2 shows both an instance and its interface, and the one is chosen that a [`hop`] would
+/// name.
 fn next_hop_of<'a>(route: &'a types::Route, machines: &Machines) -> &'a str {
     let machine = route.instance_id().and_then(|id| machines.get(id));
     let has_one_interface = machine.is_some_and(|machine| machine.interfaces.len() <= 1);

@@ -9,19 +9,20 @@ use tokio::time::Instant;
 use crate::failure::{Failure, Kind};
 
 const TRIES_WHEN_THROTTLED: usize = 8;
-/// Long enough for the rest of a plan to fail, and shorter than the pause before any retry.
+/// How long a refusal is given to like writes without a call: enough for the rest of a plan to fail, and less than
+/// the pause before any retry.
 const REFUSAL_STANDS_FOR: Duration = Duration::from_millis(900);
 
 #[derive(Default)]
 pub struct Writer {
-    /// Apart from the lookups', since EC2 counts reads and writes apart.
+    /// The writes' own pause, since EC2 counts reads and writes apart.
     cooldown: Cooldown,
     /// The failures that other writes of the same kind would share, such as a full table, and when each came.
     refusals: Mutex<HashMap<String, (Instant, String)>>,
 }
 
 impl Writer {
-    /// A throttled write was not made, and so can be sent again.
+    /// Makes one write. One that was throttled was not made, and so is sent again.
     pub async fn write<F: Future<Output = Result<(), Failure>>>(
         &self,
         kind: &str,
