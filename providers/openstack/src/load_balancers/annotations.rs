@@ -13,7 +13,8 @@ pub const CERTIFICATE: &str = "loadbalancer.openstack.org/default-tls-container-
 pub const KEEP_FLOATING_IP: &str = "loadbalancer.openstack.org/keep-floatingip";
 pub const HEALTH_MONITOR: &str = "loadbalancer.openstack.org/enable-health-monitor";
 
-/// The controller writes these two, as the Go controller does. A user may preset the first.
+/// The load balancer's ID, and next its address. The controller writes both, as the Go controller does. A user may
+/// preset the ID.
 pub const ID: &str = "loadbalancer.openstack.org/load-balancer-id";
 pub const ADDRESS: &str = "loadbalancer.openstack.org/load-balancer-address";
 /// The ID again, where the Service owns that load balancer. Once it is gone, nothing else tells an owner,
@@ -23,10 +24,10 @@ pub const OWNED_ID: &str = "ccm-rs/owned-load-balancer";
 pub const PROJECT: &str = "ccm-rs/project-id";
 /// A `loadBalancerIP` that Neutron would not attach, and why. Each try takes the old address off for a moment.
 pub const REFUSED_ADDRESS: &str = "ccm-rs/refused-address";
-/// A user sets this on an owner, to the other namespaces whose Services may become its guests.
+/// The other namespaces whose Services may become an owner's guests. A user sets this on the owner.
 pub const SHARE_WITH: &str = "ccm-rs/share-with-namespaces";
 
-/// Those in the status and in the annotation.
+/// The Service's addresses in its status and in its annotation.
 pub fn published_addresses(service: &Service) -> Vec<IpAddr> {
     let annotated = service.annotation(ADDRESS).and_then(|text| text.parse().ok());
     let mut addresses: Vec<_> =
@@ -70,7 +71,8 @@ impl<T> Setting<T> {
         Self { value: default, is_refused: true }
     }
 
-    /// A refused setting keeps its last working value, which is the one in the cloud, if there is any.
+    /// The value to use. A refused setting keeps its last working value, which is the one in the cloud, if there is
+    /// any.
     pub fn or_last(self, last: Option<T>) -> T {
         match last {
             Some(last) if self.is_refused => last,
@@ -85,7 +87,7 @@ pub struct Annotations<'a> {
     problems: Vec<String>,
 }
 
-/// A name without a slash is short for one with the usual prefix.
+/// An annotation's key. A name without a slash is short for one with the usual prefix.
 fn full_name(name: &str) -> String {
     if name.contains('/') { name.to_owned() } else { format!("{PREFIX}{name}") }
 }
@@ -95,7 +97,7 @@ impl<'a> Annotations<'a> {
         Self { service, asked_for: [ADDRESS, SOURCE_RANGES].map(String::from).into(), problems: Vec::new() }
     }
 
-    /// `parse` fails with what the value must be.
+    /// Reads one annotation. `parse` fails with what the value must be.
     pub fn read<T>(
         &mut self,
         name: &str,
@@ -119,7 +121,8 @@ impl<'a> Annotations<'a> {
         }
     }
 
-    /// The key of this name. For the Go controller, an annotation that is empty switches some keys off.
+    /// The value of the config's key of this name, unless the annotation is empty. For the Go controller, that
+    /// switches some keys off.
     pub fn unless_empty(&self, name: &str, key: &Option<String>) -> Option<String> {
         let is_empty = self.service.annotations.get(&full_name(name)).is_some_and(String::is_empty);
         if is_empty { None } else { key.clone() }

@@ -61,7 +61,7 @@ pub enum Feature {
 }
 
 impl Feature {
-    /// The minor version of the API that brought it, whether amphora has it, and whether OVN has.
+    /// The minor version of the API that brought the feature, whether amphora has it, and whether OVN has.
     fn support(self) -> (u32, bool, bool) {
         match self {
             Self::SourceRanges => (0, true, false),
@@ -99,7 +99,7 @@ impl Feature {
 enum Provider {
     Amphora,
     Ovn,
-    /// It is taken to have all that the API has, and rejects what it lacks.
+    /// Any other provider. It is taken to have all that the API has, and rejects what it lacks.
     Other,
 }
 
@@ -112,7 +112,7 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// A load balancer keeps the provider that it was made with.
+    /// What a load balancer can do, or a new one could. It keeps the provider that it was made with.
     pub fn of(
         balancer: Option<&LoadBalancer>,
         configured_provider: Option<&str>,
@@ -163,8 +163,8 @@ struct Version {
 }
 
 impl ApiVersion {
-    /// A gateway may pass on nothing but the versioned paths, and that must stop no Service. The cloud then counts as
-    /// new. An answer is kept in `known`.
+    /// The cloud's version, which is kept in `known` once it has answered. A gateway may pass on nothing but the
+    /// versioned paths, and that must stop no Service. The cloud then counts as new.
     pub async fn find(api: &Api, known: &OnceCell<Self>) -> Self {
         match timeout(TIME_FOR_THE_VERSION, known.get_or_try_init(|| Self::read(api))).await {
             Ok(Ok(version)) => *version,

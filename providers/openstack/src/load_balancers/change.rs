@@ -21,7 +21,7 @@ pub struct Write {
     /// The change's ID, if the rules know smaller steps to the same end. They take those once the cloud has
     /// rejected this write, so that one value in it does not hold up the others.
     pub divisible_as: Option<ChangeId>,
-    /// The ID of the part in `ERROR` that it sends again.
+    /// The ID of the part in `ERROR` that this write sends again.
     pub repairs: Option<String>,
 }
 
@@ -32,8 +32,8 @@ pub enum Action {
     Group(GroupAction),
 }
 
-/// Each leaves the load balancer pending. Those with members are large, and so become requests only when
-/// they are sent.
+/// A write to Octavia, which leaves the load balancer pending. Those with members are large, and so become requests
+/// only when they are sent.
 #[derive(Debug)]
 pub enum OctaviaAction {
     Create(Box<NewLoadBalancer>),
@@ -49,11 +49,11 @@ pub enum OctaviaAction {
         request: Request,
     },
     CreatePool {
-        /// `None` for a spare one.
+        /// The pool's listener, or `None` for a spare pool.
         listener: Option<String>,
         request: Request,
     },
-    /// Of the pool or of its monitor.
+    /// Changes the pool or its monitor.
     ChangePool {
         id: String,
         request: Request,
@@ -79,7 +79,7 @@ pub enum MemberAction {
         host: Host,
         wanted: Members,
     },
-    /// It is sent only if a fresh list shows one of the members that are to stay.
+    /// Deletes one member, but only if a fresh list shows one of those that are to stay.
     Remove {
         address: IpAddr,
         port: u16,
@@ -89,15 +89,15 @@ pub enum MemberAction {
 
 #[derive(Debug)]
 pub enum FloatingIpAction {
-    /// Each request is for another subnet, and the next is tried when one is full.
+    /// Creates a floating IP. Each request is for another subnet, and the next is tried when one is full.
     Create(Vec<Request>),
     Attach(Box<Attachment>),
-    /// It is made only while the floating IP is on the port that it was read on, or like then on none.
+    /// Updates a floating IP, but only while it is on the port that it was read on, or like then on none.
     Update {
         ip: FloatingIp,
         fields: Value,
     },
-    /// It is made only if nothing has changed the floating IP since it was read.
+    /// Deletes a floating IP, but only if nothing has changed it since it was read.
     Delete(FloatingIp),
 }
 
@@ -124,12 +124,13 @@ pub enum GroupAction {
 /// What must be read again once Octavia has ended a change.
 #[derive(Debug)]
 pub enum Touched {
-    /// The change was somebody else's.
+    /// Everything, since the change was somebody else's.
     Anything,
     Balancer,
     Listener(String),
     Pool(String),
-    /// `outcome` is what the pool has if the change ends well, where that is known without reading it.
+    /// A pool's members. `outcome` is what the pool has if the change ends well, where that is known without
+    /// reading it.
     Members {
         pool: String,
         outcome: Option<Present>,

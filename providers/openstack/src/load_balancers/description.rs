@@ -12,7 +12,8 @@ use super::{
 };
 use crate::api::{Api, Failure};
 
-/// The members are read again, since an observation keeps too little of each.
+/// Describes the load balancer, if there is one. The members are read again, since an observation keeps too little
+/// of each.
 pub async fn describe(api: &Api, observation: &Observation) -> Result<Option<Description>, Failure> {
     let Some(balancer) = observation.balancer() else { return Ok(None) };
     let provisioning = if observation.is_unfinished { ACTIVE } else { &balancer.provisioning_status };

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::objects::Member;
 
-/// Its weight was 1, and is now 0.
+/// The tag of a member whose weight was 1, and is now 0.
 const BY_WEIGHT: &str = "ccm_rs_draining_by_weight";
-/// It was switched off, since its weight is an administrator's or has no effect.
+/// The tag of a member that was switched off, since its weight is an administrator's or has no effect.
 const BY_STATE: &str = "ccm_rs_draining_by_state";
-/// An administrator had switched it off already.
+/// The tag of a member that an administrator had switched off already.
 const AS_IT_WAS: &str = "ccm_rs_draining";
 const TAGS: [&str; 3] = [BY_WEIGHT, BY_STATE, AS_IT_WAS];
 
@@ -23,13 +23,14 @@ pub struct TrafficFields {
     pub weight: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admin_state_up: Option<bool>,
-    /// `None` only where there have been none.
+    /// The member's tags. `None` only where there have been none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tags: Option<Vec<String>>,
 }
 
 impl TrafficFields {
-    /// For a member that has this row now, if any. What an administrator changes during the draining stays.
+    /// The fields for a member that has this row now, if any. What an administrator changes during the draining
+    /// stays.
     pub fn of(row: Option<&Member>, should_drain: bool, has_weights: bool) -> Self {
         let mut fields = Self::default();
         let mut tags = Vec::new();
@@ -51,7 +52,7 @@ impl TrafficFields {
         fields
     }
 
-    /// Returns the tag that says how.
+    /// Keeps the member from new connections, and returns the tag that says how.
     fn drain(&mut self, has_weights: bool) -> &'static str {
         if has_weights && self.weight.is_none() {
             self.weight = Some(0);

@@ -15,12 +15,12 @@ impl Families {
         if is_ipv6 { Self::Ipv6 } else { Self::Ipv4 }
     }
 
-    /// Those that the Service asks for.
+    /// The families that the Service asks for.
     pub fn of(service: &Service) -> Self {
         if service.is_dual_stack { Self::Both } else { Self::only(service.is_ipv6) }
     }
 
-    /// For each, whether it is IPv6.
+    /// Each family, as whether it is IPv6.
     pub fn each(self) -> &'static [bool] {
         match self {
             Self::Ipv4 => &[false],
@@ -59,7 +59,7 @@ impl<T> ByFamily<T> {
     }
 }
 
-/// What Octavia and Neutron mean where they name no range.
+/// The range of every address, which Octavia and Neutron mean where they name none.
 pub fn everywhere(is_ipv6: bool) -> IpNet {
     if is_ipv6 { Ipv6Net::default().into() } else { Ipv4Net::default().into() }
 }

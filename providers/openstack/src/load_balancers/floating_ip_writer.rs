@@ -13,13 +13,14 @@ use super::{
 };
 use crate::api::{Failure, Request};
 
-/// A floating IP's status changes a moment after its port, and that raises its revision too.
+/// How often an update is tried. A floating IP's status changes a moment after its port, and that raises its
+/// revision too.
 const TRIES: usize = 3;
 
 impl Writer<'_> {
     pub async fn write_floating_ip(&mut self, action: FloatingIpAction) -> Result<(), WriteError> {
         self.lookups.requested_ip = Reading::Due;
-        // They stay due unless the write succeeds and its outcome is known.
+        // The floating IPs stay due unless the write succeeds and its outcome is known.
         let mut known = std::mem::take(&mut self.observation.floating_ips);
         let Some(ips) = known.get_mut() else { return Err(WriteError::Outdated) };
         match action {
@@ -73,7 +74,7 @@ impl Writer<'_> {
         let Some(old) = instead_of else { return self.update(&ip.id, None, &fields.into()).await };
 
         if old.port_id.is_some() {
-            // The old one does not come off for one that has been taken since it was read.
+            // The old address does not come off for one that has been taken since it was read.
             self.read_if_on(&ip.id, None).await?;
             self.update(&old.id, Some(&port), &json!({"port_id": null})).await?;
         }

@@ -22,7 +22,7 @@ const ROUTER_INTERFACES: [&str; 3] = [
 #[derive(Debug)]
 pub struct FloatingPlace {
     pub network: String,
-    /// With none, Neutron chooses.
+    /// The subnets to try. With none, Neutron chooses.
     pub subnets: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ struct Gateway {
     network_id: String,
 }
 
-/// `None` if the cloud has no external network.
+/// Where the floating IP is to come from, or `None` if the cloud has no external network.
 pub async fn choose(
     api: &Api,
     wanted: &Networks,
@@ -78,8 +78,8 @@ pub async fn choose(
     Ok(Some(FloatingPlace { network, subnets }))
 }
 
-/// The one that the VIP's router leads to, since no other reaches the VIP. If that router is hidden, the first that
-/// has a subnet which is not known to be IPv6.
+/// The external network that the VIP's router leads to, since no other reaches the VIP. If that router is hidden,
+/// the first that has a subnet which is not known to be IPv6.
 async fn external_network(api: &Api, vip_subnet: Option<&str>) -> Result<Option<String>, Error> {
     let networks: Vec<Network> = list_surely(api, Kind::Network.list().with("router:external", true)).await?;
     if networks.len() > 1

@@ -17,7 +17,8 @@ use crate::{
 };
 
 const FIELDS: [&str; 3] = ["id", "fixed_ips", "port_security_enabled"];
-/// A port names a group for each Service, and so takes 20 KiB where there are 500.
+/// The size of a page of ports with their groups. A port names a group for each Service, and so takes 20 KiB where
+/// there are 500.
 pub const PAGE_SIZE_WITH_GROUPS: usize = 100;
 const PAGE_SIZE: usize = 1000;
 const NO_GROUP: &str = "00000000-0000-4000-8000-000000000000";
@@ -63,7 +64,7 @@ impl PortFinder<'_> {
         self.backends.iter().filter(|node| node.provider_id.is_none()).count()
     }
 
-    /// Where nodes have only joined since the last time, only their ports are read.
+    /// Finds the ports to change. Where nodes have only joined since the last time, only their ports are read.
     pub async fn find(&self, last: Option<GroupPorts>) -> Result<GroupPorts, Error> {
         let addresses: HashSet<IpAddr> = self.hosts.iter().map(|host| host.address).collect();
         let have_only_joined = |last: &GroupPorts| {
@@ -120,8 +121,8 @@ impl PortFinder<'_> {
         Ok((found, covered))
     }
 
-    /// A Neutron plugin may pass over the filter, so each port's groups are checked, unless that is costly and
-    /// the filter is known to work.
+    /// The ports that have this group. A Neutron plugin may pass over the filter, so each port's groups are
+    /// checked, unless that is costly and the filter is known to work.
     async fn ports_in(&self, group: &str) -> Result<Vec<Port>, Failure> {
         let api = &self.octavia.api;
         let request = Kind::Port.list().with("security_groups", group).with_each("fields", FIELDS);
@@ -131,7 +132,7 @@ impl PortFinder<'_> {
         let request = request.with("fields", "security_groups").with("limit", PAGE_SIZE_WITH_GROUPS);
         let keep = |mut port: Port| {
             let groups = std::mem::take(&mut port.security_groups);
-            groups.iter().any(|other| other == group).then_some(port)
+            if groups.iter().any(|other| other == group) { Some(port) } else { None }
         };
         Ok(api.list_mapped(&request, keep, |_| false).await?.into_iter().flatten().collect())
     }

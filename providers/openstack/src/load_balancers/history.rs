@@ -20,7 +20,7 @@ pub struct History {
     pub unfinished_since: Option<Instant>,
 }
 
-/// By the UID of the Service. Only a Service with something to remember has one.
+/// Each Service's history, by its UID. Only a Service with something to remember has one.
 #[derive(Default)]
 pub struct Histories(Mutex<HashMap<String, History>>);
 

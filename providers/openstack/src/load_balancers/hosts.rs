@@ -11,9 +11,9 @@ pub struct HostChooser<'a> {
     pub service: &'a Service,
     pub wanted: &'a Wanted,
     pub observation: &'a Observation,
-    /// The one in `member-subnet-id`, which picks among a node's addresses.
+    /// The subnet in `member-subnet-id`, which picks among a node's addresses.
     pub named_subnet: Option<&'a Reading<IpNet>>,
-    /// Those of the last plan. They stand in for members that have not been read.
+    /// The hosts of the last plan. They stand in for members that have not been read.
     pub last_hosts: &'a [Host],
 }
 
@@ -51,8 +51,8 @@ impl HostChooser<'_> {
         (hosts, nodes)
     }
 
-    /// Each comes with whether it is draining. A node joins once it is Ready, since it could not pass traffic on
-    /// before, and then stays. An excluded node never joins.
+    /// The members of one family, each with whether it is draining. A node joins once it is Ready, since it could
+    /// not pass traffic on before, and then stays. An excluded node never joins.
     fn of_family<'c>(
         &self,
         is_ipv6: bool,
@@ -96,8 +96,8 @@ impl HostChooser<'_> {
         self.observation.known_members().any(|members| drains_it(&members.hosts))
     }
 
-    /// Under the policy `Local`, the monitor takes a node out once its pods have gone. A label alone evicts no pod,
-    /// so it is heeded when the time for draining is over.
+    /// Whether a leaving node must go on serving. Under the policy `Local`, the monitor takes it out once its pods
+    /// have gone. A label alone evicts no pod, so it is heeded when the time for draining is over.
     fn may_hold_the_only_pod(&self, node: &Backend) -> bool {
         let is_local = self.service.health_check_node_port.is_some();
         is_local && (node.is_being_removed || !node.has_drain_timed_out)
@@ -108,7 +108,8 @@ impl HostChooser<'_> {
         selected.filter_map(|node| Some(Candidate { node, address: self.address(node, is_ipv6)? })).collect()
     }
 
-    /// A node keeps the address that its members have while it has none, or while the named subnet cannot be read.
+    /// A node's address as a member. It keeps the one that its members have while it has none, or while the named
+    /// subnet cannot be read.
     fn address(&self, node: &Backend, is_ipv6: bool) -> Option<IpAddr> {
         let preferred = match self.named_subnet {
             Some(Reading::Read(range)) => {

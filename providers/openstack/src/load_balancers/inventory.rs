@@ -19,7 +19,8 @@ use crate::api::{Api, Failure};
 struct ServiceIndex<'a> {
     cluster: &'a str,
     uids: HashSet<&'a str>,
-    /// The next three are only of the Services that want a load balancer or have the finalizer.
+    /// The load balancers' names. This field and the next two are only of the Services that want a load balancer or
+    /// have the finalizer.
     names: HashSet<String>,
     ids: HashSet<&'a str>,
     addresses: HashSet<IpAddr>,
@@ -28,7 +29,8 @@ struct ServiceIndex<'a> {
     inventory: Inventory,
 }
 
-/// Only the cluster's name ties an orphan to the cluster, so it may be another's of the same name.
+/// Takes the inventory. Only the cluster's name ties an orphan to the cluster, so it may be another's of the same
+/// name.
 pub async fn take(api: &Api, cluster: &str, services: &[Arc<Service>]) -> Result<Inventory, Failure> {
     let project = api.project_id().await?;
     let all = |kind: Kind| kind.list().with("project_id", &project);
@@ -74,7 +76,7 @@ impl ServiceIndex<'_> {
         description.ends_with(&format!(" cluster {}", self.cluster))
     }
 
-    /// Returns whether a Service has this UID.
+    /// Notes a UID that the cloud has something for, and returns whether a Service has it.
     fn note_uid(&mut self, uid: &str) -> bool {
         let exists = self.uids.contains(uid);
         if exists {
@@ -127,7 +129,7 @@ impl ServiceIndex<'_> {
         }
     }
 
-    /// One that is attached goes with its load balancer.
+    /// Notes a floating IP. One that is attached goes with its load balancer.
     fn add_floating_ip(&mut self, ip: &FloatingIp) {
         let (description, uid) = split_uid(&ip.description);
         let Some(made_for) = description.strip_prefix(FLOATING_IP_PREFIX) else { return };
@@ -142,7 +144,7 @@ impl ServiceIndex<'_> {
         }
     }
 
-    /// Its name has the UID first, and both that and the rest can hold dashes.
+    /// Notes a security group. Its name has the UID first, and both that and the rest can hold dashes.
     fn add_group(&mut self, group: &SecurityGroup) {
         let Some(rest) = group.name.strip_prefix(SECURITY_GROUP_PREFIX) else { return };
         let mut possible_uids = rest.match_indices('-').filter_map(|(index, _)| rest.get(..index));

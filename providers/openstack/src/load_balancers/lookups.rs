@@ -33,16 +33,16 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Lookups {
-    /// For a load balancer that is still to be made. `None` leaves the choice to Octavia.
+    /// The VIP's subnet, for a load balancer that is still to be made. `None` leaves the choice to Octavia.
     pub vip_subnet: Reading<Option<String>>,
-    /// The same for the second family of a dual-stack Service.
+    /// The subnet for the second VIP of a dual-stack Service.
     pub second_vip_subnet: Reading<SecondSubnet>,
-    /// The nodes that those were looked up for.
+    /// The nodes that those two subnets were looked up for.
     pub placed_for: Hosts,
     pub subnet_of_nodes: ByFamily<Reading<String>>,
     /// The floating IP that `loadBalancerIP` names, if it exists.
     pub requested_ip: Reading<Option<FloatingIp>>,
-    /// One that Neutron would not attach in place of the Service's own.
+    /// An address that Neutron would not attach in place of the Service's own.
     pub refused_address: Option<RefusedAddress>,
     /// Where a new floating IP may come from. `None` if the cloud has no external network.
     pub floating_place: Reading<Option<FloatingPlace>>,
@@ -50,12 +50,14 @@ pub struct Lookups {
     pub certificate: Reading<()>,
     /// The CIDR of each subnet that was checked, by its ID.
     subnets: BTreeMap<String, Reading<IpNet>>,
-    /// The one that the Service names if that exists, and otherwise the one that the members have.
+    /// The members' subnet: the one that the Service names if that exists, and otherwise the one that the members
+    /// have.
     pub member_subnet: ByFamily<Option<String>>,
-    /// Those, and any other that some member still has.
+    /// The members' subnets, and any other that some member still has.
     pub member_subnets: BTreeSet<String>,
     pub ports: Reading<GroupPorts>,
-    /// Read only where the Service's own group enforces its source ranges.
+    /// The nodes' other security groups, which are read only where the Service's own group enforces its source
+    /// ranges.
     pub other_groups: Reading<OtherGroups>,
 }
 
@@ -109,7 +111,7 @@ impl Lookups {
                 Reading::Due | Reading::Failed(_) => return None,
             }
         }
-        (!cidrs.is_empty()).then_some(cidrs)
+        if cidrs.is_empty() { None } else { Some(cidrs) }
     }
 
     pub fn failures(&self) -> Vec<String> {
@@ -145,7 +147,7 @@ pub struct LookupContext<'a> {
 }
 
 impl LookupContext<'_> {
-    /// `wanted` is `None` for a deletion.
+    /// Looks up what this plan needs. `wanted` is `None` for a deletion.
     pub async fn fill(&self, lookups: &mut Lookups, wanted: Option<&Wanted>, cluster_size: usize) {
         if let Some(wanted) = wanted {
             if self.observation.balancer().is_some() {
@@ -179,7 +181,7 @@ impl LookupContext<'_> {
         if lookups.other_groups.get().is_some_and(|known| known.read_for != *hosts) {
             lookups.other_groups = Reading::Due;
         }
-        // One that is being adopted still has its old name.
+        // A group that is being adopted still has its old name.
         let own_group = observation.security_groups.get().and_then(|groups| groups.first());
         let own_name = own_group.map_or(&observation.names.security_group, |group| &group.name);
         let read = other_groups::find(self.api(), service, own_name, backends, hosts);
@@ -217,10 +219,10 @@ impl LookupContext<'_> {
         let reference = wanted.certificate.value.as_deref()?;
         let is_in_use =
             self.observation.listeners.iter().any(|listener| listener.certificate() == Some(reference));
-        (!is_in_use).then_some(reference)
+        if is_in_use { None } else { Some(reference) }
     }
 
-    /// A new Service waits for a reference that is wrong, and an old one keeps its certificate.
+    /// Refuses a reference that is wrong. A new Service then waits, and an old one keeps its certificate.
     async fn check_certificate(&self, reference: &str) -> Result<(), Error> {
         let refuse = |why: &str| Error::Refused(format!("default-tls-container-ref {reference:?} {why}"));
         // Only the end of the reference is used, so that the token goes to no host that a Service names.

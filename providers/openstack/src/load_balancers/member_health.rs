@@ -7,17 +7,17 @@ use super::{
 
 const NAMES_KEPT: usize = 3;
 
-/// Those that most need attention come first.
+/// Whether a member takes connections. The states that most need attention come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum MemberState {
-    /// It fails its monitor's probes.
+    /// The member fails its monitor's probes.
     Down,
-    /// An administrator did that.
+    /// An administrator has switched the member off.
     SwitchedOff,
-    /// An administrator gave it the weight 0.
+    /// An administrator has given the member the weight 0.
     Weightless,
     Draining,
-    /// It gets traffic, though it may have no monitor, or not have been probed yet.
+    /// The member gets traffic, though it may have no monitor, or not have been probed yet.
     Serving,
 }
 
@@ -51,7 +51,7 @@ pub struct PoolHealth {
 pub struct MemberNames {
     pub count: usize,
     first: Vec<String>,
-    /// That of the very first.
+    /// The ID of the very first.
     pub id: Option<String>,
 }
 
@@ -72,7 +72,7 @@ impl PoolHealth {
         health
     }
 
-    /// Without those that are draining.
+    /// The number of members, without those that are draining.
     pub fn count(&self) -> usize {
         self.serving + self.weightless + self.down.count + self.switched_off.count
     }

@@ -9,7 +9,8 @@ use super::{
     wanted::Wanted,
 };
 
-/// One node may be on no network of the cloud, and must not keep the subnet from being found.
+/// How many nodes' ports are read. One node may be on no network of the cloud, and must not keep the subnet from
+/// being found.
 const NODES_TRIED: usize = 10;
 
 impl LookupContext<'_> {
@@ -45,8 +46,8 @@ impl LookupContext<'_> {
             .collect()
     }
 
-    /// Members keep the subnet that they have, unless `member-subnet-id` names another. The key `subnet-id` says
-    /// where a new load balancer goes, and moves none that exists.
+    /// The members' subnet. They keep the one that they have, unless `member-subnet-id` names another. The key
+    /// `subnet-id` says where a new load balancer goes, and moves none that exists.
     async fn member_subnet(
         &self,
         lookups: &mut Lookups,
@@ -67,8 +68,8 @@ impl LookupContext<'_> {
         if has_no_members { self.subnet_for_first_members(lookups, wanted, is_ipv6).await } else { None }
     }
 
-    /// The one in `subnet-id`, or else the nodes'. It is the VIP's only if that is all there is, since an amphora is
-    /// plugged into no network but those that its members name.
+    /// The subnet in `subnet-id`, or else the nodes'. It is the VIP's only if that is all there is, since an
+    /// amphora is plugged into no network but those that its members name.
     async fn subnet_for_first_members(
         &self,
         lookups: &mut Lookups,
@@ -91,7 +92,8 @@ impl LookupContext<'_> {
         }
     }
 
-    /// Octavia would reject every change of members for a subnet that does not exist, so a new one is checked.
+    /// Whether a subnet exists and is of this family. Octavia would reject every change of members for one that
+    /// does not exist.
     async fn is_usable(&self, lookups: &mut Lookups, id: &str, is_ipv6: bool) -> bool {
         let range = lookups.read_subnet(self.api(), self.deadline, id).await.get();
         range.is_some_and(|range| range.addr().is_ipv6() == is_ipv6)

@@ -18,7 +18,7 @@ use crate::api::Failure;
 
 impl Writer<'_> {
     pub async fn write_members(&mut self, pool: String, action: MemberAction) -> Result<Touched, WriteError> {
-        // They stay due unless the write is known to have changed nothing.
+        // The members stay due unless the write is known to have changed nothing.
         let Some(Reading::Read(present)) = self.observation.members.remove(&pool) else {
             return Err(WriteError::Outdated);
         };

@@ -17,18 +17,20 @@ use super::{
     objects::{ERROR, Member, is_pending},
 };
 
-/// Octavia refuses a request of more than 114,688 bytes. The rest is for what an administrator has set on members.
+/// The most bytes that we put into a request. Octavia refuses more than 114,688, and the rest is for what an
+/// administrator has set on members.
 pub const MOST_REQUEST_BYTES: usize = 100_000;
 /// The most that a member takes in a request, beside its name.
 const MEMBER_BYTES: usize = 135;
 const EXTRA_IPV6_BYTES: usize = 24;
 const EXTRA_DRAINING_BYTES: usize = 60;
 
+/// A node as a member of a pool.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host {
     pub name: String,
     pub address: IpAddr,
-    /// Whether it gets no new connection.
+    /// Whether the member gets no new connection.
     pub is_draining: bool,
 }
 
@@ -45,9 +47,10 @@ impl Host {
     }
 }
 
-/// Sorted by name, and then IPv4 first.
+/// A pool's hosts, sorted by name, and then IPv4 first.
 pub type Hosts = Arc<[Host]>;
 
+/// Each distinct list of hosts, once, for the pools to share.
 #[derive(Default)]
 pub struct HostLists(Mutex<HashSet<Hosts>>);
 
@@ -72,23 +75,23 @@ pub type Ports = (u16, Option<u16>);
 pub struct MemberSubnet {
     /// The family of the member's address.
     pub is_ipv6: bool,
-    /// `None` stands for the VIP's.
+    /// The subnet's ID. `None` stands for the VIP's.
     pub id: Option<String>,
 }
 
-/// What a pool has.
+/// The members that a pool has.
 #[derive(Clone, Debug, Default)]
 pub struct Present {
     pub hosts: Hosts,
     pub ports: BTreeMap<Ports, Hosts>,
     /// Each subnet that some member has.
     pub subnets: BTreeSet<MemberSubnet>,
-    /// Those in `ERROR`.
+    /// The members in `ERROR`.
     pub failed: Hosts,
-    /// Those that are switched on, and `OFFLINE` all the same.
+    /// The members that are switched on, and `OFFLINE` all the same.
     pub offline: Hosts,
     pub is_pending: bool,
-    /// `None` where the members have been written since they were read.
+    /// The members' health, or `None` where they have been written since they were read.
     pub health: Option<Box<PoolHealth>>,
 }
 
@@ -130,7 +133,7 @@ impl Present {
         self.ports.iter().flat_map(|(&ports, hosts)| hosts.iter().map(move |host| (ports, host)))
     }
 
-    /// What it has once these members have been added or updated, and that has ended well.
+    /// What the pool has once these members have been added or updated, and that has ended well.
     pub fn with(&self, sent: &Members, subnets: BTreeSet<MemberSubnet>, lists: &HostLists) -> Self {
         let addresses: HashSet<_> = sent.hosts.iter().map(|host| host.address).collect();
         let others =
@@ -153,15 +156,15 @@ impl Present {
     }
 }
 
-/// What a pool should have.
+/// The members that a pool should have.
 #[derive(Clone, Debug)]
 pub struct Members {
     pub hosts: Hosts,
     pub port: u16,
     pub monitor_port: Option<u16>,
-    /// Without one, Octavia takes the subnet of the VIP.
+    /// The members' subnet in each family. Without one, Octavia takes the subnet of the VIP.
     pub subnets: ByFamily<Option<String>>,
-    /// Which of those the existing members in a batch get too.
+    /// Which of those subnets the existing members in a batch get too.
     pub moves_to: Option<String>,
     /// Whether a weight of 0 drains a member.
     pub has_weights: bool,
@@ -231,7 +234,7 @@ impl Members {
         self.named(name, host)
     }
 
-    /// Whether this row is one of them, and takes new connections.
+    /// Whether this row is one of these members, and takes new connections.
     pub fn is_served_by(&self, row: &Member) -> bool {
         let is_one =
             row.protocol_port == self.port && self.hosts.iter().any(|host| host.address == row.address);

@@ -16,7 +16,7 @@ pub const FLOATING_IP_PREFIX: &str = "Floating IP for ";
 pub const SECURITY_GROUP_PREFIX: &str = "lb-sg-";
 /// Neither controller deletes a floating IP with such a description unless it is told to.
 pub const RESERVED_FOR: &str = "Reserved for the Kubernetes Service ";
-/// The same, as format version 2 has it.
+/// The description with the same meaning in format version 2.
 pub const KEPT: &str = "Kept after its Kubernetes Service was deleted";
 const UID_LEAD: &str = ", UID ";
 pub const LONGEST: usize = 255;
@@ -56,17 +56,18 @@ impl Names {
         }
     }
 
-    /// For a listener, a pool or a monitor, made for the port at this index.
+    /// The name of a listener, a pool or a monitor that is made for the port at this index.
     pub fn child(&self, kind: &str, index: usize) -> String {
         cut(format!("{kind}_{index}_{}", self.balancer))
     }
 
-    /// For a listener that only tries settings out.
+    /// The name of a listener that only tries settings out.
     pub fn trial(&self) -> String {
         cut(format!("trial_{}", self.balancer))
     }
 
-    /// Early Go controllers put the index last.
+    /// Whether this is the name of one of the Service's listeners, pools or monitors. Early Go controllers put the
+    /// index last.
     pub fn is_child(&self, kind: &str, name: &str) -> bool {
         let mut indexes = name.split('_').filter_map(|word| word.parse::<usize>().ok());
         indexes.any(|index| {
@@ -92,12 +93,12 @@ pub fn split_uid(description: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// `service` is shown as `namespace/name`.
+/// The description of a floating IP that is reserved for this Service, which is shown as `namespace/name`.
 pub fn reserved_description(service: impl Display) -> String {
     format!("{RESERVED_FOR}{service}")
 }
 
-/// On a load balancer, this says that its floating IP must outlive it.
+/// The tag that says that a load balancer's floating IP must outlive it.
 pub fn reservation_tag(address: IpAddr) -> String {
     format!("{RESERVED_PREFIX}{address}")
 }

@@ -76,7 +76,7 @@ pub struct Vip<'a> {
 }
 
 impl LoadBalancer {
-    /// Its first VIP of this family. An amphora has all on one port, and OVN has a port for each.
+    /// The first VIP of this family. An amphora has all on one port, and OVN has a port for each.
     pub fn vip(&self, is_ipv6: bool) -> Option<Vip<'_>> {
         let first_port = self.vip_port_id.as_deref();
         if let Some(address) = self.vip_address.filter(|address| address.is_ipv6() == is_ipv6) {
@@ -117,12 +117,12 @@ impl LoadBalancer {
         self.tags.iter().any(|other| other == tag)
     }
 
-    /// One for each Service on it.
+    /// The tag of each Service on the load balancer.
     pub fn service_tags(&self) -> impl Iterator<Item = &str> {
         self.tags.iter().map(String::as_str).filter(|tag| tag.starts_with(PREFIX))
     }
 
-    /// Whether it has a Service beside the one with this tag.
+    /// Whether the load balancer has a Service beside the one with this tag.
     pub fn is_shared_with_another(&self, tag: &str) -> bool {
         self.service_tags().any(|other| other != tag)
     }
@@ -141,7 +141,8 @@ pub struct Id {
     pub id: String,
 }
 
-/// A cloud may have filters switched off, so a list that asks for one status reads it too.
+/// An object's provisioning status. A cloud may have filters switched off, so a list that asks for one status reads
+/// it too.
 #[derive(Debug, Deserialize)]
 pub struct Status {
     pub id: String,
@@ -167,7 +168,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Its port and its transport. No other listener of the load balancer has both.
+    /// The listener's port and transport. No other listener of the load balancer has both.
     pub fn place(&self) -> (u16, Protocol) {
         let transport = match self.protocol.as_str() {
             "UDP" => Protocol::Udp,
@@ -181,7 +182,7 @@ impl Listener {
         self.tags.iter().any(|tag| tag.starts_with(PREFIX))
     }
 
-    /// Sorted. A listener without ranges is open to all.
+    /// The listener's source ranges, sorted. One without ranges is open to all.
     pub fn source_ranges(&self, families: Families) -> Vec<IpNet> {
         let texts = self.settings.get("allowed_cidrs").and_then(Value::as_array).into_iter().flatten();
         let mut ranges: Vec<_> =
@@ -230,7 +231,7 @@ impl Pool {
         self.healthmonitor_id.as_deref().filter(|id| !id.is_empty())
     }
 
-    /// Its protocol, if that is a version of PROXY.
+    /// The pool's protocol, if that is a version of PROXY.
     pub fn proxy(&self) -> Option<&'static str> {
         ["PROXY", "PROXYV2"].into_iter().find(|&protocol| self.protocol == protocol)
     }
@@ -307,7 +308,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// The range that it admits. `None` if it is for egress, or admits a group.
+    /// The range that the rule admits. `None` if it is for egress, or admits a group.
     pub fn source(&self) -> Option<IpNet> {
         if self.direction != "ingress"
             || self.remote_group_id.is_some()
@@ -328,7 +329,7 @@ pub struct Port {
     pub fixed_ips: Vec<FixedIp>,
     #[serde(default)]
     pub security_groups: Vec<String>,
-    /// Missing where Neutron lacks the extension, and security is then always on.
+    /// Whether security groups apply. It is missing where Neutron lacks the extension, and they then always do.
     pub port_security_enabled: Option<bool>,
 }
 

@@ -25,24 +25,26 @@ pub struct Observation {
     pub has_children: bool,
     /// Whether Octavia calls the load balancer `ACTIVE`, and it counts as pending since a change of a part has not ended.
     pub is_unfinished: bool,
-    /// All of the load balancer's.
+    /// All of the load balancer's listeners.
     pub listeners: Vec<Listener>,
-    /// All of the load balancer's, by ID.
+    /// All of the load balancer's pools, by ID.
     pub pools: BTreeMap<String, Pool>,
-    /// By the ID of their pool. This and the next are read only for this Service's pools, and not for a deletion.
+    /// The members, by the ID of their pool. They and the monitors are read only for this Service's pools, and not
+    /// for a deletion.
     pub members: BTreeMap<String, Reading<Present>>,
-    /// By ID. `None` if it has gone.
+    /// The monitors, by ID. `None` is one that has gone.
     pub monitors: BTreeMap<String, Reading<Option<Monitor>>>,
     pub floating_ips: Reading<FloatingIps>,
-    /// There is more than one only if a creation was repeated.
+    /// The Service's security groups. There is more than one only if a creation was repeated.
     pub security_groups: Reading<Vec<SecurityGroup>>,
 }
 
 #[derive(Debug, Default)]
 pub struct FloatingIps {
-    /// The one on the load balancer's VIP.
+    /// The floating IP on the load balancer's VIP.
     pub attached: Option<FloatingIp>,
-    /// Those that the Service has published or reserved, or that were made for it, and that are now on no port.
+    /// The floating IPs that the Service has published or reserved, or that were made for it, and that are now on
+    /// no port.
     pub detached: Vec<FloatingIp>,
 }
 
@@ -124,7 +126,7 @@ impl Observation {
         });
     }
 
-    /// `None` also if it could not be read.
+    /// The floating IP on the VIP, or `None` if there is none or it could not be read.
     pub fn floating_ip(&self) -> Option<&FloatingIp> {
         self.floating_ips.get()?.attached.as_ref()
     }
@@ -144,7 +146,8 @@ impl Observation {
         self.listeners.extend(new);
     }
 
-    /// Early Go controllers tagged no listener, so its name counts too. One that was added by hand has neither.
+    /// Whether a listener is this Service's. Early Go controllers tagged none, so its name counts too. One that was
+    /// added by hand has neither.
     pub fn owns(&self, listener: &Listener) -> bool {
         let names = &self.names;
         if listener.tags.contains(&names.balancer) || listener.tags.contains(&names.owner_tag) {
@@ -153,17 +156,17 @@ impl Observation {
         !listener.has_a_services_tag() && names.is_child("listener", &listener.name)
     }
 
-    /// Those of this Service's that are for one of its ports, now or earlier.
+    /// This Service's listeners that are for one of its ports, now or earlier.
     pub fn own_listeners(&self) -> impl Iterator<Item = &Listener> {
         self.listeners.iter().filter(|listener| self.owns(listener) && listener.name != self.names.trial())
     }
 
-    /// Those of this Service's that are switched off, and only show that Octavia takes their settings.
+    /// This Service's listeners that are switched off, and only show that Octavia takes their settings.
     pub fn trial_listeners(&self) -> impl Iterator<Item = &Listener> {
         self.listeners.iter().filter(|listener| self.owns(listener) && listener.name == self.names.trial())
     }
 
-    /// Those that are no Service's.
+    /// The listeners that are no Service's.
     pub fn listeners_by_hand(&self) -> impl Iterator<Item = &Listener> {
         self.listeners.iter().filter(|listener| !self.owns(listener) && !listener.has_a_services_tag())
     }
@@ -185,7 +188,7 @@ impl Observation {
             && self.balancer().is_some_and(|balancer| balancer.admin_state_up != Some(false))
     }
 
-    /// `None` if they have not been read.
+    /// A pool's members, or `None` if they have not been read.
     pub fn members_of(&self, pool: &Pool) -> Option<&Present> {
         self.members.get(&pool.id)?.get()
     }
@@ -208,7 +211,7 @@ impl Observation {
         is_read && !self.is_pending() && self.own_pools().all(|pool| self.members_of(pool).is_some())
     }
 
-    /// `None` if it is not known whether the pool has one.
+    /// A pool's monitor, if any. The outer `None` means that this is not known.
     pub fn monitor_of(&self, pool: &Pool) -> Option<Option<&Monitor>> {
         match pool.monitor_id() {
             Some(id) => self.monitors.get(id)?.get().map(Option::as_ref),

@@ -25,7 +25,8 @@ use crate::{
     identity::is_uuid,
 };
 
-/// Pools are read side by side only where there are many, since a list of members can be large.
+/// How many pools call for one more reader. They are read side by side only where there are many, since a list of
+/// members can be large.
 const POOLS_FOR_EACH_READER: usize = 4;
 const MOST_READERS: usize = 8;
 /// With less time left than this, no further pool is begun. The rest are read for the next plan.
@@ -34,7 +35,7 @@ const TIME_FOR_A_POOL: Duration = Duration::from_secs(30);
 pub struct Observer<'a> {
     pub octavia: &'a Octavia,
     pub service: &'a Service,
-    /// A read that has not ended by then has failed.
+    /// The time by which a read has ended or failed.
     pub deadline: Instant,
 }
 
@@ -79,7 +80,7 @@ impl Observer<'_> {
     /// The name that the Service has on this load balancer, if that tells.
     fn name_on(&self, balancer: &LoadBalancer, role: Role, names: &Names) -> Option<String> {
         if role == Role::Owner {
-            return balancer.name.starts_with(PREFIX).then(|| balancer.name.clone());
+            return if balancer.name.starts_with(PREFIX) { Some(balancer.name.clone()) } else { None };
         }
         if !balancer.has_tag(&names.guest_tag) {
             return None;
@@ -93,7 +94,8 @@ impl Observer<'_> {
         }
     }
 
-    /// The usual case takes one list. That the Service has none rests on two.
+    /// Every load balancer that could be the Service's. The usual case takes one list. That the Service has none
+    /// rests on two.
     async fn candidates(&self, project: &str, names: &Names) -> Result<Candidates, Failure> {
         let in_project = || Kind::LoadBalancer.list().with("project_id", project);
         let mut all: Vec<LoadBalancer> = list(self.api(), in_project().with("name", &names.balancer)).await?;
@@ -212,7 +214,8 @@ impl Observer<'_> {
         Ok(ips)
     }
 
-    /// They are found by the Service's UID, by its addresses, by its VIP, and by its load balancer's reservations.
+    /// The Service's floating IPs. They are found by its UID, by its addresses, by its VIP, and by its load
+    /// balancer's reservations.
     async fn floating_ips(
         &self,
         names: &Names,
@@ -262,7 +265,8 @@ impl Observer<'_> {
         Ok(groups)
     }
 
-    /// The newest that was made for an earlier Service of this name. Its own name has that Service's UID.
+    /// The newest group that was made for an earlier Service of this name. The group's own name has that Service's
+    /// UID.
     async fn earlier_group(&self, names: &Names) -> Result<Option<SecurityGroup>, Error> {
         let description = &names.security_group_description;
         let request = Kind::SecurityGroup.list().with("project_id", self.api().project_id().await?);
@@ -289,7 +293,7 @@ impl Observer<'_> {
         Ok(groups)
     }
 
-    /// Nothing is read of a load balancer that is pending.
+    /// Reads the listeners and pools that are due, unless the load balancer is pending.
     async fn read_children(&self, observation: &mut Observation) -> Result<(), Error> {
         let Some(balancer) = observation.balancer().filter(|balancer| !balancer.is_pending()) else {
             return Ok(());
@@ -312,7 +316,7 @@ impl Observer<'_> {
         Ok(())
     }
 
-    /// One that the load balancer names and the list lacks is asked for by its ID.
+    /// A load balancer's listeners or pools. One that it names and the list lacks is asked for by its ID.
     async fn children<T: Row>(
         &self,
         kind: Kind,
@@ -331,8 +335,9 @@ impl Observer<'_> {
         let mut due = Vec::new();
         for pool in observation.unread_pools() {
             let monitor = pool.monitor_id().filter(|&id| !observation.monitors.contains_key(id));
-            let has_members = observation.members.contains_key(&pool.id);
-            due.push(((!has_members).then(|| pool.id.clone()), monitor.map(str::to_owned)));
+            let members =
+                if observation.members.contains_key(&pool.id) { None } else { Some(pool.id.clone()) };
+            due.push((members, monitor.map(str::to_owned)));
         }
         let readers = (due.len() / POOLS_FOR_EACH_READER).clamp(1, MOST_READERS);
         // The first are begun in any case, so that each plan gets further.

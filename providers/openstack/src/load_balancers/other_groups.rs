@@ -22,7 +22,7 @@ pub struct OtherGroups {
 
 #[derive(Debug)]
 pub struct Opening {
-    /// Its name and ID.
+    /// The group's name and ID.
     pub group: String,
     pub node_port: u16,
     pub source: IpNet,
@@ -61,7 +61,7 @@ pub async fn find(
     Ok(OtherGroups { openings, read_for: hosts.clone() })
 }
 
-/// Neutron takes a protocol by name or by number, and 0 for any.
+/// Whether a rule opens this port's node port. Neutron takes a protocol by name or by number, and 0 for any.
 fn opens(rule: &Rule, port: &Port) -> bool {
     let number = match port.protocol {
         Protocol::Tcp => "6",

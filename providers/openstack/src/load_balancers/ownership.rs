@@ -11,9 +11,10 @@ use super::{
 const ADVICE: &str = "If it is another cluster's, give this cluster its own --cluster-name. If this cluster was rebuilt or \
     restored, run `plan` with --adopt-load-balancers, and then the controller";
 
+/// What a Service is to its load balancer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// It was made for this Service.
+    /// The load balancer was made for this Service.
     Owner,
     /// The Service's annotation names a load balancer that was made for another, or by hand.
     Guest,
@@ -22,26 +23,28 @@ pub enum Role {
 #[derive(Debug, Default)]
 pub struct Ownership {
     pub found: Option<(LoadBalancer, Role)>,
-    /// Whether that was found by its name alone, under `--adopt-load-balancers`.
+    /// Whether the load balancer was found by its name alone, under `--adopt-load-balancers`.
     pub is_by_adoption: bool,
-    /// Others with this Service's owner tag, from a creation that was repeated.
+    /// Other load balancers with this Service's owner tag, from a creation that was repeated.
     pub duplicates: Vec<LoadBalancer>,
     /// Why the Service cannot be served. It can still be deleted.
     pub obstacle: Option<String>,
-    /// Why it may have something that these credentials cannot see. It can then be neither served nor deleted.
+    /// Why the Service may have something that these credentials cannot see. It can then be neither served nor
+    /// deleted.
     pub out_of_reach: Option<String>,
 }
 
 /// Every load balancer that could be a Service's.
 #[derive(Default)]
 pub struct Candidates {
-    /// Those in our project, sorted by age.
+    /// The load balancers in our project, sorted by age.
     pub balancers: Vec<LoadBalancer>,
     /// Whether the Service's annotation names one in another project.
     pub names_another_projects: bool,
 }
 
-/// `published` has the floating IPs that the Service names as its address. With `may_adopt`, a name is enough.
+/// Picks the Service's load balancer. `published` has the floating IPs that the Service names as its address. With
+/// `may_adopt`, a name is enough.
 pub fn identify(
     service: &Service,
     names: &Names,
@@ -93,7 +96,7 @@ pub fn identify(
         });
     }
 
-    // One whose owner has left it to its guests keeps its name, and is in nobody's way.
+    // A load balancer whose owner has left it to its guests keeps its name, and is in nobody's way.
     let is_left_to_guests = |balancer: &LoadBalancer| {
         !balancer.has_tag(&balancer.name) && balancer.service_tags().next().is_some()
     };
@@ -160,8 +163,8 @@ fn has_published_address(service: &Service, balancer: &LoadBalancer, published: 
         || published.iter().any(|ip| ip.port_id.is_some() && ip.port_id.as_deref() == balancer.main_port())
 }
 
-/// The Go controller adds the finalizer, then makes the load balancer, and names it only at the end.
-/// Our own finalizer proves nothing, since what we make is tagged.
+/// Whether the Go controller seems to have made this load balancer and not yet named it on the Service. It adds the
+/// finalizer first, and the name last. Our own finalizer proves nothing, since what we make is tagged.
 fn was_made_after(service: &Service, balancer: &LoadBalancer) -> bool {
     let is_younger = seconds_of(balancer.created_at.as_deref()).is_some_and(|made| made >= service.created);
     service.finalizer == Finalizer::Inherited && published_addresses(service).is_empty() && is_younger
@@ -175,7 +178,7 @@ fn blocked(obstacle: String) -> Ownership {
     Ownership { obstacle: Some(obstacle), ..Ownership::default() }
 }
 
-/// For a load balancer that has the Service's name, and no proof that it is the Service's.
+/// The ownership of a load balancer that has the Service's name, and no proof that it is the Service's.
 fn of_a_namesake(namesake: &LoadBalancer, may_adopt: bool) -> Ownership {
     if namesake.is_being_deleted() {
         return Ownership::default();

@@ -14,9 +14,9 @@ use super::{
     reading::Reading,
 };
 
-/// Some providers leave a part pending for good.
+/// The longest wait for a part, since some providers leave one pending for good.
 const LONGEST_WAIT_FOR_A_PART: Duration = Duration::from_secs(60);
-/// OVN marks the members of a deleted monitor in the background, and nothing shows when it has.
+/// The wait after a monitor is deleted. OVN marks its members in the background, and nothing shows when it has.
 const TIME_TO_MARK_MEMBERS: Duration = Duration::from_secs(5);
 
 /// The change that Octavia is making to the load balancer.
@@ -41,7 +41,7 @@ pub struct ExpectedOutcome {
 enum Outcome {
     /// The load balancer, listener, pool or monitor with this ID is gone.
     Gone(String),
-    /// The same for a monitor, and OVN has had the time to mark its members.
+    /// The monitor with this ID is gone, and OVN has had the time to mark its members.
     MembersMarked(String),
     /// The pool has these members.
     Members { pool: String, members: Present },
@@ -92,7 +92,8 @@ impl ExpectedOutcome {
     }
 }
 
-/// For a load balancer that is called `ACTIVE`. The longer it has been unfinished, the later it is read again.
+/// The change that is still under way, if any, on a load balancer that is called `ACTIVE`. The longer it has been
+/// unfinished, the later it is read again.
 pub fn unfinished(
     observation: &Observation,
     expected: Option<&ExpectedOutcome>,
@@ -100,8 +101,11 @@ pub fn unfinished(
 ) -> Option<Pending> {
     let has_pending_part = observation.statuses().any(|(_, status)| is_pending(status))
         || observation.members.values().filter_map(Reading::get).any(|members| members.is_pending);
-    history.unfinished_since =
-        has_pending_part.then(|| history.unfinished_since.unwrap_or_else(Instant::now));
+    if has_pending_part {
+        history.unfinished_since.get_or_insert_with(Instant::now);
+    } else {
+        history.unfinished_since = None;
+    }
 
     let awaited_since =
         expected.filter(|expected| expected.is_unfinished(observation)).map(|expected| expected.since);

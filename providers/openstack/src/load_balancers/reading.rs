@@ -1,8 +1,9 @@
-//! One thing that is read from the cloud. If that fails, only what depends on it is left as it is.
+//! What is read from the cloud, piece by piece. If one read fails, only what depends on it is left as it is.
 
 use ccm_provider::load_balancer::Error;
 use tokio::time::{Instant, timeout_at};
 
+/// One thing that is read from the cloud, and how far that has got.
 #[derive(Debug, Default)]
 pub enum Reading<T> {
     /// Not read yet, or touched by a write since.
@@ -11,7 +12,7 @@ pub enum Reading<T> {
     Read(T),
     /// The cloud answered, and does not have what the Service names.
     Refused(String),
-    /// It is not tried again in this session.
+    /// The read failed, and is not tried again in this session.
     Failed(String),
 }
 
@@ -25,7 +26,7 @@ impl<T> Reading<T> {
         }
     }
 
-    /// Reads it, if it is due.
+    /// Makes the read, if it is due.
     pub async fn fill(&mut self, deadline: Instant, read: impl Future<Output = Result<T, Error>>) {
         if matches!(self, Self::Due) {
             *self = Self::of(deadline, read).await;

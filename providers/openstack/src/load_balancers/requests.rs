@@ -36,7 +36,7 @@ macro_rules! labels {
 }
 
 impl Kind {
-    /// The path of its collection, and its labels, which are the Go controller's.
+    /// The path of the kind's collection, and its labels, which are the Go controller's.
     fn parts(self) -> (&'static str, [&'static str; 5]) {
         match self {
             Self::LoadBalancer => ("lbaas/loadbalancers", labels!("loadbalancer")),
@@ -93,7 +93,8 @@ pub async fn list<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure
     api.list(&request, |_| false).await
 }
 
-/// For a list whose emptiness has something made, exposed or given up for gone. That rests on two answers.
+/// Lists again if the list is empty. An emptiness that has something made, exposed or given up for gone must rest
+/// on two answers.
 pub async fn list_surely<T: Row>(api: &Api, request: Request) -> Result<Vec<T>, Failure> {
     let rows = list(api, request.clone()).await?;
     if rows.is_empty() { list(api, request).await } else { Ok(rows) }
@@ -114,7 +115,7 @@ pub async fn subnets_of(api: &Api, network: &str, ip_version: u8) -> Result<Vec<
     list(api, Kind::Subnet.list().with("network_id", network).with("ip_version", ip_version)).await
 }
 
-/// A Neutron without the extension for security groups has none.
+/// The listed groups, or none from a Neutron without the extension for security groups.
 pub fn or_no_groups(listed: Result<Vec<SecurityGroup>, Failure>) -> Result<Vec<SecurityGroup>, Failure> {
     match listed {
         Err(failure) if failure.is_unknown_path => Ok(Vec::new()),
@@ -122,7 +123,7 @@ pub fn or_no_groups(listed: Result<Vec<SecurityGroup>, Failure>) -> Result<Vec<S
     }
 }
 
-/// `None` only where the service itself says that there is no such object.
+/// Reads one object. Gives `None` only where the service itself says that there is none.
 pub async fn find<T: DeserializeOwned>(api: &Api, kind: Kind, id: &str) -> Result<Option<T>, Failure> {
     match api.get::<BTreeMap<String, T>>(&kind.get(id)).await {
         Ok(reply) => unwrapped(reply).map(Some),
@@ -131,7 +132,7 @@ pub async fn find<T: DeserializeOwned>(api: &Api, kind: Kind, id: &str) -> Resul
     }
 }
 
-/// A reply about one object has a single field, which is named for its kind.
+/// The object in a reply, which has a single field that is named for its kind.
 pub fn unwrapped<T>(mut reply: BTreeMap<String, T>) -> Result<T, Failure> {
     reply.pop_first().map(|(_, object)| object).ok_or_else(|| "the reply is empty".to_owned().into())
 }

@@ -23,12 +23,12 @@ use super::{
 };
 use crate::api::Failure;
 
-/// A plan has a minute. A read that hangs fails before that, and so costs only its own part.
+/// How long a plan may read. It has a minute, so a read that hangs fails before that, and costs only its own part.
 const TIME_FOR_READING: Duration = Duration::from_secs(50);
 
 pub struct OctaviaSession {
     octavia: Arc<Octavia>,
-    /// `None` before the first plan.
+    /// What has been read, or `None` before the first plan.
     state: Option<SessionState>,
 }
 

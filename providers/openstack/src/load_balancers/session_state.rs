@@ -31,7 +31,7 @@ use super::{
 pub struct SessionState {
     pub uid: String,
     version: ApiVersion,
-    /// `None` for a Service that wants no load balancer.
+    /// What the Service asks for, or `None` if it wants no load balancer.
     pub wanted: Option<Wanted>,
     pub observation: Observation,
     pub lookups: Lookups,
@@ -52,12 +52,14 @@ pub struct SessionState {
 
 impl SessionState {
     pub async fn new(octavia: &Octavia, service: &Service) -> Self {
-        let was_creation_rejected =
-            octavia.histories.edit(&service.uid, |history| history.was_creation_rejected);
+        let mut rejected = HashSet::new();
+        if octavia.histories.edit(&service.uid, |history| history.was_creation_rejected) {
+            rejected.insert(rules::creation_id());
+        }
         Self {
             uid: service.uid.clone(),
             version: ApiVersion::find(&octavia.api, &octavia.version).await,
-            wanted: service.is_wanted.then(|| Wanted::read(service, &octavia.config)),
+            wanted: if service.is_wanted { Some(Wanted::read(service, &octavia.config)) } else { None },
             observation: Observation::new(Names::of(service, &octavia.config.cluster)),
             lookups: Lookups::default(),
             hosts: Hosts::default(),
@@ -65,7 +67,7 @@ impl SessionState {
             pending: None,
             expected: None,
             repaired: HashSet::new(),
-            rejected: was_creation_rejected.then(rules::creation_id).into_iter().collect(),
+            rejected,
         }
     }
 
@@ -105,7 +107,8 @@ impl SessionState {
             let as_of = octavia.write_locks.now();
             observer.find_balancer(&mut self.observation).await?;
             self.as_of = Some(as_of);
-            self.pending = self.observation.is_pending().then(|| Pending::new(Touched::Anything));
+            self.pending =
+                if self.observation.is_pending() { Some(Pending::new(Touched::Anything)) } else { None };
         }
         observer.fill(&mut self.observation).await?;
         if !self.observation.is_pending() {
@@ -114,7 +117,7 @@ impl SessionState {
         Ok(())
     }
 
-    /// For a load balancer that is not pending itself.
+    /// Takes in the parts that have failed or are unfinished, on a load balancer that is not pending itself.
     fn heed_parts(&mut self, octavia: &Octavia, history: &mut History) {
         let observation = &mut self.observation;
         let mut failed = HashSet::new();
@@ -148,7 +151,7 @@ impl SessionState {
         }
     }
 
-    /// Returns whether it is this part's first.
+    /// Notes that a part was sent again, and returns whether that was its first time.
     pub fn note_repair(&mut self, octavia: &Octavia, part: String) -> bool {
         octavia.histories.edit(&self.uid, |history| history.failed_listeners.remove(&part));
         self.repaired.insert(part)

@@ -107,7 +107,8 @@ impl Reference<'_> {
     }
 }
 
-/// An external network's subnets are often hidden, but the network shows their IDs.
+/// Checks the floating subnet's ID or patterns. An external network's subnets are often hidden, but the network
+/// shows their IDs.
 async fn check_floating_subnet(
     api: &Api,
     section: &str,
@@ -121,7 +122,7 @@ async fn check_floating_subnet(
         _ => return Ok(()),
     };
     let candidates = match network {
-        Some(network) => find(api, Kind::Network, network).await.map(Vec::from_iter),
+        Some(network) => find(api, Kind::Network, network).await.map(|found| found.into_iter().collect()),
         None => api.list::<Network>(&Kind::Network.list().with("router:external", true), |_| false).await,
     };
     let candidates = match candidates {
@@ -168,7 +169,8 @@ async fn check_provider(api: &Api, name: &str) -> Result<(), CheckError> {
     Err(CheckError::Refused(format!("{SECTION} lb-provider is {name:?}, and this cloud has only: {offered}")))
 }
 
-/// A cloud may let a project use what it does not let it read, so such an answer says nothing against a setting.
+/// The failure of a check, unless the cloud only hides the object. It may let a project use what it does not let it
+/// read.
 fn unless_hidden(failure: &Failure) -> Result<(), CheckError> {
     if failure.status.is_some_and(|status| matches!(status.as_u16(), 403..=405 | 501)) {
         return Ok(());

@@ -10,7 +10,7 @@ use super::annotations::{CERTIFICATE, INTERNAL, PREFIX, SOURCE_RANGES, means_no}
 
 /// A key without our prefix is taken for a known one within this many edits, as when `beta.` is left out.
 const MOST_EDITS: usize = 5;
-/// The same for a name, without its prefix.
+/// The like limit for a name without its prefix.
 const MOST_EDITS_OF_A_NAME: usize = 2;
 
 /// The share of a name that must be right for a guess to be worth showing.
@@ -23,12 +23,12 @@ const PROTECTIONS: [(&str, &[&str]); 3] = [
     (CERTIFICATE, &["tls", "ssl", "cert", "https"]),
 ];
 
-/// Guides give these for a field of the spec.
+/// The names that guides give for the spec's field `loadBalancerIP`.
 const NAMES_OF_THE_IP: [&str; 3] = ["loadbalancerip", "load-balancer-ip", "floating-ip"];
 
 pub struct Unknown {
     pub message: String,
-    /// The key of the protection that it plainly asks for.
+    /// The key of the protection that the annotation plainly asks for.
     pub protection: Option<&'static str>,
 }
 
@@ -82,5 +82,5 @@ fn protection_of(name: &str) -> Option<&'static str> {
 fn nearest<'a>(name: &str, known: &'a BTreeSet<String>) -> Option<&'a str> {
     let likeness = known.iter().map(|key| (normalized_levenshtein(name, name_of(key)), key.as_str()));
     let (likeness, key) = likeness.max_by(|one, other| one.0.total_cmp(&other.0))?;
-    (likeness >= LEAST_LIKENESS).then_some(key)
+    if likeness >= LEAST_LIKENESS { Some(key) } else { None }
 }

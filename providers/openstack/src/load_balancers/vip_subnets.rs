@@ -75,7 +75,8 @@ impl LookupContext<'_> {
         }
     }
 
-    /// Octavia wants all VIPs on one network. Of its subnets, one that holds a node comes first.
+    /// The subnet for the second VIP. Octavia wants all VIPs on one network, and of its subnets, one that holds a
+    /// node comes first.
     async fn second_subnet(&self, first: Option<&str>, wanted: &Wanted) -> Result<SecondSubnet, Error> {
         let is_ipv6 = !self.service.is_ipv6;
         let family = family_name(is_ipv6);

@@ -30,13 +30,14 @@ const LISTENER_NUMBERS: [(&str, &str, i64, RangeInclusive<i64>); 5] = [
     ("connection-limit", "connection_limit", -1, CONNECTIONS),
 ];
 
-/// Each port has its own copy of the source ranges in the cloud, and so in a plan.
+/// The limit on the ranges times the ports, since each port has its own copy of them in the cloud, and so in a
+/// plan.
 const MOST_RANGES_ON_ALL_PORTS: usize = 20_000;
 const LONGEST_HOSTNAME: usize = 253;
 
 #[derive(Clone, Debug)]
 pub struct Wanted {
-    /// Those of the addresses, and so of the clients. An internal IPv4 Service can name an IPv6 subnet.
+    /// The families of the addresses, and so of the clients. An internal IPv4 Service can name an IPv6 subnet.
     pub families: Families,
     /// The Service's first family, and its second if that has an address and some client is admitted to it.
     pub member_families: Families,
@@ -45,7 +46,7 @@ pub struct Wanted {
     pub requested_ip: Option<IpAddr>,
     /// `loadBalancerIP`, where it names the IPv6 address of a Service that has both.
     pub requested_ipv6: Option<IpAddr>,
-    /// Those of the addresses' families. Never empty.
+    /// The source ranges of the addresses' families. Never empty.
     pub source_ranges: Setting<Arc<[IpNet]>>,
     pub networks: Networks,
     pub is_member_subnet_refused: bool,
@@ -57,7 +58,7 @@ pub struct Wanted {
     pub proxy: Setting<Option<&'static str>>,
     pub forwards_for: Setting<bool>,
     pub certificate: Setting<Option<String>>,
-    /// By their fields in Octavia, as the monitor's are.
+    /// The listener's numbers by their fields in Octavia, as the monitor's are.
     pub listener_numbers: [(&'static str, Setting<i64>); 5],
     pub has_monitor: Setting<bool>,
     pub monitor_numbers: [(&'static str, Setting<i64>); 4],
@@ -78,9 +79,9 @@ pub struct Problems {
     /// It is not known where the Service is to be reached. So no load balancer and no floating IP is made,
     /// since neither can be moved later.
     pub of_place: Vec<String>,
-    /// Each costs only its own setting.
+    /// The problems that each cost only their own setting.
     pub of_settings: Vec<String>,
-    /// A bad `keep-floatingip` keeps the address, since that can be undone.
+    /// A bad `keep-floatingip`, which keeps the address, since that can be undone.
     pub of_keeping: Option<String>,
 }
 
@@ -208,7 +209,7 @@ fn is_internal(
     if is_forced { Setting::given(true) } else { annotated }
 }
 
-/// Where nothing says, the policy `Local` asks for one.
+/// Whether the pools get monitors. Where nothing says, the policy `Local` asks for them.
 fn has_monitor(service: &Service, config: &Config, given: &mut Annotations) -> Setting<bool> {
     let Setting { value, is_refused } = given.flag(HEALTH_MONITOR, config.creates_monitors);
     let is_local = service.health_check_node_port.is_some();
@@ -244,7 +245,7 @@ fn method(text: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// Kubernetes' own selectors have more operators, and here those would match no node.
+/// Reads `node-selector`. Kubernetes' own selectors have more operators, and here those would match no node.
 fn node_selector(text: &str) -> Result<Option<String>, String> {
     let is_plain =
         |word: &str| word.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
@@ -255,7 +256,8 @@ fn node_selector(text: &str) -> Result<Option<String>, String> {
     }
 }
 
-/// Ownership rests on the controllers' own tags. Octavia's database may compare tags without regard to case.
+/// Reads a user's tags. None may look like a controller's, on which ownership rests. Octavia's database may compare
+/// tags without regard to case.
 fn tags(text: &str) -> Result<Vec<String>, String> {
     let mut tags: Vec<String> = Vec::new();
     for tag in text.split(|c: char| c == ',' || c.is_whitespace()).filter(|tag| !tag.is_empty()) {
@@ -273,7 +275,7 @@ fn tags(text: &str) -> Result<Vec<String>, String> {
     Ok(tags)
 }
 
-/// The API server takes only such a name into a Service's status.
+/// Reads `hostname`. The API server takes only such a name into a Service's status.
 fn hostname(text: &str) -> Result<Option<String>, String> {
     let is_label = |label: &str| {
         let is_plain = label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
@@ -297,8 +299,8 @@ fn monitor_numbers(given: &mut Annotations, config: &Config) -> [(&'static str, 
     ]
 }
 
-/// The order of precedence is the Go controller's, so that both put a load balancer in the same place. Also
-/// says whether the members' subnet is in doubt.
+/// The Service's networks, and whether the members' subnet is in doubt. The order of precedence is the Go
+/// controller's, so that both put a load balancer in the same place.
 fn networks(
     service: &Service,
     given: &mut Annotations,
@@ -373,7 +375,7 @@ fn source_ranges(service: &Service, families: Families) -> Result<Vec<IpNet>, St
     Ok(ranges)
 }
 
-/// Kubernetes reads `192.168.001.0/24` as decimal, and Rust refuses it.
+/// A range without the leading zeros that Rust refuses. Kubernetes reads `192.168.001.0/24` as decimal.
 fn without_leading_zeros(range: &str) -> String {
     let Some((address, length)) = range.split_once('/') else { return range.to_owned() };
     let octets: Result<Vec<_>, _> =

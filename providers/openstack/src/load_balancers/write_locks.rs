@@ -10,7 +10,7 @@ use std::{
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-/// A session that read an object before it was forgotten here reads again.
+/// How many objects' last writes are kept. A session that read an object before it was forgotten here reads again.
 const MOST_REMEMBERED: usize = 10_000;
 
 /// When something was read or written, in the order of this process's writes.
@@ -64,7 +64,7 @@ impl WriteLock<'_> {
         *self.last_write > read
     }
 
-    /// Call this before a write, which may never return, and again after it.
+    /// Notes a write. Call this before the write, which may never return, and again after it.
     pub fn note_write(&mut self) -> WriteCount {
         *self.last_write = WriteCount(self.write_locks.clock.fetch_add(1, Ordering::SeqCst) + 1);
         *self.last_write

@@ -31,7 +31,7 @@ pub enum WriteError {
     /// The write rested on something that is no longer so, and was not sent.
     Outdated,
     Failed(Failure),
-    /// A creation that a gateway or we gave up on may still be running, and no list shows it until it ends.
+    /// A creation that a gateway or we gave up on. It may still be running, and no list shows it until it ends.
     Unconfirmed(Failure),
 }
 
@@ -42,7 +42,7 @@ impl From<Failure> for WriteError {
 }
 
 impl Writer<'_> {
-    /// Returns what to read once the load balancer is no longer pending.
+    /// Makes one write to Octavia, and returns what to read once the load balancer is no longer pending.
     pub async fn write_octavia(&mut self, action: OctaviaAction) -> Result<Touched, WriteError> {
         let mut status = "PENDING_UPDATE";
         let touched = match action {
@@ -51,7 +51,7 @@ impl Writer<'_> {
                 self.observation.ownership.found = Some((self.create(&request).await?, Role::Owner));
                 self.observation.floating_ips = Reading::Due;
                 self.lookups.requested_ip = Reading::Due;
-                // It was chosen without knowing the VIP's router.
+                // The external network was chosen without knowing the VIP's router.
                 if self.lookups.vip_subnet.get() == Some(&None) {
                     self.lookups.floating_place = Reading::Due;
                 }
@@ -199,7 +199,7 @@ impl WriteError {
         }
     }
 
-    /// `None` for a write that was only outdated.
+    /// The error for the controller, or `None` for a write that was only outdated.
     pub fn into_error(self) -> Option<Error> {
         match self {
             Self::Outdated => None,

@@ -53,7 +53,7 @@ pub fn of_balancer(facts: Facts, wanted: &Wanted) -> Option<Plan> {
     Some(plan)
 }
 
-/// Only its listeners show which of the guests' UIDs goes with a name.
+/// The UID of the Service that had this place. Only the listeners show which of the guests' UIDs goes with a name.
 fn earlier_uid<'a>(facts: Facts<'a>, balancer: &'a LoadBalancer, role: Role) -> Option<&'a str> {
     if role == Role::Owner {
         return balancer.owner_tag()?.strip_prefix(OWNER_PREFIX);
@@ -62,7 +62,8 @@ fn earlier_uid<'a>(facts: Facts<'a>, balancer: &'a LoadBalancer, role: Role) -> 
     tags.find_map(|tag| tag.strip_prefix(OWNER_PREFIX))
 }
 
-/// Its members show whether it may be serving another cluster of the same name.
+/// The adoption in words, with the members that show whether the load balancer may be serving another cluster of
+/// the same name.
 fn describe(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, role: Role) -> String {
     let Facts { cluster, observation, .. } = facts;
     let what = if role == Role::Owner { "the load balancer" } else { "a guest's place on the load balancer" };
@@ -90,7 +91,8 @@ fn describe(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, role: Role) 
     summary
 }
 
-/// The group keeps its rules and its place on the nodes' ports, so no connection notices.
+/// Adopts a security group by renaming it. It keeps its rules and its place on the nodes' ports, so no connection
+/// notices.
 pub fn of_group(facts: Facts, group: &SecurityGroup) -> Option<Change> {
     let name = &facts.observation.names.security_group;
     if group.name == *name {

@@ -59,8 +59,8 @@ pub fn clean_up(facts: Facts) -> Plan {
     plan
 }
 
-/// A load balancer goes only once nobody else uses it. A guest deletes only one that a controller made, and whose
-/// owner has left.
+/// Whether the load balancer goes with this Service, which it does only once nobody else uses it. A guest deletes
+/// only one that a controller made, and whose owner has left.
 fn is_last_on(facts: Facts, balancer: &LoadBalancer, role: Role) -> bool {
     let observation = facts.observation;
     let is_shared = balancer.is_shared_with_another(&observation.names.balancer);
@@ -71,7 +71,8 @@ fn is_last_on(facts: Facts, balancer: &LoadBalancer, role: Role) -> bool {
     !is_shared && has_only_ours && (role == Role::Owner || is_left_to_us)
 }
 
-/// For the floating IP of a load balancer that a guest deletes. An owner that kept it has changed its description.
+/// Gives up the floating IP of a load balancer that a guest deletes. An owner that kept the address has changed its
+/// description.
 fn give_up_inherited(
     facts: Facts,
     balancer: &LoadBalancer,

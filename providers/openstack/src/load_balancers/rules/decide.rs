@@ -67,7 +67,8 @@ pub fn ensure(facts: Facts, wanted: &Wanted) -> Plan {
     plan
 }
 
-/// Under OVN only a port's security groups enforce source ranges, so a node without them does not join.
+/// The hosts that may be members. Under OVN only a port's security groups enforce source ranges, so a node without
+/// them does not join.
 fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
     let unguarded = facts.lookups.ports.get().map(|ports| ports.unguarded.as_slice()).unwrap_or_default();
     let has_balancer = facts.observation.balancer().is_some();
@@ -84,7 +85,7 @@ fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
     facts.hosts.iter().filter(may_be_a_member).cloned().collect()
 }
 
-/// For a Service that has no load balancer yet.
+/// Plans for a Service that has no load balancer yet.
 fn begin(facts: Facts, checked: &CheckedService, plan: &mut Plan) {
     let Facts { observation, lookups, .. } = facts;
     let shapes = shapes(facts, checked, plan);
@@ -169,7 +170,8 @@ fn update(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, role:
     }
 }
 
-/// A load balancer in `ERROR` still loses its floating IP when it is made internal, and another may get that address.
+/// Takes a lost floating IP out of the status. A load balancer in `ERROR` still loses that when it is made
+/// internal, and another may get the address.
 fn withdraw_lost_address(
     facts: Facts,
     checked: &CheckedService,
@@ -199,8 +201,8 @@ pub fn creation_id() -> ChangeId {
     Part::Ports.id("create the load balancer")
 }
 
-/// One request makes it with all its ports, and with their members if it has room. If the cloud rejects that, it is
-/// made empty, and the ports follow.
+/// Creates the load balancer in one request, with all its ports, and with their members if there is room. If the
+/// cloud rejects that, it is made empty, and the ports follow.
 fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
     let names = &facts.observation.names;
     let network = if wanted.vip_port.is_none() { wanted.networks.network.as_ref() } else { None };
@@ -221,7 +223,7 @@ fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
         let members = shape.members?;
         let default_pool = NewPool {
             fields: shape.pool.whole(),
-            members: has_room.then_some(members),
+            members: if has_room { Some(members) } else { None },
             healthmonitor: shape.monitor.as_ref().map(first_monitor),
         };
         Some(NewListener { fields: shape.listener.whole(), default_pool })
@@ -241,15 +243,16 @@ fn requested_vip(wanted: &Wanted, is_ipv6: bool) -> Option<IpAddr> {
     requested.or(wanted.requested_ipv6).filter(|address| address.is_ipv6() == is_ipv6)
 }
 
-/// Octavia leaves a port behind when it rejects a load balancer for one of its parts. So a delay that most clouds
-/// reject is left out at first, and set afterwards.
+/// A monitor as it is first made. Octavia leaves a port behind when it rejects a load balancer for one of its
+/// parts. So a delay that most clouds reject is left out at first, and set afterwards.
 fn first_monitor(monitor: &Object) -> Value {
     let delay = monitor.settings.get("delay").and_then(Value::as_i64);
     let may_be_rejected = monitor.kind == "UDP-CONNECT" && delay < Some(USUAL_SHORTEST_UDP_DELAY);
     if may_be_rejected { monitor.minimal() } else { monitor.whole() }
 }
 
-/// Clients may depend on the address of one that was ever published, so that one is never made again.
+/// Deletes a load balancer in `ERROR`, so that it is made again, unless it was ever published. Clients may then
+/// depend on its address.
 fn discard(facts: Facts, balancer: &LoadBalancer, plan: &mut Plan) {
     let Facts { service, observation, .. } = facts;
     let id = &balancer.id;

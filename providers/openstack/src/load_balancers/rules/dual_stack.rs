@@ -24,7 +24,7 @@ pub fn served_families(facts: Facts, wanted: &Wanted) -> Families {
     }
 }
 
-/// Whether the Service has such a VIP, or is internal and is to get one. It may be an IPv4 Service.
+/// Whether the Service has only an IPv6 VIP, or is internal and is to get one. It may be an IPv4 Service.
 fn has_only_an_ipv6_vip(facts: Facts, wanted: &Wanted) -> bool {
     let Some(balancer) = facts.observation.balancer() else { return facts.lookups.has_ipv6_vip_subnet() };
     let is_ipv6 = balancer.main_vip().is_some_and(|vip| vip.address.is_ipv6());

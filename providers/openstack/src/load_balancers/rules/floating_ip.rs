@@ -35,7 +35,7 @@ pub fn is_internal(facts: Facts, checked: &CheckedService, balancer: &LoadBalanc
     checked.wanted.is_internal.or_last(Some(was_internal))
 }
 
-/// An owner that is internal loses its floating IP, whatever state its load balancer is in.
+/// Takes the floating IP off an owner that is internal, whatever state its load balancer is in.
 pub fn restrict(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, plan: &mut Plan) {
     if let Some(attached) = facts.observation.floating_ip()
         && is_internal(facts, checked, balancer)
@@ -72,10 +72,13 @@ pub fn refusal(facts: Facts, requested: Option<IpAddr>) -> Option<String> {
         return Some(noted.to_owned());
     }
     let RefusedAddress { address, cause } = facts.lookups.refused_address.as_ref()?;
-    (Some(*address) == requested).then(|| format!("{lead}{cause:.LONGEST_CAUSE$}"))
+    if Some(*address) != requested {
+        return None;
+    }
+    Some(format!("{lead}{cause:.LONGEST_CAUSE$}"))
 }
 
-/// For the owner of a load balancer. Returns the Service's address, unless that is unknown or still to change.
+/// Plans an owner's floating IP. Returns the Service's address, unless that is unknown or still to change.
 pub fn address(
     facts: Facts,
     checked: &CheckedService,
@@ -126,14 +129,14 @@ pub fn address(
             (None, None) => return None,
         },
     };
-    // It must not lead to a port that is still open to more than the Service allows.
+    // The address must not lead to a port that is still open to more than the Service allows.
     let restrictions = plan.changes.iter().filter(|other| other.id.part == Part::Restrictions);
     let change = change.after(restrictions);
     plan.changes.push(change);
     None
 }
 
-/// For a Service that has its address. Returns an old one that is still to be given up.
+/// Gives up the other floating IPs of a Service that has its address. Returns one that is still to be given up.
 pub fn give_up_old_ones(facts: Facts, checked: &CheckedService, plan: &mut Plan) -> Option<IpAddr> {
     let ips = facts.observation.floating_ips.get()?;
     let is_as_asked =
@@ -173,7 +176,7 @@ fn attach(
     Some(Change::new(id, summary, FloatingIpAction::Attach(Box::new(attachment))))
 }
 
-/// It is made on the VIP's port, which takes only one. So a repeated request cannot make two.
+/// Creates a floating IP on the VIP's port, which takes only one. So a repeated request cannot make two.
 fn create(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, place: &FloatingPlace) -> Change {
     let requested_ip = checked.wanted.requested_ip;
     let request = |subnet: Option<&String>| {

@@ -9,10 +9,11 @@ use crate::load_balancers::{
     objects::{DEGRADED, ERROR, Listener, LoadBalancer, Pool, is_switched_on},
 };
 
-/// More would not fit into an Event.
+/// The most ports in one Event, into which more would not fit.
 const PORTS_NAMED: usize = 4;
 
-/// `OFFLINE` counts for nothing by itself, since a part also has that status until it is first probed.
+/// The health of the Service's ports together. `OFFLINE` counts for nothing by itself, since a part also has that
+/// status until it is first probed.
 pub fn of_balancer(facts: Facts, balancer: &LoadBalancer) -> Health {
     let observation = facts.observation;
     let id = &balancer.id;
@@ -109,7 +110,7 @@ fn why_none_serves(facts: Facts, pool: &Pool, members: &PoolHealth) -> String {
     causes.join(". Also, ")
 }
 
-/// The command is for the first of them.
+/// Names the members that are switched off, with a command for the first of them.
 fn members_switched_off(pool: &Pool, members: &PoolHealth) -> Option<String> {
     let names = &members.switched_off;
     let ids = format!("{} {}", pool.id, names.id.as_ref()?);

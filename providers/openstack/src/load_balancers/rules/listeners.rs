@@ -18,7 +18,8 @@ use crate::load_balancers::{
     requests::Kind,
 };
 
-/// No listener is made before the changes in `first`. What is no longer needed goes last.
+/// The changes to the listeners, and to their pools. No listener is made before the changes in `first`. What is no
+/// longer needed goes last.
 pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &[Change]) -> Vec<Change> {
     let observation = facts.observation;
     // A pool that is made now would be empty, so nothing that works is replaced.
@@ -124,8 +125,8 @@ fn edit(listener: &Listener, fields: &impl serde::Serialize) -> OctaviaAction {
     OctaviaAction::ChangeListener { id: listener.id.clone(), request }
 }
 
-/// The source ranges have a write of their own, so that no other setting can hold them up. A listener in `ERROR` may
-/// not enforce those that it shows, and any write has Octavia apply all of it again.
+/// Sets a listener's source ranges, in a write of their own so that no other setting can hold them up. A listener
+/// in `ERROR` may not enforce those that it shows, and any write has Octavia apply all of it again.
 fn restrict(listener: &Listener, shape: &Shape) -> Option<Change> {
     let present = listener.source_ranges(shape.families);
     if let Some(ranges) = shape.source_ranges.as_ref().filter(|&ranges| *ranges != present) {

@@ -22,8 +22,8 @@ const NAMES_SHOWN: usize = 3;
 struct Difference<'a> {
     /// The nodes that have a member.
     staying: Vec<&'a Host>,
-    /// Those of them whose member has another name or monitor port, is to start or stop draining, or is in `ERROR`.
-    /// Those that are to serve come first.
+    /// The staying nodes whose member has another name or monitor port, is to start or stop draining, or is in
+    /// `ERROR`. Those that are to serve come first.
     outdated: Vec<&'a Host>,
     joining: Vec<&'a Host>,
     /// The members of no node, each with its port.
@@ -49,8 +49,8 @@ impl<'a> Difference<'a> {
     }
 }
 
-/// One batch changes them, or several where one would be too large. If the cloud rejects one, they go singly, so
-/// that one node costs no other.
+/// The changes to a pool's members: one batch, or several where one would be too large. If the cloud rejects a
+/// batch, they go singly, so that one node costs no other.
 pub fn changes(
     facts: Facts,
     pool: &Pool,
@@ -64,7 +64,7 @@ pub fn changes(
     }
     let is_rejected = facts.rejected.contains(&batch_id(pool));
     if is_rejected {
-        // It may be the subnet that was rejected.
+        // The subnet may be what was rejected.
         for subnet in present.subnets.iter().rev().filter(|subnet| subnet.id.is_some()) {
             members.subnets.get_mut(subnet.is_ipv6).clone_from(&subnet.id);
         }
@@ -119,7 +119,7 @@ fn batch_id(pool: &Pool) -> ChangeId {
     Part::Members.id(format!("set the members of the pool {}", pool.id))
 }
 
-/// `first` tells apart the batches that more must follow.
+/// One batch of members. `first` tells apart the batches that more must follow.
 fn batch(
     pool: &Pool,
     present: &Present,

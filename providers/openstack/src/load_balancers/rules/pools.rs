@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// The members follow even in a pool that is to be replaced, since that may fail.
+/// The changes to a pool's members. They follow even in a pool that is to be replaced, since that may fail.
 pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     let observation = facts.observation;
     let (Some(present), Some(mut members)) = (observation.members_of(pool), shape.members.clone()) else {
@@ -129,7 +129,7 @@ fn repair(id: &str, what: &str, action: OctaviaAction) -> Change {
     repairing(id, Change::new(Part::Ports.id(&summary), summary.clone(), action))
 }
 
-/// A deletion that fails leaves the pool in `ERROR`, so from then on it backs off like a repair.
+/// Deletes a pool. A deletion that fails leaves it in `ERROR`, so from then on it backs off like a repair.
 pub fn deletion(pool: &Pool) -> Change {
     let change = Change::new(
         Part::Ports.id(format!("delete the pool {}", pool.id)),

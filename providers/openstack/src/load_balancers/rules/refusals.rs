@@ -20,8 +20,13 @@ pub fn obstacle(facts: Facts, wanted: &Wanted) -> Option<String> {
     let Facts { service, observation, .. } = facts;
     if let Some(balancer) = observation.balancer() {
         let is_other_family = balancer.main_vip().is_some() && floating_ip::vip(wanted, balancer).is_none();
-        return is_other_family
-            .then(|| format!("the load balancer {} is not of the Service's first IP family", balancer.id));
+        if is_other_family {
+            return Some(format!(
+                "the load balancer {} is not of the Service's first IP family",
+                balancer.id
+            ));
+        }
+        return None;
     }
     let ownership = &observation.ownership;
     if let Some(obstacle) = ownership.out_of_reach.as_ref().or(ownership.obstacle.as_ref()) {

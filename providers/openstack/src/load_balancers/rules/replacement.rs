@@ -27,7 +27,7 @@ pub struct Spares<'a> {
 pub enum SparePool<'a> {
     Missing,
     Unready,
-    /// It has members, and they all have the port's node port.
+    /// The pool has members, and they all have the port's node port.
     Ready(&'a Pool),
 }
 
@@ -85,7 +85,7 @@ impl<'a> Spares<'a> {
             self.needed.insert(&trial.id);
             return true;
         }
-        // One that proves nothing goes first, so that failed ones do not pile up.
+        // A trial that proves nothing goes first, so that failed ones do not pile up.
         if self.has_planned_a_trial || observation.trial_listeners().next().is_some() {
             return false;
         }

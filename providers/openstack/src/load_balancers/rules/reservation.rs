@@ -14,26 +14,26 @@ use crate::load_balancers::{
     objects::{FloatingIp, seconds_of},
 };
 
-/// Whether the Go controller would delete it with any Service that it is in front of.
+/// Whether the Go controller would delete this floating IP with any Service that it is in front of.
 pub fn is_disposable(ip: &FloatingIp) -> bool {
     ip.description.starts_with(&format!("{FLOATING_IP_PREFIX}{DESCRIPTION_PREFIX}"))
 }
 
-/// Whether a controller made it, and not a user.
+/// Whether a controller made this floating IP, and not a user.
 fn is_a_controllers(ip: &FloatingIp) -> bool {
     is_disposable(ip) || ip.description.starts_with(RESERVED_FOR) || ip.description == KEPT
 }
 
-/// The Service that it was made or reserved for, as `namespace/name`, if that is in another namespace.
+/// The Service that a floating IP was made or reserved for, as `namespace/name`, if that is in another namespace.
 fn holder_elsewhere<'a>(service: &Service, ip: &'a FloatingIp) -> Option<&'a str> {
     let made_for = || ip.description.strip_prefix(FLOATING_IP_PREFIX)?.strip_prefix(DESCRIPTION_PREFIX);
     let holder = ip.description.strip_prefix(RESERVED_FOR).or_else(made_for)?.split(' ').next()?;
     let (namespace, _) = holder.split_once('/')?;
-    (namespace != service.namespace).then_some(holder)
+    if namespace != service.namespace { Some(holder) } else { None }
 }
 
-/// For one that the Service takes, and that a controller made for another. Any Service may name a free address, but
-/// only the namespace that reserved it may release it.
+/// The new description of a floating IP that the Service takes, if a controller made it for another. Any Service
+/// may name a free address, but only the namespace that reserved it may release it.
 pub fn description_when_taken(service: &Service, ip: &FloatingIp) -> Option<String> {
     if !is_a_controllers(ip) || was_made_for(service, ip) {
         return None;
@@ -41,13 +41,14 @@ pub fn description_when_taken(service: &Service, ip: &FloatingIp) -> Option<Stri
     Some(holder_elsewhere(service, ip).map_or_else(|| reserved_description(service), reserved_description))
 }
 
-/// Whether it was made or reserved for a Service of this name, in some cluster.
+/// Whether a floating IP was made or reserved for a Service of this name, in some cluster.
 pub fn is_described_for(service: &Service, ip: &FloatingIp) -> bool {
     ip.description.starts_with(&format!("{FLOATING_IP_PREFIX}{DESCRIPTION_PREFIX}{service} from cluster "))
         || ip.description == reserved_description(service)
 }
 
-/// Without a UID, this holds only for one that is on the Service's VIP, or that it has published.
+/// Whether a floating IP was made for this very Service. Without a UID, this holds only for one that is on the
+/// Service's VIP, or that it has published.
 fn was_made_for(service: &Service, ip: &FloatingIp) -> bool {
     if let (_, Some(uid)) = split_uid(&ip.description) {
         return uid == service.uid;
@@ -60,8 +61,8 @@ fn names(service: &Service, ip: &FloatingIp) -> bool {
     service.requested_ip.as_ref().is_some_and(|text| text.parse() == Ok(ip.floating_ip_address))
 }
 
-/// `None` without the annotation. Anything but a plain `false` keeps, since a deletion cannot be refused for a
-/// typing error.
+/// What `keep-floatingip` says, if the Service has it. Anything but a plain `false` keeps, since a deletion cannot
+/// be refused for a typing error.
 fn keeps(service: &Service) -> Option<bool> {
     if is_unread(service, KEEP_FLOATING_IP) {
         return Some(true);
@@ -77,7 +78,7 @@ pub fn tag(facts: Facts) -> Option<String> {
         Some(value) => value != "false",
         None => names(facts.service, ip),
     };
-    (is_reserved && is_disposable(ip)).then(|| reservation_tag(ip.floating_ip_address))
+    if is_reserved && is_disposable(ip) { Some(reservation_tag(ip.floating_ip_address)) } else { None }
 }
 
 /// Copies the tag into the floating IP's description, which outlives a load balancer that is deleted by hand. One
@@ -114,7 +115,7 @@ pub fn reason_to_keep(facts: Facts, ip: &FloatingIp) -> Option<String> {
     Some(reason.into())
 }
 
-/// `None` if it is to be deleted.
+/// Why a floating IP must stay, or `None` if it is to be deleted.
 fn reason_not_to_release(facts: Facts, ip: &FloatingIp) -> Option<String> {
     let service = facts.service;
     if !is_a_controllers(ip) {
@@ -132,7 +133,7 @@ fn reason_not_to_release(facts: Facts, ip: &FloatingIp) -> Option<String> {
     reason_to_keep(facts, ip)
 }
 
-/// Deletes it or keeps it. One that is kept and attached stays attached, unless it must `come_off`.
+/// Deletes or keeps a floating IP. One that is kept and attached stays attached, unless it must `come_off`.
 pub fn give_up(facts: Facts, part: Part, ip: &FloatingIp, come_off: bool, plan: &mut Plan) -> Option<Change> {
     match reason_not_to_release(facts, ip) {
         Some(reason) => keep(facts, part, ip, come_off, &reason, plan),
@@ -140,7 +141,8 @@ pub fn give_up(facts: Facts, part: Part, ip: &FloatingIp, come_off: bool, plan: 
     }
 }
 
-/// For one that was taken off by hand, and has another in its place. The Service did not ask to lose it.
+/// Keeps a floating IP that was taken off by hand, and has another in its place. The Service did not ask to lose
+/// it.
 pub fn set_aside(facts: Facts, ip: &FloatingIp, plan: &mut Plan) -> Option<Change> {
     if keeps(facts.service) == Some(false) {
         return give_up(facts, Part::Address, ip, false, plan);
@@ -148,7 +150,8 @@ pub fn set_aside(facts: Facts, ip: &FloatingIp, plan: &mut Plan) -> Option<Chang
     keep(facts, Part::Address, ip, false, "the Service had it earlier", plan)
 }
 
-/// For one that stays in front of a load balancer whose owner leaves. The last guest would delete it.
+/// Reserves a floating IP that stays in front of a load balancer whose owner leaves, if it must be kept. The last
+/// Service on a shared load balancer deletes any floating IP that is described as made for it.
 pub fn leave_behind(facts: Facts, ip: &FloatingIp, plan: &mut Plan) -> Option<Change> {
     let reason = reason_not_to_release(facts, ip)?;
     keep(facts, Part::Ports, ip, false, &reason, plan)
@@ -163,7 +166,7 @@ pub fn delete(part: Part, ip: &FloatingIp) -> Change {
     )
 }
 
-/// Its description is changed if a controller would otherwise take it for its own.
+/// Keeps a floating IP. Its description is changed if a controller would otherwise take it for its own.
 pub fn keep(
     facts: Facts,
     part: Part,

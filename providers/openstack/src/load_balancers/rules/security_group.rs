@@ -102,7 +102,7 @@ pub fn removal(facts: Facts, groups: &[SecurityGroup], first: Option<&Change>) -
     changes
 }
 
-/// Where members see the client's own address, the rules are the source ranges.
+/// Whether the members see the client's own address, so that the rules are the source ranges.
 fn admits_clients(facts: Facts) -> bool {
     !facts.has(Feature::OwnSourceAddress)
 }
@@ -115,7 +115,8 @@ fn name(protocol: Protocol) -> String {
     protocol.as_str().to_ascii_lowercase()
 }
 
-/// `None` while the members' subnet is unknown, as it is until Octavia has chosen one.
+/// The rules that the group needs. `None` while the members' subnet is unknown, as it is until Octavia has chosen
+/// one.
 fn needed(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
     let Facts { service, observation, lookups, .. } = facts;
     let mut node_ports = BTreeSet::new();
@@ -163,7 +164,7 @@ fn missing(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Opt
     Some(needed.into_iter().collect())
 }
 
-/// `None` for a rule of a kind that is never needed.
+/// What a rule opens, or `None` for a rule of a kind that is never needed.
 fn opening_of(rule: &Rule) -> Option<Opening> {
     if rule.port_range_min != rule.port_range_max {
         return None;
@@ -172,7 +173,7 @@ fn opening_of(rule: &Rule) -> Option<Opening> {
     Some((rule.protocol.as_ref()?.to_ascii_lowercase(), rule.port_range_min?, source))
 }
 
-/// One write makes all the rules. If Neutron rejects that, they go singly.
+/// Creates the missing rules in one write. If Neutron rejects that, they go singly.
 fn open(facts: Facts, group: &SecurityGroup, missing: &[Opening]) -> Vec<Change> {
     let rule = |(protocol, port, source): &Opening| {
         json!({"security_group_id": group.id, "direction": "ingress", "protocol": protocol,

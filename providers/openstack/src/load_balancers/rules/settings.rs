@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Facts, shapes::Object};
 use crate::load_balancers::change::{Change, OctaviaAction, divisible};
 
-/// `what` is a noun phrase, and `links` are the fields that tie the object to others.
+/// Creates an object. `what` names it as a noun phrase, and `links` are the fields that tie it to others.
 pub fn creation(
     facts: Facts,
     what: &str,
@@ -62,5 +62,5 @@ pub fn with_tags(present: &[String], wanted: impl IntoIterator<Item = String>) -
             tags.push(tag);
         }
     }
-    (tags.len() > present.len()).then_some(tags)
+    if tags.len() > present.len() { Some(tags) } else { None }
 }

@@ -19,6 +19,7 @@ use crate::load_balancers::{
 
 const TLS: &str = "TERMINATED_HTTPS";
 
+/// The listener, pool, members and monitor that one port calls for.
 pub struct Shape<'a> {
     pub port: Port,
     /// The Service's listener that has this port now, of whichever protocol.
@@ -26,24 +27,25 @@ pub struct Shape<'a> {
     /// Whether the Service no longer has this port, which stays only until the one that replaces it works.
     pub is_outgoing: bool,
     pub listener: Object,
-    /// `None` where the listener does not enforce them.
+    /// The source ranges, or `None` where the listener does not enforce them.
     pub source_ranges: Option<Vec<IpNet>>,
     pub families: Families,
     pub pool: Object,
     pub method: String,
-    /// `None` if it is not known which port of the nodes takes the traffic.
+    /// The members, or `None` if it is not known which port of the nodes takes the traffic.
     pub members: Option<Members>,
     pub monitor: Option<Object>,
 }
 
+/// A listener, a pool or a monitor, as it should be.
 pub struct Object {
-    /// Its protocol or type. To change that, it must be made again.
+    /// The protocol or type. To change that, the object must be made again.
     pub kind: &'static str,
-    /// The fields without which it must not be made.
+    /// The fields without which the object must not be made.
     required: Value,
     /// The fields that can be changed.
     pub settings: Map<String, Value>,
-    /// Those that the user asks for.
+    /// The tags that the user asks for.
     pub tags: Vec<String>,
 }
 
@@ -52,7 +54,7 @@ impl Object {
         self.required.get("name").and_then(Value::as_str).unwrap_or_default()
     }
 
-    /// The body that creates it with every setting.
+    /// The body that creates the object with every setting.
     pub fn whole(&self) -> Value {
         let mut body = self.required.clone();
         if let Some(fields) = body.as_object_mut() {
@@ -61,7 +63,7 @@ impl Object {
         without_nulls(body)
     }
 
-    /// The body that creates it with no setting that the cloud could reject and we could do without.
+    /// The body that creates the object with no setting that the cloud could reject and we could do without.
     pub fn minimal(&self) -> Value {
         without_nulls(self.required.clone())
     }
@@ -88,8 +90,8 @@ impl LastWorking<'_> {
     }
 }
 
-/// A new port that cannot be served is left out, and the plan says why. Listeners are matched by port and
-/// transport, never by name, since ports can be reordered.
+/// What each of the Service's ports calls for. A new port that cannot be served is left out, and the plan says why.
+/// Listeners are matched by port and transport, never by name, since ports can be reordered.
 pub fn shapes<'a>(facts: Facts<'a>, checked: &CheckedService, plan: &mut Plan) -> Vec<Shape<'a>> {
     let observation = facts.observation;
     let by_port: HashMap<_, _> =
@@ -178,7 +180,7 @@ fn shape<'a>(
     if !is_as_asked && facts.has(Feature::SourceRanges) {
         plan.refusals.push(format!("{port} admits {}", source_ranges::describe(&ranges)));
     }
-    let source_ranges = facts.has(Feature::SourceRanges).then_some(ranges);
+    let source_ranges = if facts.has(Feature::SourceRanges) { Some(ranges) } else { None };
 
     let mut kind = listener_kind(wanted, port, last);
     let mut proxy = wanted.proxy.or_last(last.pool.map(Pool::proxy));
@@ -212,6 +214,8 @@ fn shape<'a>(
     });
     let name = observation.names.child("monitor", index);
     let method = method(facts, wanted, port, last);
+    let monitor =
+        if has_monitor { Some(monitor(port, wanted, name, last, monitor_port.is_some())) } else { None };
     Shape {
         port,
         present,
@@ -222,11 +226,11 @@ fn shape<'a>(
         listener,
         source_ranges,
         members,
-        monitor: has_monitor.then(|| monitor(port, wanted, name, last, monitor_port.is_some())),
+        monitor,
     }
 }
 
-/// TLS and X-Forwarded-For are for the TCP ports alone.
+/// The listener's protocol. TLS and X-Forwarded-For are for the TCP ports alone.
 fn listener_kind(wanted: &Wanted, port: Port, last: LastWorking) -> &'static str {
     if port.protocol != Protocol::Tcp {
         port.protocol.as_str()
@@ -262,7 +266,8 @@ fn listener(
     if facts.has(Feature::Http) {
         settings.insert("default_tls_container_ref".into(), json!(certificate));
         let has_header = forwards_for && matches!(kind, "HTTP" | TLS);
-        settings.insert("insert_headers".into(), json!(has_header.then(|| json!({FORWARDED_FOR: "true"}))));
+        let headers = if has_header { json!({FORWARDED_FOR: "true"}) } else { Value::Null };
+        settings.insert("insert_headers".into(), headers);
     }
     let ranges: Option<Vec<_>> = ranges.map(|ranges| ranges.iter().map(ToString::to_string).collect());
     let tags: Vec<_> = [&names.balancer, &names.owner_tag].into_iter().chain(&wanted.listener_tags).collect();
@@ -271,7 +276,7 @@ fn listener(
     Object { kind, required, settings, tags: wanted.listener_tags.clone() }
 }
 
-/// PROXY protocol is for the TCP ports alone.
+/// The pool's protocol. PROXY protocol is for the TCP ports alone.
 fn pool_kind(port: Port, listener_kind: &str, proxy: Option<&'static str>) -> &'static str {
     match proxy {
         Some(proxy) if port.protocol == Protocol::Tcp => proxy,
@@ -284,8 +289,8 @@ fn default_method(facts: Facts) -> &'static str {
     if facts.has(Feature::RoundRobin) { "ROUND_ROBIN" } else { "SOURCE_IP_PORT" }
 }
 
-/// Without persistence, only the method `SOURCE_IP` keeps a client on one node. OVN then balances all ports of a
-/// protocol by the method of the newest pool, so a new pool does not take that away from another.
+/// The pool's method. Without persistence, only `SOURCE_IP` keeps a client on one node. OVN then balances all ports
+/// of a protocol by the method of the newest pool, so a new pool does not take that away from another.
 fn method(facts: Facts, wanted: &Wanted, port: Port, last: LastWorking) -> String {
     if !facts.has(Feature::Persistence) {
         let has_a_pool = last.listener.is_some_and(|listener| {
@@ -311,13 +316,14 @@ fn pool(facts: Facts, wanted: &Wanted, index: usize, kind: &'static str, method:
         first_method = default_method(facts);
     }
     if facts.has(Feature::Persistence) {
-        let persistence = facts.service.has_client_ip_affinity.then(|| json!({"type": "SOURCE_IP"}));
-        settings.insert("session_persistence".into(), json!(persistence));
+        let persistence =
+            if facts.service.has_client_ip_affinity { json!({"type": "SOURCE_IP"}) } else { Value::Null };
+        settings.insert("session_persistence".into(), persistence);
     }
     let name = facts.observation.names.child("pool", index);
     let tags = wanted.pool_tags.clone();
-    let required = json!({"name": name, "protocol": kind, "lb_algorithm": first_method,
-        "tags": (!tags.is_empty()).then_some(&tags)});
+    let first_tags = if tags.is_empty() { None } else { Some(&tags) };
+    let required = json!({"name": name, "protocol": kind, "lb_algorithm": first_method, "tags": first_tags});
     Object { kind, required, settings, tags }
 }
 

@@ -92,11 +92,11 @@ pub fn successor(facts: Facts, old_id: &str) -> Option<(Arc<Service>, String)> {
     let address = facts.service.annotation(ADDRESS)?;
     facts.cluster.services().into_iter().find_map(|other| {
         let id = other.annotation(OWNED_ID).filter(|&id| id != old_id)?.to_owned();
-        (other.annotation(ADDRESS) == Some(address)).then_some((other, id))
+        if other.annotation(ADDRESS) == Some(address) { Some((other, id)) } else { None }
     })
 }
 
-/// Why a new guest may not join. One that was made by hand has no owner, and whoever knows its ID may.
+/// Why a new guest may not join. A load balancer that was made by hand has no owner, and whoever knows its ID may.
 pub fn lack_of_consent(facts: Facts, balancer: &LoadBalancer) -> Option<String> {
     let Facts { service, observation, .. } = facts;
     let id = &balancer.id;

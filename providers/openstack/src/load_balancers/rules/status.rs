@@ -22,7 +22,8 @@ pub fn publish(facts: Facts, wanted: &Wanted, balancer: &LoadBalancer, address: 
         plan.annotations.insert(ID.into(), Some(balancer.id.clone()));
     }
     plan.annotations.insert(ADDRESS.into(), Some(address.to_string()));
-    plan.annotations.insert(OWNED_ID.into(), is_owner.then(|| balancer.id.clone()));
+    let owned_id = if is_owner { Some(balancer.id.clone()) } else { None };
+    plan.annotations.insert(OWNED_ID.into(), owned_id);
 
     // A name that was made from an address must follow that.
     let is_from_an_address =

@@ -7,7 +7,7 @@ use crate::load_balancers::{
     wanted::Wanted,
 };
 
-/// Each of these costs only its own setting.
+/// Refuses the settings that the provider lacks. Each costs only itself.
 pub fn drop_settings(facts: Facts, wanted: &mut Wanted) {
     let Facts { service, observation, capabilities, .. } = facts;
     let is_new = observation.balancer().is_none();
@@ -48,7 +48,7 @@ pub fn drop_settings(facts: Facts, wanted: &mut Wanted) {
     }
 }
 
-/// Returns whether it is known if the source ranges can be enforced.
+/// Adds a problem if the source ranges cannot be enforced. Returns whether that could be told.
 pub fn check_source_ranges(facts: Facts, wanted: &mut Wanted) -> bool {
     let Facts { config, lookups, capabilities, .. } = facts;
     if !wanted.is_restricted() {

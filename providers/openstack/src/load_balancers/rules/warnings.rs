@@ -15,7 +15,8 @@ use crate::load_balancers::{
     wanted::{Problems, Wanted},
 };
 
-/// A problem is a refusal where it keeps something from the Service, and otherwise a warning.
+/// Adds the Service's problems to the plan: as a refusal where one keeps something from the Service, and otherwise
+/// as a warning.
 pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
     let observation = facts.observation;
     let Problems { of_exposure, of_place, of_settings, of_keeping } = &wanted.problems;
@@ -46,7 +47,7 @@ pub fn about_problems(facts: Facts, wanted: &Wanted, plan: &mut Plan) {
     }
 }
 
-/// For a Service whose members all should have left.
+/// The warning for a Service whose members all should have left.
 pub fn about_excluded_nodes(facts: Facts) -> Option<String> {
     let excluded = facts.cluster.excluded_nodes();
     let is_excluded = |host: &Host| excluded.iter().any(|node| node.name == host.name);
@@ -59,7 +60,7 @@ pub fn about_excluded_nodes(facts: Facts) -> Option<String> {
     )
 }
 
-/// For a load balancer that has its address.
+/// How a load balancer that has its address differs from what the Service asks for.
 pub fn about_differences(
     facts: Facts,
     wanted: &Wanted,
@@ -186,7 +187,7 @@ pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String>
     warnings
 }
 
-/// Octavia stores a change before it makes it, so a part in `ERROR` is not as it seems.
+/// The parts that are in `ERROR`. Octavia stores a change before it makes it, so such a part is not as it seems.
 pub fn about_failed_parts(facts: Facts) -> Vec<String> {
     let observation = facts.observation;
     let mut failures = Vec::new();
