@@ -26,7 +26,7 @@ impl AddressRules {
         Self { settings, reported: Mutex::default() }
     }
 
-    /// Also returns the setting that fits none of the server's networks, if there is one.
+    /// The server's addresses, and the setting that fits none of its networks, if there is one.
     pub fn addresses(
         &self,
         server: &Server,
@@ -98,7 +98,8 @@ impl AddressRules {
         }
     }
 
-    /// A mistyped network name silently costs nodes their addresses, so it is logged, once.
+    /// Says so if a setting names none of the server's networks, and logs that once. A mistyped name would
+    /// otherwise cost nodes their addresses in silence.
     fn report_unmatched(
         &self,
         key: &'static str,

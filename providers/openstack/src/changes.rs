@@ -12,9 +12,10 @@ use crate::{
     server::{or_default, servers},
 };
 
-/// A change can be stored this long after its time was taken, or on a host whose clock is behind.
+/// How far back a poll looks. A change can be stored this long after its time was taken, or on a host whose clock
+/// is behind.
 const OVERLAP: Duration = Duration::from_secs(10);
-/// The first poll only has to find out Nova's time.
+/// The size of the first poll, which only has to find out Nova's time.
 const FIRST_ROWS: usize = 2;
 
 #[derive(Default)]
@@ -30,7 +31,8 @@ struct Cursor {
     listed: HashSet<Change>,
 }
 
-/// Nova's times are whole seconds, so the other fields tell two changes in one second apart.
+/// One change of one server. Nova's times are whole seconds, so the other fields tell two changes in one second
+/// apart.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 struct Change {
     id: String,
@@ -59,7 +61,8 @@ impl Cursor {
 }
 
 impl Changes {
-    /// Beyond a page of changes, the older ones are left to the usual lookups.
+    /// The IDs of the servers that have changed since the last poll. Beyond a page of changes, the older ones are
+    /// left to the usual lookups.
     pub async fn poll(&self, api: &Api) -> Result<Vec<String>, Failure> {
         let mut cursor = self.0.lock().await;
         let started = Instant::now();

@@ -17,12 +17,13 @@ use crate::{
     server::{Server, servers},
 };
 
-/// A server is listed as deleted by the time it gives a 404, so searching again rarely helps.
+/// How long a search that found nothing is believed. A server is listed as deleted by the time it gives a 404, so
+/// searching again rarely helps.
 const SEARCH_AGAIN_AFTER: Duration = Duration::from_secs(300);
 /// More than a few deletions within this time are taken for the start of many.
 const WAVE: Duration = Duration::from_secs(60);
 const READ_AHEAD_PERIOD: Duration = Duration::from_secs(10);
-/// This is by our clock, but a wrong one only costs calls.
+/// How far back all deletions are read. This is by our clock, but a wrong one only costs calls.
 const READ_AHEAD_SPAN: Duration = Duration::from_secs(15 * 60);
 const READ_AHEAD_ROWS: usize = 5 * PAGE_SIZE;
 
@@ -59,8 +60,8 @@ impl Deletions {
         matches!(self.0.lock().by_id.get(id), Some(Listing::Deleted))
     }
 
-    /// Looks for missing servers, given by ID with their likely names, and adds what it learns to the
-    /// findings. A failure leaves them merely absent, which is the cautious answer.
+    /// Looks for missing servers, given by ID with their likely names, and adds what it learns to the results. A
+    /// failure leaves them merely absent, which is the cautious answer.
     pub async fn search(
         &self,
         api: &Api,
@@ -89,8 +90,8 @@ impl Deletions {
         memory.remember(new);
     }
 
-    /// The nodes of servers that were deleted together fall silent one by one. So once several have, this
-    /// learns of all recent deletions, and the rest cost no call.
+    /// Learns of all recent deletions, once several have been found. The nodes of servers that were deleted
+    /// together fall silent one by one, and the rest then cost no call.
     pub async fn read_ahead(&self, api: &Api) {
         if !self.0.lock().starts_reading_ahead() {
             return;
@@ -132,7 +133,8 @@ impl Memory {
     }
 }
 
-/// By name first, however long ago. Then, for servers with other names, the latest changes.
+/// Lists changed servers: by name first, however long ago, and then, for servers with other names, the latest
+/// changes.
 async fn changed(api: &Api, open: &HashMap<&String, &String>) -> Result<Vec<Server>, Failure> {
     let request = servers().with("changes-since", "2010-01-01T00:00:00Z");
     let patterns = Form::Compact.patterns(open.values().map(|name| name.as_str()));

@@ -17,13 +17,14 @@ use crate::{
 const KEEP_NAME: Duration = Duration::from_secs(3600);
 const KEEP_FAILURE: Duration = Duration::from_secs(60);
 
-/// By flavor ID. Each is locked across its call, so that concurrent batches share it and other flavors do not wait.
+/// The flavors' names, by ID. Each is locked across its call, so that concurrent batches share it and other flavors
+/// do not wait.
 #[derive(Default)]
 pub struct Flavors(Mutex<HashMap<String, Arc<tokio::sync::Mutex<CachedName>>>>);
 
 #[derive(Default)]
 struct CachedName {
-    /// `None` if it could not be read.
+    /// The name, or `None` if it could not be read.
     name: Option<String>,
     until: Option<Instant>,
 }
@@ -72,7 +73,7 @@ impl FlavorNames {
     }
 }
 
-/// A flavor that was retired or is private lives on inside its servers, from microversion 2.47.
+/// Fetches a flavor's name. One that was retired or is private lives on inside its servers, from microversion 2.47.
 async fn fetch(api: &Api, flavor: &str, server: &str) -> Option<String> {
     match api.get::<OneFlavor>(&Request::new("flavor_get", Service::Nova, &["flavors", flavor])).await {
         Ok(reply) => Some(reply.flavor.name),

@@ -8,9 +8,13 @@ pub fn server_in(provider_id: &str, region: Option<&str>) -> Option<String> {
         Some(_) => return None,
         None => (false, provider_id),
     };
-    let (named, id) = path.split_once('/').or(has_scheme.then_some(("", path)))?;
+    let (named, id) = match path.split_once('/') {
+        Some(parts) => parts,
+        None if has_scheme => ("", path),
+        None => return None,
+    };
     let is_ours = (named.is_empty() || Some(named) == region) && (has_scheme || is_uuid(id));
-    is_ours.then(|| id.to_ascii_lowercase())
+    if is_ours { Some(id.to_ascii_lowercase()) } else { None }
 }
 
 pub fn is_uuid(text: &str) -> bool {
@@ -18,7 +22,8 @@ pub fn is_uuid(text: &str) -> bool {
         && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
 }
 
-/// Cinder CSI derives the same value from a zone's name, and volumes attach only where they agree.
+/// A name as a legal label value. Cinder CSI derives the same value from a zone's name, and volumes attach only
+/// where they agree.
 pub fn label_value(name: &str) -> Option<String> {
     let is_legal = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let is_punctuation = |c: char| !c.is_ascii_alphanumeric();

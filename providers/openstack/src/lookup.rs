@@ -151,8 +151,10 @@ impl Project {
             let (attachments, flavors) = details;
             let none = Attachments::default();
             let attached = attachments.as_ref().map_err(failed)?.get(&server.id).unwrap_or(&none);
-            (instance.addresses, instance.address_problem) =
+            let (addresses, problem) =
                 self.address_rules.addresses(server, attached, query).map_err(Answer::Failed)?;
+            instance.addresses = addresses;
+            instance.address_problem = problem;
             instance.instance_type = flavors.instance_type(server, query.initialized);
             instance.zone = label_value(&server.zone);
             instance.region = self.region.as_deref().and_then(label_value);

@@ -29,7 +29,9 @@ impl Default for Metrics {
     fn default() -> Self {
         let histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.025, 2.0, 11));
         let durations = Family::new_with_constructor(histogram);
-        let [requests, errors, logins] = [(); 3].map(|()| Family::<Label, Counter>::default());
+        let requests = Family::<Label, Counter>::default();
+        let errors = Family::<Label, Counter>::default();
+        let logins = Family::<Label, Counter>::default();
         let mut registry = Registry::default();
         registry.register("openstack_api_request_duration_seconds", "Latency of calls", durations.clone());
         registry.register("openstack_api_requests", "Calls made", requests.clone());

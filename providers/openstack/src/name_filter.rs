@@ -13,7 +13,7 @@ use crate::{
     server::{Server, servers},
 };
 
-/// Enough to hold a name with a letter in it.
+/// How many servers are listed to find one whose name begins with a letter.
 const SAMPLES: usize = 10;
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ pub async fn list(api: &Api, request: &Request, patterns: Vec<String>) -> Result
     stream::iter(patterns).map(list).buffer_unordered(CALLS_AT_ONCE).try_concat().await
 }
 
-/// Gives `None` if a gateway or a database dislikes a pattern, which leaves the slower ways.
+/// Like [`list`], but gives `None` if a gateway or a database refuses a pattern, which leaves the slower ways.
 pub async fn list_unless_refused(
     api: &Api,
     request: &Request,

@@ -8,12 +8,12 @@ use std::collections::BTreeSet;
 
 use ccm_provider::matching::without_domain;
 
-/// Once encoded. Common proxies refuse request lines over 8 KiB.
+/// The longest pattern, once it is encoded. Common proxies refuse request lines over 8 KiB.
 const LONGEST_PATTERN: usize = 6500;
 /// Nova's limit on a server's name.
 const LONGEST_NAME: usize = 255;
 
-/// Each form asks for names under any domain, and with any character for a separator.
+/// A way to write names as a pattern. Each asks for names under any domain, and with any character for a separator.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     /// Hundreds of names a call. It finds another case only if the database ignores case, as MySQL's does.
@@ -30,7 +30,7 @@ impl Form {
             names.into_iter().map(without_domain).filter(|stem| (1..=LONGEST_NAME).contains(&stem.len()));
         let spellings: BTreeSet<String> = stems.map(|stem| self.spell(stem)).collect();
         let bodies = match self {
-            Self::Single => Vec::from_iter(spellings),
+            Self::Single => spellings.into_iter().collect(),
             Self::Compact | Self::AnyCase => join_as_groups(spellings),
         };
         bodies.into_iter().map(|body| format!("^{body}([.].*)?$")).collect()

@@ -10,15 +10,15 @@ use crate::{
     limits::CALLS_AT_ONCE,
 };
 
-/// Keeps a URL under 7 KiB.
+/// The most IDs in one call, which keeps its URL under 7 KiB.
 const IDS_PER_CALL: usize = 140;
 
 /// What is attached to one server.
 #[derive(Debug, Default)]
 pub struct Attachments {
-    /// Of its active ports.
+    /// The IPs of the server's active ports.
     pub fixed_ips: Vec<String>,
-    /// Of its trunks' subports, each with its network's name.
+    /// The IPs of its trunks' subports, each with its network's name.
     pub subport_ips: Vec<(String, String)>,
 }
 
@@ -77,7 +77,8 @@ impl Port {
     }
 }
 
-/// By server ID. A failure is not passed over, since addresses would come and go with it.
+/// What is attached to each server, by its ID. A failure is not passed over, since addresses would come and go with
+/// it.
 pub async fn attachments(
     api: &Api,
     server_ids: BTreeSet<&str>,
@@ -107,14 +108,15 @@ pub async fn attachments(
     Ok(attached)
 }
 
-/// The filter is repeated for each value: given a list with commas, Neutron silently finds nothing.
+/// Lists the rows that have any of these values. The filter is repeated for each: given a list with commas, Neutron
+/// silently finds nothing.
 pub async fn list_by<T: Row>(
     api: &Api,
     request: &Request,
     filter: &'static str,
     values: BTreeSet<&str>,
 ) -> Result<Vec<T>, Failure> {
-    let values = Vec::from_iter(values);
+    let values: Vec<_> = values.into_iter().collect();
     let requests: Vec<_> =
         values.chunks(IDS_PER_CALL).map(|chunk| request.clone().with_each(filter, chunk)).collect();
     let list = |request: Request| async move { api.list(&request, |_| false).await };

@@ -111,7 +111,7 @@ impl Finder {
         bound.filter(|(id, _)| found.lacks(id)).collect()
     }
 
-    /// Asks in a form that is known to work, since these names may be called absent next.
+    /// Searches for these names in a form that is known to work, since they may be called absent next.
     async fn search_names(
         &self,
         api: &Api,

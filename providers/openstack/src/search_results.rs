@@ -21,15 +21,15 @@ pub struct Wanted<'a> {
 
 #[derive(Default)]
 pub struct SearchResults {
-    /// By ID, in lower case.
+    /// The servers that were found, by their IDs in lower case.
     pub servers: HashMap<String, Server>,
     /// The IDs that Nova lists as deleted.
     pub deleted: HashSet<String>,
-    /// By server ID.
+    /// The calls that failed, by server ID.
     pub failures: HashMap<String, Failure>,
-    /// Set if the search by name failed, so that no name may be called absent.
+    /// Why the search by name failed, if it did. No name may then be called absent.
     pub name_failure: Option<Failure>,
-    /// By server ID, where they were fetched along the way.
+    /// The ports that were fetched along the way, by server ID.
     pub attachments: HashMap<String, Attachments>,
 }
 
@@ -75,9 +75,11 @@ impl SearchResults {
         matches
     }
 
-    /// A system UUID outranks a name, and Nova takes only one ID a call. Neutron takes many, and a
-    /// machine whose kubelet has registered has a port. So a UUID without ports is no server's, as
-    /// long as these credentials do see the ports of the server that has the name.
+    /// Takes out of `ids` the system UUIDs that are no server's.
+    ///
+    /// A system UUID outranks a name, and Nova takes only one ID a call. Neutron takes many, and a machine whose
+    /// kubelet has registered has a port. So a UUID without ports is no server's, as long as these credentials do
+    /// see the ports of the server that has the name.
     pub async fn rule_out_uuids(&mut self, api: &Api, by_name: &[NameMatch<'_>], ids: &mut BTreeSet<String>) {
         let pairs: Vec<_> = by_name
             .iter()
@@ -101,7 +103,7 @@ impl SearchResults {
         self.attachments = attached.unwrap_or_default();
     }
 
-    /// Whether its name has no say: it has a providerID, or its UUID was found or could not be checked.
+    /// Whether a node's name has no say: it has a providerID, or its UUID was found or could not be checked.
     pub fn is_settled_by_id(&self, wanted: &Wanted) -> bool {
         let is_settled = |id: String| {
             self.failures.contains_key(&id) || self.servers.get(&id).is_some_and(Server::is_live)

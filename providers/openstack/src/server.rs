@@ -15,7 +15,7 @@ pub struct Server {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub status: String,
-    /// By network name.
+    /// The addresses, by network name.
     #[serde(default, deserialize_with = "or_default")]
     pub addresses: BTreeMap<String, Vec<NovaAddress>>,
     #[serde(default, deserialize_with = "or_default", rename = "accessIPv4")]
@@ -27,7 +27,7 @@ pub struct Server {
     /// A hash of the hypervisor's name and the project.
     #[serde(default, deserialize_with = "or_default", rename = "hostId")]
     pub host_id: Option<String>,
-    /// What Nova is doing to it.
+    /// What Nova is doing to the server.
     #[serde(default, deserialize_with = "or_default", rename = "OS-EXT-STS:task_state")]
     task: String,
     #[serde(default, deserialize_with = "or_default")]
@@ -50,9 +50,9 @@ pub struct NovaAddress {
 
 #[derive(Debug, Default, Deserialize)]
 pub struct FlavorReference {
-    /// Before microversion 2.47.
+    /// The flavor's ID, before microversion 2.47.
     pub id: Option<String>,
-    /// From 2.47 on.
+    /// The flavor's name, from 2.47 on.
     pub original_name: Option<String>,
 }
 
@@ -68,7 +68,7 @@ pub fn or_default<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(
 }
 
 impl Server {
-    /// `None` when it is deleted for good.
+    /// The power state, or `None` when the server is deleted for good.
     pub fn state(&self) -> Option<State> {
         Some(match self.status.as_str() {
             "DELETED" => return None,
@@ -82,18 +82,20 @@ impl Server {
         })
     }
 
-    /// The name that its metadata gives it.
+    /// The name that the server's metadata gives it.
     pub fn hostname(&self) -> Option<&String> {
         self.metadata.as_ref()?.get("hostname")
     }
 
-    /// The statuses that count as stopped or suspended, and that take another command to undo.
+    /// The server's status, if it counts as stopped or suspended and takes another command to undo.
     pub fn unusual_status(&self) -> Option<String> {
-        matches!(self.status.as_str(), "SHELVED" | "SHELVED_OFFLOADED" | "PAUSED")
-            .then(|| self.status.clone())
+        match self.status.as_str() {
+            "SHELVED" | "SHELVED_OFFLOADED" | "PAUSED" => Some(self.status.clone()),
+            _ => None,
+        }
     }
 
-    /// Whether a kubelet could be running on it, now or after a start.
+    /// Whether a kubelet could be running on the server, now or after a start.
     pub fn is_live(&self) -> bool {
         !matches!(self.status.as_str(), "DELETED" | "SOFT_DELETED")
     }

@@ -18,7 +18,8 @@ const TRIES: usize = 3;
 const PAUSE_AFTER_AN_ERROR: Duration = Duration::from_millis(250);
 const MOST_PAGES: usize = 1000;
 const MOST_ROWS: usize = 10_000;
-/// Beyond this, a lookup fails at once and says why, instead of waiting in silence.
+/// The longest pause that a call waits out. Beyond it, the call fails at once and says why, instead of waiting in
+/// silence.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Api {
@@ -26,7 +27,7 @@ pub struct Api {
     keystone: Keystone,
     nova: Cooldown,
     neutron: Cooldown,
-    /// For the services that only load balancers use.
+    /// The pause for the services that only load balancers use.
     others: Cooldown,
     metrics: Arc<Metrics>,
 }
@@ -57,8 +58,14 @@ struct Link {
 impl Api {
     pub fn new(http: reqwest::Client, account: Account, metrics: Arc<Metrics>) -> Self {
         let keystone = Keystone::new(http.clone(), account, metrics.clone());
-        let [nova, neutron, others] = [(); 3].map(|()| Cooldown::default());
-        Self { http, keystone, nova, neutron, others, metrics }
+        Self {
+            http,
+            keystone,
+            nova: Cooldown::default(),
+            neutron: Cooldown::default(),
+            others: Cooldown::default(),
+            metrics,
+        }
     }
 
     pub async fn scope(&self) -> Scope {
@@ -80,7 +87,8 @@ impl Api {
         project.ok_or_else(|| "the credentials are for no project".to_owned().into())
     }
 
-    /// A write is sent again only after a 401 or a 429, which show that it was not made.
+    /// Makes a call, with retries. A write is sent again only after a 401 or a 429, which show that it was not
+    /// made.
     pub async fn call<T: DeserializeOwned>(
         &self,
         request: &Request,
@@ -206,7 +214,8 @@ impl Api {
         Err(format!("{service:?}'s list did not end within {MOST_PAGES} pages").into())
     }
 
-    /// The session makes the URL and authenticates. It does not send, since its errors drop their causes.
+    /// Sends one request. The session makes the URL and authenticates. It does not send, since its errors drop
+    /// their causes.
     async fn send(
         &self,
         session: &openstack::session::Session,

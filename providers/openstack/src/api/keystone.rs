@@ -112,13 +112,14 @@ impl Keystone {
             .ok_or_else(|| state.failure.clone().map_or_else(|| String::new().into(), |(failure, _)| failure))
     }
 
-    /// From the latest login, or else from the configuration. Makes no call.
+    /// The scope of the latest login, or else of the configuration. Makes no call.
     pub async fn scope(&self) -> Scope {
         if let Some(login) = &self.state.lock().await.login {
             return login.scope.clone();
         }
         let Account { region, project, .. } = &self.account;
-        let [region, project] = [region, project].map(|name| name.as_deref().unwrap_or("not known yet"));
+        let region = region.as_deref().unwrap_or("not known yet");
+        let project = project.as_deref().unwrap_or("not known yet");
         Scope::new(format!("region {region}, project {project}"))
     }
 

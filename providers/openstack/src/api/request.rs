@@ -46,7 +46,7 @@ pub struct Request {
     pub(super) name: &'static str,
     pub(super) service: Service,
     pub(super) path: Vec<String>,
-    /// Whether it is for the service's root, above the version.
+    /// Whether the request is for the service's root, above the version.
     pub(super) is_at_root: bool,
     pub(super) query: Vec<(&'static str, String)>,
     pub(super) method: Method,
@@ -68,7 +68,7 @@ impl Request {
         }
     }
 
-    /// Gives it a label of its own in metrics.
+    /// Gives the request a label of its own in metrics.
     pub fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
     }
@@ -93,7 +93,7 @@ impl Request {
         Self { method: Method::PUT, body: serde_json::to_vec(body).ok(), ..self }
     }
 
-    /// Neutron then refuses the write, with 412, if the object has changed since it was read.
+    /// Has Neutron refuse the write, with 412, if the object has changed since it was read.
     pub fn at_revision(self, revision: Option<u64>) -> Self {
         Self { header: revision.map(|number| ("If-Match", format!("revision_number={number}"))), ..self }
     }
@@ -109,7 +109,7 @@ impl Request {
         Self { method: Method::DELETE, ..self }
     }
 
-    /// `None` unless it is a deletion.
+    /// The ID of what the request deletes, if it is a deletion.
     pub fn deleted_id(&self) -> Option<&str> {
         if self.method == Method::DELETE { self.path.last().map(String::as_str) } else { None }
     }

@@ -13,19 +13,20 @@ static REPLIES: BodyReader = BodyReader::new();
 
 #[derive(Clone, Debug)]
 pub struct Failure {
-    /// `None` if there was no response.
+    /// The response's status, or `None` if there was no response.
     pub status: Option<StatusCode>,
-    /// The service's own 404 for an object. A gateway's says nothing about that object.
+    /// Whether this is the service's own 404 for an object. A gateway's says nothing about that object.
     pub is_item_not_found: bool,
-    /// Neutron's own 404 for a path, which belongs to an extension that it lacks.
+    /// Whether this is Neutron's own 404 for a path, which belongs to an extension that it lacks.
     #[cfg(feature = "load-balancers")]
     pub is_unknown_path: bool,
-    /// Keystone's catalog does not have the service.
+    /// Whether Keystone's catalog lacks the service.
     #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub lacks_endpoint: bool,
-    /// A server error or a timeout, which one broken server or cell can cause. Other calls may still work.
+    /// Whether this is a server error or a timeout, which one broken server or cell can cause. Other calls may
+    /// still work.
     pub may_be_partial: bool,
-    /// The request left, and no whole response came. So a write may have been made, or may still be.
+    /// Whether the request left, and no whole response came. A write may then have been made, or may still be.
     pub is_unanswered: bool,
     message: String,
 }
@@ -46,7 +47,8 @@ impl Failure {
     /// A failed login. Keystone has several statuses for a refusal, and none says anything of a server.
     pub fn of_login(message: String, status: Option<StatusCode>) -> Self {
         let is_refusal = status.is_some_and(|status| matches!(status.as_u16(), 400 | 401 | 403 | 404));
-        Self { status: is_refusal.then_some(StatusCode::UNAUTHORIZED), ..message.into() }
+        let status = if is_refusal { Some(StatusCode::UNAUTHORIZED) } else { None };
+        Self { status, ..message.into() }
     }
 
     #[cfg(feature = "load-balancers")]
@@ -62,7 +64,7 @@ impl Failure {
         }
     }
 
-    /// For a call that tries the settings of load balancers or routes.
+    /// The failure of a call that tries the settings of load balancers or routes.
     #[cfg(any(feature = "load-balancers", feature = "routes"))]
     pub fn into_check_error(self) -> ccm_provider::CheckError {
         if self.is_refusal() || self.lacks_endpoint {
@@ -72,13 +74,13 @@ impl Failure {
         }
     }
 
-    /// For the failure of a step that a request needed first.
+    /// Marks this as the failure of a step that a request needed first.
     pub fn before_sending(mut self) -> Self {
         self.is_unanswered = false;
         self
     }
 
-    /// For a request that got no whole response.
+    /// The failure of a request that got no whole response.
     pub fn of_transport(who: &str, error: reqwest::Error) -> Self {
         Self {
             may_be_partial: error.is_timeout() && !error.is_connect(),
@@ -163,7 +165,7 @@ fn names_a_missing_object(error: &Value) -> bool {
         || (neutron_type.ends_with("NotFound") && neutron_type != "HTTPNotFound")
 }
 
-/// The header holds seconds or a date.
+/// The pause that `Retry-After` asks for, in seconds or as a date.
 pub fn retry_after(response: &Response) -> Option<Duration> {
     let text = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
     text.parse().ok().map(Duration::from_secs).or_else(|| {

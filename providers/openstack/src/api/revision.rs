@@ -9,14 +9,14 @@ use serde_json::{Map, Value, json};
 
 use super::{Api, Failure, Request, Service};
 
-/// Ports and routers change seldom, so one that keeps changing under us is a fault.
+/// How often a write is tried. Ports and routers change seldom, so one that keeps changing under us is a fault.
 const TRIES: usize = 3;
 
 /// One list of one object.
 pub struct ListField<'a> {
     /// The labels in metrics for reading and for writing.
     pub labels: [&'static str; 2],
-    /// Such as `port`.
+    /// The kind of object, such as `port`.
     pub kind: &'static str,
     pub id: &'a str,
     pub field: &'static str,
@@ -27,7 +27,7 @@ impl<'a> ListField<'a> {
         Self { labels: ["port_get", "port_update"], kind: "port", id, field }
     }
 
-    /// The list is read just before it is written, and the write is guarded by the object's revision.
+    /// Edits the list. It is read just before it is written, and the write is guarded by the object's revision.
     pub async fn edit(
         &self,
         api: &Api,

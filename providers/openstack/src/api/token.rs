@@ -24,7 +24,7 @@ impl ScopedToken {
         Self { token, endpoints: Service::ALL.map(|service| (service, endpoint(catalog, account, service))) }
     }
 
-    /// Whether it has the services that nodes need.
+    /// Whether the catalog has the services that nodes need.
     pub fn is_complete(&self) -> bool {
         let is_needed = |service: &Service| matches!(service, Service::Nova | Service::Neutron);
         self.endpoints.iter().all(|(service, url)| url.is_ok() || !is_needed(service))
@@ -43,7 +43,7 @@ impl AuthType for ScopedToken {
         endpoint.map_err(|problem| Error::new(ErrorKind::EndpointNotFound, problem))
     }
 
-    /// A new login makes a new session, so that its catalog is new too.
+    /// Does nothing. A new login makes a new session, so that its catalog is new too.
     async fn refresh(&self, _: &Client) -> Result<(), Error> {
         Ok(())
     }

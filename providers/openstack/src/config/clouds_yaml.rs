@@ -15,7 +15,7 @@ use serde::{
 
 use super::keys::{self, GLOBAL, Keys, Value, YamlPlace};
 
-/// Upstream takes these from cloud.conf even when a named cloud replaces its credentials.
+/// The keys that upstream takes from cloud.conf even when a named cloud replaces its credentials.
 const KEPT_FROM_CLOUD_CONF: [&str; 4] = ["auth-url", "trust-id", "trustee-id", "trustee-password"];
 
 type Values = BTreeMap<&'static str, Value>;
@@ -34,13 +34,14 @@ struct Entry(BTreeMap<&'static str, String>);
 pub struct Source {
     path: Option<PathBuf>,
     cloud: Option<String>,
-    /// It fills whatever cloud.conf leaves empty, and not only the credentials.
+    /// Whether the file fills whatever cloud.conf leaves empty, and not only the credentials.
     fills_gaps: bool,
-    /// It is the `--cloud-config` itself.
+    /// Whether the file is the `--cloud-config` itself.
     is_alone: bool,
 }
 
-/// Goes by the content, since the key of a Secret may have any name. No cloud.conf can hold either sign.
+/// Whether a text is a clouds.yaml. This goes by the content, since the key of a Secret may have any name. No
+/// cloud.conf can hold either sign.
 pub fn is_one(text: &str) -> bool {
     text.trim_start().starts_with('{')
         || text.split(['\r', '\n']).any(|line| line.trim_start().starts_with("clouds:"))
@@ -56,11 +57,11 @@ impl Source {
         let cloud = config.text(GLOBAL, "cloud");
         let path = config.text(GLOBAL, "clouds-file").or_else(|| setup.env("OS_CLIENT_CONFIG_FILE"));
         let source = Self { path: path.map(PathBuf::from), cloud, fills_gaps, is_alone: false };
-        (source.fills_gaps || source.cloud.is_some()).then_some(source)
+        if source.fills_gaps || source.cloud.is_some() { Some(source) } else { None }
     }
 
-    /// Upstream's rules: naming a `cloud` makes its credentials replace those of cloud.conf, and
-    /// `use-clouds` fills whatever is still empty.
+    /// Adds the file's keys by upstream's rules: naming a `cloud` makes its credentials replace those of
+    /// cloud.conf, and `use-clouds` fills whatever is still empty.
     pub fn merge_into(self, keys: &mut Keys, setup: &mut Setup) -> Result<(), SetupError> {
         let (place, mut entry) = self.load(setup)?;
         if entry.get("verify").is_some_and(|value| value.text.eq_ignore_ascii_case("false")) {

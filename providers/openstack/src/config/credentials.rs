@@ -16,7 +16,7 @@ pub struct Account {
     pub method: &'static str,
     pub region: Option<String>,
     pub interface: &'static str,
-    /// As it was configured, for when Keystone cannot be asked.
+    /// The project as it was configured, for when Keystone cannot be asked.
     pub project: Option<String>,
 }
 
@@ -43,7 +43,7 @@ pub fn account(config: &mut CloudConfig, keys: &mut Keys) -> Option<Account> {
     })
 }
 
-/// As in gophercloud, whatever follows the API's version is dropped.
+/// The URL at which to log in. As in gophercloud, whatever follows the API's version is dropped.
 fn tokens_url(keys: &Keys) -> Result<Url, Problem> {
     let given = keys.get("auth-url").ok_or(("auth-url", "is required"))?;
     let is_usable = |url: &Url| matches!(url.scheme(), "https" | "http") && url.password().is_none();
@@ -91,7 +91,7 @@ fn login(keys: &Keys) -> Result<(&'static str, Value), Problem> {
                 ));
             }
         };
-        // It carries its own scope, and Keystone refuses another.
+        // An application credential carries its own scope, and Keystone refuses another.
         let method = "application_credential";
         return Ok((method, json!({"auth": {"identity": {"methods": [method], method: details}}})));
     } else {

@@ -2,7 +2,8 @@
 
 use regex_lite::{Regex, RegexBuilder};
 
-/// A match takes memory for each group in each state of the compiled pattern, so all three are bounded.
+/// The limits on a pattern. A match takes memory for each group in each state of the compiled pattern, so all three
+/// are bounded.
 const LONGEST_PATTERN: usize = 255;
 const MOST_GROUPS: usize = 16;
 const LARGEST_COMPILED_PATTERN: usize = 32 << 10;
@@ -27,7 +28,7 @@ pub struct TagPattern {
 }
 
 impl FloatingSubnets {
-    /// Fails with what is wrong with the name's pattern.
+    /// The subnets that these settings choose, if any is set. Fails with what is wrong with the name's pattern.
     pub fn new(
         id: Option<String>,
         name: Option<String>,

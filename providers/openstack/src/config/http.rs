@@ -9,12 +9,13 @@ use reqwest::{Client, Proxy, redirect};
 
 use super::keys::Keys;
 
-/// Leaves time for a lookup's other calls.
+/// The usual deadline of a request, which leaves time for a lookup's other calls.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The manager gives up on a whole lookup by then.
+/// The longest deadline of a request. The manager gives up on a whole lookup by then.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Connections can die in silence, and each that is tried then costs a whole timeout.
+/// How long an idle connection is kept. Connections can die in silence, and each that is tried then costs a whole
+/// timeout.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn client(config: &mut CloudConfig, setup: &mut Setup, keys: &mut Keys) -> Option<Client> {
@@ -85,17 +86,20 @@ fn private_trust(config: &mut CloudConfig, keys: &mut Keys, ca_file: Option<Stri
 
 fn timeout(config: &mut CloudConfig) -> Duration {
     let Some(text) = config.text("Metadata", "request-timeout") else { return DEFAULT_TIMEOUT };
+    if text == "0" {
+        return DEFAULT_TIMEOUT;
+    }
     let timeout =
         text.parse::<jiff::SignedDuration>().ok().and_then(|timeout| Duration::try_from(timeout).ok());
-    let timeout =
-        timeout.or((text == "0").then_some(Duration::ZERO)).map(|timeout| timeout.min(LONGEST_TIMEOUT));
+    let timeout = timeout.map(|timeout| timeout.min(LONGEST_TIMEOUT));
     if timeout.is_none() {
         config.reject("Metadata", "request-timeout", "must be a duration such as 30s");
     }
     timeout.filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT)
 }
 
-/// `yes` and the like leave verification on upstream, and a migration must not switch it off.
+/// Whether `tls-insecure` is on. `yes` and the like leave verification on upstream, and a migration must not switch
+/// it off.
 fn is_insecure(setup: &mut Setup, keys: &Keys) -> bool {
     let given = keys.get("tls-insecure").unwrap_or("false");
     let is_on = given.eq_ignore_ascii_case("true");

@@ -45,7 +45,7 @@ const CONNECTION: [(&str, &str); 5] = [
 
 const ONLY_IN_CLOUD_CONF: [&str; 2] = ["CAFileContents", "tls-insecure"];
 
-/// These keep their own names in the table.
+/// The keys that only clouds.yaml has, which keep their own names in the table.
 const ONLY_IN_CLOUDS_YAML: [&str; 6] =
     ["default_domain", "interface", "profile", "cloud", "verify", "auth_type"];
 
@@ -59,7 +59,7 @@ pub struct YamlPlace {
 #[derive(Clone, Debug)]
 pub struct Value {
     pub text: String,
-    /// `None` for cloud.conf.
+    /// Where the value is from, or `None` for cloud.conf.
     pub place: Option<YamlPlace>,
 }
 
@@ -80,7 +80,7 @@ impl Keys {
         Self { values: names.filter_map(read).collect(), ..Self::default() }
     }
 
-    /// A key is the same key in whichever file gives it.
+    /// Declares the keys that are set. A key is the same key in whichever file gives it.
     pub fn declare(&self, setup: &mut Setup) {
         for &name in self.values.keys() {
             let kind = match name {

@@ -20,7 +20,7 @@ pub struct Config {
     pub adopts: bool,
     pub networks: Networks,
     pub classes: BTreeMap<String, Networks>,
-    /// `None` leaves the choice to Octavia.
+    /// `lb-provider`. `None` leaves the choice to Octavia.
     pub provider: Option<String>,
     pub method: Option<String>,
     pub flavor: Option<String>,
@@ -30,7 +30,7 @@ pub struct Config {
     pub creates_monitors: Option<bool>,
     pub timing: MonitorTiming,
     pub manages_security_groups: bool,
-    /// Set where a Service with PROXY protocol gets a name in place of its IP.
+    /// The suffix of the name that a Service with PROXY protocol gets in place of its IP, if it does.
     pub hostname_suffix: Option<String>,
     pub most_services: usize,
     pub cascades: bool,
@@ -58,7 +58,7 @@ pub struct MonitorTiming {
 }
 
 impl Networks {
-    /// Also returns what is wrong with `floating-subnet`, which is then left out.
+    /// Reads the settings. Also returns what is wrong with `floating-subnet`, which is then left out.
     pub fn read(mut text: impl FnMut(&'static str) -> Option<String>) -> (Self, Option<String>) {
         let subnets = FloatingSubnets::new(
             text("floating-subnet-id"),
@@ -77,7 +77,7 @@ impl Networks {
 }
 
 impl Config {
-    /// `None` where load balancers are off, by the flags or by the file.
+    /// Reads the sections. Gives `None` where load balancers are off, by the flags or by the file.
     pub fn read(file: &mut CloudConfig, setup: &mut Setup) -> Option<Self> {
         let cluster = setup.load_balancer_cluster()?.to_owned();
         if file.flag(SECTION, "enabled") == Some(false) {
@@ -88,6 +88,7 @@ impl Config {
         let classes = classes.map(|name| (name.clone(), networks(file, Section(CLASS, Some(&name)))));
         let classes = classes.collect();
         let suffix = file.text(SECTION, "ingress-hostname-suffix").unwrap_or("nip.io".into());
+        let uses_hostnames = file.flag(SECTION, "enable-ingress-hostname").unwrap_or(false);
         let store = choice(file, "container-store", &["barbican", "external"]);
         Some(Self {
             cluster,
@@ -108,7 +109,7 @@ impl Config {
                 failures: retries(file, setup, "monitor-max-retries-down").unwrap_or(3),
             },
             manages_security_groups: file.flag(SECTION, "manage-security-groups").unwrap_or(false),
-            hostname_suffix: file.flag(SECTION, "enable-ingress-hostname").unwrap_or(false).then_some(suffix),
+            hostname_suffix: if uses_hostnames { Some(suffix) } else { None },
             most_services: number(file, "max-shared-lb").unwrap_or(2) as usize,
             cascades: file.flag(SECTION, "cascade-delete").unwrap_or(true),
             certificate: file.text(SECTION, "default-tls-container-ref"),
@@ -126,7 +127,8 @@ fn networks(file: &mut CloudConfig, section: Section) -> Networks {
     networks
 }
 
-/// A number that Octavia would reject is passed over, since the Go controller starts with it too.
+/// A monitor's number of retries. One that Octavia would reject is passed over, since the Go controller starts with
+/// it too.
 fn retries(file: &mut CloudConfig, setup: &mut Setup, key: &'static str) -> Option<u32> {
     let number = number(file, key)?;
     if !MONITOR_RETRIES.contains(&number.into()) {
@@ -136,7 +138,7 @@ fn retries(file: &mut CloudConfig, setup: &mut Setup, key: &'static str) -> Opti
     Some(number)
 }
 
-/// As for the Go controller, an empty key has no default.
+/// A key's value or its default. As for the Go controller, an empty key has no default.
 fn text_or(file: &mut CloudConfig, key: &'static str, default: &str) -> Option<String> {
     if file.is_empty(SECTION, key) { None } else { file.text(SECTION, key).or(Some(default.into())) }
 }

@@ -24,7 +24,7 @@ pub struct Settings {
     pub networking: Networking,
     #[cfg(feature = "load-balancers")]
     pub load_balancers: Option<load_balancers::Config>,
-    /// Only under `--manage-routes`.
+    /// `router-id`, which is read only under `--manage-routes`.
     #[cfg(feature = "routes")]
     pub router_id: Option<String>,
 }

@@ -14,7 +14,7 @@ pub struct RouterReply {
 
 #[derive(Deserialize)]
 pub struct RouterObject {
-    /// `None` without the extension `extraroute`.
+    /// The routes, or `None` without the extension `extraroute`.
     pub routes: Option<Vec<ExtraRoute>>,
 }
 
@@ -38,7 +38,7 @@ pub struct Port {
     #[serde(default)]
     pub fixed_ips: Vec<FixedIp>,
     port_security_enabled: Option<bool>,
-    /// `None` without the extension `allowed-address-pairs`.
+    /// The pairs, or `None` without the extension `allowed-address-pairs`.
     allowed_address_pairs: Option<Vec<AddressPair>>,
 }
 
@@ -66,13 +66,14 @@ impl Port {
         self.pairs().any(|pair| pair == range)
     }
 
-    /// Whether it may answer for this address of the subnet, as keepalived does. A pair for the whole subnet only
-    /// switches the port's filter off.
+    /// Whether the port may answer for this address of the subnet, as keepalived does. A pair for the whole subnet
+    /// only switches the port's filter off.
     pub fn holds_as_a_pair(&self, ip: IpAddr, subnet: IpNet) -> bool {
         self.pairs().any(|pair| pair.contains(&ip) && pair.prefix_len() > subnet.prefix_len())
     }
 
-    /// Some installers allow the whole cluster's range on each port, which then needs no more.
+    /// Whether the port still needs a pair for this range. Some installers allow the whole cluster's range on each
+    /// port.
     pub fn needs_pair(&self, range: IpNet) -> bool {
         self.port_security_enabled != Some(false)
             && self.allowed_address_pairs.is_some()
@@ -85,7 +86,7 @@ impl Port {
 }
 
 impl AddressPair {
-    /// Neutron takes a range or a bare address.
+    /// The pair's range. Neutron takes a bare address too.
     fn range(&self) -> Option<IpNet> {
         self.ip_address.parse().ok().or_else(|| self.ip_address.parse::<IpAddr>().ok().map(IpNet::from))
     }

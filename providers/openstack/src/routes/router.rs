@@ -16,8 +16,8 @@ use crate::api::Api;
 pub struct Router {
     api: Arc<Api>,
     id: String,
-    /// Neutron reads a router's whole list and writes it back, also where it is asked to add or remove one route. So
-    /// of two writes that overlap, one can undo the other.
+    /// Lets one write run at a time. Neutron reads a router's whole list and writes it back, also where it is asked
+    /// to add or remove one route. So of two writes that overlap, one can undo the other.
     write_lock: Mutex<()>,
 }
 

@@ -19,7 +19,7 @@ pub const NO_EXTRA_ROUTES: &str = "this Neutron has no extra routes: it lacks th
 struct Network<'a> {
     api: &'a Api,
     ports_by_device: HashMap<String, Vec<Port>>,
-    /// Those that the router has an interface on. Another subnet may have the very same addresses.
+    /// The subnets that the router has an interface on. Another subnet may have the very same addresses.
     subnets: BTreeSet<String>,
     router_ip: Option<IpAddr>,
 }
@@ -27,7 +27,8 @@ struct Network<'a> {
 /// What is at an address that the list of the nodes' ports lacks.
 struct AddressOwner {
     target: Target,
-    /// That list may have left it out, and its pairs must still go with their routes.
+    /// The node's port, if it is one. That list may have left it out, and its pairs must still go with their
+    /// routes.
     port_of_node: Option<Port>,
 }
 
@@ -49,8 +50,10 @@ pub async fn survey(api: &Api, router: &str, cluster: &Cluster) -> Result<Survey
             let mut hop = Hop::new(node, range, found.clone().map(|(ip, _)| ip.to_string()));
             if let Ok((_, port)) = found {
                 needed_pairs.insert((&port.id, range));
-                let change = format!("add {range} to the allowed address pairs of the port {}", port.id);
-                hop.missing_permit = port.needs_pair(range).then(|| Permit::new(&port.id, range, change));
+                if port.needs_pair(range) {
+                    let change = format!("add {range} to the allowed address pairs of the port {}", port.id);
+                    hop.missing_permit = Some(Permit::new(&port.id, range, change));
+                }
             }
             survey.hops.push(hop);
         }
@@ -100,7 +103,8 @@ impl<'a> Network<'a> {
         Ok(Self { api, ports_by_device, subnets, router_ip: router_ips().find_map(|fixed| fixed.ip_address) })
     }
 
-    /// A router whose interfaces are hidden from us may be on any subnet.
+    /// Whether the port has this address on one of the router's subnets. A router whose interfaces are hidden from
+    /// us may be on any.
     fn is_on_router(&self, port: &Port, ip: IpAddr) -> bool {
         port.subnet_of(ip).is_some_and(|subnet| self.subnets.is_empty() || self.subnets.contains(subnet))
     }

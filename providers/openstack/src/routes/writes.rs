@@ -28,8 +28,8 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Neutron takes all of a write or none. So a batch that it refuses is halved, until the routes that
-    /// it will not take stand alone.
+    /// Adds or removes these routes. Neutron takes all of a write or none. So a batch that it refuses is halved,
+    /// until the routes that it will not take stand alone.
     pub async fn routes(&self, routes: &[Route]) -> Vec<Result<(), String>> {
         let mut results = Vec::new();
         let mut batches = vec![routes];
