@@ -185,7 +185,8 @@ impl CloudConfig {
         entries.map(|entry| (entry.line, entry.value.clone())).collect()
     }
 
-    /// Unknown keys are ignored, as in Go. One that resembles a known key is probably meant as it.
+    /// A warning about a key that resembles a known one, and is probably meant as it. Unknown keys are otherwise
+    /// ignored, as in Go.
     fn near_miss(&self, entry: &Entry) -> Option<Remark> {
         let distance = |a: &str, b: &str| match a.len().abs_diff(b.len()) {
             gap @ 3.. => gap,
@@ -198,13 +199,11 @@ impl CloudConfig {
                 (distance(section, &entry.section) + distance(key, &entry.key), section, key)
             })
             .min()?;
-        let message = || {
-            format!(
-                "[{}] {} is unknown and ignored; did you mean [{section}] {key}?",
-                entry.section, entry.key
-            )
-        };
-        (1..=2).contains(&gap).then(|| (entry.line, message()))
+        if !(1..=2).contains(&gap) {
+            return None;
+        }
+        let given = format!("[{}] {}", entry.section, entry.key);
+        Some((entry.line, format!("{given} is unknown and ignored; did you mean [{section}] {key}?")))
     }
 }
 

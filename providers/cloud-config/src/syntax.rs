@@ -7,7 +7,7 @@ pub struct Entry {
     pub section: String,
     pub subsection: Option<String>,
     pub key: String,
-    /// `None` for a key without `=`.
+    /// The value, or `None` for a key without `=`.
     pub value: Option<String>,
     pub line: usize,
 }
@@ -19,7 +19,7 @@ pub struct Parsed {
     pub warnings: Vec<Remark>,
 }
 
-/// Each entry copies its section's names, so these must not be of any size.
+/// The longest name of a section or key. Each entry copies its section's names, so these must not be of any size.
 const LONGEST_NAME: usize = 256;
 
 pub fn parse(text: &str) -> Parsed {
@@ -101,7 +101,7 @@ fn parse_header(header: &str) -> Option<(String, Option<String>)> {
     let is_valid = !name.is_empty()
         && subsection.as_ref().is_none_or(|subsection| (1..=LONGEST_NAME).contains(&subsection.len()))
         && is_blank(rest.trim_start().strip_prefix(']')?);
-    is_valid.then(|| (name.to_owned(), subsection))
+    if is_valid { Some((name.to_owned(), subsection)) } else { None }
 }
 
 struct Value {
@@ -128,7 +128,9 @@ fn parse_value<'a>(
                 let follows_quote = quoted_end > 0 && quoted_end == value.text.len();
                 let stands_apart = (value.text.is_empty() || value.text.ends_with(char::is_whitespace))
                     && chars.next().is_none_or(char::is_whitespace);
-                value.cut_by = (!follows_quote && !stands_apart).then_some(c);
+                if !follows_quote && !stands_apart {
+                    value.cut_by = Some(c);
+                }
                 break;
             }
             '\\' if chars.as_str().trim().is_empty() => {

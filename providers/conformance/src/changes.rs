@@ -28,7 +28,7 @@ async fn poll(cloud: &mut dyn Cloud) -> (Arc<dyn Provider>, Vec<String>) {
     (provider, outcome.unwrap_or_else(|cause| panic!("the poll failed: {cause}")))
 }
 
-/// An instance that is named at every poll would be looked up at every poll.
+/// Expects the poll to name this machine once. One that is named at every poll would be looked up at every poll.
 async fn expect_once(cloud: &mut dyn Cloud, machine: &Machine) {
     let (provider, named) = poll(cloud).await;
     let id = provider.instance_id(&machine.provider_id);

@@ -94,7 +94,8 @@ pub async fn run(cloud: &mut dyn Cloud) {
     expect(&*cloud.provider().await, &failures).await;
 }
 
-/// A new machine is found by name, with all that initialization needs, and is the same by ID.
+/// Launches a machine, and expects it to be found by name, with all that initialization needs, and to be the same
+/// by ID.
 async fn launch_and_match(cloud: &mut dyn Cloud, ip: IpAddr) -> Machine {
     let machine = cloud.launch(ip).await;
     let provider = cloud.provider().await;

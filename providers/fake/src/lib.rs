@@ -82,7 +82,7 @@ impl Provider for Inventory {
         queries.iter().map(answer).collect()
     }
 
-    /// An inventory never changes: a new file makes a new provider.
+    /// Names the machines that do not run, once. An inventory never changes: a new file makes a new provider.
     async fn changed_instances(&self) -> Result<Vec<String>, String> {
         if let Some(error) = &self.error {
             return Err(error.clone());
@@ -126,8 +126,8 @@ impl Provider for Inventory {
 }
 
 impl Inventory {
-    /// The matcher passes over a machine that is off while its node's kubelet reports. Here a running one would then
-    /// be made up in its place, though the inventory says that it is off.
+    /// Finds a node's machine by name. The matcher passes over one that is off while its node's kubelet reports.
+    /// Here a running one would then be made up in its place, though the inventory says that it is off.
     fn find_by_name<'a>(
         &self,
         live: &Matcher<'a, Machine>,
@@ -172,7 +172,7 @@ impl Inventory {
         instance.into()
     }
 
-    /// Names that differ in their last digit, as kind's workers do, land in different zones.
+    /// A made-up zone. Names that differ in their last digit, as kind's workers do, land in different zones.
     fn zone_of(&self, id: &str) -> String {
         let letter = match id.bytes().map(usize::from).sum::<usize>() % 3 {
             0 => 'a',

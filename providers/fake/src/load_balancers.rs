@@ -62,7 +62,8 @@ impl Session for NodeAddresses {
     }
 }
 
-/// Every Service's plan shares out all the ports in the same order, so two that are planned at once agree.
+/// Chooses a Service's addresses. Every Service's plan shares out all the ports in the same order, so two that are
+/// planned at once agree.
 fn choose<'a>(
     service: &'a Service,
     others: impl Iterator<Item = &'a Service>,
@@ -150,7 +151,8 @@ impl<'a> Taken<'a> {
     }
 }
 
-/// etcd, the API server, the kubelet, kube-proxy, the controller managers, the scheduler, and node ports.
+/// Whether Kubernetes itself uses a port: etcd, the API server, the kubelet, kube-proxy, the controller managers,
+/// the scheduler, or a node port.
 fn belongs_to_the_node(port: &Port) -> bool {
     let is_component = matches!(port.port, 2379..=2381 | 6443 | 10248..=10259);
     (is_component && port.protocol == Protocol::Tcp) || matches!(port.port, 30000..=32767)

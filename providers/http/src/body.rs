@@ -14,7 +14,7 @@ const LARGE_BODIES_AT_ONCE: usize = 2;
 /// Why a reply was not read.
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError<E> {
-    /// It is beyond [`LARGEST_BODY`].
+    /// The reply is larger than [`LARGEST_BODY`].
     #[error("the reply is larger than the limit of {} MiB", LARGEST_BODY >> 20)]
     TooLarge,
     /// The connection failed.
@@ -22,7 +22,8 @@ pub enum BodyError<E> {
     Broken(E),
 }
 
-/// A server that sends one endless reply sends them to every caller, so large replies take turns.
+/// Reads one server's replies, and only a few large ones at once. A server that sends one endless reply sends them
+/// to every caller.
 #[derive(Debug)]
 pub struct BodyReader(Semaphore);
 
@@ -33,7 +34,7 @@ impl Default for BodyReader {
 }
 
 impl BodyReader {
-    /// Use one for each server, so that one server's replies never wait for another's.
+    /// A new reader. Use one for each server, so that one server's replies never wait for another's.
     pub const fn new() -> Self {
         Self(Semaphore::const_new(LARGE_BODIES_AT_ONCE))
     }

@@ -39,7 +39,7 @@ impl Identity {
         config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(self.0.clone()));
     }
 
-    /// For a server.
+    /// The certificate and key, as a server takes them.
     pub fn certified_key(&self) -> Arc<CertifiedKey> {
         self.0.clone()
     }

@@ -32,7 +32,7 @@ impl Trust {
     /// Only the certificates in this PEM text, or `None` if it holds no usable one.
     pub fn from_pem(pem: &[u8]) -> Option<Self> {
         let trust = Self::new(CertificateDer::pem_slice_iter(pem).flatten().collect());
-        (!trust.roots.is_empty()).then_some(trust)
+        if trust.roots.is_empty() { None } else { Some(trust) }
     }
 
     /// Believes every server.
@@ -107,7 +107,8 @@ impl ServerCertVerifier for Trust {
     }
 }
 
-/// These errors are raised only after the certificate's dates have passed their check.
+/// Whether an error is only about who signed the certificate. These errors are raised only after its dates have
+/// passed their check.
 fn is_about_the_chain(error: &Error) -> bool {
     match error {
         Error::InvalidCertificate(CertificateError::UnknownIssuer) => true,
