@@ -120,7 +120,7 @@ mutate "success is read from the reply" refused_or_undone $node/worker/write.rs 
 mutate "a new config is tried at once" a_new_config_is_tried_at_once $node/controller.rs 'nodes.wake_watchers();' ''
 mutate "splitting a batch" $random $splitting 'members.is_empty() ||' 'true ||'
 mutate "no splitting while throttled" an_outage_costs $splitting 'members.is_empty() || self.batch.provider.is_throttled()' 'members.is_empty()'
-mutate "a lane for failing nodes" holds_up_no_other $node/lookups/lanes.rs 'bad_lookups(&request.node) > 0' 'bad_lookups(&request.node) > 999'
+mutate "a queue for failing nodes" holds_up_no_other $node/lookups/queues.rs 'bad_lookups(&request.node) > 0' 'bad_lookups(&request.node) > 999'
 mutate "backoff" in_the_wrong_project $node/schedule.rs 'failed_tries.saturating_sub(2)' 0
 mutate "the newest write goes next" a_webhook_that_hangs $node/write_queue.rs '= !self.is_newest_next' '= false'
 mutate "retries leave room" a_webhook_that_hangs $node/write_queue.rs 'self.retrying >= most_retrying' false

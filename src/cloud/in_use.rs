@@ -7,7 +7,7 @@ use tokio::{runtime::Handle, sync::watch, time::timeout};
 
 use super::{
     Credentials,
-    guarded::{Guarded, guard},
+    guarded::{GuardedProvider, guard},
     health::Health,
 };
 use crate::{task::off_thread, text::printable};
@@ -56,7 +56,7 @@ impl Cloud {
 
     pub fn put_into_use(&self, provider: Arc<dyn Provider>, credentials: Credentials) {
         self.health.start_over(credentials);
-        self.provider.send_replace(Some(Arc::new(Guarded { provider, health: self.health.clone() })));
+        self.provider.send_replace(Some(Arc::new(GuardedProvider { provider, health: self.health.clone() })));
     }
 
     /// Builds the first provider, which is used without being checked.

@@ -17,7 +17,7 @@ use crate::{
     controllers::{
         Shared,
         node::{
-            Lane, NodeMetrics, Observer, config_warnings,
+            NodeMetrics, Observer, Queue, config_warnings,
             rules::{Facts, History, Observation, Plan, Policy, decide, exclusion},
             why_none_is_managed,
         },
@@ -36,7 +36,7 @@ pub struct Assessment {
 }
 
 /// Whether the cloud can be asked.
-pub enum Access {
+pub enum CloudAccess {
     Working(Assessment),
     /// There are no credentials here. That is no fault, since this may be a laptop.
     Unavailable(String),
@@ -68,27 +68,27 @@ pub async fn reach_cloud(
     client: &Client,
     nodes: &[Node],
     progress: &ProgressBar,
-) -> (Access, Setup) {
+) -> (CloudAccess, Setup) {
     let Some(factory) = factory else {
-        return (Access::Unavailable("no --cloud-provider was given".into()), Setup::default());
+        return (CloudAccess::Unavailable("no --cloud-provider was given".into()), Setup::default());
     };
     progress.set_message("logging in to the cloud");
     let cloud = Arc::new(Cloud::new(factory, options.cloud.clone()));
     let build = cloud.start().await;
     let access = match (build.result, cloud.current()) {
         (Err(SetupError::Invalid(problems)), _) if options.cloud.config.is_some() => {
-            Access::BadConfig(problems)
+            CloudAccess::BadConfig(problems)
         }
-        (Err(error), _) => Access::Unavailable(error.to_string()),
-        (Ok(_), None) => Access::Unavailable("the provider was not built".into()),
+        (Err(error), _) => CloudAccess::Unavailable(error.to_string()),
+        (Ok(_), None) => CloudAccess::Unavailable("the provider was not built".into()),
         (Ok(_), Some(provider)) => {
             let checked = provider.check().await;
             let shared = manager::shared(options, client.clone(), cloud);
             let assessment = Assessment::new(shared, options.policy.clone(), provider, nodes);
             match checked {
-                Ok(()) => Access::Working(assessment),
-                Err(CheckError::NoCredentials(why)) => Access::Unavailable(why),
-                Err(error) => Access::Refused(error.to_string(), assessment),
+                Ok(()) => CloudAccess::Working(assessment),
+                Err(CheckError::NoCredentials(why)) => CloudAccess::Unavailable(why),
+                Err(error) => CloudAccess::Refused(error.to_string(), assessment),
             }
         }
     };
@@ -138,7 +138,7 @@ impl Assessment {
             outcome
         }));
         let contestants = join_all(others.iter().map(async |node| {
-            observer.observe(node, Lane::Monitoring, Detail::State, &mut History::default()).await;
+            observer.observe(node, Queue::Monitoring, Detail::State, &mut History::default()).await;
         }));
         tokio::select! {
             (outcomes, _) = async { tokio::join!(outcomes, contestants) } => outcomes,
@@ -151,7 +151,7 @@ impl Assessment {
         let mut history = History::default();
         loop {
             let observation =
-                observer.observe(&node, Lane::Monitoring, Detail::Full, &mut history).await.0.observation;
+                observer.observe(&node, Queue::Monitoring, Detail::Full, &mut history).await.0.observation;
             let holder = observer.holder(&node, &observation.answer, &*self.provider);
             let facts = Facts {
                 node: &node,

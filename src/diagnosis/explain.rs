@@ -7,7 +7,7 @@ use ccm_provider::{Answer, Factory, Instance};
 use serde::Serialize;
 
 use super::{
-    assessment::{self, Access, Outcome},
+    assessment::{self, CloudAccess, Outcome},
     terminal::{paragraph, print, spinner},
     warnings::Warnings,
 };
@@ -73,7 +73,7 @@ pub async fn explain(
     }
     let mut status = ExitCode::SUCCESS;
     match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
-        Access::Working(assessment) => {
+        CloudAccess::Working(assessment) => {
             explanation
                 .reasons
                 .extend(assessment.exclusion(node).map(|why| format!("the node is not ours: {why}")));
@@ -88,9 +88,9 @@ pub async fn explain(
                 );
             }
         }
-        Access::BadConfig(problems) => return Err(problems),
-        Access::Unavailable(why) => explanation.skipped.push(printable(&format!("the cloud: {why}"))),
-        Access::Refused(cause, _) => {
+        CloudAccess::BadConfig(problems) => return Err(problems),
+        CloudAccess::Unavailable(why) => explanation.skipped.push(printable(&format!("the cloud: {why}"))),
+        CloudAccess::Refused(cause, _) => {
             explanation.skipped.push(printable(&format!("cannot ask the cloud: {cause}")));
             status = 2.into();
         }

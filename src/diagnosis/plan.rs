@@ -9,11 +9,11 @@ use kube::Client;
 use serde::Serialize;
 
 use super::{
-    assessment::{self, Access, Assessment, Outcome},
+    assessment::{self, Assessment, CloudAccess, Outcome},
     explain::sections,
     objects,
-    route_pass::RoutePass,
-    service_pass::ServicePass,
+    route_report::RouteReport,
+    service_report::ServiceReport,
     terminal::{paragraph, print, spinner},
 };
 use crate::{
@@ -33,7 +33,7 @@ const NAMES_SHOWN: usize = 3;
 /// What `plan` prints. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Pass {
+struct PlanReport {
     scope: Option<String>,
     /// Notes about the config and the flags.
     notes: Vec<String>,
@@ -48,10 +48,10 @@ struct Pass {
     counts: PlanCounts,
     /// The part about Services, under `--manage-load-balancers`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    services: Option<ServicePass>,
+    services: Option<ServiceReport>,
     /// The part about routes, under `--manage-routes`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    routes: Option<RoutePass>,
+    routes: Option<RouteReport>,
 }
 
 #[derive(Serialize)]
@@ -79,29 +79,31 @@ pub async fn plan(
         Err(problems) => return Ok(progress.suspend(|| fail(&problems.join("; ")))),
     };
     let (access, setup) = assessment::reach_cloud(options, Some(factory), &client, &nodes, &progress).await;
-    let mut pass =
-        Pass { notes: setup.warnings().iter().map(|note| printable(note)).collect(), ..Pass::default() };
+    let mut report = PlanReport {
+        notes: setup.warnings().iter().map(|note| printable(note)).collect(),
+        ..PlanReport::default()
+    };
     let route_request = if setup.has_no_routes() { None } else { options.routes };
     match route_request {
         // The controller would not start.
         Some(request @ RouteRequest::AllocateNodeCidrs) => return Err(vec![request.message()]),
-        request => pass.notes.extend(request.map(RouteRequest::message)),
+        request => report.notes.extend(request.map(RouteRequest::message)),
     }
-    pass.notes.extend(options.warning.clone());
+    report.notes.extend(options.warning.clone());
 
     let (assessment, refusal) = match access {
-        Access::Working(assessment) => (assessment, None),
-        Access::Refused(cause, assessment) => (assessment, Some(cause)),
-        Access::BadConfig(problems) => return Err(problems),
-        Access::Unavailable(why) => {
+        CloudAccess::Working(assessment) => (assessment, None),
+        CloudAccess::Refused(cause, assessment) => (assessment, Some(cause)),
+        CloudAccess::BadConfig(problems) => return Err(problems),
+        CloudAccess::Unavailable(why) => {
             return Ok(progress.suspend(|| fail(&format!("cannot ask the cloud: {why}"))));
         }
     };
     for node in &nodes {
-        pass.add_unasked(node, &assessment, refusal.as_deref());
+        report.add_unasked(node, &assessment, refusal.as_deref());
     }
     if refusal.is_none() {
-        assessment.outcomes(|_| true, &progress).await.iter().for_each(|outcome| pass.add(outcome));
+        assessment.outcomes(|_| true, &progress).await.iter().for_each(|outcome| report.add(outcome));
     }
     if refusal.is_none() {
         let settings = SettingsCheck::of(&*assessment.provider).await;
@@ -110,11 +112,11 @@ pub async fn plan(
                 progress.suspend(|| fail(&format!("cannot ask about load balancers or routes: {cause}")))
             );
         }
-        pass.refused_settings = settings.refusals.iter().map(|refusal| printable(refusal)).collect();
+        report.refused_settings = settings.refusals.iter().map(|refusal| printable(refusal)).collect();
     }
     if options.asks_for_services && refusal.is_none() {
         match served_services(&client).await {
-            Ok(names) => pass.abandoned_services = names,
+            Ok(names) => report.abandoned_services = names,
             Err(error) => {
                 return Ok(progress.suspend(|| {
                     fail(&format!("cannot list Services, to see whether any would be left unserved: {error}"))
@@ -130,16 +132,16 @@ pub async fn plan(
                 "--manage-load-balancers is given, and the provider or its config offers none".into(),
             ]);
         };
-        match super::load_balancers::Survey::read(&client, &nodes).await {
-            Ok(survey) => {
-                let unsupported = survey.unsupported(&cloud);
-                pass.abandoned_services.retain(|name| unsupported.contains(name));
-                match survey.pass(&cloud).await {
+        match super::load_balancers::ServiceList::read(&client, &nodes).await {
+            Ok(service_list) => {
+                let unsupported = service_list.unsupported(&cloud);
+                report.abandoned_services.retain(|name| unsupported.contains(name));
+                match service_list.report(&cloud).await {
                     Ok((services, notes)) => {
-                        pass.services = Some(services);
-                        pass.notes.extend(notes);
+                        report.services = Some(services);
+                        report.notes.extend(notes);
                     }
-                    Err(_) if !pass.refused_settings.is_empty() => {}
+                    Err(_) if !report.refused_settings.is_empty() => {}
                     Err(error) => {
                         return Ok(
                             progress.suspend(|| fail(&format!("cannot list the load balancers: {error}")))
@@ -154,25 +156,25 @@ pub async fn plan(
     if let Some(scope) = options.route_scope() {
         progress.set_message("reading routes");
         match crate::controllers::route::preview(&*assessment.provider, &nodes, &scope).await {
-            Ok(preview) => pass.routes = Some(preview.into()),
-            Err(cause) if !pass.refused_settings.is_empty() => pass.notes.push(cause),
+            Ok(preview) => report.routes = Some(preview.into()),
+            Err(cause) if !report.refused_settings.is_empty() => report.notes.push(cause),
             Err(cause) => return Ok(progress.suspend(|| fail(&cause))),
         }
     }
     if let Some(scope) = assessment.provider.scope().await {
-        pass.scope = Some(printable(&scope.description));
-        pass.notes.extend(scope.warning.as_deref().map(printable));
+        report.scope = Some(printable(&scope.description));
+        report.notes.extend(scope.warning.as_deref().map(printable));
     }
-    pass.notes.extend(assessment.none_managed().await.as_deref().map(printable));
+    report.notes.extend(assessment.none_managed().await.as_deref().map(printable));
 
     progress.finish_and_clear();
     print(&match format {
-        Format::Text => pass.text(),
-        Format::Json => serde_json::to_string_pretty(&pass).unwrap_or_default(),
+        Format::Text => report.text(),
+        Format::Json => serde_json::to_string_pretty(&report).unwrap_or_default(),
     });
-    Ok(if pass.obstacle().is_some() {
+    Ok(if report.obstacle().is_some() {
         ExitCode::FAILURE
-    } else if pass.would_change() {
+    } else if report.would_change() {
         WOULD_CHANGE.into()
     } else {
         ExitCode::SUCCESS
@@ -201,7 +203,7 @@ impl Remark {
     }
 }
 
-impl Pass {
+impl PlanReport {
     /// Why a swap is not shown to be safe, as a sentence.
     fn obstacle(&self) -> Option<&'static str> {
         let services = self.services.as_ref().map(|services| &services.counts);
@@ -302,8 +304,8 @@ impl Pass {
             }
         }
 
-        lines.extend(self.services.iter().flat_map(ServicePass::lines));
-        lines.extend(self.routes.iter().flat_map(RoutePass::lines));
+        lines.extend(self.services.iter().flat_map(ServiceReport::lines));
+        lines.extend(self.routes.iter().flat_map(RouteReport::lines));
 
         lines.extend(sections(&[
             ("Settings that the cloud refuses", &self.refused_settings),

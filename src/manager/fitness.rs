@@ -21,13 +21,13 @@ pub async fn first_check(shared: &Shared) {
 }
 
 /// Waits until this replica can see nodes, and returns how long it leaves a free Lease to the others.
-pub async fn able(shared: &Shared) -> Duration {
+pub async fn wait_until_able(shared: &Shared) -> Duration {
     shared.nodes.synced().await;
     if shared.cloud.health.are_refused() { HEAD_START } else { Duration::ZERO }
 }
 
 /// Returns once a leader should step down, and says why.
-pub async fn lapse(shared: &Shared) -> String {
+pub async fn reason_to_step_down(shared: &Shared) -> String {
     let refused = async {
         if shared.cloud.health.are_refused() {
             sleep(TERM_WHEN_REFUSED).await;

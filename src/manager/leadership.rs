@@ -106,7 +106,7 @@ impl LeaderLoop<'_> {
         let (fence, lease) = match &mut self.elector {
             Some(elector) => {
                 fitness::first_check(shared).await;
-                let (fence, lease) = elector.acquire(|| fitness::able(shared)).await;
+                let (fence, lease) = elector.acquire(|| fitness::wait_until_able(shared)).await;
                 (fence, Some(lease))
             }
             None => (Fence::open(), None),
@@ -140,7 +140,7 @@ impl LeaderLoop<'_> {
             tokio::select! {
                 biased;
                 () = self.stop.cancelled() => {}
-                why = fitness::lapse(shared), if can_step_down => tracing::warn!("stepping down, since {why}"),
+                why = fitness::reason_to_step_down(shared), if can_step_down => tracing::warn!("stepping down, since {why}"),
             }
             // Each write has a deadline, so this ends.
             fence.close().await;

@@ -19,7 +19,7 @@ const MOST_AT_REST: usize = 100;
 const COUNT_AGAIN_AFTER: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub struct Changes(Mutex<LastPoll>);
+pub struct ChangePoll(Mutex<LastPoll>);
 
 #[derive(Default)]
 struct LastPoll {
@@ -29,7 +29,7 @@ struct LastPoll {
     too_many_at: Option<Instant>,
 }
 
-impl Changes {
+impl ChangePoll {
     pub async fn poll(&self, ec2: &Ec2, scope: &ScopeFinder) -> Result<Vec<String>, String> {
         let mut last = self.0.lock().await;
         let of_cluster = match scope.scope(ec2).await? {

@@ -20,7 +20,7 @@ use ccm_provider::{Setup, SetupError, error_chain};
 use crate::{
     ca_bundle,
     failure::HOP_LIMIT_ADVICE,
-    logins::Counted,
+    logins::CountedLogins,
     metrics::Metrics,
     settings::{Override, Role, Settings},
     transport,
@@ -77,10 +77,11 @@ pub async fn connect(
             .region(Region::new(signing_region.clone().unwrap_or(region.clone())));
     }
     ec2 = match &settings.role {
-        Some(role) => {
-            ec2.credentials_provider(Counted(AssumedRole::new(&shared, role, override_for("sts")), metrics))
-        }
-        None => ec2.credentials_provider(Counted(credentials.clone(), metrics)),
+        Some(role) => ec2.credentials_provider(CountedLogins(
+            AssumedRole::new(&shared, role, override_for("sts")),
+            metrics,
+        )),
+        None => ec2.credentials_provider(CountedLogins(credentials.clone(), metrics)),
     };
     Ok(Connection { client: aws_sdk_ec2::Client::from_conf(ec2.build()), region, credentials, imds })
 }

@@ -62,7 +62,7 @@ impl Factory for Aws {
             role: settings.role.as_ref().map(|role| role.arn.clone()).or_else(|| setup.env("AWS_ROLE_ARN")),
             ec2,
             scope,
-            changes: changes::Changes::default(),
+            changes: changes::ChangePoll::default(),
             labels: labels::Labeller::new(settings.topology_required),
             families: settings.families,
         }))

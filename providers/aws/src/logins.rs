@@ -8,9 +8,9 @@ use ccm_provider::error_chain;
 use crate::{failure::is_refusal, metrics::Metrics};
 
 #[derive(Debug)]
-pub struct Counted<P>(pub P, pub Arc<Metrics>);
+pub struct CountedLogins<P>(pub P, pub Arc<Metrics>);
 
-impl<P: ProvideCredentials> ProvideCredentials for Counted<P> {
+impl<P: ProvideCredentials> ProvideCredentials for CountedLogins<P> {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,

@@ -16,7 +16,7 @@ use futures::future::join_all;
 
 use crate::{
     addresses::{Family, addresses},
-    changes::Changes,
+    changes::ChangePoll,
     ec2::{Ec2, MOST_FILTER_VALUES},
     failure::{Failure, HOP_LIMIT_ADVICE, is_refusal},
     identity::{
@@ -40,7 +40,7 @@ pub struct Region {
     pub tables: Arc<crate::routes::Tables>,
     #[cfg(feature = "routes")]
     pub manages_routes: bool,
-    pub changes: Changes,
+    pub changes: ChangePoll,
     pub labels: Labeller,
     pub families: Vec<Family>,
 }

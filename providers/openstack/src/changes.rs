@@ -19,7 +19,7 @@ const OVERLAP: Duration = Duration::from_secs(10);
 const FIRST_ROWS: usize = 2;
 
 #[derive(Default)]
-pub struct Changes(Mutex<Option<Cursor>>);
+pub struct ChangePoll(Mutex<Option<Cursor>>);
 
 struct Cursor {
     /// The time of the latest change.
@@ -60,7 +60,7 @@ impl Cursor {
     }
 }
 
-impl Changes {
+impl ChangePoll {
     /// The IDs of the servers that have changed since the last poll. Beyond a page of changes, the older ones are
     /// left to the usual lookups.
     pub async fn poll(&self, api: &Api) -> Result<Vec<String>, Failure> {

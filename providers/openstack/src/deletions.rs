@@ -28,10 +28,10 @@ const READ_AHEAD_SPAN: Duration = Duration::from_secs(15 * 60);
 const READ_AHEAD_ROWS: usize = 5 * PAGE_SIZE;
 
 #[derive(Default)]
-pub struct Deletions(Mutex<Memory>);
+pub struct Deletions(Mutex<KnownDeletions>);
 
 #[derive(Default)]
-struct Memory {
+struct KnownDeletions {
     by_id: HashMap<String, Listing>,
     /// When each of the latest deletions was found by a search.
     searched_out: Vec<Instant>,
@@ -71,10 +71,10 @@ impl Deletions {
         let open: HashMap<_, _> = missing.iter().filter(|(id, _)| self.0.lock().is_open(id)).collect();
         let listed = changed(api, &open).await?.into_iter().filter(|server| open.contains_key(&server.id));
         let (deleted, others): (Vec<_>, _) = listed.partition(|server| server.state().is_none());
-        let mut memory = self.0.lock();
-        memory.searched_out.extend(deleted.iter().map(|_| Instant::now()));
-        memory.remember(deleted.into_iter().map(|server| (server.id, Listing::Deleted)));
-        drop(memory);
+        let mut known = self.0.lock();
+        known.searched_out.extend(deleted.iter().map(|_| Instant::now()));
+        known.remember(deleted.into_iter().map(|server| (server.id, Listing::Deleted)));
+        drop(known);
         found.add(others);
         found.deleted.extend(missing.keys().filter(|id| self.is_known(id)).cloned());
         Ok(())
@@ -82,12 +82,12 @@ impl Deletions {
 
     /// Notes servers that gave a 404 and that a search did not find.
     pub fn note_not_listed<'a>(&self, ids: impl Iterator<Item = &'a String>) {
-        let mut memory = self.0.lock();
+        let mut known = self.0.lock();
         let new: Vec<_> = ids
-            .filter(|id| memory.is_open(id))
+            .filter(|id| known.is_open(id))
             .map(|id| (id.clone(), Listing::NotListed(Instant::now())))
             .collect();
-        memory.remember(new);
+        known.remember(new);
     }
 
     /// Learns of all recent deletions, once several have been found. The nodes of servers that were deleted
@@ -105,7 +105,7 @@ impl Deletions {
     }
 }
 
-impl Memory {
+impl KnownDeletions {
     /// Whether a search for this server could tell us something new.
     fn is_open(&self, id: &str) -> bool {
         match self.by_id.get(id) {

@@ -54,7 +54,7 @@ impl Factory for OpenStack {
             api,
             address_rules: addresses::AddressRules::new(settings.networking),
             finder: search::Finder::default(),
-            changes: changes::Changes::default(),
+            changes: changes::ChangePoll::default(),
             flavors: flavors::Flavors::default(),
         }))
     }

@@ -9,7 +9,7 @@ use ccm_provider::{
 use crate::{
     addresses::AddressRules,
     api::{Api, Failure},
-    changes::Changes,
+    changes::ChangePoll,
     flavors::{FlavorNames, Flavors},
     identity::{is_uuid, label_value, server_in},
     ports::{self, Attachments},
@@ -30,7 +30,7 @@ pub struct Project {
     pub router: Option<Arc<crate::routes::Router>>,
     pub address_rules: AddressRules,
     pub finder: Finder,
-    pub changes: Changes,
+    pub changes: ChangePoll,
     pub flavors: Flavors,
 }
 

@@ -10,6 +10,6 @@ mod routes;
 pub use call::guard;
 #[cfg(feature = "load-balancers")]
 pub use load_balancers::{GuardedLoadBalancers, GuardedSession};
-pub use provider::{Guarded, check};
+pub use provider::{GuardedProvider, check};
 #[cfg(feature = "routes")]
 pub use routes::GuardedRoutes;

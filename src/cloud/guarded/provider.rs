@@ -10,13 +10,13 @@ use super::call::{catch, guard};
 use crate::cloud::health::Health;
 
 /// A provider whose calls cannot panic or hang, and whose answers count towards [`Health`].
-pub struct Guarded {
+pub struct GuardedProvider {
     pub provider: Arc<dyn Provider>,
     pub health: Arc<Health>,
 }
 
 #[async_trait]
-impl Provider for Guarded {
+impl Provider for GuardedProvider {
     /// A node whose providerID the provider cannot read is left alone.
     fn instance_id(&self, provider_id: &str) -> Option<String> {
         catch(|| self.provider.instance_id(provider_id)).ok().flatten()

@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     NodeMetrics,
-    lookups::{CloudCaller, Lane, LookupRequest, Lookups},
+    lookups::{CloudCaller, LookupRequest, Lookups, Queue},
     rules::{
         Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat,
         witness::WitnessCheck,
@@ -74,14 +74,14 @@ impl Observer {
     pub async fn observe(
         &self,
         node: &Arc<Node>,
-        lane: Lane,
+        queue: Queue,
         detail: Detail,
         history: &mut History,
     ) -> (TimedObservation, Option<OwnedSemaphorePermit>) {
         let asked = Instant::now();
         let was_absent = history.is_absent();
         let request = |wants_witness| LookupRequest { node: node.clone(), detail, wants_witness };
-        let mut reply = self.lookups.ask(lane, request(was_absent)).await;
+        let mut reply = self.lookups.ask(queue, request(was_absent)).await;
         // Witnesses cost lookups, so they are asked for only once there is an absence to confirm.
         let is_new_absence = matches!(reply.result.answer, Answer::Absent(_)) && !was_absent;
         let is_witnessed =
@@ -89,7 +89,7 @@ impl Observer {
         if is_new_absence && !is_witnessed && needs_heartbeat(node, &reply.result.answer, &self.policy) {
             // The first reply's permit must be free for the second lookup.
             drop(reply);
-            reply = self.lookups.ask(Lane::Monitoring, request(true)).await;
+            reply = self.lookups.ask(Queue::Monitoring, request(true)).await;
         }
         let answer = reply.result.answer;
         let answered = Instant::now();

@@ -6,7 +6,7 @@ use super::lease::report_warnings;
 use crate::{
     cloud::SettingsCheck,
     diagnosis::{
-        assessment::{Access, Assessment, Outcome},
+        assessment::{Assessment, CloudAccess, Outcome},
         report::{Report, Severity::*},
     },
     kubernetes::events::{Notice, Reason},
@@ -14,19 +14,19 @@ use crate::{
 
 const EDIT_CONFIG: &str = "correct the file; a running controller picks the change up by itself";
 
-pub fn check_access(report: &mut Report, access: Access, warnings: &[String]) -> Option<Assessment> {
+pub fn check_access(report: &mut Report, access: CloudAccess, warnings: &[String]) -> Option<Assessment> {
     report_doubts(report, warnings);
     match access {
-        Access::Working(assessment) => return Some(assessment),
-        Access::Unavailable(why) => report.skip("the cloud, and each node's instance", why),
-        Access::BadConfig(problems) => {
+        CloudAccess::Working(assessment) => return Some(assessment),
+        CloudAccess::Unavailable(why) => report.skip("the cloud, and each node's instance", why),
+        CloudAccess::BadConfig(problems) => {
             let finding =
                 report.finding(Problem, "cloud-config", "The cloud config cannot be used", EDIT_CONFIG);
             for problem in problems {
                 finding.about(problem, "");
             }
         }
-        Access::Refused(cause, _) => {
+        CloudAccess::Refused(cause, _) => {
             let fix = "check the credentials, their permissions, and the way to the cloud's API";
             report
                 .finding(

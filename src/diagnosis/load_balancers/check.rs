@@ -6,7 +6,7 @@ use ccm_provider::{
 };
 use kube::Client;
 
-use super::Survey;
+use super::ServiceList;
 use crate::{
     cli::Options,
     cloud::{GuardedLoadBalancers, SettingsCheck},
@@ -34,21 +34,22 @@ pub async fn check(
     provider: Result<&dyn Provider, &str>,
     settings: &SettingsCheck,
 ) {
-    let Some(mut survey) = report.or_skip("load balancers", Survey::read(client, nodes).await) else {
+    let Some(mut service_list) = report.or_skip("load balancers", ServiceList::read(client, nodes).await)
+    else {
         return;
     };
     let standing = Warnings::on_services(client, options).await;
     let standing = report.or_skip("the Warnings on Services", standing).unwrap_or_default();
     let cloud = reach_cloud(report, options, installed, provider, settings);
     if let Some(cloud) = cloud
-        && let Some(inventory) = take_inventory(report, &mut survey, &cloud, settings).await
+        && let Some(inventory) = take_inventory(report, &mut service_list, &cloud, settings).await
     {
-        for (service, preview) in survey.previews(&cloud).await {
+        for (service, preview) in service_list.previews(&cloud).await {
             add_service(report, service, preview, standing.on_uid(&service.uid));
         }
         return add_inventory(report, inventory);
     }
-    for service in survey.objects().map(|object| &object.service) {
+    for service in service_list.objects().map(|object| &object.service) {
         for notice in standing.on_uid(&service.uid) {
             add(report, &service.to_string(), notice);
         }
@@ -90,11 +91,11 @@ fn reach_cloud(
 
 async fn take_inventory(
     report: &mut Report,
-    survey: &mut Survey,
+    service_list: &mut ServiceList,
     cloud: &GuardedLoadBalancers,
     settings: &SettingsCheck,
 ) -> Option<Inventory> {
-    let error = match survey.take_inventory(cloud).await {
+    let error = match service_list.take_inventory(cloud).await {
         Ok(inventory) => return Some(inventory),
         Err(error) => error,
     };

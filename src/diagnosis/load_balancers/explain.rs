@@ -6,13 +6,13 @@ use anstyle::Style;
 use ccm_provider::{Factory, load_balancer::Service};
 use serde::Serialize;
 
-use super::{Survey, description::LoadBalancer};
+use super::{ServiceList, description::LoadBalancer};
 use crate::{
     cli::{Format, Options},
     cloud::{GuardedLoadBalancers, GuardedSession},
     controllers::service::{ServiceObject, ServicePreview},
     diagnosis::{
-        assessment::{self, Access},
+        assessment::{self, CloudAccess},
         explain::{said, sections},
         terminal::{paragraph, print, spinner},
         warnings::Warnings,
@@ -49,10 +49,10 @@ pub async fn explain_service(
     let progress = spinner();
     let client = assessment::connect(options)?;
     let nodes = assessment::list_nodes(&client, &progress).await?;
-    let survey = Survey::read(&client, &nodes)
+    let service_list = ServiceList::read(&client, &nodes)
         .await
         .map_err(|error| vec![format!("cannot list Services: {error}")])?;
-    let object = find(&survey, namespace, name).map_err(|problem| vec![problem])?;
+    let object = find(&service_list, namespace, name).map_err(|problem| vec![problem])?;
     let service = &object.service;
 
     let mut explanation = Explanation::of(service);
@@ -62,9 +62,9 @@ pub async fn explain_service(
     }
     let mut status = ExitCode::SUCCESS;
     match assessment::reach_cloud(options, factory, &client, &nodes, &progress).await.0 {
-        Access::Working(assessment) => match GuardedLoadBalancers::of(&*assessment.provider) {
+        CloudAccess::Working(assessment) => match GuardedLoadBalancers::of(&*assessment.provider) {
             Some(cloud) => {
-                let (preview, session) = survey.preview(&cloud, object).await;
+                let (preview, session) = service_list.preview(&cloud, object).await;
                 if let Some(session) = session {
                     explanation.describe(session).await;
                 }
@@ -75,9 +75,9 @@ pub async fn explain_service(
             }
             None => explanation.reasons.push("the provider or its config offers no load balancers".into()),
         },
-        Access::BadConfig(problems) => return Err(problems),
-        Access::Unavailable(why) => explanation.skip(format!("the cloud: {why}")),
-        Access::Refused(cause, _) => {
+        CloudAccess::BadConfig(problems) => return Err(problems),
+        CloudAccess::Unavailable(why) => explanation.skip(format!("the cloud: {why}")),
+        CloudAccess::Refused(cause, _) => {
             explanation.skip(format!("cannot ask the cloud: {cause}"));
             status = 2.into();
         }
@@ -90,10 +90,14 @@ pub async fn explain_service(
     Ok(status)
 }
 
-fn find<'a>(survey: &'a Survey, namespace: Option<&str>, name: &str) -> Result<&'a ServiceObject, String> {
+fn find<'a>(
+    service_list: &'a ServiceList,
+    namespace: Option<&str>,
+    name: &str,
+) -> Result<&'a ServiceObject, String> {
     let fits =
         |service: &Service| service.name == name && namespace.is_none_or(|given| given == service.namespace);
-    let fitting: Vec<_> = survey.objects().filter(|object| fits(&object.service)).collect();
+    let fitting: Vec<_> = service_list.objects().filter(|object| fits(&object.service)).collect();
     match &fitting[..] {
         [object] => Ok(object),
         [] => {

@@ -3,8 +3,8 @@
 mod check;
 mod description;
 mod explain;
-mod survey;
+mod service_list;
 
 pub use check::check;
 pub use explain::explain_service;
-pub use survey::Survey;
+pub use service_list::ServiceList;

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{
     ElectionOptions,
-    changes::Changes,
     lease::{Attempt, Candidate},
+    watch::LeaseWatch,
 };
 use crate::{
     kubernetes::{
@@ -29,7 +29,7 @@ const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Elector {
     candidate: Candidate,
-    changes: Changes,
+    watch: LeaseWatch,
     renewed: Instant,
 }
 
@@ -40,10 +40,10 @@ impl Elector {
         options: ElectionOptions,
         identity: String,
     ) -> Self {
-        let changes = Changes::new(client.clone(), &options);
+        let watch = LeaseWatch::new(client.clone(), &options);
         let candidate =
             Candidate { client, write_failures, options, identity, observed: None, free_since: None };
-        Self { candidate, changes, renewed: Instant::now() }
+        Self { candidate, watch, renewed: Instant::now() }
     }
 
     /// Returns once the Lease is ours, with the fence for this term and the Lease as a subject for Events.
@@ -79,10 +79,10 @@ impl Elector {
                     continue;
                 }
             };
-            if !self.changes.is_watching() {
+            if !self.watch.is_watching() {
                 next_attempt = next_attempt.min(Instant::now() + POLL_PERIOD);
             }
-            let _ = timeout_at(next_attempt, self.changes.next_holder()).await;
+            let _ = timeout_at(next_attempt, self.watch.next_holder()).await;
         }
     }
 
@@ -94,7 +94,7 @@ impl Elector {
         loop {
             let deadline = self.renewed + renew_deadline;
             let attempt = async {
-                let unseated = async { while self.changes.next_holder().await == self.candidate.identity {} };
+                let unseated = async { while self.watch.next_holder().await == self.candidate.identity {} };
                 let _ = timeout_at(next_attempt, unseated).await;
                 self.candidate.renew().await
             };

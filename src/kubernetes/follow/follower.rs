@@ -27,7 +27,7 @@ const MOST_OBJECTS: usize = 200_000;
 
 pub async fn follow<C: Cache>(client: Client, cache: Arc<C>) -> Infallible {
     let follower = Follower { client, cache, collection: C::collection(), version: Mutex::default() };
-    let mut retries = Retries::new(&*follower.cache);
+    let mut retries = WatchRetries::new(&*follower.cache);
     loop {
         follower.cache.set_synced(false);
         if follower.list(&mut retries).await.is_err() {
@@ -56,7 +56,7 @@ struct Follower<C> {
 struct StartAgain;
 
 impl<C: Cache> Follower<C> {
-    async fn list(&self, retries: &mut Retries<'_, C>) -> Result<(), StartAgain> {
+    async fn list(&self, retries: &mut WatchRetries<'_, C>) -> Result<(), StartAgain> {
         let mut pages = Pages::new(&self.client, &self.collection, ListParams::default());
         let known = self.cache.keys();
         let mut listed = HashSet::new();
@@ -89,7 +89,7 @@ impl<C: Cache> Follower<C> {
         }
     }
 
-    async fn watch(&self, retries: &mut Retries<'_, C>) -> StartAgain {
+    async fn watch(&self, retries: &mut WatchRetries<'_, C>) -> StartAgain {
         loop {
             if let Err(error) = self.watch_once(retries).await {
                 self.cache.set_synced(false);
@@ -100,7 +100,7 @@ impl<C: Cache> Follower<C> {
         }
     }
 
-    async fn watch_once(&self, retries: &mut Retries<'_, C>) -> Result<(), ApiError> {
+    async fn watch_once(&self, retries: &mut WatchRetries<'_, C>) -> Result<(), ApiError> {
         let version = self.version.lock().clone();
         let mut watch = Watch::open(&self.client, &self.collection, WatchParams::default(), &version).await?;
         let opened = Instant::now();
@@ -140,7 +140,7 @@ impl<C: Cache> Follower<C> {
     }
 }
 
-struct Retries<'a, C> {
+struct WatchRetries<'a, C> {
     cache: &'a C,
     backoff: Backoff,
     /// The failures in a row, not counting 429s, which show that the API server is there.
@@ -148,7 +148,7 @@ struct Retries<'a, C> {
     log: ThrottledLog,
 }
 
-impl<'a, C: Cache> Retries<'a, C> {
+impl<'a, C: Cache> WatchRetries<'a, C> {
     fn new(cache: &'a C) -> Self {
         let backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(4));
         Self { cache, backoff, failures: 0, log: ThrottledLog::default() }
@@ -207,7 +207,7 @@ mod tests {
         };
         follower.cache.put(Node { name: "known".into(), ..Node::default() });
 
-        assert!(follower.list(&mut Retries::new(&*follower.cache)).await.is_err());
+        assert!(follower.list(&mut WatchRetries::new(&*follower.cache)).await.is_err());
         assert_eq!(follower.cache.keys(), HashSet::from(["known".to_owned()]));
     }
 }

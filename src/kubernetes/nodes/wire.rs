@@ -65,16 +65,16 @@ struct Status {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Condition {
-    r#type: Word,
-    status: Word,
-    reason: Word,
+    r#type: ConditionValue,
+    status: ConditionValue,
+    reason: ConditionValue,
 }
 
 impl Condition {
     fn as_network(&self) -> Network {
         let (is_unavailable, is_about_routes) = match self.status {
-            Word::True => (Some(true), self.reason == Word::NoRouteCreated),
-            Word::False => (Some(false), self.reason == Word::RouteCreated),
+            ConditionValue::True => (Some(true), self.reason == ConditionValue::NoRouteCreated),
+            ConditionValue::False => (Some(false), self.reason == ConditionValue::RouteCreated),
             _ => (None, false),
         };
         Network { is_unavailable, is_about_routes }
@@ -83,7 +83,7 @@ impl Condition {
 
 /// The types, statuses and reasons of a condition that matter.
 #[derive(Default, PartialEq, Deserialize)]
-enum Word {
+enum ConditionValue {
     Ready,
     NetworkUnavailable,
     True,
@@ -120,8 +120,8 @@ impl<'de> Deserialize<'de> for Node {
 impl From<WireNode> for Node {
     fn from(WireNode { metadata, mut spec, status }: WireNode) -> Self {
         let condition = |kind| status.conditions.iter().find(|condition| condition.r#type == kind);
-        let ready = condition(Word::Ready);
-        let network = condition(Word::NetworkUnavailable);
+        let ready = condition(ConditionValue::Ready);
+        let network = condition(ConditionValue::NetworkUnavailable);
         let is_on =
             |annotation: Option<String>| annotation.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
         let mut addresses: Vec<_> = status.addresses.into_iter().filter_map(WireAddress::known).collect();
@@ -143,8 +143,8 @@ impl From<WireNode> for Node {
             last_heartbeat: metadata.annotations.last_heartbeat,
             has_volumes: !status.volumes_attached.is_empty(),
             ready: match ready.map(|condition| &condition.status) {
-                Some(Word::True) => Ready::True,
-                Some(Word::Unknown) => Ready::Unknown,
+                Some(ConditionValue::True) => Ready::True,
+                Some(ConditionValue::Unknown) => Ready::Unknown,
                 _ => Ready::False,
             },
             addresses,

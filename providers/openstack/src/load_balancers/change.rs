@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    members::{Host, Members, Present},
+    members::{Host, Members, PresentMembers},
     objects::FloatingIp,
 };
 use crate::api::Request;
@@ -133,7 +133,7 @@ pub enum Touched {
     /// reading it.
     Members {
         pool: String,
-        outcome: Option<Present>,
+        outcome: Option<PresentMembers>,
     },
 }
 

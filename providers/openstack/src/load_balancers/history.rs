@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::members::Host;
 
 #[derive(Default, PartialEq)]
-pub struct History {
+pub struct ServiceHistory {
     /// Whether Octavia has rejected the load balancer with its ports. Each such request leaks a port.
     pub was_creation_rejected: bool,
     /// The listeners that were in `ERROR`, and have not been sent again. Any change of members clears that status.
@@ -22,14 +22,14 @@ pub struct History {
 
 /// Each Service's history, by its UID. Only a Service with something to remember has one.
 #[derive(Default)]
-pub struct Histories(Mutex<HashMap<String, History>>);
+pub struct ServiceHistories(Mutex<HashMap<String, ServiceHistory>>);
 
-impl Histories {
-    pub fn edit<T>(&self, uid: &str, edit: impl FnOnce(&mut History) -> T) -> T {
+impl ServiceHistories {
+    pub fn edit<T>(&self, uid: &str, edit: impl FnOnce(&mut ServiceHistory) -> T) -> T {
         let mut all = self.0.lock();
         let mut history = all.remove(uid).unwrap_or_default();
         let outcome = edit(&mut history);
-        if history != History::default() {
+        if history != ServiceHistory::default() {
             all.insert(uid.to_owned(), history);
         }
         outcome

@@ -18,7 +18,7 @@ pub struct HostChooser<'a> {
 }
 
 /// A node with the address that it would have as a member.
-struct Candidate<'c> {
+struct PossibleMember<'c> {
     node: &'c Backend,
     address: IpAddr,
 }
@@ -34,7 +34,8 @@ impl HostChooser<'_> {
         let mut nodes = Vec::new();
         let mut taken = HashSet::new();
         for &is_ipv6 in self.wanted.member_families.each() {
-            for (Candidate { node, address }, is_draining) in self.of_family(is_ipv6, cluster, &members) {
+            for (PossibleMember { node, address }, is_draining) in self.of_family(is_ipv6, cluster, &members)
+            {
                 // Octavia refuses a list that has an address twice.
                 if taken.insert(address) {
                     hosts.push(Host { name: node.name.clone(), address, is_draining });
@@ -58,16 +59,16 @@ impl HostChooser<'_> {
         is_ipv6: bool,
         cluster: &'c dyn Cluster,
         members: &HashSet<IpAddr>,
-    ) -> Vec<(Candidate<'c>, bool)> {
+    ) -> Vec<(PossibleMember<'c>, bool)> {
         let mut staying = self.candidates(cluster.backends(), is_ipv6);
         let mut leaving = self.candidates(cluster.excluded_nodes(), is_ipv6);
-        let is_a_member = |candidate: &Candidate| {
+        let is_a_member = |candidate: &PossibleMember| {
             members.contains(&candidate.address) || candidate.node.ips.iter().any(|ip| members.contains(ip))
         };
         leaving.retain(is_a_member);
 
         let is_any_ready = staying.iter().chain(&leaving).any(|candidate| candidate.node.is_ready);
-        let can_serve = |candidate: &Candidate| candidate.node.is_ready || !is_any_ready;
+        let can_serve = |candidate: &PossibleMember| candidate.node.is_ready || !is_any_ready;
         let has_a_successor = staying.iter().any(can_serve);
         staying.retain(|candidate| can_serve(candidate) || is_a_member(candidate));
 
@@ -103,9 +104,11 @@ impl HostChooser<'_> {
         is_local && (node.is_being_removed || !node.has_drain_timed_out)
     }
 
-    fn candidates<'c>(&self, nodes: &'c [Backend], is_ipv6: bool) -> Vec<Candidate<'c>> {
+    fn candidates<'c>(&self, nodes: &'c [Backend], is_ipv6: bool) -> Vec<PossibleMember<'c>> {
         let selected = nodes.iter().filter(|node| self.wanted.selects(node));
-        selected.filter_map(|node| Some(Candidate { node, address: self.address(node, is_ipv6)? })).collect()
+        selected
+            .filter_map(|node| Some(PossibleMember { node, address: self.address(node, is_ipv6)? }))
+            .collect()
     }
 
     /// A node's address as a member. It keeps the one that its members have while it has none, or while the named

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     change::{MemberAction, Touched},
     draining::TrafficFields,
-    members::{Host, Members, NewMember, Present},
+    members::{Host, Members, NewMember, PresentMembers},
     objects::Member,
     reading::Reading,
     requests::{self, list},
@@ -36,9 +36,9 @@ impl Writer<'_> {
     async fn try_members(
         &self,
         pool: &str,
-        present: &Present,
+        present: &PresentMembers,
         action: MemberAction,
-    ) -> Result<Option<Present>, WriteError> {
+    ) -> Result<Option<PresentMembers>, WriteError> {
         match action {
             MemberAction::Replace(members) => self.batch(pool, None, &members, true).await.map(Some),
             MemberAction::Add { members, has_existing } => {
@@ -72,7 +72,7 @@ impl Writer<'_> {
                 let row = row.ok_or(WriteError::Outdated)?;
                 self.send(&requests::members("loadbalancer_member_delete", pool, Some(&row.id)).delete())
                     .await?;
-                Ok(Some(Present::new(&rows, &self.octavia.host_lists)))
+                Ok(Some(PresentMembers::new(&rows, &self.octavia.host_lists)))
             }
         }
     }
@@ -85,10 +85,10 @@ impl Writer<'_> {
     async fn batch(
         &self,
         pool: &str,
-        others: Option<&Present>,
+        others: Option<&PresentMembers>,
         members: &Members,
         has_existing: bool,
-    ) -> Result<Present, WriteError> {
+    ) -> Result<PresentMembers, WriteError> {
         let rows = if has_existing { self.rows(pool).await? } else { Vec::new() };
         let by_address: HashMap<_, _> = rows.iter().map(|row| (row.address, row)).collect();
         let member = |host: &Host| members.in_place_of(host, by_address.get(&host.address).copied());
@@ -101,6 +101,6 @@ impl Writer<'_> {
         }
         drop(rows);
         self.send(&request).await?;
-        Ok(others.unwrap_or(&Present::default()).with(members, subnets, &self.octavia.host_lists))
+        Ok(others.unwrap_or(&PresentMembers::default()).with(members, subnets, &self.octavia.host_lists))
     }
 }

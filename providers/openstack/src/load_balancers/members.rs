@@ -81,7 +81,7 @@ pub struct MemberSubnet {
 
 /// The members that a pool has.
 #[derive(Clone, Debug, Default)]
-pub struct Present {
+pub struct PresentMembers {
     pub hosts: Hosts,
     pub ports: BTreeMap<Ports, Hosts>,
     /// Each subnet that some member has.
@@ -95,7 +95,7 @@ pub struct Present {
     pub health: Option<Box<PoolHealth>>,
 }
 
-impl Present {
+impl PresentMembers {
     pub fn new(rows: &[Member], lists: &HostLists) -> Self {
         let host = |row: &Member| {
             let serial_name = row.name.strip_prefix("member_").and_then(|name| name.split('_').next());

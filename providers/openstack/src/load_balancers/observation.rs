@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    members::Present,
+    members::PresentMembers,
     names::Names,
     objects::{
         FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, is_pending, is_switched_on,
@@ -31,7 +31,7 @@ pub struct Observation {
     pub pools: BTreeMap<String, Pool>,
     /// The members, by the ID of their pool. They and the monitors are read only for this Service's pools, and not
     /// for a deletion.
-    pub members: BTreeMap<String, Reading<Present>>,
+    pub members: BTreeMap<String, Reading<PresentMembers>>,
     /// The monitors, by ID. `None` is one that has gone.
     pub monitors: BTreeMap<String, Reading<Option<Monitor>>>,
     pub floating_ips: Reading<FloatingIps>,
@@ -189,12 +189,12 @@ impl Observation {
     }
 
     /// A pool's members, or `None` if they have not been read.
-    pub fn members_of(&self, pool: &Pool) -> Option<&Present> {
+    pub fn members_of(&self, pool: &Pool) -> Option<&PresentMembers> {
         self.members.get(&pool.id)?.get()
     }
 
     /// The members of each of this Service's pools that has been read.
-    pub fn known_members(&self) -> impl Iterator<Item = &Present> {
+    pub fn known_members(&self) -> impl Iterator<Item = &PresentMembers> {
         self.own_pools().filter_map(|pool| self.members_of(pool))
     }
 

@@ -10,13 +10,13 @@ use tokio::time::Instant;
 use super::{
     Octavia, annotations,
     change::Touched,
-    members::Present,
+    members::PresentMembers,
     names::{Names, PREFIX, SECURITY_GROUP_PREFIX, reserved_description},
     objects::{
         ACTIVE, DELETED, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, Status,
     },
     observation::{FloatingIps, Observation},
-    ownership::{Candidates, Ownership, Role, identify},
+    ownership::{Ownership, PossibleBalancers, Role, identify},
     reading::Reading,
     requests::{self, Kind, find, list, list_surely, or_no_groups, statuses},
 };
@@ -96,7 +96,7 @@ impl Observer<'_> {
 
     /// Every load balancer that could be the Service's. The usual case takes one list. That the Service has none
     /// rests on two.
-    async fn candidates(&self, project: &str, names: &Names) -> Result<Candidates, Failure> {
+    async fn candidates(&self, project: &str, names: &Names) -> Result<PossibleBalancers, Failure> {
         let in_project = || Kind::LoadBalancer.list().with("project_id", project);
         let mut all: Vec<LoadBalancer> = list(self.api(), in_project().with("name", &names.balancer)).await?;
         let mut names_another_projects = false;
@@ -122,7 +122,7 @@ impl Observer<'_> {
         all.retain(|known| known.project_id == project && known.provisioning_status != DELETED);
         all.sort_by(|one, other| (&one.created_at, &one.id).cmp(&(&other.created_at, &other.id)));
         all.dedup_by(|one, other| one.id == other.id);
-        Ok(Candidates { balancers: all, names_another_projects })
+        Ok(PossibleBalancers { balancers: all, names_another_projects })
     }
 
     /// Reads what a change has touched, once Octavia has ended it. Returns whether it ended well. If not, the
@@ -140,7 +140,7 @@ impl Observer<'_> {
                 }
                 // If another pool is still to follow, its write will show whether the load balancer has failed.
                 let is_behind =
-                    |other: &Present| outcome.as_ref().is_some_and(|now| now.hosts != other.hosts);
+                    |other: &PresentMembers| outcome.as_ref().is_some_and(|now| now.hosts != other.hosts);
                 let is_last = !observation.known_members().any(is_behind);
                 observation.members.extend(outcome.map(|members| (pool, Reading::Read(members))));
                 if is_last {
@@ -356,7 +356,7 @@ impl Observer<'_> {
         &self,
         pool: Option<String>,
         monitor: Option<String>,
-    ) -> (Option<(String, Reading<Present>)>, Option<(String, Reading<Option<Monitor>>)>) {
+    ) -> (Option<(String, Reading<PresentMembers>)>, Option<(String, Reading<Option<Monitor>>)>) {
         let mut read_members = None;
         if let Some(id) = pool {
             let reading = Reading::of(self.deadline, self.members(&id)).await;
@@ -371,9 +371,9 @@ impl Observer<'_> {
         (read_members, read_monitor)
     }
 
-    async fn members(&self, pool: &str) -> Result<Present, Error> {
+    async fn members(&self, pool: &str) -> Result<PresentMembers, Error> {
         let rows: Vec<_> = list(self.api(), requests::member_list(pool)).await?;
-        Ok(Present::new(&rows, &self.octavia.host_lists))
+        Ok(PresentMembers::new(&rows, &self.octavia.host_lists))
     }
 }
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::{
-    capabilities::ApiVersion, health_poll::HealthPoll, history::Histories, members::HostLists,
+    capabilities::ApiVersion, health_poll::HealthPoll, history::ServiceHistories, members::HostLists,
     polling::Poller, silent_ports::SilentPorts, write_locks::WriteLocks,
 };
 use crate::{api::Api, config::load_balancers::Config};
@@ -13,7 +13,7 @@ pub struct Octavia {
     pub(super) api: Arc<Api>,
     pub(super) config: Config,
     pub(super) host_lists: HostLists,
-    pub(super) histories: Histories,
+    pub(super) histories: ServiceHistories,
     pub(super) version: OnceCell<ApiVersion>,
     pub(super) poller: Poller,
     pub(super) health_poll: HealthPoll,
@@ -29,7 +29,7 @@ impl Octavia {
             api,
             config,
             host_lists: HostLists::default(),
-            histories: Histories::default(),
+            histories: ServiceHistories::default(),
             version: OnceCell::new(),
             poller: Poller::default(),
             health_poll: HealthPoll::default(),

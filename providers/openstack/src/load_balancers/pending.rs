@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::{
     change::{OctaviaAction, Touched},
-    history::History,
-    members::Present,
+    history::ServiceHistory,
+    members::PresentMembers,
     objects::{ERROR, is_pending},
     observation::Observation,
     reading::Reading,
@@ -44,7 +44,7 @@ enum Outcome {
     /// The monitor with this ID is gone, and OVN has had the time to mark its members.
     MembersMarked(String),
     /// The pool has these members.
-    Members { pool: String, members: Present },
+    Members { pool: String, members: PresentMembers },
 }
 
 impl ExpectedOutcome {
@@ -97,7 +97,7 @@ impl ExpectedOutcome {
 pub fn unfinished(
     observation: &Observation,
     expected: Option<&ExpectedOutcome>,
-    history: &mut History,
+    history: &mut ServiceHistory,
 ) -> Option<Pending> {
     let has_pending_part = observation.statuses().any(|(_, status)| is_pending(status))
         || observation.members.values().filter_map(Reading::get).any(|members| members.is_pending);

@@ -12,7 +12,7 @@ use super::{
     Octavia,
     capabilities::{ApiVersion, Capabilities, Feature},
     change::{Action, MemberAction, OctaviaAction, Touched},
-    history::History,
+    history::ServiceHistory,
     lookups::Lookups,
     members::{Host, Hosts},
     names::Names,
@@ -118,7 +118,7 @@ impl SessionState {
     }
 
     /// Takes in the parts that have failed or are unfinished, on a load balancer that is not pending itself.
-    fn heed_parts(&mut self, octavia: &Octavia, history: &mut History) {
+    fn heed_parts(&mut self, octavia: &Octavia, history: &mut ServiceHistory) {
         let observation = &mut self.observation;
         let mut failed = HashSet::new();
         for listener in &mut observation.listeners {
@@ -205,7 +205,7 @@ impl SessionState {
         outcome
     }
 
-    /// Keeps [`History::offline_members`] in step with a write that is about to be made. Returns what to wait for, if
+    /// Keeps [`ServiceHistory::offline_members`] in step with a write that is about to be made. Returns what to wait for, if
     /// it leaves members offline.
     fn note_offline_members(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<ExpectedOutcome> {
         match action {

@@ -11,7 +11,7 @@ use super::{
     Octavia,
     change::{GroupAction, OctaviaAction, Touched},
     lookups::Lookups,
-    members::Present,
+    members::PresentMembers,
     objects::{Id, Rule, SecurityGroup},
     observation::Observation,
     ownership::Role,
@@ -85,7 +85,7 @@ impl Writer<'_> {
                 {
                     listener.default_pool_id = Some(id.clone());
                 }
-                self.observation.members.insert(id.clone(), Reading::Read(Present::default()));
+                self.observation.members.insert(id.clone(), Reading::Read(PresentMembers::default()));
                 Touched::Pool(id)
             }
             OctaviaAction::ChangePool { id, request } => {

@@ -15,7 +15,7 @@ use crate::kubernetes::nodes::Node;
 /// How often an absence that lacks witnesses is asked about again with others, before it is handed out.
 const MORE_WITNESS_TRIES: usize = 4;
 
-/// A request that waits in a lane, with the way back to its worker.
+/// A request that waits in a queue, with the way back to its worker.
 pub struct QueuedRequest {
     pub request: LookupRequest,
     pub reply: oneshot::Sender<Reply>,

@@ -17,7 +17,7 @@ use crate::{
             rules::{
                 Policy, exclusion, matching,
                 staleness::query,
-                witness::{self, Candidates, LastAnswer, WitnessCheck},
+                witness::{self, LastAnswer, WitnessCandidates, WitnessCheck},
                 zone,
             },
         },
@@ -167,13 +167,13 @@ impl CloudCaller {
         }
     }
 
-    fn candidates(&self, provider: &dyn Provider, requests: &[&LookupRequest]) -> Candidates {
+    fn candidates(&self, provider: &dyn Provider, requests: &[&LookupRequest]) -> WitnessCandidates {
         let asked: HashSet<_> = requests.iter().map(|request| &request.node.name).collect();
         let mut others = self.ours(provider);
         others.retain(|node| !asked.contains(&node.name));
         fastrand::shuffle(&mut others);
         others.sort_by_cached_key(|node| self.last_answers.bad_lookups(node));
-        Candidates::new(others, |node| self.last_answers.of(node))
+        WitnessCandidates::new(others, |node| self.last_answers.of(node))
     }
 
     /// The nodes that can be looked up by ID. The cloud is never asked about a node that is not ours.

@@ -78,9 +78,9 @@ impl LastAnswer {
 pub type Place<'a> = Option<&'a str>;
 
 /// The nodes that could be witnesses, with those likeliest to be found first.
-pub struct Candidates(Vec<(LastAnswer, Arc<Node>)>);
+pub struct WitnessCandidates(Vec<(LastAnswer, Arc<Node>)>);
 
-impl Candidates {
+impl WitnessCandidates {
     pub fn new(nodes: Vec<Arc<Node>>, last_answer: impl Fn(&Node) -> LastAnswer) -> Self {
         let mut ranked: Vec<_> = nodes.into_iter().map(|node| (last_answer(&node), node)).collect();
         ranked.sort_by_key(|(last_answer, node)| (*last_answer, node.ready != Ready::True));
@@ -187,7 +187,7 @@ mod tests {
             let labels = [("topology.kubernetes.io/zone", &name[..1])].into_iter().collect();
             Arc::new(Node { name: name.into(), labels, ready, ..Node::default() })
         });
-        let candidates = Candidates::new(nodes.into(), |node| match node.name.split('-').nth(1) {
+        let candidates = WitnessCandidates::new(nodes.into(), |node| match node.name.split('-').nth(1) {
             Some("absent") => LastAnswer::Absent,
             Some("failed") => LastAnswer::Failed,
             Some("useless") => LastAnswer::Useless,

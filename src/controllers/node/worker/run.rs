@@ -14,7 +14,7 @@ use super::{
     state::{Action, Event, Inputs, Outcome, State, WakeReasons, is_back},
 };
 use crate::{
-    controllers::node::{Lane, context::Context, observer::TimedObservation, rules::History},
+    controllers::node::{Queue, context::Context, observer::TimedObservation, rules::History},
     kubernetes::nodes::{Node, NodeWatch, Ready},
     metrics::Counted,
 };
@@ -82,7 +82,7 @@ impl Worker {
                     return None;
                 }
                 Action::Recover => Event::Recovered(self.apply(&node, None).await),
-                Action::Observe(lane, detail) => self.observe(&node, lane, detail).await,
+                Action::Observe(queue, detail) => self.observe(&node, queue, detail).await,
             };
         }
     }
@@ -109,10 +109,10 @@ impl Worker {
         self.applier.release(&self.context, node);
     }
 
-    async fn observe(&mut self, node: &Arc<Node>, lane: Lane, detail: Detail) -> Event {
+    async fn observe(&mut self, node: &Arc<Node>, queue: Queue, detail: Detail) -> Event {
         let (timed, _permit) = tokio::select! {
             biased;
-            observed = self.context.observer.observe(node, lane, detail, &mut self.history) => observed,
+            observed = self.context.observer.observe(node, queue, detail, &mut self.history) => observed,
             // A cloud that hangs must not keep the shutdown taint on a node that is back.
             () = comes_back(self.watch.clone()), if node.ready != Ready::True => return Event::Interrupted,
         };

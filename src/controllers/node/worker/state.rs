@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     controllers::node::{
-        Lane,
+        Queue,
         rules::{Policy, Recheck, is_skipped, staleness::LookupInputs},
         schedule::{RetryCap, Schedule},
         write_queue::Priority,
@@ -58,7 +58,7 @@ pub enum Action {
     /// Apply the plan that needs no answer, and report [`Event::Recovered`].
     Recover,
     /// Look the node up and apply the plan, and report [`Event::Applied`] or [`Event::Interrupted`].
-    Observe(Lane, Detail),
+    Observe(Queue, Detail),
 }
 
 /// How the last action ended.
@@ -246,14 +246,14 @@ fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, 
     let detail = if policy.initialize && (is_waiting || is_refresh) { Detail::Full } else { Detail::State };
     let is_routine = node.ready == Ready::True && !is_waiting && !timers.is_urgent;
     let is_backing_off = timers.failed_tries > 2;
-    let lane = if is_waiting && timers.last.is_none() {
-        Lane::Joining
+    let queue = if is_waiting && timers.last.is_none() {
+        Queue::Joining
     } else if is_routine || is_backing_off {
-        Lane::Refreshing
+        Queue::Refreshing
     } else {
-        Lane::Monitoring
+        Queue::Monitoring
     };
-    (State::Observing { timers, is_refresh }, Action::Observe(lane, detail))
+    (State::Observing { timers, is_refresh }, Action::Observe(queue, detail))
 }
 
 fn after_lookup(

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use super::state::{Action, Event, Inputs, Outcome, State, WakeReasons};
 use crate::{
     controllers::node::{
-        Lane::{Joining, Monitoring, Refreshing},
         Periods,
+        Queue::{Joining, Monitoring, Refreshing},
         rules::{Policy, Recheck},
         schedule::Schedule,
     },
@@ -97,12 +97,12 @@ fn applied(outcome: Outcome) -> Event {
 
 #[test]
 fn the_first_lookup_is_in_full_and_only_a_waiting_node_joins() {
-    for (node, lane) in [
+    for (node, queue) in [
         (tainted(keys::UNINITIALIZED_TAINT, Node::default()), Joining),
         (member(Ready::True), Refreshing),
         (member(Ready::Unknown), Monitoring),
     ] {
-        assert_eq!(Machine::new().wake(0, &node, woken()), Action::Observe(lane, Full));
+        assert_eq!(Machine::new().wake(0, &node, woken()), Action::Observe(queue, Full));
     }
 }
 
@@ -129,7 +129,7 @@ fn only_a_change_that_matters_causes_a_lookup() {
     ] {
         let mut machine = Machine::settled(before);
         let expected =
-            expected.map_or(machine.wait_until(300), |(lane, detail)| Action::Observe(lane, detail));
+            expected.map_or(machine.wait_until(300), |(queue, detail)| Action::Observe(queue, detail));
         assert_eq!(machine.wake(10, &after, event), expected, "{before:?} to {after:?}");
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Facts;
 use crate::load_balancers::{
     change::{Change, MemberAction, OctaviaAction, repairing},
-    members::{Host, MOST_REQUEST_BYTES, Members, Present},
+    members::{Host, MOST_REQUEST_BYTES, Members, PresentMembers},
     objects::Pool,
     requests,
 };
@@ -31,7 +31,7 @@ struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
-    fn between(present: &'a Present, members: &'a Members) -> Self {
+    fn between(present: &'a PresentMembers, members: &'a Members) -> Self {
         let on_the_port = present.each().filter(|&((port, _), _)| port == members.port);
         let addresses: HashSet<_> = on_the_port.map(|(_, host)| host.address).collect();
         let (staying, joining): (Vec<_>, _) =
@@ -54,7 +54,7 @@ impl<'a> Difference<'a> {
 pub fn changes(
     facts: Facts,
     pool: &Pool,
-    present: &Present,
+    present: &PresentMembers,
     port: Port,
     mut members: Members,
 ) -> Vec<Change> {
@@ -110,7 +110,7 @@ pub fn changes(
 }
 
 /// The addresses of the members on this port that are not draining.
-fn serving_addresses(present: &Present, port: u16) -> HashSet<IpAddr> {
+fn serving_addresses(present: &PresentMembers, port: u16) -> HashSet<IpAddr> {
     let serving = present.each().filter(|&((its_port, _), host)| its_port == port && !host.is_draining);
     serving.map(|(_, host)| host.address).collect()
 }
@@ -122,7 +122,7 @@ fn batch_id(pool: &Pool) -> ChangeId {
 /// One batch of members. `first` tells apart the batches that more must follow.
 fn batch(
     pool: &Pool,
-    present: &Present,
+    present: &PresentMembers,
     port: Port,
     summary: String,
     first: Option<Host>,
@@ -156,7 +156,7 @@ fn as_many_as_fit(members: &Members, first: &[&Host], then: &[&Host]) -> (Member
     (Members { hosts: hosts.into_iter().cloned().collect(), ..members.clone() }, is_all)
 }
 
-fn describe(present: &Present, members: &Members, replaces_all: bool) -> String {
+fn describe(present: &PresentMembers, members: &Members, replaces_all: bool) -> String {
     let was_draining: HashMap<_, _> =
         present.hosts.iter().map(|host| (host.address, host.is_draining)).collect();
     let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
@@ -203,7 +203,7 @@ fn single(pool: &Pool, key: &str, summary: String, action: MemberAction) -> Chan
 fn additions(
     facts: Facts,
     pool: &Pool,
-    present: &Present,
+    present: &PresentMembers,
     port: Port,
     members: &Members,
     difference: &Difference,

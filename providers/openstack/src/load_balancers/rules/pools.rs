@@ -9,7 +9,7 @@ use crate::{
     load_balancers::{
         capabilities::Feature,
         change::{Change, OctaviaAction, repairing},
-        members::{Host, Present},
+        members::{Host, PresentMembers},
         objects::{ERROR, Listener, LoadBalancer, Monitor, Pool, is_switched_on},
         requests::Kind,
     },
@@ -47,8 +47,10 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     let to_send_again;
     let present = if are_left_offline(facts, pool, present) {
         let is_due = |host: &&Host| present.failed.contains(host) || present.offline.contains(host);
-        to_send_again =
-            Present { failed: present.hosts.iter().filter(is_due).cloned().collect(), ..present.clone() };
+        to_send_again = PresentMembers {
+            failed: present.hosts.iter().filter(is_due).cloned().collect(),
+            ..present.clone()
+        };
         &to_send_again
     } else {
         present
@@ -63,7 +65,7 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
 
 /// Whether OVN has marked members `OFFLINE` that should get traffic. With a monitor, a single one is more likely a
 /// machine that is gone.
-pub fn are_left_offline(facts: Facts, pool: &Pool, present: &Present) -> bool {
+pub fn are_left_offline(facts: Facts, pool: &Pool, present: &PresentMembers) -> bool {
     if present.offline.is_empty() {
         return false;
     }

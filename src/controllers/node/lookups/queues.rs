@@ -16,7 +16,7 @@ use super::{
 
 /// The most requests in a batch, which is as many values as one EC2 filter takes.
 const BATCH_SIZE: usize = 200;
-/// How many batches a lane has under way, not counting those that are slow.
+/// How many batches a queue has under way, not counting those that are slow.
 const BATCHES_AT_ONCE: usize = 3;
 /// How many answers may wait to be acted on. Lookups run only this far ahead of writes, so that answers neither
 /// pile up nor grow old.
@@ -24,19 +24,19 @@ const ANSWERS_AT_ONCE: usize = 2 * BATCH_SIZE;
 /// How long a batch waits for that. Writes that are stuck must not keep a node which could be written from being
 /// looked up.
 const LONGEST_WAIT_FOR_WRITES: Duration = Duration::from_secs(5);
-/// How long an idle lane gathers requests: enough for nodes that were woken together to arrive together.
+/// How long an idle queue gathers requests: enough for nodes that were woken together to arrive together.
 const WAIT_WHEN_IDLE: Duration = Duration::from_millis(2);
-/// How long a lane gathers requests while a call is under way. It is bounded so that a slow call holds nobody for
+/// How long a queue gathers requests while a call is under way. It is bounded so that a slow call holds nobody for
 /// long.
 const WAIT_WHEN_BUSY: Duration = Duration::from_millis(250);
-/// A call is slow once it has taken twice as long as the quickest of the lane's last three batches, within
+/// A call is slow once it has taken twice as long as the quickest of the queue's last three batches, within
 /// these limits. One slow batch may be one slow instance.
 const EARLIEST_SLOW: Duration = Duration::from_secs(5);
 const LATEST_SLOW: Duration = Duration::from_secs(20);
 
 /// A queue of lookups. Each has its own batches, so that joining nodes never queue behind routine work.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Lane {
+pub enum Queue {
     /// The first lookup of a node that waits to be initialized.
     Joining,
     /// Nodes that are not Ready, and first retries.
@@ -49,29 +49,30 @@ pub enum Lane {
 
 pub struct Lookups {
     caller: Arc<CloudCaller>,
-    /// The queues, in the order of [`Lane`]. A worker has at most one request waiting, so the number of nodes
+    /// The queues, in the order of [`Queue`]. A worker has at most one request waiting, so the number of nodes
     /// bounds them.
-    lanes: [mpsc::UnboundedSender<QueuedRequest>; 4],
+    queues: [mpsc::UnboundedSender<QueuedRequest>; 4],
 }
 
 impl Lookups {
-    /// Starts the lanes. Lookups are answered for as long as the returned future is polled.
+    /// Starts the queues. Lookups are answered for as long as the returned future is polled.
     pub fn start(caller: CloudCaller) -> (Self, impl Future<Output = Infallible>) {
         let caller = Arc::new(caller);
         let mut serving = Vec::new();
-        let lanes = [(); 4].map(|()| {
+        let queues = [(); 4].map(|()| {
             let (sender, queued) = mpsc::unbounded_channel();
             serving.push(Box::pin(serve(caller.clone(), queued)));
             sender
         });
-        (Self { caller, lanes }, async { futures::future::select_all(serving).await.0 })
+        (Self { caller, queues }, async { futures::future::select_all(serving).await.0 })
     }
 
-    pub async fn ask(&self, lane: Lane, request: LookupRequest) -> Reply {
-        let lane = if self.caller.last_answers.bad_lookups(&request.node) > 0 { Lane::Failing } else { lane };
+    pub async fn ask(&self, queue: Queue, request: LookupRequest) -> Reply {
+        let queue =
+            if self.caller.last_answers.bad_lookups(&request.node) > 0 { Queue::Failing } else { queue };
         let (reply, answered) = oneshot::channel();
-        if let Some(lane) = self.lanes.get(lane as usize) {
-            let _ = lane.send(QueuedRequest { request, reply });
+        if let Some(queue) = self.queues.get(queue as usize) {
+            let _ = queue.send(QueuedRequest { request, reply });
         }
         let unanswered =
             |_| Reply { result: LookupResult::failed("the provider gave no answer"), permit: None };

@@ -7,7 +7,7 @@ use crate::controllers::preview::PlanCounts;
 
 /// What `plan` says of Services. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
-pub struct ServicePass {
+pub struct ServiceReport {
     /// The Services of which there is something to say.
     pub items: Vec<ServiceItem>,
     pub counts: PlanCounts,
@@ -20,7 +20,7 @@ pub struct ServiceItem {
     pub remarks: Vec<String>,
 }
 
-impl ServicePass {
+impl ServiceReport {
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for ServiceItem { service, changes, remarks } in &self.items {

@@ -13,7 +13,7 @@ use crate::kubernetes::client::{ApiError, Change, Collection, Watch};
 /// The least time from one watch to the next.
 const REOPEN_AFTER: Duration = Duration::from_secs(2);
 
-pub struct Changes {
+pub struct LeaseWatch {
     /// Each holder, or `None` where a watch failed. It is a stream so that a request outlives a caller that gives up.
     holders: BoxStream<'static, Option<String>>,
     is_watching: bool,
@@ -27,7 +27,7 @@ struct Watcher {
     reopen_at: Instant,
 }
 
-impl Changes {
+impl LeaseWatch {
     pub fn new(client: Client, options: &ElectionOptions) -> Self {
         let selector = WatchParams::default().fields(&format!("metadata.name={}", options.name));
         let watcher =

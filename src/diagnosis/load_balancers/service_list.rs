@@ -16,7 +16,7 @@ use crate::{
     diagnosis::{
         explain::said,
         objects,
-        service_pass::{ServiceItem, ServicePass},
+        service_report::{ServiceItem, ServiceReport},
     },
     kubernetes::{
         client::{ApiError, Collection},
@@ -27,7 +27,7 @@ use crate::{
 
 const SERVICES_AT_ONCE: usize = 8;
 
-pub struct Survey {
+pub struct ServiceList {
     /// Every Service, of any type.
     objects: Vec<ServiceObject>,
     /// The UIDs that the cloud has something for, once it has been asked.
@@ -35,7 +35,7 @@ pub struct Survey {
     backends: Backends,
 }
 
-impl Survey {
+impl ServiceList {
     pub async fn read(client: &Client, nodes: &[Node]) -> Result<Self, ApiError> {
         let all = Collection::of::<v1::Service>(None);
         let objects = objects::list(client, &all, ListParams::default()).await?;
@@ -80,12 +80,15 @@ impl Survey {
     }
 
     /// What `plan` says of the Services, and notes about the flags.
-    pub async fn pass(mut self, cloud: &GuardedLoadBalancers) -> Result<(ServicePass, Vec<String>), Error> {
+    pub async fn report(
+        mut self,
+        cloud: &GuardedLoadBalancers,
+    ) -> Result<(ServiceReport, Vec<String>), Error> {
         let inventory = self.take_inventory(cloud).await?;
         let note =
             |name: &String| printable(&format!("Some load balancers were made under --cluster-name={name}"));
         let notes = inventory.other_cluster_names.iter().map(note).collect();
-        let mut pass = ServicePass::default();
+        let mut report = ServiceReport::default();
         for (service, preview) in self.previews(cloud).await {
             let (status, changes, remarks) = match preview {
                 ServicePreview::Planned(planned) => {
@@ -98,11 +101,11 @@ impl Survey {
                     (PlanStatus::NotOurs, Vec::new(), vec![why])
                 }
             };
-            pass.counts.add(status);
+            report.counts.add(status);
             if !changes.is_empty() || !remarks.is_empty() {
-                pass.items.push(ServiceItem { service: service.to_string(), changes, remarks });
+                report.items.push(ServiceItem { service: service.to_string(), changes, remarks });
             }
         }
-        Ok((pass, notes))
+        Ok((report, notes))
     }
 }

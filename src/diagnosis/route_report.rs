@@ -7,7 +7,7 @@ use crate::controllers::preview::PlanCounts;
 
 /// What `plan` says of routes. The JSON form is a promise to scripts: add to it, and change nothing.
 #[derive(Default, Serialize)]
-pub struct RoutePass {
+pub struct RouteReport {
     pub changes: Vec<String>,
     /// Why some nodes would get no route.
     pub problems: Vec<String>,
@@ -17,19 +17,21 @@ pub struct RoutePass {
 }
 
 #[cfg(feature = "routes")]
-impl From<crate::controllers::route::RoutePreview> for RoutePass {
+impl From<crate::controllers::route::RoutePreview> for RouteReport {
     fn from(preview: crate::controllers::route::RoutePreview) -> Self {
-        let mut pass = Self { changes: preview.removals, foreign: preview.foreign, ..Self::default() };
+        let mut report = Self { changes: preview.removals, foreign: preview.foreign, ..Self::default() };
         for (name, node) in preview.nodes {
-            pass.counts.add(node.status);
-            pass.changes.extend(node.changes.iter().map(|change| format!("{name}: {change}")));
-            pass.problems.extend(node.warnings.iter().map(|warning| format!("{name}: {}", warning.message)));
+            report.counts.add(node.status);
+            report.changes.extend(node.changes.iter().map(|change| format!("{name}: {change}")));
+            report
+                .problems
+                .extend(node.warnings.iter().map(|warning| format!("{name}: {}", warning.message)));
         }
-        pass
+        report
     }
 }
 
-impl RoutePass {
+impl RouteReport {
     pub fn lines(&self) -> Vec<String> {
         sections(&[
             ("Changes to routes", &self.changes),
