@@ -38,6 +38,7 @@ mod session_state;
 mod settings_check;
 mod silent_ports;
 mod unknown_annotations;
+mod values;
 mod vip_subnets;
 mod wanted;
 mod write_locks;
