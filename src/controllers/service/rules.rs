@@ -17,16 +17,27 @@ pub struct Edit {
     pub ingress: Option<Vec<Ingress>>,
     /// The annotations to set. `None` removes one.
     pub annotations: BTreeMap<String, Option<String>>,
-    /// Whether the finalizer is to be added or removed, if either.
-    pub finalizer: Option<bool>,
+    pub finalizer: FinalizerEdit,
+}
+
+/// What becomes of a Service's finalizer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum FinalizerEdit {
+    #[default]
+    Leave,
+    Add,
+    Remove,
 }
 
 /// The writes that a plan calls for. `has_work` says whether something is pending, or a change is still to be
 /// tried.
 pub fn edit<W>(object: &ServiceObject, plan: &Plan<W>, has_work: bool) -> Edit {
     let service = &object.service;
-    let mut edit =
-        Edit { ingress: plan.ingress.clone(), annotations: plan.annotations.clone(), finalizer: None };
+    let mut edit = Edit {
+        ingress: plan.ingress.clone(),
+        annotations: plan.annotations.clone(),
+        finalizer: FinalizerEdit::Leave,
+    };
     // A new address is not given out before it works. One that is out already is kept right.
     if has_work && service.ingress.is_empty() {
         edit.ingress = None;
@@ -39,10 +50,12 @@ pub fn edit<W>(object: &ServiceObject, plan: &Plan<W>, has_work: bool) -> Edit {
     let has_finalizer = service.finalizer != Finalizer::Absent;
     if !service.is_wanted && plan.is_settled() {
         edit.ingress = Some(Vec::new());
-        edit.finalizer = has_finalizer.then_some(false);
+        if has_finalizer {
+            edit.finalizer = FinalizerEdit::Remove;
+        }
         edit.annotations.insert(OWN_FINALIZER.into(), None);
     } else if needs_finalizer && !has_finalizer && object.finalizers.is_some() {
-        edit.finalizer = Some(true);
+        edit.finalizer = FinalizerEdit::Add;
         edit.annotations.insert(OWN_FINALIZER.into(), Some("true".into()));
     }
     edit.ingress.take_if(|entries| is_published(entries, &service.ingress));
@@ -58,7 +71,10 @@ pub fn describe<W>(object: &ServiceObject, plan: &Plan<W>) -> Vec<String> {
 
 /// The writes to a Service that another controller serves. Its status is that controller's.
 pub fn release(service: &Service) -> Edit {
-    Edit { finalizer: (service.finalizer != Finalizer::Absent).then_some(false), ..Edit::default() }
+    if service.finalizer == Finalizer::Absent {
+        return Edit::default();
+    }
+    Edit { finalizer: FinalizerEdit::Remove, ..Edit::default() }
 }
 
 /// Whether the status shows these addresses. Before Kubernetes 1.30, the API server drops `ipMode`. From then on,
@@ -79,14 +95,16 @@ impl Edit {
     }
 
     pub fn metadata_patch(&self, object: &ServiceObject) -> Option<Value> {
-        if self.finalizer.is_none() && self.annotations.is_empty() {
+        if self.finalizer == FinalizerEdit::Leave && self.annotations.is_empty() {
             return None;
         }
         let mut metadata = guard(object);
         metadata.insert("annotations", json!(self.annotations));
-        if let (Some(is_added), Some(mut finalizers)) = (self.finalizer, object.finalizers.clone()) {
+        if self.finalizer != FinalizerEdit::Leave
+            && let Some(mut finalizers) = object.finalizers.clone()
+        {
             finalizers.retain(|finalizer| finalizer != FINALIZER);
-            if is_added {
+            if self.finalizer == FinalizerEdit::Add {
                 finalizers.push(FINALIZER.into());
             }
             metadata.insert("finalizers", json!(finalizers));
@@ -104,10 +122,11 @@ impl Edit {
                 None => format!("remove the annotation {key}"),
             });
         }
-        phrases.extend(
-            self.finalizer
-                .map(|is_added| format!("{} the finalizer", if is_added { "add" } else { "remove" })),
-        );
+        match self.finalizer {
+            FinalizerEdit::Leave => {}
+            FinalizerEdit::Add => phrases.push("add the finalizer".into()),
+            FinalizerEdit::Remove => phrases.push("remove the finalizer".into()),
+        }
         phrases
     }
 }

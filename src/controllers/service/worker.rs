@@ -20,7 +20,7 @@ use super::{
     context::Context,
     open_session::OpenSession,
     progress::Progress,
-    rules::{self, Edit},
+    rules::{self, Edit, FinalizerEdit},
     writer::ServiceWriter,
 };
 use crate::{
@@ -213,7 +213,7 @@ impl Worker {
         let has_work =
             plan.pending.is_some() || matches!(self.attempts.next(&plan, true), NextChange::Try(_));
         let edit = rules::edit(&self.writer.object, &plan, has_work);
-        if has_work || edit.finalizer.is_some() {
+        if has_work || edit.finalizer != FinalizerEdit::Leave {
             self.progress.begin(service, &context);
         }
         let was_outdated = self.writer.is_outdated();

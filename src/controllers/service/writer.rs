@@ -6,7 +6,12 @@ use ccm_provider::load_balancer::{Finalizer, Service};
 use k8s_openapi::api::core::v1;
 use tokio::time::Instant;
 
-use super::{ServiceObject, attempts::LONGEST_RETRY, context::Context, rules::Edit};
+use super::{
+    ServiceObject,
+    attempts::LONGEST_RETRY,
+    context::Context,
+    rules::{Edit, FinalizerEdit},
+};
 use crate::{
     controllers::retries::Retries,
     kubernetes::client::{ApiError, Collection},
@@ -42,13 +47,13 @@ impl ServiceWriter {
 
     /// Makes the writes. A Service gets its finalizer before its address, and loses them in the other order.
     pub async fn write(&mut self, service: &Service, edit: &Edit, context: &Context) {
-        if edit.finalizer == Some(false) {
+        if edit.finalizer == FinalizerEdit::Remove {
             self.write_section(Section::Status, service, edit, context).await;
             self.write_section(Section::Metadata, service, edit, context).await;
             return;
         }
         self.write_section(Section::Metadata, service, edit, context).await;
-        if edit.finalizer.is_none() || self.has_finalizer() {
+        if edit.finalizer == FinalizerEdit::Leave || self.has_finalizer() {
             self.write_section(Section::Status, service, edit, context).await;
         }
     }
