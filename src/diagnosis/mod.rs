@@ -8,6 +8,7 @@ mod explain;
 mod load_balancers;
 mod objects;
 mod plan;
+mod plan_report;
 mod report;
 mod route_report;
 mod service_report;
