@@ -16,6 +16,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 ///
 /// It remembers each file that was asked for, found or not. The manager builds the provider again
 /// when one changes, which is how credentials rotate without a restart.
+// The methods that are hidden from the docs are for the manager, which is another crate. They are not promised.
 #[derive(Clone, Default)]
 pub struct Setup {
     cloud_config: Option<PathBuf>,
@@ -154,6 +155,7 @@ impl Setup {
     }
 
     /// Whether [`declare_no_routes`](Self::declare_no_routes) was called.
+    #[doc(hidden)]
     pub fn has_no_routes(&self) -> bool {
         self.has_no_routes
     }
@@ -164,6 +166,7 @@ impl Setup {
     }
 
     /// Whether [`declare_needs_no_check`](Self::declare_needs_no_check) was called.
+    #[doc(hidden)]
     pub fn needs_no_check(&self) -> bool {
         self.needs_no_check
     }
@@ -176,6 +179,7 @@ impl Setup {
 
     /// The keys that an earlier setup used and this one lacks. A file that is cut short only loses keys, so
     /// credentials may be lost where others are gained.
+    #[doc(hidden)]
     pub fn lost_since<'a>(&self, earlier: &'a Self) -> Vec<&'a str> {
         let mut credentials = self.keys.iter().filter(|(_, (_, kind))| *kind == KeyKind::Credential);
         let has_other_credentials = credentials.any(|(key, _)| !earlier.keys.contains_key(key));
@@ -195,6 +199,7 @@ impl Setup {
 
     /// Whether any file that was asked for now reads differently. Contents are compared, since a
     /// mounted Secret changes by a swap of symbolic links. A pipe can be read only once, so it never changes.
+    #[doc(hidden)]
     pub fn files_changed(&self) -> bool {
         let is_pipe = |path: &Path| path.metadata().is_ok_and(|file| file.file_type().is_fifo());
         self.files.iter().any(|(path, text)| !is_pipe(path) && read_text(path).ok() != *text)
