@@ -63,7 +63,7 @@ fn first(tag: &str, xml: &str) -> String {
 #[tokio::test]
 #[ignore = "needs a control plane and moto"]
 async fn moto_routes_are_created_in_each_tagged_table_and_deleted_with_their_node() {
-    let (cluster, moto) = (Cluster::start().await, Moto::start().await);
+    let (cluster, moto) = (Cluster::reuse().await, Moto::start().await);
     let ([id, name, ..], [vpn, ..]) = (moto.launch().await, moto.launch().await);
     let vpc = first("vpcId", &moto.call("DescribeVpcs", &[]).await);
     let mut tables = Vec::new();
@@ -138,7 +138,7 @@ async fn moto_routes_are_created_in_each_tagged_table_and_deleted_with_their_nod
 #[tokio::test]
 #[ignore = "needs a control plane and moto"]
 async fn moto_instances_are_initialized_stopped_started_and_terminated() {
-    let (cluster, moto) = (Cluster::start().await, Moto::start().await);
+    let (cluster, moto) = (Cluster::reuse().await, Moto::start().await);
     let [id, name, ip, zone] = moto.launch().await;
     let [short_id, full_name, ..] = moto.launch().await;
     let [named_id, ..] = moto.launch().await;
@@ -188,7 +188,7 @@ async fn moto_instances_are_initialized_stopped_started_and_terminated() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn each_source_of_credentials_works_with_no_config() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let ec2 =
         Mock::start(Ec2 { instances: (1..=3).map(Instance::numbered).collect(), ..Ec2::default() }).await;
     let token = cluster.file("token");
@@ -278,7 +278,7 @@ async fn a_metadata_service_that_never_answers_is_explained_with_both_cures() {
 #[ignore = "needs a control plane"]
 async fn a_burst_of_nodes_costs_two_writes_each_and_a_few_calls() {
     const NODES: u32 = 400;
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let ec2 =
         Mock::start(Ec2 { instances: (1..=5000).map(Instance::numbered).collect(), ..Ec2::default() }).await;
     cluster.register((1..=NODES).map(|number| joining(&Instance::numbered(number).dns_name))).await;

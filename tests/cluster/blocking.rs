@@ -28,7 +28,7 @@ async fn a_file_that_never_opens_does_not_keep_the_process_from_stopping() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn files_that_turn_into_pipes_and_a_log_that_nobody_reads_stop_nothing() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.set_inventory(json!({"unlisted": "running"}));
     make_pipe(&cluster.file("log"));
     let unread = File::options().read(true).write(true).open(cluster.file("log")).unwrap();

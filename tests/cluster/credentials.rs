@@ -23,7 +23,8 @@ async fn becomes(controller: &Controller, text: &str) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a control plane"]
 async fn a_mistyped_password_replaces_no_working_one_and_stops_a_rollout() {
-    let (cluster, mock) = with_nova(2).await;
+    let cluster = Cluster::reuse().await;
+    let mock = with_nova(&cluster, 2).await;
     let old = cluster.run_on_nova();
     cluster.uninitialized_count_is(0).await;
     cluster.set_password(&mock, "hunter3");
@@ -61,7 +62,7 @@ async fn a_mistyped_password_replaces_no_working_one_and_stops_a_rollout() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a control plane"]
 async fn the_wrong_region_is_named_and_an_aws_config_that_is_cut_short_is_not_used() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let mock = Mock::start(Ec2 { instances: vec![Instance::numbered(1)], ..Ec2::default() }).await;
     cluster.register([member("a").provider_id("aws:///eu-west-1a/i-00000000000000001")]).await;
     let whole = "[Global]\nKubernetesClusterID=test\nRoleARN=arn:aws:iam::123456789012:role/ccm\n";

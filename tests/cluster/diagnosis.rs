@@ -106,7 +106,7 @@ async fn doctor_names_why_a_controller_never_starts_and_its_fixes_work() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn doctor_explain_and_a_dry_run_say_what_the_controller_then_does_and_write_nothing() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let hostile = "\u{1b}[2J\u{9b}\"\n";
     let instances = json!([
         {"name": "Good", "type": "big", "addresses": [{"type": "InternalIP", "address": "10.0.0.1"}, {"type": "InternalDNS", "address": hostile}]},
@@ -197,7 +197,7 @@ async fn doctor_explain_and_a_dry_run_say_what_the_controller_then_does_and_writ
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_skipped_node_is_warned_about_once_and_adopted_without_a_fight_over_addresses() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let machine = |name, ip| json!({"name": name, "addresses": [{"type": "InternalIP", "address": ip}, {"type": "ExternalIP", "address": "192.0.2.1"}]});
     cluster
         .set_inventory(json!({"instances": [machine("own-ip", "10.0.0.1"), machine("no-ip", "10.0.0.2")]}));
@@ -244,7 +244,7 @@ async fn a_skipped_node_is_warned_about_once_and_adopted_without_a_fight_over_ad
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn explain_sees_another_node_that_contests_the_instance() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.set_inventory(json!({"unlisted": "absent", "instances": [{"name": "web"}]}));
     cluster.register(["web.one", "web.two"].map(|name| joining(name).node_ip("10.0.0.1"))).await;
     let explained = cluster.diagnose_with_cloud(&["explain", "web.one"]).1;

@@ -65,7 +65,7 @@ async fn of_racing_candidates_one_wins_each_time_the_lease_is_released() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_killed_leader_is_replaced_only_after_its_lease() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let (mut leader, standby) = leader_and_standby(&cluster, &SHORT).await;
     leader.signal(Signal::KILL);
     leader.exit().await;
@@ -80,7 +80,7 @@ async fn a_killed_leader_is_replaced_only_after_its_lease() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_frozen_leader_writes_nothing_when_it_wakes_and_campaigns_again() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.set_inventory(json!({"latencyMs": 3000, "instances": []}));
     let leader = cluster.run(&SHORT);
     leader.logs(LEADS).await;

@@ -11,7 +11,7 @@ fn machine(name: &str, ips: &[&str]) -> Value {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn no_version_is_untainted_and_incomplete_and_other_writers_taints_survive() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let names: Vec<_> = (0..20).map(|index| format!("node-{index}")).collect();
     let instances: Vec<_> = (names.iter().zip(1..))
         .map(|(name, index)| {
@@ -77,7 +77,7 @@ async fn no_version_is_untainted_and_incomplete_and_other_writers_taints_survive
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_stuck_node_says_why_once_and_delays_no_other() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let mut instances = vec![
         machine("dual", &["10.0.0.9", "10.0.0.1", "fd00::1"]),
         machine("wrong-ip", &["10.0.0.2"]),
@@ -127,7 +127,7 @@ async fn a_stuck_node_says_why_once_and_delays_no_other() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn kind_nodes_need_no_config_and_nodes_of_others_are_untouched() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let others = [
         joining("other-cloud").provider_id("aws:///us-east-1a/i-1").ready("Unknown"),
         joining("edge").label("edge", "yes").node_ip("172.18.0.4"),
@@ -158,7 +158,7 @@ async fn kind_nodes_need_no_config_and_nodes_of_others_are_untouched() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn addresses_and_labels_stay_true_and_a_broken_inventory_changes_nothing() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let inventory = |ip, size, zone| json!({"instances": [{"name": "a", "type": size, "zone": zone, "addresses": [{"type": "InternalIP", "address": ip}]}]});
     cluster.set_inventory(inventory("10.0.0.1", "small", "z1"));
     cluster.register([joining("a")]).await;
@@ -186,7 +186,7 @@ async fn addresses_and_labels_stay_true_and_a_broken_inventory_changes_nothing()
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_node_replaced_or_recovered_in_mid_lookup_is_not_mistaken_for_the_old_one() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let instances = json!([
         {"name": "joining", "id": "old", "addresses": [{"type": "InternalIP", "address": "10.0.0.1"}]},
         {"name": "joining", "id": "new", "addresses": [{"type": "InternalIP", "address": "10.0.0.2"}]},
@@ -224,7 +224,7 @@ async fn a_node_replaced_or_recovered_in_mid_lookup_is_not_mistaken_for_the_old_
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_taint_from_the_year_9999_stops_nothing_and_survives_our_write() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let odd = json!({"key": "odd", "effect": "NoExecute", "timeAdded": "9999-12-31T23:59:59Z"});
     let mut nodes = [joining("foreign").provider_id("other:///1"), joining("ours").node_ip("10.0.0.1")];
     for node in &mut nodes {

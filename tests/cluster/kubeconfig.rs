@@ -71,7 +71,7 @@ async fn relay(mut client: BufReader<TcpStream>, target: u16) -> std::io::Result
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a control plane"]
 async fn proxies_work_as_they_do_for_kubectl() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let (port, _proxy) = start_proxy(cluster.port).await;
     let (proxy, dead) = (format!("127.0.0.1:{port}"), "http://user:hunter2@127.0.0.1:1");
     // Nothing resolves this name, so it can only be reached through the proxy.
@@ -107,7 +107,7 @@ async fn proxies_work_as_they_do_for_kubectl() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_replaced_token_or_certificate_is_used_without_a_restart() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.set_kubeconfig(json!({}), json!({"token": "revoked"}));
     let mut controller = cluster.run(&[]);
     controller.logs("Unauthorized").await;

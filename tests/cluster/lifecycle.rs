@@ -21,7 +21,7 @@ fn silent(name: &str) -> NewNode {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn each_node_that_is_kept_is_deleted_once_its_reason_goes() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let mut states = [
         ("witness", "running"),
         ("ready", "terminated"),
@@ -83,7 +83,7 @@ async fn each_node_that_is_kept_is_deleted_once_its_reason_goes() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_node_seen_alive_while_absent_outlasts_a_partition_and_a_new_leader() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.set_inventory(inventory(&[("witness", "running")]));
     cluster.register(["witness", "elsewhere", "dead"].map(member)).await;
     let heartbeat = cluster.heartbeat("elsewhere").await;
@@ -109,7 +109,7 @@ async fn a_node_seen_alive_while_absent_outlasts_a_partition_and_a_new_leader() 
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn credentials_that_see_no_instance_delete_only_what_is_terminated() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let names: Vec<_> = (0..20).map(|index| format!("node-{index}")).collect();
     cluster.set_inventory(inventory(&[("scaled-down", "terminated")]));
     cluster.register(names.iter().map(|name| silent(name)).chain([silent("scaled-down")])).await;
@@ -132,7 +132,7 @@ async fn credentials_that_see_no_instance_delete_only_what_is_terminated() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn an_unmatched_node_goes_only_by_opt_in_and_a_delay_is_waited_out() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let states =
         [("witness", "running"), ("delayed", "terminated"), ("twin", "running"), ("twin.example", "running")];
     let mut inventory = inventory(&states);
@@ -178,7 +178,7 @@ async fn an_unreadable_lease_or_a_missing_verb_holds_a_deletion_and_says_so() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn only_a_silent_powered_off_node_goes_out_of_service_and_only_our_taints_are_lifted() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let mut inventory = inventory(&[
         ("off", "stopped"),
         ("beating", "stopped"),
@@ -212,7 +212,7 @@ async fn only_a_silent_powered_off_node_goes_out_of_service_and_only_our_taints_
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_warning_carries_its_cause_to_doctor() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.set_inventory(inventory(&[("exempt", "terminated")]));
     let exempt = silent("exempt").annotation("ccm-rs/keep", "true");
     cluster.register([exempt, joining("stranger").untainted()]).await;

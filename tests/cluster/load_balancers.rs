@@ -197,7 +197,8 @@ async fn on_aws_only_the_finalizers_of_the_load_balancer_controllers_services_ar
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a control plane"]
 async fn an_octavia_that_hangs_is_one_problem_and_keeps_no_replica_from_being_ready() {
-    let (cluster, mock) = with_nova(1).await;
+    let cluster = Cluster::start().await;
+    let mock = with_nova(&cluster, 1).await;
     cluster.grant_service_rights().await;
     mock.inject("/load-balancer", usize::MAX, mock_clouds::Fault::Hang);
     let config = cluster.flag("cloud-config", "cloud.conf");

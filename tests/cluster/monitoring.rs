@@ -196,7 +196,8 @@ fn each_alert_fires_when_it_should_and_links_to_a_section_of_the_manual() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a control plane, helm, prometheus and promtool"]
 async fn prometheus_scrapes_the_controller_and_each_query_of_the_dashboard_has_data() {
-    let (cluster, _mock) = with_nova(1).await;
+    let cluster = Cluster::start().await;
+    let _mock = with_nova(&cluster, 1).await;
     cluster.grant_service_rights().await;
     let config = fs::read_to_string(cluster.file("cloud.conf")).unwrap();
     replace_file(&cluster.file("cloud.conf"), &format!("{config}\n[Route]\nrouter-id={ROUTER}"));

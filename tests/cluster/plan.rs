@@ -5,7 +5,7 @@ use crate::support::*;
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn plan_shows_each_change_writes_nothing_and_says_by_its_status_what_it_found() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     assert_eq!(cluster.diagnose(&["plan", "--cloud-provider=fake"]).0, 1, "there is no node");
     let mut instances = vec![json!({"name": "a", "type": "big"}), json!({"name": "b", "type": "big"})];
     cluster.set_inventory(

@@ -59,7 +59,7 @@ async fn writes_that_a_policy_refuses_are_counted_and_shown_and_a_prediction_is_
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn each_warning_is_a_finding_until_its_cause_ends_and_credentials_change_no_verdict() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let kept = json!({"name": "kept", "state": "terminated"});
     cluster.set_inventory(
         json!({"instances": [kept, {"name": "moved", "zone": "b"}, {"name": "lost", "state": "absent"}]}),
@@ -99,7 +99,7 @@ async fn each_warning_is_a_finding_until_its_cause_ends_and_credentials_change_n
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_node_without_labels_is_skipped_only_if_its_provider_has_some_to_give() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     cluster.register([joining("bare").untainted().provider_id("fake:///bare")]).await;
     let controller = cluster.run(&["--controllers=cloud-node-lifecycle"]);
     controller.logs("became leader").await;

@@ -1,12 +1,6 @@
 //! The real OpenStack that all tests share, and a project of its own for each.
 
-use std::{
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::{Child, Command, Stdio},
-    sync::LazyLock,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::LazyLock, time::Duration};
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -14,33 +8,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// The services, which the first test to need them starts. They carry packets if `PACKETS` is set.
-static SERVICES: LazyLock<Services> = LazyLock::new(Services::start);
-
-struct Services {
-    folder: PathBuf,
-    /// A static is never dropped, so this shell ends the lab when its input closes with this process.
-    _cleaner: Child,
-}
-
-impl Services {
-    fn start() -> Self {
-        let folder = tempfile::tempdir().unwrap().keep();
-        let mut cleaner = Command::new("sh");
-        cleaner.args(["-c", r#"cat; "$0" "$1" down && rm -rf "$1""#]).arg(in_repository(SCRIPT)).arg(&folder);
-        cleaner.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        let services = Self { folder, _cleaner: cleaner.spawn().unwrap() };
-        output_of(services.script("up").arg(free_ports().to_string()));
-        services
-    }
-
-    fn script(&self, action: &str) -> Command {
-        let mut command = Command::new(in_repository(SCRIPT));
-        command.arg(&self.folder).arg(action);
-        command
-    }
-}
-
-const SCRIPT: &str = "hack/lab/openstack/lab.sh";
+static SERVICES: LazyLock<LabFolder> = LazyLock::new(|| LabFolder::start("hack/lab/openstack/lab.sh"));
 
 /// The lab, as the user of one project.
 pub struct Lab {
@@ -73,7 +41,7 @@ impl Lab {
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
-        SERVICES.folder.join(name)
+        SERVICES.path.join(name)
     }
 
     /// The flag that lets [`requests`](Self::requests) tell this project's controllers from others.

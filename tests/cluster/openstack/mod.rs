@@ -146,7 +146,7 @@ async fn a_real_openstack_from_boot_to_deletion() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_swapped_secret_is_used_without_a_restart_and_a_broken_one_is_not() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let cloud =
         Mock::start(OpenStack { servers: (1..=3).map(Server::numbered).collect(), ..OpenStack::default() })
             .await;
@@ -194,7 +194,7 @@ async fn a_swapped_secret_is_used_without_a_restart_and_a_broken_one_is_not() {
 #[tokio::test]
 #[ignore = "needs a control plane"]
 async fn a_mistyped_network_name_costs_no_node_its_internal_ip() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let mut server = Server::named(1, "a");
     server.ports[0].floating_ip = Some("203.0.113.1".into());
     let cloud = Mock::start(OpenStack { servers: vec![server], ..OpenStack::default() }).await;
@@ -216,7 +216,7 @@ async fn a_mistyped_network_name_costs_no_node_its_internal_ip() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a control plane"]
 async fn gardeners_flags_start_without_a_router_and_a_region_that_nobody_chose_is_named() {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let cloud = Mock::start(OpenStack::default()).await;
     let config = format!("[Global]\nauth-url={}\nuser-id=u\npassword=hunter2\n", cloud.url);
     let command = || {
@@ -246,7 +246,7 @@ async fn gardeners_flags_start_without_a_router_and_a_region_that_nobody_chose_i
 async fn two_clouds_share_a_cluster_with_a_lease_each() {
     use mock_clouds::ec2::{Ec2, Instance};
 
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let ec2 = Mock::start(Ec2 { instances: vec![Instance::numbered(1)], ..Ec2::default() }).await;
     let nova = Mock::start(OpenStack { servers: vec![Server::numbered(1)], ..OpenStack::default() }).await;
     let config =

@@ -133,7 +133,7 @@ async fn the_replies_are_those_that_the_provider_relies_on(project: &Project) {
 }
 
 async fn a_batch_matches_by_name_and_only_deleted_servers_lose_their_nodes(project: &Project) {
-    let cluster = Cluster::start().await;
+    let cluster = Cluster::reuse().await;
     let servers = ["pool-1", "pool-2", "pool-10", "pool-11", "pool-3", "Pool_4"];
     let names = ["pool-1", "pool-2", "pool-10", "pool-11", "pool-3.novalocal", "pool-4"];
     let mut ids = Vec::new();

@@ -1,39 +1,80 @@
-//! A control plane of the test's own, and an administrator's view of it.
+//! A control plane that one test has to itself, and an administrator's view of it.
 
-use std::{path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
 use kube::{Client, Config, config::Kubeconfig};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Controller, free_ports, in_repository, output_of, replace_file, until, until_some};
+use super::{Controller, LabFolder, replace_file, until, until_some};
+
+/// The control planes that tests have finished with, for [`Cluster::reuse`].
+static IDLE: Mutex<Vec<Arc<LabFolder>>> = Mutex::new(Vec::new());
+
+/// All that a test may write to on a control plane that is reused. These are emptied before the next test.
+const EMPTIED: [&str; 5] = [
+    "/api/v1/nodes",
+    "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
+    "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases",
+    "/api/v1/namespaces/default/events",
+    "/api/v1/namespaces/kube-system/events",
+];
 
 pub struct Cluster {
+    control_plane: Arc<LabFolder>,
+    is_reused: bool,
+    /// The test's own files, beside copies of the control plane's credentials.
     folder: TempDir,
     pub port: u16,
     pub client: Client,
 }
 
 impl Cluster {
-    /// The controller gets no more than both upstream charts grant, so each test shows that to be enough.
+    /// A new control plane. The controller gets no more than both upstream charts grant, so each test shows that to
+    /// be enough.
     pub async fn start() -> Self {
         let cluster = Self::start_without_rbac().await;
         cluster.grant_upstream_rights().await;
         cluster
     }
 
+    /// Like [`start`](Self::start), and much quicker, for a test that writes only Nodes, Leases and Events.
+    pub async fn reuse() -> Self {
+        let idle = IDLE.lock().unwrap().pop();
+        let mut cluster = match idle {
+            Some(control_plane) => Self::connect(control_plane).await,
+            None => Self::start().await,
+        };
+        cluster.is_reused = true;
+        for collection in EMPTIED {
+            cluster.delete(collection).await;
+        }
+        cluster
+    }
+
     pub async fn start_without_rbac() -> Self {
         static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let _starting = ONE_AT_A_TIME.lock().await;
+        Self::connect(Arc::new(LabFolder::start("hack/lab/control-plane.sh"))).await
+    }
+
+    async fn connect(control_plane: Arc<LabFolder>) -> Self {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let (folder, port) = (tempfile::tempdir().unwrap(), free_ports());
-        let placeholder = Client::try_from(Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
-        let mut cluster = Self { folder, port, client: placeholder };
-        output_of(cluster.script("up").arg(port.to_string()));
-        let kubeconfig = Kubeconfig::read_from(cluster.file("admin.kubeconfig")).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        for entry in fs::read_dir(&control_plane.path).unwrap().map(Result::unwrap) {
+            if entry.path().is_file() {
+                fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+            }
+        }
+        let kubeconfig = Kubeconfig::read_from(folder.path().join("admin.kubeconfig")).unwrap();
         let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        cluster.client = config.try_into().unwrap();
-        cluster
+        let port = control_plane.port;
+        Self { control_plane, is_reused: false, folder, port, client: config.try_into().unwrap() }
     }
 
     pub async fn grant_upstream_rights(&self) {
@@ -59,9 +100,8 @@ impl Cluster {
     }
 
     pub fn script(&self, action: &str) -> Command {
-        let mut command = Command::new(in_repository("hack/lab/control-plane.sh"));
-        command.arg(self.folder.path()).arg(action);
-        command
+        assert!(!self.is_reused, "this needs Cluster::start");
+        self.control_plane.script(action)
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -111,6 +151,8 @@ impl Cluster {
         media_type: &str,
         body: Value,
     ) -> Result<Value, kube::Error> {
+        let is_undone = method == "GET" || EMPTIED.iter().any(|collection| path.starts_with(collection));
+        assert!(is_undone || !self.is_reused, "{method} {path} needs Cluster::start");
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header("Content-Type", media_type);
         self.client.request(request.body(body).unwrap()).await
@@ -166,6 +208,8 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        let _ = self.script("down").status();
+        if self.is_reused && !std::thread::panicking() {
+            IDLE.lock().unwrap().push(self.control_plane.clone());
+        }
     }
 }

@@ -3,6 +3,7 @@ mod commands;
 mod controller;
 mod diagnosis;
 mod helm;
+mod lab_folder;
 mod nodes;
 #[cfg(feature = "openstack")]
 mod nova;
@@ -22,6 +23,7 @@ pub use commands::*;
 pub use controller::*;
 pub use diagnosis::*;
 pub use helm::*;
+pub use lab_folder::LabFolder;
 pub use nodes::*;
 #[cfg(feature = "openstack")]
 pub use nova::*;

@@ -8,13 +8,12 @@ use mock_clouds::{
 use super::{Cluster, Controller, joining, replace_file};
 
 /// So many servers, whose nodes wait to be matched by name.
-pub async fn with_nova(count: u32) -> (Cluster, Mock<OpenStack>) {
+pub async fn with_nova(cluster: &Cluster, count: u32) -> Mock<OpenStack> {
     let servers: Vec<_> = (1..=count).map(Server::numbered).collect();
-    let cluster = Cluster::start().await;
     cluster.register(servers.iter().map(|server| joining(&server.name))).await;
     let mock = Mock::start(OpenStack { servers, ..OpenStack::default() }).await;
     cluster.set_password(&mock, PASSWORD);
-    (cluster, mock)
+    mock
 }
 
 impl Cluster {
