@@ -114,7 +114,8 @@ pub async fn a_node_joins_ten_services(site: &Site) {
     // No refresh may fall into the count, however slow the machine is.
     let flags = ["--controllers=service", "--node-status-update-frequency=1h"];
     let _controller = site.run("internal-lb=true", &flags);
-    let names = Vec::from_iter((0..10).map(|number| format!("many-{number}")));
+    let names: Vec<_> = (0..10).map(|number| format!("many-{number}")).collect();
+    // Singly, since ten at once keep the lab's Neutron from every other test for over half a minute.
     for name in &names {
         site.cluster
             .create_service(
@@ -122,8 +123,6 @@ pub async fn a_node_joins_ten_services(site: &Site) {
                 json!({"spec": {"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 443}]}}),
             )
             .await;
-    }
-    for name in &names {
         site.cluster.ingress(name).await;
     }
     let (requests, writes) = (site.lab.requests().len(), site.writes().len());
@@ -140,5 +139,7 @@ pub async fn a_node_joins_ten_services(site: &Site) {
     // Each write is followed by a look for failed members, and a Service's last by one at its load balancer.
     assert_eq!((site.writes().len() - writes, others.len()), (20, 50), "{others:#?}");
 
-    futures::future::join_all(names.iter().map(|name| site.cluster.delete_service(name))).await;
+    for name in &names {
+        site.cluster.delete_service(name).await;
+    }
 }
