@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream, UdpSocket},
@@ -47,16 +48,15 @@ impl Client {
     }
 
     pub async fn ask(&self) -> Option<Answer> {
-        self.ask_within(PATIENCE).await
+        self.ask_within(PATIENCE).await.ok()
     }
 
-    async fn ask_within(&self, patience: Duration) -> Option<Answer> {
+    async fn ask_within(&self, patience: Duration) -> io::Result<Answer> {
         let client = self.clone();
         let exchange =
             async move { if client.is_udp { client.over_udp().await } else { client.over_tcp().await } };
-        let reply =
-            BACKGROUND.spawn(async move { timeout(patience, exchange).await }).await.unwrap().ok()?.ok()?;
-        parse(&reply)
+        let reply = BACKGROUND.spawn(async move { timeout(patience, exchange).await }).await.unwrap()??;
+        parse(&reply).ok_or_else(|| io::Error::other(format!("the reply is {reply:?}")))
     }
 
     async fn connect(&self) -> io::Result<TcpStream> {
@@ -164,7 +164,7 @@ impl LongConnections {
 pub struct Stream {
     client: Client,
     stop: CancellationToken,
-    answers: AbortOnDropHandle<Vec<Option<Answer>>>,
+    answers: AbortOnDropHandle<Vec<Result<Answer, String>>>,
 }
 
 impl Stream {
@@ -174,11 +174,15 @@ impl Stream {
         Self { client, stop, answers }
     }
 
-    async fn run(client: Client, stop: CancellationToken) -> Vec<Option<Answer>> {
+    /// A failure says when its request was sent, to be read beside the controller's log.
+    async fn run(client: Client, stop: CancellationToken) -> Vec<Result<Answer, String>> {
         let mut requests = JoinSet::new();
         while !stop.is_cancelled() {
             let client = client.clone();
-            requests.spawn(async move { client.ask().await });
+            let sent = Timestamp::now();
+            requests.spawn(async move {
+                client.ask_within(PATIENCE).await.map_err(|error| format!("{sent}: {error}"))
+            });
             sleep(Duration::from_millis(100)).await;
         }
         requests.join_all().await
@@ -191,11 +195,12 @@ impl Stream {
     pub async fn assert_failed_at_most(self, allowed: usize) {
         self.stop.cancel();
         let answers = self.answers.await.unwrap();
-        let failed = answers.iter().filter(|answer| answer.is_none()).count();
+        let sent = answers.len();
+        let failures: Vec<String> = answers.into_iter().filter_map(Result::err).collect();
+        assert!(sent > allowed, "only {sent} requests were sent");
         assert!(
-            answers.len() > allowed && failed <= allowed,
-            "{failed} of {} failed: {:?}",
-            answers.len(),
+            failures.len() <= allowed,
+            "of {sent} requests by {:?}, these failed: {failures:#?}",
             self.client
         );
     }
