@@ -10,11 +10,13 @@ use crate::{
     objects::{merge, new_id},
 };
 
-/// Marks a member that OVN sends nothing, since it stopped probing its address when another member was deleted.
+/// Marks a member that OVN sends nothing, since it does not probe its address, or does so from one that is gone.
 pub const UNPROBED: &str = "is_unprobed";
 /// Marks a member that OVN drops at the next change, since its monitor was deleted beside another pool. Only for every
 /// second member does the status `OFFLINE` reach Octavia.
 pub const LEFT_OFFLINE: &str = "is_left_offline";
+/// Marks a pool for whose members OVN has noted a source of probes that went with the last monitor.
+const HAS_STALE_SOURCE: &str = "has_stale_source";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Balancer {
@@ -198,12 +200,25 @@ impl Balancer {
                 self.delete_members(&id, |row| row["id"] == *member)
             }
             ("POST", ["healthmonitors"]) => {
+                let is_probed = self.listeners.iter().any(|l| l["default_pool_id"] == body["pool_id"]);
                 let pool = self.pool(&body["pool_id"]);
                 if pool.monitor.is_some() {
                     return Err(fault(409, "This pool already has a health monitor"));
                 }
                 pool.monitor = Some(object(json!({}), &body));
-                pool.members.iter_mut().for_each(|member| drop(take(member, UNPROBED)));
+                for member in &mut pool.members {
+                    take(member, UNPROBED);
+                }
+                let protocol = pool.fields["protocol"].clone();
+                let mut is_source_stale = false;
+                for pool in self.pools.iter_mut().filter(|pool| pool.fields["protocol"] == protocol) {
+                    is_source_stale |= take(&mut pool.fields, HAS_STALE_SOURCE) == true;
+                }
+                if is_source_stale && is_probed {
+                    for member in &mut self.pool(&body["pool_id"]).members {
+                        member[UNPROBED] = true.into();
+                    }
+                }
             }
             ("PUT", ["healthmonitors", _]) => {
                 merge(self.pools.iter_mut().find(has_monitor).unwrap().monitor.as_mut().unwrap(), &body)
@@ -220,6 +235,14 @@ impl Balancer {
                     for (index, member) in pool.members.iter_mut().enumerate() {
                         member[LEFT_OFFLINE] = true.into();
                         member["operating_status"] = ["NO_MONITOR", "OFFLINE"][index % 2].into();
+                    }
+                    let protocol = pool.fields["protocol"].clone();
+                    let mut pools: Vec<_> =
+                        self.pools.iter_mut().filter(|pool| pool.fields["protocol"] == protocol).collect();
+                    if pools.iter().all(|pool| pool.monitor.is_none()) {
+                        for pool in &mut pools {
+                            pool.fields[HAS_STALE_SOURCE] = true.into();
+                        }
                     }
                 }
             }

@@ -42,6 +42,9 @@ pub enum Feature {
     /// A pool's members go on getting traffic once its monitor is deleted. If its protocol has another pool, OVN may mark
     /// them `OFFLINE` a moment later, and drops them at the load balancer's next change unless they are sent again.
     MonitorDeletion,
+    /// A pool that carries traffic can get the first monitor of its protocol. OVN may probe it from an address that
+    /// is gone.
+    FirstMonitor,
     /// A monitored pool's members get traffic again once their listener, pool or load balancer is switched back on. OVN
     /// leaves them `OFFLINE`, and sends such a member nothing until it is sent again.
     SwitchingBackOn,
@@ -83,6 +86,7 @@ impl Feature {
             Self::SctpMonitor => (23, true, false),
             Self::ProbesByPort => (0, true, false),
             Self::MonitorDeletion => (0, true, false),
+            Self::FirstMonitor => (0, true, false),
             Self::SwitchingBackOn => (0, true, false),
             Self::SubnetChange => (0, true, false),
             Self::PublicOwnPort => (0, true, false),

@@ -59,6 +59,12 @@ impl Host {
         output_of(self.command("ip").args(["address", "add", address, "dev", "lo"]));
     }
 
+    /// Empties the ARP cache, as a minute would.
+    #[cfg(feature = "load-balancers")]
+    pub fn forget_neighbours(&self) {
+        output_of(self.command("ip").args(["neighbour", "flush", "all"]));
+    }
+
     /// Answers TCP and UDP on this port, at each of its addresses.
     pub fn respond_on(&mut self, port: u16) {
         let (tcp, udp) = within(&self.namespace, || responder::bind(port));

@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::Part;
 use serde_json::{Value, json};
 
 use super::{
-    Facts, pools,
+    Facts, first_monitor, pools,
     replacement::{SparePool, Spares},
     settings,
     shapes::Shape,
@@ -25,6 +25,7 @@ pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &
     // A pool that is made now would be empty, so nothing that works is replaced.
     let has_nodes = !facts.hosts.is_empty();
     let mut spares = Spares::new(facts, balancer);
+    let mut protocols_with_a_spare = HashSet::new();
     let mut changes = Vec::new();
     for shape in shapes {
         let Some(listener) = shape.present else {
@@ -45,6 +46,12 @@ pub fn changes(facts: Facts, balancer: &LoadBalancer, shapes: &[Shape], first: &
             changes.extend(update(facts, listener, shape));
             if let Some(pool) = right_pool {
                 changes.extend(pools::changes(facts, pool, shape));
+                if has_nodes
+                    && first_monitor::needs_a_spare(facts, pool, shape)
+                    && protocols_with_a_spare.insert(&pool.protocol)
+                {
+                    spares.prepare_pool(shape, &mut changes);
+                }
                 continue;
             }
         }

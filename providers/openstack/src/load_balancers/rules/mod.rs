@@ -6,6 +6,7 @@ mod checked;
 mod cleanup;
 mod decide;
 mod dual_stack;
+mod first_monitor;
 mod floating_ip;
 mod health;
 mod listeners;

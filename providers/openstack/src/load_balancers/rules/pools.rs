@@ -3,7 +3,7 @@
 use ccm_provider::load_balancer::Part;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, members, settings, shapes::Shape};
+use super::{Facts, first_monitor, members, settings, shapes::Shape};
 use crate::{
     api::Request,
     load_balancers::{
@@ -178,7 +178,14 @@ fn monitor_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
             {
                 return Vec::new();
             }
-            let what = format!("the {} monitor for {}", wanted.kind, shape.port);
+            if first_monitor::needs_a_spare(facts, pool, shape) && !first_monitor::is_spare_ready(facts, pool)
+            {
+                return Vec::new();
+            }
+            let mut what = format!("the {} monitor for {}", wanted.kind, shape.port);
+            if pool.listeners.is_empty() {
+                what += ", on a spare pool";
+            }
             vec![settings::creation(facts, &what, wanted, &[("pool_id", &pool.id)], |body| {
                 on_pool(pool, Kind::Monitor.create(&json!({"healthmonitor": body})))
             })]

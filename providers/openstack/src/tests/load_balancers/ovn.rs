@@ -32,6 +32,34 @@ async fn an_edited_node_port_leaves_every_member_probed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn monitors_that_come_back_probe_every_member() {
+    type Edit = fn(&mut Service);
+    let off: Edit = |web| annotate(web, &[("enable-health-monitor", "false")]);
+    let on: Edit = |web| annotate(web, &[("enable-health-monitor", "true")]);
+    let one_port: Edit = |web| web.ports.truncate(1);
+    let other_node_ports: Edit = |web| {
+        web.ports[0].node_port = Some(31080);
+        web.ports[1].node_port = Some(31443);
+    };
+    for edits in [vec![off, on], vec![off, one_port, on], vec![other_node_ports]] {
+        let rig = Rig::start(&format!("{OVN}\ncreate-monitor=true")).await;
+        let mut web = service("web", &[]);
+        web.ports.push(Port::new(Protocol::Tcp, 443, Some(30443)));
+        let mut web = rig.serve(web).await;
+        for edit in edits {
+            edit(&mut web);
+            rig.changes(&mut web).await;
+        }
+        let pools = rig.balancers().remove(0).pools;
+        assert_eq!(pools.len(), web.ports.len());
+        for pool in pools {
+            assert!(pool.monitor.is_some());
+            assert!(pool.members.iter().all(|member| member[UNPROBED].is_null()), "{pool:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn members_are_sent_again_once_their_monitor_has_gone_beside_another_pool() {
     for is_serial in [false, true] {
         let rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;

@@ -60,6 +60,7 @@ async fn a_real_openstack_carries_packets_through_ovn() {
     .await;
     ovn::ipv6_goes_on_alone_when_the_service_drops_ipv4(&network).await;
     ovn::a_port_whose_monitor_has_gone_outlives_the_next_change(&network).await;
+    ovn::monitors_that_come_back_are_answered(&mut network).await;
     ovn::a_group_that_admits_strangers_is_named(&network).await;
     network.site.cluster.delete_service("web").await;
 

@@ -35,6 +35,18 @@ pub async fn a_port_whose_monitor_has_gone_outlives_the_next_change(network: &Ne
     stream.assert_none_failed().await;
 }
 
+/// `web` has had monitors on two ports, and has none now. Only a probe that is answered brings a member back.
+pub async fn monitors_that_come_back_are_answered(network: &mut Network) {
+    let client = network.client(FRIEND, "web", 80).await;
+    let ports = [port("TCP", 80, 30005)];
+    network.site.edit("web", service(&[("enable-health-monitor", "true")], json!({"ports": ports}))).await;
+    network.servers[0].stop_responding().await;
+    network.servers[0].forget_neighbours();
+    client.reaches(&["node-2", "node-3"]).await;
+    answer_on_node_ports(&mut network.servers[0]);
+    client.reaches(FIRST_NODES).await;
+}
+
 /// `web` admits only the friend.
 pub async fn a_group_that_admits_strangers_is_named(network: &Network) {
     let Site { cluster, .. } = &network.site;
