@@ -1,6 +1,7 @@
 //! Random histories, each with a random policy.
 
 use std::{
+    any::Any,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::atomic::{AtomicBool, Ordering},
@@ -104,6 +105,12 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// Whether a failed history ends the run. hack/mutate.sh goes on until the failure that it expects.
+fn ends_the_run(panic: &(dyn Any + Send)) -> bool {
+    let Ok(expected) = std::env::var("SIMULATION_UNTIL") else { return true };
+    panic.downcast_ref::<String>().is_some_and(|message| message.contains(&expected))
+}
+
 /// Runs a history for one in so many of the seeds. Returns how many ran, and the sum of what they returned.
 pub fn run_seeds<F: Future<Output = usize>>(one_in: usize, history: fn(u64) -> F) -> (usize, usize) {
     let threads = thread::available_parallelism().map_or(1, usize::from);
@@ -112,7 +119,10 @@ pub fn run_seeds<F: Future<Output = usize>>(one_in: usize, history: fn(u64) -> F
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap();
         let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(history(seed))));
-        outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)).unwrap_or_default()
+        outcome.unwrap_or_else(|panic| {
+            has_failed.fetch_or(ends_the_run(&*panic), Ordering::Relaxed);
+            0
+        })
     };
     let chosen = || seeds().step_by(one_in);
     let run_share = |share: usize| {
