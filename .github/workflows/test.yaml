@@ -27,8 +27,9 @@ jobs:
             target
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'hack/**/*.txt', 'hack/lib/tools.sh') }}
       - run: hack/lint.sh
-      # The kind lab needs root and cgroup v1, and is reported as skipped. The next job uses Docker instead.
+      # The kind lab needs root and cgroup v1, so --all would fail here. The next job uses Docker instead.
       - run: hack/test.sh
+      - run: hack/test.sh a_real_openstack
       - run: hack/simulate.sh
       - run: hack/demo.sh
 
