@@ -15,7 +15,7 @@ survivors=0
 GUARDS=$(sed -n 's/^mutate "\([^"]*\)".*/\1/p' "$0")
 case $CHOICE in
   --check) CHOSEN= ;;
-  --some) CHOSEN=$(shuf -n 3 --random-source=<(git -C "$ROOT" rev-parse HEAD | openssl sha512 -binary) <<<"$GUARDS") ;;
+  --some) CHOSEN=$(sort --random-sort --random-source=<(git -C "$ROOT" rev-parse HEAD) <<<"$GUARDS" | sed -n 1,3p) ;;
   *) CHOSEN=$(grep -E -e "$CHOICE" <<<"$GUARDS") || die "no guard matches '$CHOICE'" ;;
 esac
 
