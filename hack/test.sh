@@ -87,8 +87,12 @@ case $CHOICE in
     run_tests --skip simulation:: --skip a_real_openstack
     # By themselves, since they count lost requests and OpenStack needs both cores.
     run_tests a_real_openstack
-    wait "$simulation" || STATUS=$?
-    cat "$log"
+    if wait "$simulation"; then
+      grep -E '^([0-9]+ histories|test result|caught)' "$log"
+    else
+      cat "$log"
+      STATUS=1
+    fi
     rm "$log"
     ;;
 esac
