@@ -78,6 +78,18 @@ async fn a_deleted_node_loses_its_pair_though_neutron_leaves_its_port_out() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_foreign_route_stays_while_neutron_lists_no_port_by_address_or_network() {
+    let scene = routed(1).await;
+    for list in ["fixed_ips=", "network_id="] {
+        scene.cloud.inject(list, usize::MAX, Reply::new(200, json!({"ports": []})));
+    }
+    scene.register(2, &range(2));
+    scene.time_until(|| scene.events("FailedToSyncRoutes") == 1).await;
+    let routes = scene.project(|project| project.neutron.router.routes.clone());
+    assert!(foreign_routes().iter().all(|route| routes.contains(route)), "{routes:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_full_router_and_a_foreign_route_are_named_and_hold_up_no_other_node() {
     let scene = routed(1).await;
     scene.project(|project| project.neutron.router.quota = foreign_routes().len() + 2);

@@ -108,6 +108,31 @@ async fn a_list_that_leaves_out_a_row_has_nothing_made_twice_or_left_behind() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_load_balancer_outlives_its_owner_though_its_guest_has_lost_its_listener() {
+    let scene = serving("").await;
+    let id = scene.balancers()[0].id().to_owned();
+    scene.create("guest", &[81], |service| annotate(service, "load-balancer-id", id.as_str()));
+    scene.time_until(|| scene.address("guest").is_some()).await;
+    scene.run_for(seconds(5)).await;
+    scene.cloud.with(|cloud| cloud.project.octavia.balancers[0].listeners.truncate(1));
+    scene.delete("web");
+    scene.time_until(|| scene.service("web").is_none()).await;
+    let ids: Vec<_> = scene.balancers().iter().map(|balancer| balancer.id().to_owned()).collect();
+    assert_eq!(ids, [id]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_made_while_the_list_of_load_balancers_fails() {
+    let scene = Scene::start(0, "").await;
+    scene.cloud.inject("loadbalancers", usize::MAX, mock_clouds::Reply::new(500, "{}"));
+    scene.create("web", &[80], |_| {});
+    scene.run_for(seconds(60)).await;
+    assert_eq!(scene.cloud.calls("POST /load").len(), 0);
+    scene.cloud.heal();
+    scene.time_until(|| scene.address("web").is_some()).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_load_balancer_that_was_made_by_hand_outlives_its_last_guest() {
     let scene = Scene::start(0, "").await;
     let id =
