@@ -1,6 +1,6 @@
 //! `--controllers`, and the controllers that are not run here.
 
-use super::values::Given;
+use super::values::GivenFlags;
 
 /// The two names under which `--controllers` knows a controller.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +92,7 @@ impl ControllerNames {
 }
 
 impl ControllerList {
-    fn read(given: &mut Given) -> Self {
+    fn read(given: &mut GivenFlags) -> Self {
         let entries = given.list("controllers");
         for entry in &entries {
             let is_known =
@@ -124,7 +124,7 @@ impl ControllerList {
 
 impl OptIn {
     /// Whether its flag is on. A flag that cannot be honoured is added to the problems.
-    fn read(&self, given: &mut Given, entries: &ControllerList) -> bool {
+    fn read(&self, given: &mut GivenFlags, entries: &ControllerList) -> bool {
         let Self { names, flag, feature, is_built } = self;
         if !given.switch(flag) {
             return false;
@@ -138,7 +138,7 @@ impl OptIn {
     }
 }
 
-pub fn read(given: &mut Given) -> Controllers {
+pub fn read(given: &mut GivenFlags) -> Controllers {
     let entries = ControllerList::read(given);
     let manages_load_balancers = LOAD_BALANCERS.read(given, &entries);
     let manages_routes = ROUTES.read(given, &entries);
@@ -178,7 +178,7 @@ pub fn read(given: &mut Given) -> Controllers {
     }
 }
 
-fn route_request(given: &mut Given) -> Option<RouteRequest> {
+fn route_request(given: &mut GivenFlags) -> Option<RouteRequest> {
     if !given.switch("configure-cloud-routes") {
         None
     } else if given.switch("allocate-node-cidrs") {

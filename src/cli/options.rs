@@ -8,7 +8,7 @@ use http::Uri;
 use super::{
     controllers::{self, RouteRequest},
     table::{self, Role},
-    values::Given,
+    values::GivenFlags,
 };
 use crate::{
     cloud::CloudOptions,
@@ -84,7 +84,7 @@ impl Options {
         Some(crate::controllers::route::Scope { cidrs, selector })
     }
 
-    pub(super) fn read(given: &mut Given, providers: &[&str]) -> Self {
+    pub(super) fn read(given: &mut GivenFlags, providers: &[&str]) -> Self {
         let command = command(given);
         let mut cloud = cloud(given, providers, &command);
         let controllers = controllers::read(given);
@@ -144,7 +144,7 @@ impl Options {
     }
 }
 
-fn poll_period(given: &mut Given) -> Duration {
+fn poll_period(given: &mut GivenFlags) -> Duration {
     let period = given.duration("cloud-poll-period").unwrap_or_default();
     if !period.is_zero() && period < Duration::from_secs(1) {
         given.problems.push("--cloud-poll-period must be 0 or at least 1s".into());
@@ -152,7 +152,7 @@ fn poll_period(given: &mut Given) -> Duration {
     period
 }
 
-fn tag_labels(given: &mut Given) -> TagLabels {
+fn tag_labels(given: &mut GivenFlags) -> TagLabels {
     let mut labels = TagLabels::default();
     for tag in given.list("node-labels-from-tags") {
         if let Err(cause) = labels.choose(&tag) {
@@ -162,7 +162,7 @@ fn tag_labels(given: &mut Given) -> TagLabels {
     labels
 }
 
-fn command(given: &mut Given) -> Command {
+fn command(given: &mut GivenFlags) -> Command {
     let is_json = given.choice("output", &["text", "json"]).as_deref() == Some("json");
     let format = if is_json { Format::Json } else { Format::Text };
     let mut words: Vec<_> = given.words.iter().map(String::as_str).collect();
@@ -199,7 +199,7 @@ fn explain_service(text: &str, format: Format) -> Command {
     }
 }
 
-fn cloud(given: &mut Given, providers: &[&str], command: &Command) -> CloudOptions {
+fn cloud(given: &mut GivenFlags, providers: &[&str], command: &Command) -> CloudOptions {
     let choices = providers.join(", ");
     match given.text("cloud-provider").as_deref() {
         Some("external") => given.problems.push(format!(
@@ -228,7 +228,7 @@ pub fn provider_required(providers: &[&str]) -> String {
     format!("--cloud-provider is required: one of {}", providers.join(", "))
 }
 
-fn selector(given: &mut Given) -> Selector {
+fn selector(given: &mut GivenFlags) -> Selector {
     let text = given.text("node-selector").unwrap_or_default();
     text.parse().unwrap_or_else(|problem| {
         given.problems.push(format!("--node-selector={text:?}: {problem}"));
@@ -236,7 +236,7 @@ fn selector(given: &mut Given) -> Selector {
     })
 }
 
-fn cluster_cidrs(given: &mut Given) -> Vec<IpNet> {
+fn cluster_cidrs(given: &mut GivenFlags) -> Vec<IpNet> {
     let text = given.text("cluster-cidr").unwrap_or_default();
     let parsed: Result<Vec<_>, _> = text.split(',').map(|part| part.trim().parse::<IpNet>()).collect();
     match parsed.as_deref() {
@@ -254,7 +254,7 @@ fn cluster_cidrs(given: &mut Given) -> Vec<IpNet> {
     }
 }
 
-fn feature_gates(given: &mut Given) {
+fn feature_gates(given: &mut GivenFlags) {
     for gate in given.list("feature-gates") {
         let value = gate.split_once('=').map(|(_, value)| value.trim().to_ascii_lowercase());
         if !matches!(value.as_deref(), Some("true" | "false" | "t" | "f" | "1" | "0")) {
@@ -263,7 +263,7 @@ fn feature_gates(given: &mut Given) {
     }
 }
 
-fn api(given: &mut Given) -> ApiOptions {
+fn api(given: &mut GivenFlags) -> ApiOptions {
     let master = given.text("master").and_then(|text| url(given, "master", &text));
     let fallbacks = given.list("api-server-fallbacks");
     let fallbacks: Vec<_> =
@@ -286,7 +286,7 @@ fn api(given: &mut Given) -> ApiOptions {
     }
 }
 
-fn url(given: &mut Given, flag: &str, text: &str) -> Option<Uri> {
+fn url(given: &mut GivenFlags, flag: &str, text: &str) -> Option<Uri> {
     let with_scheme = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
     let url =
         with_scheme.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("https" | "http")));
@@ -296,7 +296,7 @@ fn url(given: &mut Given, flag: &str, text: &str) -> Option<Uri> {
     url
 }
 
-fn election(given: &mut Given) -> ElectionOptions {
+fn election(given: &mut GivenFlags) -> ElectionOptions {
     given.choice("leader-elect-resource-lock", &["leases"]);
     let name = dns_name(given, "leader-elect-resource-name");
     let namespace = dns_name(given, "leader-elect-resource-namespace");
@@ -314,7 +314,7 @@ fn election(given: &mut Given) -> ElectionOptions {
     ElectionOptions { name, namespace, lease_duration, renew_deadline, retry_period }
 }
 
-fn dns_name(given: &mut Given, flag: &str) -> String {
+fn dns_name(given: &mut GivenFlags, flag: &str) -> String {
     let name = given.text(flag).unwrap_or_default();
     if !is_dns_name(&name) {
         given.problems.push(format!("--{flag}={name:?} is not a lower-case DNS name"));
@@ -322,7 +322,7 @@ fn dns_name(given: &mut Given, flag: &str) -> String {
     name
 }
 
-fn serving(given: &mut Given) -> Option<ServingOptions> {
+fn serving(given: &mut GivenFlags) -> Option<ServingOptions> {
     let ip = given.parsed("bind-address", "an IP address").unwrap_or(IpAddr::from([0; 4]));
     let port = given.parsed("secure-port", "a port from 0 to 65535").filter(|&port: &u16| port != 0)?;
     for flag in table::all().filter(|flag| flag.role == Role::Unsupported) {
@@ -358,7 +358,7 @@ fn serving(given: &mut Given) -> Option<ServingOptions> {
     })
 }
 
-fn curves(given: &mut Given) -> Vec<u16> {
+fn curves(given: &mut GivenFlags) -> Vec<u16> {
     let mut curves = Vec::new();
     for text in given.list("tls-curve-preferences") {
         match text.parse() {

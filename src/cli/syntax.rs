@@ -2,11 +2,11 @@
 
 use super::{
     table::{self, Kind},
-    values::Given,
+    values::GivenFlags,
 };
 
-pub fn split(arguments: impl IntoIterator<Item = String>) -> Given {
-    let mut given = Given::default();
+pub fn split(arguments: impl IntoIterator<Item = String>) -> GivenFlags {
+    let mut given = GivenFlags::default();
     // Templates leave empty arguments behind.
     let mut arguments = arguments.into_iter().peekable();
     while let Some(argument) = arguments.next() {

@@ -9,14 +9,14 @@ const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// The flags and words of one command line, and the problems found so far in reading them.
 #[derive(Debug, Default)]
-pub struct Given {
+pub struct GivenFlags {
     values: BTreeMap<&'static str, Vec<String>>,
     /// Arguments that are not flags.
     pub words: Vec<String>,
     pub problems: Vec<String>,
 }
 
-impl Given {
+impl GivenFlags {
     pub fn set(&mut self, flag: &'static Flag, value: String) {
         let expected = match flag.kind {
             Kind::Switch if !["version", "help"].contains(&flag.name) && switch(&value).is_none() => {

@@ -17,7 +17,7 @@ use crate::{
     controllers::{
         Shared,
         node::{
-            NodeMetrics, Observer, Queue, config_warnings,
+            LookupQueue, NodeMetrics, Observer, config_warnings,
             rules::{Facts, History, Observation, Plan, Policy, decide, exclusion},
             why_none_is_managed,
         },
@@ -138,7 +138,7 @@ impl Assessment {
             outcome
         }));
         let contestants = join_all(others.iter().map(async |node| {
-            observer.observe(node, Queue::Monitoring, Detail::State, &mut History::default()).await;
+            observer.observe(node, LookupQueue::Monitoring, Detail::State, &mut History::default()).await;
         }));
         tokio::select! {
             (outcomes, _) = async { tokio::join!(outcomes, contestants) } => outcomes,
@@ -150,8 +150,11 @@ impl Assessment {
         let started = Instant::now();
         let mut history = History::default();
         loop {
-            let observation =
-                observer.observe(&node, Queue::Monitoring, Detail::Full, &mut history).await.0.observation;
+            let observation = observer
+                .observe(&node, LookupQueue::Monitoring, Detail::Full, &mut history)
+                .await
+                .0
+                .observation;
             let holder = observer.holder(&node, &observation.answer, &*self.provider);
             let facts = Facts {
                 node: &node,

@@ -25,8 +25,8 @@ struct Explanation {
     name: String,
     ready: String,
     taints: Vec<String>,
-    node: Side,
-    cloud: Option<Side>,
+    node: MachineFacts,
+    cloud: Option<MachineFacts>,
     answer: Option<String>,
     matched_by: Option<String>,
     changes: Vec<String>,
@@ -41,7 +41,7 @@ struct Explanation {
 /// The facts about a machine, as the Node or the cloud has them.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Side {
+struct MachineFacts {
     #[serde(rename = "providerID")]
     provider_id: Option<String>,
     instance_type: Option<String>,
@@ -113,7 +113,7 @@ impl Explanation {
                 .iter()
                 .map(|taint| printable(&format!("{}:{}", taint.key, taint.effect)))
                 .collect(),
-            node: Side::new(node.provider_id.as_deref(), cloud_labels(node), &node.addresses),
+            node: MachineFacts::new(node.provider_id.as_deref(), cloud_labels(node), &node.addresses),
             ..Self::default()
         }
     }
@@ -122,7 +122,7 @@ impl Explanation {
         if let Answer::Found(instance) = &observation.answer {
             let Instance { provider_id, instance_type, zone, region, addresses, matched_by, .. } =
                 &**instance;
-            self.cloud = Some(Side::new(
+            self.cloud = Some(MachineFacts::new(
                 Some(provider_id),
                 [instance_type, zone, region].map(Option::as_deref),
                 addresses,
@@ -160,7 +160,7 @@ impl Explanation {
     fn text(&self) -> String {
         let bold = Style::new().bold();
         let ours = self.node.column();
-        let theirs = self.cloud.as_ref().map(Side::column).unwrap_or_default();
+        let theirs = self.cloud.as_ref().map(MachineFacts::column).unwrap_or_default();
         let width = ours.iter().map(|cell| cell.chars().count()).max().unwrap_or(0).max("Node".len());
         let mut lines = vec![
             format!("{bold}{}{bold:#}", self.name),
@@ -207,7 +207,7 @@ pub fn sections(sections: &[(&str, &Vec<String>)]) -> Vec<String> {
     lines
 }
 
-impl Side {
+impl MachineFacts {
     fn new(
         provider_id: Option<&str>,
         labels: [Option<&str>; 3],

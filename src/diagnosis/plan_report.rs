@@ -34,10 +34,10 @@ pub struct PlanReport {
     pub refused_settings: Vec<String>,
     /// The Services that have a controller now, and would have none.
     pub abandoned_services: Vec<String>,
-    changes: Vec<Change>,
-    warnings: Vec<Remark>,
-    no_answer: Vec<Remark>,
-    not_ours: Vec<Remark>,
+    changes: Vec<NodeChange>,
+    warnings: Vec<NodeDetail>,
+    no_answer: Vec<NodeDetail>,
+    not_ours: Vec<NodeDetail>,
     counts: PlanCounts,
     /// The part about Services, under `--manage-load-balancers`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,19 +48,19 @@ pub struct PlanReport {
 }
 
 #[derive(Serialize)]
-struct Change {
+struct NodeChange {
     node: String,
     #[serde(flatten)]
     difference: Difference,
 }
 
 #[derive(Serialize)]
-struct Remark {
+struct NodeDetail {
     node: String,
     detail: String,
 }
 
-impl Remark {
+impl NodeDetail {
     fn new(node: &Node, detail: impl ToString) -> Self {
         Self { node: node.name.clone(), detail: printable(&detail.to_string()) }
     }
@@ -101,26 +101,27 @@ impl PlanReport {
     pub fn add_unasked(&mut self, node: &Node, assessment: &Assessment, refusal: Option<&str>) {
         if let Some(why) = assessment.exclusion(node) {
             self.counts.add(PlanStatus::NotOurs);
-            self.not_ours.push(Remark::new(node, why));
+            self.not_ours.push(NodeDetail::new(node, why));
         } else if let Some(cause) = refusal {
             self.counts.add(PlanStatus::NoAnswer);
-            self.no_answer.push(Remark::new(node, cause));
+            self.no_answer.push(NodeDetail::new(node, cause));
         }
     }
 
     pub fn add(&mut self, Outcome { node, observation, plan }: &Outcome) {
         let status = plan_status(&observation.answer, plan);
         self.counts.add(status);
-        let change = |difference| Change { node: node.name.clone(), difference };
+        let change = |difference| NodeChange { node: node.name.clone(), difference };
         self.changes.extend(differences(plan, node).into_iter().map(change));
         match status {
-            PlanStatus::NoAnswer => self.no_answer.push(Remark::new(node, &observation.answer)),
-            PlanStatus::NotOurs => self.not_ours.push(Remark::new(node, &observation.answer)),
+            PlanStatus::NoAnswer => self.no_answer.push(NodeDetail::new(node, &observation.answer)),
+            PlanStatus::NotOurs => self.not_ours.push(NodeDetail::new(node, &observation.answer)),
             _ => {
                 let warnings = plan.notices.iter().filter(|notice| notice.reason.is_warning());
-                let remark =
-                    |notice: &Notice| Remark::new(node, format!("{:?}: {}", notice.reason, notice.message));
-                self.warnings.extend(warnings.map(remark));
+                let detail = |notice: &Notice| {
+                    NodeDetail::new(node, format!("{:?}: {}", notice.reason, notice.message))
+                };
+                self.warnings.extend(warnings.map(detail));
             }
         }
     }
@@ -132,7 +133,7 @@ impl PlanReport {
         lines.extend(self.notes.iter().map(|note| paragraph("Note: ", note, 2)));
 
         let mut by_kind = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for Change { node, difference: Difference { kind, before, after } } in &self.changes {
+        for NodeChange { node, difference: Difference { kind, before, after } } in &self.changes {
             by_kind.entry(kind).or_default().entry((before, after)).or_default().push(node.as_str());
         }
         for (kind, by_values) in by_kind {
@@ -148,14 +149,14 @@ impl PlanReport {
             }
         }
 
-        for (heading, remarks) in
+        for (heading, details) in
             [("Warnings", &self.warnings), ("No answer", &self.no_answer), ("Not ours", &self.not_ours)]
         {
             let mut by_detail = BTreeMap::<_, Vec<_>>::new();
-            for Remark { node, detail } in remarks {
+            for NodeDetail { node, detail } in details {
                 by_detail.entry(detail).or_default().push(node.as_str());
             }
-            if !remarks.is_empty() {
+            if !details.is_empty() {
                 lines.push(format!("\n{bold}{heading}{bold:#}"));
             }
             let shown = by_detail.iter().take(NAMES_SHOWN);

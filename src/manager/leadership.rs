@@ -16,7 +16,7 @@ use crate::{
         events::{Notice, Reason, Recorder},
         follow::follow,
     },
-    metrics::Counted,
+    metrics::GaugeGuard,
     task::spawn_scoped,
     text::printable,
 };
@@ -119,7 +119,7 @@ impl LeaderLoop<'_> {
         let Term { fence, recorder, lease, .. } = &term;
         let shared = &*self.replica.shared;
         let dry_run = &shared.dry_run;
-        let _leading = if *dry_run { None } else { Some(Counted::new(&self.replica.leading)) };
+        let _leading = if *dry_run { None } else { Some(GaugeGuard::new(&self.replica.leading)) };
         match lease {
             Some(lease) => {
                 let message = format!("{} became leader", self.identity);

@@ -4,4 +4,4 @@ mod helpers;
 #[cfg(target_os = "linux")]
 pub mod process;
 
-pub use helpers::{Counted, add};
+pub use helpers::{GaugeGuard, add};

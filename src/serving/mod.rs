@@ -1,13 +1,13 @@
 //! HTTPS for probes and metrics.
 
 mod access;
+mod handler;
 mod options;
 mod server;
-mod site;
 mod tls;
 mod watchdog;
 
+pub use handler::Status;
 pub use options::ServingOptions;
 pub use server::Server;
-pub use site::Status;
 pub use watchdog::Watchdog;

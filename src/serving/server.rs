@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     ServingOptions,
     access::Access,
-    site::{Site, Status},
+    handler::{Handler, Status},
     tls,
 };
 
@@ -54,7 +54,7 @@ impl Server {
         if let Ok(address) = self.listener.local_addr() {
             tracing::info!("serving HTTPS on {address}");
         }
-        let site = Arc::new(Site { status, client, access: self.access });
+        let handler = Arc::new(Handler { status, client, access: self.access });
         let mut connections = JoinSet::new();
         let mut by_age = std::collections::VecDeque::<AbortHandle>::new();
         loop {
@@ -71,7 +71,7 @@ impl Server {
                 oldest.abort();
             }
             let connection =
-                serve_connection(self.acceptor.clone(), self.certificate.clone(), stream, site.clone());
+                serve_connection(self.acceptor.clone(), self.certificate.clone(), stream, handler.clone());
             by_age.push_back(connections.spawn(timeout(CONNECTION_DEADLINE, connection)));
         }
     }
@@ -81,13 +81,13 @@ async fn serve_connection(
     acceptor: TlsAcceptor,
     certificate: Arc<tls::Certificate>,
     stream: TcpStream,
-    site: Arc<Site>,
+    handler: Arc<Handler>,
 ) {
     certificate.reread().await;
     let Ok(Ok(stream)) = timeout(READ_DEADLINE, acceptor.accept(stream)).await else { return };
     let respond = service_fn(|request: http::Request<_>| {
-        let site = site.clone();
-        async move { Ok::<_, Infallible>(site.respond(&request.into_parts().0).await) }
+        let handler = handler.clone();
+        async move { Ok::<_, Infallible>(handler.respond(&request.into_parts().0).await) }
     });
     let _ = http1::Builder::new()
         .timer(TokioTimer::new())

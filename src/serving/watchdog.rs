@@ -19,16 +19,16 @@ struct State {
 }
 
 /// A piece of work that is under way until this is dropped.
-pub struct Work<'a>(&'a Watchdog);
+pub struct WorkInProgress<'a>(&'a Watchdog);
 
 impl Watchdog {
-    pub fn begin(&self) -> Work<'_> {
+    pub fn begin(&self) -> WorkInProgress<'_> {
         let mut state = self.0.lock();
         if state.under_way == 0 {
             state.last_progress = Some(Instant::now());
         }
         state.under_way += 1;
-        Work(self)
+        WorkInProgress(self)
     }
 
     /// Whether there is work, and none has ended for a long time.
@@ -38,7 +38,7 @@ impl Watchdog {
     }
 }
 
-impl Drop for Work<'_> {
+impl Drop for WorkInProgress<'_> {
     fn drop(&mut self) {
         let mut state = self.0.0.lock();
         state.under_way -= 1;

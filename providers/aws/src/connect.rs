@@ -20,7 +20,7 @@ use ccm_provider::{Setup, SetupError, error_chain};
 use crate::{
     ca_bundle,
     failure::HOP_LIMIT_ADVICE,
-    logins::CountedLogins,
+    logins::CountingCredentialsProvider,
     metrics::Metrics,
     settings::{Override, Role, Settings},
     transport,
@@ -77,11 +77,11 @@ pub async fn connect(
             .region(Region::new(signing_region.clone().unwrap_or(region.clone())));
     }
     ec2 = match &settings.role {
-        Some(role) => ec2.credentials_provider(CountedLogins(
+        Some(role) => ec2.credentials_provider(CountingCredentialsProvider(
             AssumedRole::new(&shared, role, override_for("sts")),
             metrics,
         )),
-        None => ec2.credentials_provider(CountedLogins(credentials.clone(), metrics)),
+        None => ec2.credentials_provider(CountingCredentialsProvider(credentials.clone(), metrics)),
     };
     Ok(Connection { client: aws_sdk_ec2::Client::from_conf(ec2.build()), region, credentials, imds })
 }

@@ -8,9 +8,9 @@ use ccm_provider::error_chain;
 use crate::{failure::is_refusal, metrics::Metrics};
 
 #[derive(Debug)]
-pub struct CountedLogins<P>(pub P, pub Arc<Metrics>);
+pub struct CountingCredentialsProvider<P>(pub P, pub Arc<Metrics>);
 
-impl<P: ProvideCredentials> ProvideCredentials for CountedLogins<P> {
+impl<P: ProvideCredentials> ProvideCredentials for CountingCredentialsProvider<P> {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,

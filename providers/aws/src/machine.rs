@@ -33,7 +33,7 @@ pub struct Machine {
 
 /// A machine under one of its names.
 #[derive(Clone, Copy)]
-pub struct Named<'a> {
+pub struct NamedMachine<'a> {
     pub machine: &'a Machine,
     name: &'a str,
 }
@@ -140,15 +140,15 @@ impl Machine {
     }
 
     /// The machine's private DNS name, and `ip-…` too if that name is resource-based or missing.
-    pub fn names(&self) -> impl Iterator<Item = Named<'_>> {
+    pub fn names(&self) -> impl Iterator<Item = NamedMachine<'_>> {
         let dns_name = self.private_dns_name.as_deref();
         let is_ip_based = dns_name.and_then(ip_in).is_some();
         let ip_name = if is_ip_based { None } else { self.ip_name.as_deref() };
-        dns_name.into_iter().chain(ip_name).map(|name| Named { machine: self, name })
+        dns_name.into_iter().chain(ip_name).map(|name| NamedMachine { machine: self, name })
     }
 }
 
-impl Candidate for Named<'_> {
+impl Candidate for NamedMachine<'_> {
     fn id(&self) -> &str {
         &self.machine.id
     }

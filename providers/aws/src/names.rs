@@ -9,13 +9,13 @@ use ccm_provider::{
 
 use crate::{
     identity::host_of,
-    machine::{Machine, Named},
+    machine::{Machine, NamedMachine},
     scope::{Scope, ScopeFinder},
 };
 
 pub struct Names<'a> {
     /// Live instances, by the first label of each of their names.
-    by_host: HashMap<String, Vec<Named<'a>>>,
+    by_host: HashMap<String, Vec<NamedMachine<'a>>>,
     scope: &'a Scope,
     /// The instance that this process runs on. As upstream, it needs no cluster tag.
     own_id: Option<String>,

@@ -11,7 +11,7 @@ mod tests;
 use std::{collections::BTreeMap, fmt};
 
 use ccm_provider::{KeyKind, Setup, SetupError};
-use syntax::{Entry, Remark};
+use syntax::{Entry, LineMessage};
 
 /// A section's name and, for `[Name "sub"]`, its subsection.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +28,8 @@ impl<'a> From<&'a str> for Section<'a> {
 pub struct CloudConfig {
     file: String,
     entries: Vec<Entry>,
-    problems: Vec<Remark>,
-    warnings: Vec<Remark>,
+    problems: Vec<LineMessage>,
+    warnings: Vec<LineMessage>,
     /// The sections and keys that were asked for. Others are unknown.
     known: Vec<(String, &'static str)>,
     /// How many values of each key are in use, by [`name_of`] the key.
@@ -187,7 +187,7 @@ impl CloudConfig {
 
     /// A warning about a key that resembles a known one, and is probably meant as it. Unknown keys are otherwise
     /// ignored, as in Go.
-    fn near_miss(&self, entry: &Entry) -> Option<Remark> {
+    fn near_miss(&self, entry: &Entry) -> Option<LineMessage> {
         let distance = |a: &str, b: &str| match a.len().abs_diff(b.len()) {
             gap @ 3.. => gap,
             _ => strsim::osa_distance(&a.to_ascii_lowercase(), &b.to_ascii_lowercase()),
@@ -214,15 +214,15 @@ fn name_of(section: Section, key: &str) -> String {
     }
 }
 
-fn locate(file: &str, mut remarks: Vec<Remark>) -> Vec<String> {
+fn locate(file: &str, mut messages: Vec<LineMessage>) -> Vec<String> {
     const MOST_SHOWN: usize = 50;
-    remarks.sort();
-    let hidden = remarks.len().saturating_sub(MOST_SHOWN);
-    remarks.truncate(MOST_SHOWN);
+    messages.sort();
+    let hidden = messages.len().saturating_sub(MOST_SHOWN);
+    messages.truncate(MOST_SHOWN);
     if hidden > 0 {
-        remarks.push((0, format!("and {hidden} more")));
+        messages.push((0, format!("and {hidden} more")));
     }
-    let located = remarks.into_iter().map(|remark| match remark {
+    let located = messages.into_iter().map(|message| match message {
         (0, text) => format!("{file}: {text}"),
         (line, text) => format!("{file}:{line}: {text}"),
     });

@@ -1,7 +1,7 @@
 //! Text to entries.
 
 /// A line number, or 0 for the whole file, and what is to be said about it.
-pub type Remark = (usize, String);
+pub type LineMessage = (usize, String);
 
 pub struct Entry {
     pub section: String,
@@ -15,8 +15,8 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Parsed {
     pub entries: Vec<Entry>,
-    pub problems: Vec<Remark>,
-    pub warnings: Vec<Remark>,
+    pub problems: Vec<LineMessage>,
+    pub warnings: Vec<LineMessage>,
 }
 
 /// The longest name of a section or key. Each entry copies its section's names, so these must not be of any size.

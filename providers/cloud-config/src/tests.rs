@@ -6,7 +6,7 @@ fn parse(text: &str) -> CloudConfig {
     CloudConfig::parse(text, "cloud.conf".into())
 }
 
-fn remarks(config: CloudConfig) -> (Vec<String>, Vec<String>) {
+fn messages(config: CloudConfig) -> (Vec<String>, Vec<String>) {
     let mut setup = Setup::default();
     let problems = match config.finish(&mut setup) {
         Err(SetupError::Invalid(problems)) => problems,
@@ -53,7 +53,7 @@ fn every_problem_is_located_and_no_value_is_shown() {
         "early=hunter2\n[Global]\npassword=\"hunter2\nauth_url=hunter2\nsecret=hun\\ter2\nhunter2 x\nuse-clouds=hunter2\n[Bad",
     );
     config.flag("Global", "use-clouds");
-    let (problems, _) = remarks(config);
+    let (problems, _) = messages(config);
     let places: Vec<_> = problems.iter().map(|problem| problem.split(": ").next().unwrap()).collect();
     assert_eq!(places, [1, 3, 4, 5, 6, 7, 8].map(|line| format!("cloud.conf:{line}")));
     assert!(problems[1].contains("password") && problems[2].contains("auth_url"));
@@ -66,7 +66,7 @@ fn a_cut_value_and_a_near_miss_warn() {
         parse("[Global]\npassword=hunter#2\nregion=one # a comment\nregoin=x\nunrelated=x\n[Other]\nx=1");
     assert_eq!(config.text("Global", "password").unwrap(), "hunter");
     config.text("Global", "region");
-    let (problems, warnings) = remarks(config);
+    let (problems, warnings) = messages(config);
     assert!(problems.is_empty());
     assert_eq!(
         warnings,
@@ -94,11 +94,11 @@ proptest! {
             "{comment}{end}[Other]{end}password=x{end}{space}{header}{comment}{end}{end}{space}{key}{space}={space}\"{quoted}\"{space}{comment}{end}"
         ));
         prop_assert_eq!(config.text("Global", "password"), Some(value));
-        prop_assert_eq!(remarks(config).0, Vec::<String>::new());
+        prop_assert_eq!(messages(config).0, Vec::<String>::new());
     }
 
     #[test]
-    fn any_text_gives_remarks_with_real_line_numbers(text in "([\\[\\]\"\\\\#;=_ \n]|a|é|Global){0,60}") {
+    fn any_text_gives_messages_with_real_line_numbers(text in "([\\[\\]\"\\\\#;=_ \n]|a|é|Global){0,60}") {
         let config = parse(&text);
         for (line, _) in config.problems.iter().chain(&config.warnings) {
             prop_assert!((1..=text.lines().count()).contains(line));

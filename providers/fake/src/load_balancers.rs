@@ -71,7 +71,7 @@ fn choose<'a>(
 ) -> Result<Vec<IpAddr>, String> {
     let mut waiting: Vec<_> = others.chain([service]).collect();
     waiting.sort_by_key(|service| (service.created, &service.uid));
-    let mut taken = Taken::default();
+    let mut taken = PortsInUse::default();
     let mut unplaced = Vec::new();
     for next in waiting {
         let is_published =
@@ -105,9 +105,9 @@ fn addresses(service: &Service, node: &Backend) -> Option<Vec<IpAddr>> {
 }
 
 #[derive(Default)]
-struct Taken<'a>(HashMap<(IpAddr, Protocol, u16), &'a Service>);
+struct PortsInUse<'a>(HashMap<(IpAddr, Protocol, u16), &'a Service>);
 
-impl<'a> Taken<'a> {
+impl<'a> PortsInUse<'a> {
     /// Takes the Service's ports on the addresses of the first node that has them all free.
     fn take_first(
         &mut self,

@@ -28,13 +28,13 @@ struct Cursor {
     /// quiet project's polls are empty.
     overlaps_until: Option<Instant>,
     /// What the last poll listed.
-    listed: HashSet<Change>,
+    listed: HashSet<ServerChange>,
 }
 
 /// One change of one server. Nova's times are whole seconds, so the other fields tell two changes in one second
 /// apart.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
-struct Change {
+struct ServerChange {
     id: String,
     #[serde(default, deserialize_with = "or_default")]
     updated: Option<Timestamp>,
@@ -44,7 +44,7 @@ struct Change {
     task: String,
 }
 
-impl Row for Change {
+impl Row for ServerChange {
     fn id(&self) -> &str {
         &self.id
     }
@@ -73,9 +73,10 @@ impl ChangePoll {
         let mut request = servers().named("server_changes");
         request = request.with("changes-since", since.strftime("%Y-%m-%dT%H:%M:%SZ")).with("limit", limit);
         request = request.with("sort_key", "updated_at").with("sort_dir", "desc");
-        let listed: HashSet<Change> = api.list(&request, |_| true).await?.into_iter().collect();
+        let listed: HashSet<ServerChange> = api.list(&request, |_| true).await?.into_iter().collect();
 
-        let is_new = |change: &&Change| cursor.as_ref().is_none_or(|cursor| !cursor.listed.contains(change));
+        let is_new =
+            |change: &&ServerChange| cursor.as_ref().is_none_or(|cursor| !cursor.listed.contains(change));
         let ids = listed.iter().filter(is_new).map(|change| change.id.clone()).collect();
         let newest = listed.iter().filter_map(|change| change.updated).max();
         match (&mut *cursor, newest) {

@@ -12,7 +12,7 @@ use crate::{
     api::{Api, Failure, Row},
     limits::{FEW, MOST_REMEMBERED, PAGE_SIZE, ROWS_PER_GET},
     name_filter,
-    patterns::Form,
+    patterns::PatternForm,
     search_results::SearchResults,
     server::{Server, servers},
 };
@@ -28,36 +28,36 @@ const READ_AHEAD_SPAN: Duration = Duration::from_secs(15 * 60);
 const READ_AHEAD_ROWS: usize = 5 * PAGE_SIZE;
 
 #[derive(Default)]
-pub struct Deletions(Mutex<KnownDeletions>);
+pub struct DeletedServers(Mutex<Searches>);
 
 #[derive(Default)]
-struct KnownDeletions {
-    by_id: HashMap<String, Listing>,
+struct Searches {
+    by_id: HashMap<String, SearchOutcome>,
     /// When each of the latest deletions was found by a search.
     searched_out: Vec<Instant>,
     last_read_ahead: Option<Instant>,
 }
 
-enum Listing {
+enum SearchOutcome {
     Deleted,
     NotListed(Instant),
 }
 
 #[derive(Deserialize)]
-struct Change {
+struct ServerStatus {
     id: String,
     status: Option<String>,
 }
 
-impl Row for Change {
+impl Row for ServerStatus {
     fn id(&self) -> &str {
         &self.id
     }
 }
 
-impl Deletions {
+impl DeletedServers {
     pub fn is_known(&self, id: &str) -> bool {
-        matches!(self.0.lock().by_id.get(id), Some(Listing::Deleted))
+        matches!(self.0.lock().by_id.get(id), Some(SearchOutcome::Deleted))
     }
 
     /// Looks for missing servers, given by ID with their likely names, and adds what it learns to the results. A
@@ -73,7 +73,7 @@ impl Deletions {
         let (deleted, others): (Vec<_>, _) = listed.partition(|server| server.state().is_none());
         let mut known = self.0.lock();
         known.searched_out.extend(deleted.iter().map(|_| Instant::now()));
-        known.remember(deleted.into_iter().map(|server| (server.id, Listing::Deleted)));
+        known.remember(deleted.into_iter().map(|server| (server.id, SearchOutcome::Deleted)));
         drop(known);
         found.add(others);
         found.deleted.extend(missing.keys().filter(|id| self.is_known(id)).cloned());
@@ -85,7 +85,7 @@ impl Deletions {
         let mut known = self.0.lock();
         let new: Vec<_> = ids
             .filter(|id| known.is_open(id))
-            .map(|id| (id.clone(), Listing::NotListed(Instant::now())))
+            .map(|id| (id.clone(), SearchOutcome::NotListed(Instant::now())))
             .collect();
         known.remember(new);
     }
@@ -98,23 +98,23 @@ impl Deletions {
         }
         let since = (Timestamp::now() - READ_AHEAD_SPAN).strftime("%Y-%m-%dT%H:%M:%SZ");
         let request = servers().with("changes-since", since).with("limit", PAGE_SIZE);
-        let changes: Vec<Change> =
+        let changes: Vec<ServerStatus> =
             api.list(&request, |rows| rows.len() >= READ_AHEAD_ROWS).await.unwrap_or_default();
         let deleted = changes.into_iter().filter(|change| change.status.as_deref() == Some("DELETED"));
-        self.0.lock().remember(deleted.map(|change| (change.id, Listing::Deleted)));
+        self.0.lock().remember(deleted.map(|change| (change.id, SearchOutcome::Deleted)));
     }
 }
 
-impl KnownDeletions {
+impl Searches {
     /// Whether a search for this server could tell us something new.
     fn is_open(&self, id: &str) -> bool {
         match self.by_id.get(id) {
-            Some(Listing::NotListed(at)) => at.elapsed() >= SEARCH_AGAIN_AFTER,
+            Some(SearchOutcome::NotListed(at)) => at.elapsed() >= SEARCH_AGAIN_AFTER,
             known => known.is_none(),
         }
     }
 
-    fn remember(&mut self, listing: impl IntoIterator<Item = (String, Listing)>) {
+    fn remember(&mut self, listing: impl IntoIterator<Item = (String, SearchOutcome)>) {
         if self.by_id.len() > MOST_REMEMBERED {
             self.by_id.clear();
         }
@@ -137,7 +137,7 @@ impl KnownDeletions {
 /// changes.
 async fn changed(api: &Api, open: &HashMap<&String, &String>) -> Result<Vec<Server>, Failure> {
     let request = servers().with("changes-since", "2010-01-01T00:00:00Z");
-    let patterns = Form::Compact.patterns(open.values().map(|name| name.as_str()));
+    let patterns = PatternForm::Compact.patterns(open.values().map(|name| name.as_str()));
     let mut listed = name_filter::list_unless_refused(api, &request, patterns).await?.unwrap_or_default();
     let count = |rows: &[Server]| rows.iter().filter(|server| open.contains_key(&server.id)).count();
     if count(&listed) < open.len() {

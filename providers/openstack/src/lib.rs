@@ -53,7 +53,7 @@ impl Factory for OpenStack {
             writes_region: setup.env("OS_CCM_REGIONAL").is_some_and(|value| value == "true"),
             api,
             address_rules: addresses::AddressRules::new(settings.networking),
-            finder: search::Finder::default(),
+            finder: search::ServerFinder::default(),
             changes: changes::ChangePoll::default(),
             flavors: flavors::Flavors::default(),
         }))

@@ -13,7 +13,7 @@ use crate::{
     flavors::{FlavorNames, Flavors},
     identity::{is_uuid, label_value, server_in},
     ports::{self, Attachments},
-    search::Finder,
+    search::ServerFinder,
     search_results::{SearchResults, Wanted},
     server::{Server, servers},
 };
@@ -29,7 +29,7 @@ pub struct Project {
     #[cfg(feature = "routes")]
     pub router: Option<Arc<crate::routes::Router>>,
     pub address_rules: AddressRules,
-    pub finder: Finder,
+    pub finder: ServerFinder,
     pub changes: ChangePoll,
     pub flavors: Flavors,
 }

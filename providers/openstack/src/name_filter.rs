@@ -9,7 +9,7 @@ use reqwest::StatusCode;
 use crate::{
     api::{Api, Failure, Request},
     limits::CALLS_AT_ONCE,
-    patterns::Form,
+    patterns::PatternForm,
     server::{Server, servers},
 };
 
@@ -18,26 +18,26 @@ const SAMPLES: usize = 10;
 
 #[derive(Default)]
 pub struct NameFilter {
-    proven: OnceLock<Form>,
+    proven: OnceLock<PatternForm>,
 }
 
 impl NameFilter {
     /// The cheapest form that finds every spelling of a name in this cloud.
-    pub async fn proven_form(&self, api: &Api) -> Result<Form, Failure> {
+    pub async fn proven_form(&self, api: &Api) -> Result<PatternForm, Failure> {
         if let Some(&form) = self.proven.get() {
             return Ok(form);
         }
         let samples: Vec<Server> = api.list(&servers().with("limit", SAMPLES), |_| true).await?;
         if samples.is_empty() {
             // In an empty project every form gives the true answer, and none can be proven.
-            return Ok(Form::Compact);
+            return Ok(PatternForm::Compact);
         }
         let begins_with_letter =
             |server: &&Server| server.name.starts_with(|c: char| c.is_ascii_alphabetic());
-        let Some(sample) = samples.iter().find(begins_with_letter) else { return Ok(Form::Single) };
+        let Some(sample) = samples.iter().find(begins_with_letter) else { return Ok(PatternForm::Single) };
 
         let in_other_case: String = sample.name.chars().map(swap_case).collect();
-        for form in [Form::Compact, Form::AnyCase] {
+        for form in [PatternForm::Compact, PatternForm::AnyCase] {
             let patterns = form.patterns([in_other_case.as_str(), "no-such-server"]);
             let listed = list_unless_refused(api, &servers(), patterns).await?.unwrap_or_default();
             if listed.iter().any(|server| server.id == sample.id) {
@@ -45,7 +45,7 @@ impl NameFilter {
             }
         }
         // This is not remembered, since the sample may merely have been deleted.
-        Ok(Form::Single)
+        Ok(PatternForm::Single)
     }
 }
 

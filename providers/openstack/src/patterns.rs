@@ -15,7 +15,7 @@ const LONGEST_NAME: usize = 255;
 
 /// A way to write names as a pattern. Each asks for names under any domain, and with any character for a separator.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
+pub enum PatternForm {
     /// Hundreds of names a call. It finds another case only if the database ignores case, as MySQL's does.
     Compact,
     /// Dozens of names a call, with each letter in both cases.
@@ -24,7 +24,7 @@ pub enum Form {
     Single,
 }
 
-impl Form {
+impl PatternForm {
     pub fn patterns<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
         let stems =
             names.into_iter().map(without_domain).filter(|stem| (1..=LONGEST_NAME).contains(&stem.len()));

@@ -8,23 +8,23 @@ use parking_lot::Mutex;
 
 use crate::{
     api::{Api, Failure},
-    deletions::Deletions,
+    deletions::DeletedServers,
     limits::{FEW, MOST_REMEMBERED},
     name_filter::{self, NameFilter},
-    patterns::Form,
+    patterns::PatternForm,
     search_results::{SearchResults, Wanted},
     server::{Server, servers},
 };
 
 #[derive(Default)]
-pub struct Finder {
+pub struct ServerFinder {
     /// The names of servers that their nodes' names would not find, by ID.
     names: Mutex<HashMap<String, String>>,
     name_filter: NameFilter,
-    deletions: Deletions,
+    deletions: DeletedServers,
 }
 
-impl Finder {
+impl ServerFinder {
     pub async fn find(&self, api: &Api, all: &[&Wanted<'_>]) -> Result<SearchResults, Failure> {
         let mut found = SearchResults::default();
         let is_deleted = |wanted: &Wanted| wanted.id.as_ref().is_some_and(|id| self.deletions.is_known(id));
@@ -79,8 +79,12 @@ impl Finder {
         let remembered: Vec<_> = wanted.iter().map(|wanted| self.server_name(wanted)).collect();
         let unbound = wanted.iter().filter(|wanted| wanted.id.is_none());
         let names = remembered.iter().chain(unbound.map(|wanted| &wanted.query.node_name));
-        name_filter::list_unless_refused(api, &servers(), Form::Compact.patterns(names.map(String::as_str)))
-            .await
+        name_filter::list_unless_refused(
+            api,
+            &servers(),
+            PatternForm::Compact.patterns(names.map(String::as_str)),
+        )
+        .await
     }
 
     /// Where many servers are missing, tries the lists that save a call for each.
@@ -118,13 +122,14 @@ impl Finder {
         names: Vec<&str>,
         was_listed: bool,
     ) -> Result<Vec<Server>, Failure> {
-        let form = if names.len() > 1 { self.name_filter.proven_form(api).await? } else { Form::Single };
-        if form == Form::Compact && was_listed {
+        let form =
+            if names.len() > 1 { self.name_filter.proven_form(api).await? } else { PatternForm::Single };
+        if form == PatternForm::Compact && was_listed {
             return Ok(Vec::new());
         }
         match name_filter::list_unless_refused(api, &servers(), form.patterns(names.clone())).await? {
             Some(listed) => Ok(listed),
-            None => name_filter::list(api, &servers(), Form::Single.patterns(names)).await,
+            None => name_filter::list(api, &servers(), PatternForm::Single.patterns(names)).await,
         }
     }
 

@@ -16,7 +16,7 @@ use prometheus_client::{
 use super::rules::Hold;
 use crate::{
     kubernetes::nodes::Node,
-    metrics::{Counted, add},
+    metrics::{GaugeGuard, add},
 };
 
 type Label = [(&'static str, &'static str); 1];
@@ -120,12 +120,12 @@ impl NodeMetrics {
         self.ignored.set(ignored as i64);
     }
 
-    pub fn held(&self, hold: Hold) -> Counted {
-        Counted::new(&self.held.get_or_create(&[("reason", hold.name())]))
+    pub fn held(&self, hold: Hold) -> GaugeGuard {
+        GaugeGuard::new(&self.held.get_or_create(&[("reason", hold.name())]))
     }
 
-    pub fn skipped(&self) -> Counted {
-        Counted::new(&self.skipped)
+    pub fn skipped(&self) -> GaugeGuard {
+        GaugeGuard::new(&self.skipped)
     }
 
     /// Records how long the node waited. Upstream has two delays, since it removes the taint before it writes

@@ -20,7 +20,7 @@ mod write_queue;
 mod writer;
 
 pub use controller::{NodeController, NodeOptions};
-pub use lookups::Queue;
+pub use lookups::LookupQueue;
 pub use metrics::NodeMetrics;
 pub use observer::Observer;
 pub use ownership::{config_warnings, why_none_is_managed};

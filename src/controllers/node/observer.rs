@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     NodeMetrics,
-    lookups::{CloudCaller, LookupRequest, Lookups, Queue},
+    lookups::{CloudCaller, LookupQueue, LookupRequest, Lookups},
     rules::{
         Heartbeat, History, KubeletLease, Observation, Policy, matching, needs_heartbeat,
         witness::WitnessCheck,
@@ -74,7 +74,7 @@ impl Observer {
     pub async fn observe(
         &self,
         node: &Arc<Node>,
-        queue: Queue,
+        queue: LookupQueue,
         detail: Detail,
         history: &mut History,
     ) -> (TimedObservation, Option<OwnedSemaphorePermit>) {
@@ -89,7 +89,7 @@ impl Observer {
         if is_new_absence && !is_witnessed && needs_heartbeat(node, &reply.result.answer, &self.policy) {
             // The first reply's permit must be free for the second lookup.
             drop(reply);
-            reply = self.lookups.ask(Queue::Monitoring, request(true)).await;
+            reply = self.lookups.ask(LookupQueue::Monitoring, request(true)).await;
         }
         let answer = reply.result.answer;
         let answered = Instant::now();

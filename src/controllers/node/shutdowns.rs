@@ -18,10 +18,10 @@ const AT_ONCE: Duration = Duration::from_secs(300);
 const FEW: usize = 10;
 
 #[derive(Default)]
-pub struct Shutdowns(Mutex<Recent>);
+pub struct Shutdowns(Mutex<RecentShutdowns>);
 
 #[derive(Default)]
-struct Recent {
+struct RecentShutdowns {
     /// When each node's machine was first found down, by UID. A Node that is deleted goes on counting.
     times: HashMap<String, Instant>,
     last_pruned: Option<Instant>,

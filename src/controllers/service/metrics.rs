@@ -10,7 +10,7 @@ use prometheus_client::{
 
 use crate::{
     kubernetes::events::Reason,
-    metrics::{Counted, add},
+    metrics::{GaugeGuard, add},
 };
 
 type Label = [(&'static str, &'static str); 1];
@@ -163,7 +163,7 @@ impl ServiceMetrics {
         Problem { state, labels, family: self.problems.clone() }
     }
 
-    pub fn count_in(&self, state: State) -> Counted {
-        Counted::new(&self.states.get_or_create_owned(&state.label()))
+    pub fn count_in(&self, state: State) -> GaugeGuard {
+        GaugeGuard::new(&self.states.get_or_create_owned(&state.label()))
     }
 }

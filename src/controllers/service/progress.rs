@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     kubernetes::events::{Notice, Reason, StandingWarnings, Subject},
-    metrics::Counted,
+    metrics::GaugeGuard,
     text::{list, printable},
 };
 
@@ -27,7 +27,7 @@ const FAILURES_SHOWN: usize = 10;
 pub struct Progress {
     pub subject: Subject,
     /// This Service's share of `ccm_load_balancers`.
-    state: Option<Counted>,
+    state: Option<GaugeGuard>,
     problems: Vec<Problem>,
     standing: StandingWarnings,
     /// The Warnings of the last plan that saw the whole load balancer.

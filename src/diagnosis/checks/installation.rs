@@ -29,7 +29,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Installed {
+pub struct InstalledControllers {
     /// The workloads that run node controllers under our Lease, whether they are this program or not.
     pub ours: Vec<Workload>,
     pub others: Vec<Workload>,
@@ -53,8 +53,8 @@ pub fn lease_name(options: &Options) -> &str {
 }
 
 /// Finds and checks the installed controllers. Returns `None` if they cannot be listed.
-pub async fn check(report: &mut Report, client: &Client, options: &Options) -> Option<Installed> {
-    let mut installed = Installed::default();
+pub async fn check(report: &mut Report, client: &Client, options: &Options) -> Option<InstalledControllers> {
+    let mut installed = InstalledControllers::default();
     for (kind, collection) in
         [("daemonset", Collection::of::<DaemonSet>(None)), ("deployment", Collection::of::<Deployment>(None))]
     {

@@ -2,7 +2,7 @@
 
 use ccm_provider::Provider;
 
-use super::installation::{Installed, lease_name};
+use super::installation::{InstalledControllers, lease_name};
 use crate::{
     cli::Options,
     cloud::SettingsCheck,
@@ -21,7 +21,7 @@ use crate::{
 pub async fn check(
     report: &mut Report,
     options: &Options,
-    installed: Option<&Installed>,
+    installed: Option<&InstalledControllers>,
     nodes: &[Node],
     warnings: &Warnings,
     provider: Result<&dyn Provider, &str>,

@@ -1,7 +1,7 @@
 //! Other cloud controller managers, which may keep ours from the Lease or work on the same nodes.
 
 use super::{
-    installation::{Installed, lease_name},
+    installation::{InstalledControllers, lease_name},
     workload::Workload,
 };
 use crate::{
@@ -9,7 +9,12 @@ use crate::{
     diagnosis::report::{Report, Severity::Problem},
 };
 
-pub fn check(report: &mut Report, options: &Options, installed: &Installed, has_leader: Option<bool>) {
+pub fn check(
+    report: &mut Report,
+    options: &Options,
+    installed: &InstalledControllers,
+    has_leader: Option<bool>,
+) {
     let lease = lease_name(options);
     let our_provider =
         options.cloud.provider.clone().or_else(|| installed.ours.first()?.flag("--cloud-provider"));

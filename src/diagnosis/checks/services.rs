@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Service};
 use kube::{Client, ResourceExt};
 
-use super::installation::{Installed, lease_name};
+use super::installation::{InstalledControllers, lease_name};
 use crate::{
     cli::Options,
     diagnosis::{
@@ -30,7 +30,7 @@ pub enum LoadBalancers {
 }
 
 impl LoadBalancers {
-    pub fn of(options: &Options, installed: Option<&Installed>, has_leader: Option<bool>) -> Self {
+    pub fn of(options: &Options, installed: Option<&InstalledControllers>, has_leader: Option<bool>) -> Self {
         let ours = installed.map(|installed| installed.ours.as_slice()).unwrap_or_default();
         if options.manages_load_balancers()
             || ours.iter().any(|workload| workload.controllers().manages_load_balancers)
@@ -50,7 +50,7 @@ pub async fn check(
     report: &mut Report,
     client: &Client,
     options: &Options,
-    installed: Option<&Installed>,
+    installed: Option<&InstalledControllers>,
     ours: LoadBalancers,
 ) {
     // On AWS the flag serves no Service, so the Go controller belongs beside it.
@@ -151,33 +151,33 @@ async fn check_for_a_second(
     report: &mut Report,
     client: &Client,
     options: &Options,
-    installed: Option<&Installed>,
+    installed: Option<&InstalledControllers>,
 ) {
     let Some(installed) = installed else { return };
     for other in other_controllers(report, client, options, installed).await.unwrap_or_default() {
         let fix = "take --manage-load-balancers off it, or if it is the Go controller, take service out of its --controllers";
         let finding = match &other {
             // Under our own Lease, it is a replica of ours or waits for one.
-            Other::Workload { lease, .. } if lease == lease_name(options) => continue,
-            Other::Workload { .. } => report.finding(
+            OtherController::Workload { lease, .. } if lease == lease_name(options) => continue,
+            OtherController::Workload { .. } => report.finding(
                 Problem,
                 "second-service-controller",
                 "Another controller writes to the same load balancers",
                 fix,
             ),
-            Other::Lease(_) => report.finding(
+            OtherController::Lease(_) => report.finding(
                 Warning,
                 "second-service-controller",
                 "Another controller may write to the same load balancers",
                 fix,
             ),
         };
-        let (Other::Workload { name, .. } | Other::Lease(name)) = other;
+        let (OtherController::Workload { name, .. } | OtherController::Lease(name)) = other;
         finding.about(name, "");
     }
 }
 
-enum Other {
+enum OtherController {
     Workload {
         name: String,
         lease: String,
@@ -191,8 +191,8 @@ async fn other_controllers(
     report: &mut Report,
     client: &Client,
     options: &Options,
-    installed: &Installed,
-) -> Option<Vec<Other>> {
+    installed: &InstalledControllers,
+) -> Option<Vec<OtherController>> {
     let workloads =
         || installed.ours.iter().chain(&installed.others).filter(|workload| workload.is_scaled_up);
     let serving = workloads().filter(|workload| {
@@ -201,7 +201,7 @@ async fn other_controllers(
         workload.serves_load_balancers() && !is_this_one
     });
     let others: Vec<_> = serving
-        .map(|workload| Other::Workload {
+        .map(|workload| OtherController::Workload {
             name: format!("{} in {}", workload.name, workload.namespace),
             lease: workload.lease(),
         })
@@ -220,7 +220,11 @@ async fn other_controllers(
     };
     let leases =
         report.or_skip("the controller of LoadBalancer Services", leases)?.into_iter().filter(is_unexplained);
-    Some(leases.map(|lease| Other::Lease(format!("the holder of the Lease {}", lease.name_any()))).collect())
+    Some(
+        leases
+            .map(|lease| OtherController::Lease(format!("the holder of the Lease {}", lease.name_any())))
+            .collect(),
+    )
 }
 
 fn is_long_ago(time: Timestamp) -> bool {

@@ -12,7 +12,7 @@ use crate::{
     cloud::{GuardedLoadBalancers, SettingsCheck},
     controllers::{preview::Preview, service::ServicePreview},
     diagnosis::{
-        checks::{installation::Installed, services::add},
+        checks::{installation::InstalledControllers, services::add},
         report::{Report, Severity::*},
         warnings::Warnings,
     },
@@ -29,7 +29,7 @@ pub async fn check(
     report: &mut Report,
     client: &Client,
     options: &Options,
-    installed: Option<&Installed>,
+    installed: Option<&InstalledControllers>,
     nodes: &[Node],
     provider: Result<&dyn Provider, &str>,
     settings: &SettingsCheck,
@@ -60,7 +60,7 @@ pub async fn check(
 fn reach_cloud(
     report: &mut Report,
     options: &Options,
-    installed: Option<&Installed>,
+    installed: Option<&InstalledControllers>,
     provider: Result<&dyn Provider, &str>,
     settings: &SettingsCheck,
 ) -> Option<GuardedLoadBalancers> {
@@ -108,7 +108,7 @@ async fn take_inventory(
 }
 
 /// The name that the controller has, if that is not the given one. A name from its pod's environment is not known.
-fn other_cluster_name(installed: Option<&Installed>, given: &str) -> Option<String> {
+fn other_cluster_name(installed: Option<&InstalledControllers>, given: &str) -> Option<String> {
     let mut names =
         installed?.ours.iter().filter_map(|workload| workload.options().cloud.load_balancer_cluster);
     names.find(|name| name != given && !name.contains('$'))

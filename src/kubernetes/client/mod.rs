@@ -19,5 +19,5 @@ pub use error::ApiError;
 pub use fence::Fence;
 pub use pages::{Page, Pages};
 pub use throttle::Throttled;
-pub use watch::{Change, Watch};
+pub use watch::{Watch, WatchUpdate};
 pub use write_failures::WriteFailures;

@@ -30,7 +30,7 @@ pub struct Watch {
     last_heard: Instant,
 }
 
-pub enum Change<T> {
+pub enum WatchUpdate<T> {
     Put(T),
     Delete(T),
     /// Nothing has changed up to this resourceVersion.
@@ -51,7 +51,7 @@ impl Watch {
     }
 
     /// The next change, or `None` once the server has ended the watch. Dropping the future loses nothing.
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<Change<T>>, ApiError> {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<WatchUpdate<T>>, ApiError> {
         let mut bounded = (&mut self.body).take((LARGEST_BODY - self.line.len()) as u64);
         let read =
             timeout_at(self.last_heard + LONGEST_SILENCE, bounded.read_until(b'\n', &mut self.line)).await;
@@ -65,9 +65,11 @@ impl Watch {
             return Err(ApiError::TooLarge);
         }
         match serde_json::from_slice(&line).map_err(ApiError::transport)? {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Some(Change::Put(object))),
-            WatchEvent::Deleted(object) => Ok(Some(Change::Delete(object))),
-            WatchEvent::Bookmark(bookmark) => Ok(Some(Change::Bookmark(bookmark.metadata.resource_version))),
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Some(WatchUpdate::Put(object))),
+            WatchEvent::Deleted(object) => Ok(Some(WatchUpdate::Delete(object))),
+            WatchEvent::Bookmark(bookmark) => {
+                Ok(Some(WatchUpdate::Bookmark(bookmark.metadata.resource_version)))
+            }
             WatchEvent::Error(status) => Err(ApiError::Refused {
                 code: status.code,
                 retry_after: status
@@ -98,7 +100,7 @@ mod tests {
         let client = Client::new(server, "default");
         let nodes = Collection::of::<Node>(None);
         let mut watch = Watch::open(&client, &nodes, WatchParams::default(), "1").await.unwrap();
-        assert!(matches!(watch.next().await, Ok(Some(Change::Put(7_u8)))));
+        assert!(matches!(watch.next().await, Ok(Some(WatchUpdate::Put(7_u8)))));
         watch.next::<u8>().await.err().unwrap().to_string()
     }
 

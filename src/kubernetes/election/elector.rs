@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{
     ElectionOptions,
-    lease::{Attempt, Candidate},
+    lease::{Attempt, LeaseCandidate},
     watch::LeaseWatch,
 };
 use crate::{
@@ -28,7 +28,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Elector {
-    candidate: Candidate,
+    candidate: LeaseCandidate,
     watch: LeaseWatch,
     renewed: Instant,
 }
@@ -42,7 +42,7 @@ impl Elector {
     ) -> Self {
         let watch = LeaseWatch::new(client.clone(), &options);
         let candidate =
-            Candidate { client, write_failures, options, identity, observed: None, free_since: None };
+            LeaseCandidate { client, write_failures, options, identity, observed: None, free_since: None };
         Self { candidate, watch, renewed: Instant::now() }
     }
 

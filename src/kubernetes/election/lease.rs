@@ -29,7 +29,7 @@ impl ElectionOptions {
     }
 }
 
-pub struct Candidate {
+pub struct LeaseCandidate {
     pub client: Client,
     pub write_failures: WriteFailures,
     pub options: ElectionOptions,
@@ -53,7 +53,7 @@ pub enum Attempt {
     },
 }
 
-impl Candidate {
+impl LeaseCandidate {
     /// Takes the Lease, unless another holds it or it has been free for less than `head_start`.
     pub async fn acquire(&mut self, head_start: Duration) -> Result<Attempt, ApiError> {
         let existing = self.observe().await?;

@@ -8,7 +8,7 @@ use kube::{Client, core::params::WatchParams};
 use tokio::time::{Instant, sleep_until};
 
 use super::ElectionOptions;
-use crate::kubernetes::client::{ApiError, Change, Collection, Watch};
+use crate::kubernetes::client::{ApiError, Collection, Watch, WatchUpdate};
 
 /// The least time from one watch to the next.
 const REOPEN_AFTER: Duration = Duration::from_secs(2);
@@ -63,11 +63,11 @@ impl Watcher {
     async fn next_holder(&mut self) -> Result<String, ApiError> {
         loop {
             match self.next_change().await {
-                Ok(Some(Change::Put(lease))) => {
+                Ok(Some(WatchUpdate::Put(lease))) => {
                     return Ok(lease.spec.and_then(|spec| spec.holder_identity).unwrap_or_default());
                 }
-                Ok(Some(Change::Delete(_))) => return Ok(String::new()),
-                Ok(Some(Change::Bookmark(_))) => {}
+                Ok(Some(WatchUpdate::Delete(_))) => return Ok(String::new()),
+                Ok(Some(WatchUpdate::Bookmark(_))) => {}
                 Ok(None) => self.watch = None,
                 Err(error) => {
                     self.watch = None;
@@ -78,7 +78,7 @@ impl Watcher {
         }
     }
 
-    async fn next_change(&mut self) -> Result<Option<Change<Lease>>, ApiError> {
+    async fn next_change(&mut self) -> Result<Option<WatchUpdate<Lease>>, ApiError> {
         if let Some(watch) = &mut self.watch {
             return watch.next().await;
         }

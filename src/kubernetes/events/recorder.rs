@@ -45,8 +45,8 @@ pub const CAUSE: &str = "ccm-rs/cause";
 pub struct Recorder {
     provider: &'static str,
     dry_run: bool,
-    warnings: Mutex<Queue>,
-    others: Mutex<Queue>,
+    warnings: Mutex<EventQueue>,
+    others: Mutex<EventQueue>,
     /// The Events that are being written or retried. What is queued for the same Event waits, so that an older
     /// wording cannot overtake a newer one.
     under_way: Mutex<HashSet<EventKey>>,
@@ -62,7 +62,7 @@ pub struct Recorder {
 
 /// The Events that wait to be written. A burst queues thousands. Boxed, they reuse the memory that each finished
 /// worker frees, whereas one large buffer would need new memory each time that it doubles.
-type Queue = VecDeque<Box<Entry>>;
+type EventQueue = VecDeque<Box<Entry>>;
 
 struct Entry {
     subject: Subject,

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Cache, audit, is_older};
 use crate::{
-    kubernetes::client::{ApiError, Change, Collection, Pages, Watch},
+    kubernetes::client::{ApiError, Collection, Pages, Watch, WatchUpdate},
     logging::ThrottledLog,
 };
 
@@ -117,10 +117,10 @@ impl<C: Cache> Follower<C> {
         Ok(())
     }
 
-    fn record(&self, change: Change<C::Object>) -> Result<(), ApiError> {
+    fn record(&self, change: WatchUpdate<C::Object>) -> Result<(), ApiError> {
         let reached = match &change {
-            Change::Put(object) | Change::Delete(object) => C::version(object),
-            Change::Bookmark(reached) => reached,
+            WatchUpdate::Put(object) | WatchUpdate::Delete(object) => C::version(object),
+            WatchUpdate::Bookmark(reached) => reached,
         };
         let mut version = self.version.lock();
         if is_older(reached, &version) {
@@ -132,9 +132,9 @@ impl<C: Cache> Follower<C> {
         }
         reached.clone_into(&mut version);
         match change {
-            Change::Put(object) => self.cache.put_if_newer(object),
-            Change::Delete(object) => self.cache.remove(C::key(&object)),
-            Change::Bookmark(_) => {}
+            WatchUpdate::Put(object) => self.cache.put_if_newer(object),
+            WatchUpdate::Delete(object) => self.cache.remove(C::key(&object)),
+            WatchUpdate::Bookmark(_) => {}
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ pub struct HostChooser<'a> {
 }
 
 /// A node with the address that it would have as a member.
-struct PossibleMember<'c> {
+struct MemberCandidate<'c> {
     node: &'c Backend,
     address: IpAddr,
 }
@@ -34,7 +34,7 @@ impl HostChooser<'_> {
         let mut nodes = Vec::new();
         let mut taken = HashSet::new();
         for &is_ipv6 in self.wanted.member_families.each() {
-            for (PossibleMember { node, address }, is_draining) in self.of_family(is_ipv6, cluster, &members)
+            for (MemberCandidate { node, address }, is_draining) in self.of_family(is_ipv6, cluster, &members)
             {
                 // Octavia refuses a list that has an address twice.
                 if taken.insert(address) {
@@ -59,16 +59,16 @@ impl HostChooser<'_> {
         is_ipv6: bool,
         cluster: &'c dyn Cluster,
         members: &HashSet<IpAddr>,
-    ) -> Vec<(PossibleMember<'c>, bool)> {
+    ) -> Vec<(MemberCandidate<'c>, bool)> {
         let mut staying = self.candidates(cluster.backends(), is_ipv6);
         let mut leaving = self.candidates(cluster.excluded_nodes(), is_ipv6);
-        let is_a_member = |candidate: &PossibleMember| {
+        let is_a_member = |candidate: &MemberCandidate| {
             members.contains(&candidate.address) || candidate.node.ips.iter().any(|ip| members.contains(ip))
         };
         leaving.retain(is_a_member);
 
         let is_any_ready = staying.iter().chain(&leaving).any(|candidate| candidate.node.is_ready);
-        let can_serve = |candidate: &PossibleMember| candidate.node.is_ready || !is_any_ready;
+        let can_serve = |candidate: &MemberCandidate| candidate.node.is_ready || !is_any_ready;
         let has_a_successor = staying.iter().any(can_serve);
         staying.retain(|candidate| can_serve(candidate) || is_a_member(candidate));
 
@@ -104,10 +104,10 @@ impl HostChooser<'_> {
         is_local && (node.is_being_removed || !node.has_drain_timed_out)
     }
 
-    fn candidates<'c>(&self, nodes: &'c [Backend], is_ipv6: bool) -> Vec<PossibleMember<'c>> {
+    fn candidates<'c>(&self, nodes: &'c [Backend], is_ipv6: bool) -> Vec<MemberCandidate<'c>> {
         let selected = nodes.iter().filter(|node| self.wanted.selects(node));
         selected
-            .filter_map(|node| Some(PossibleMember { node, address: self.address(node, is_ipv6)? }))
+            .filter_map(|node| Some(MemberCandidate { node, address: self.address(node, is_ipv6)? }))
             .collect()
     }
 

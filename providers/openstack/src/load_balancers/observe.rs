@@ -16,7 +16,7 @@ use super::{
         ACTIVE, DELETED, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, Status,
     },
     observation::{FloatingIps, Observation},
-    ownership::{Ownership, PossibleBalancers, Role, identify},
+    ownership::{BalancerCandidates, Ownership, Role, identify},
     reading::Reading,
     requests::{self, Kind, find, list, list_surely, or_no_groups, statuses},
 };
@@ -96,7 +96,7 @@ impl Observer<'_> {
 
     /// Every load balancer that could be the Service's. The usual case takes one list. That the Service has none
     /// rests on two.
-    async fn candidates(&self, project: &str, names: &Names) -> Result<PossibleBalancers, Failure> {
+    async fn candidates(&self, project: &str, names: &Names) -> Result<BalancerCandidates, Failure> {
         let in_project = || Kind::LoadBalancer.list().with("project_id", project);
         let mut all: Vec<LoadBalancer> = list(self.api(), in_project().with("name", &names.balancer)).await?;
         let mut names_another_projects = false;
@@ -122,7 +122,7 @@ impl Observer<'_> {
         all.retain(|known| known.project_id == project && known.provisioning_status != DELETED);
         all.sort_by(|one, other| (&one.created_at, &one.id).cmp(&(&other.created_at, &other.id)));
         all.dedup_by(|one, other| one.id == other.id);
-        Ok(PossibleBalancers { balancers: all, names_another_projects })
+        Ok(BalancerCandidates { balancers: all, names_another_projects })
     }
 
     /// Reads what a change has touched, once Octavia has ended it. Returns whether it ended well. If not, the

@@ -16,12 +16,12 @@ use crate::{api::Api, ports::list_by};
 
 #[derive(Debug)]
 pub struct OtherGroups {
-    pub openings: Vec<Opening>,
+    pub openings: Vec<OpenNodePort>,
     pub read_for: Hosts,
 }
 
 #[derive(Debug)]
-pub struct Opening {
+pub struct OpenNodePort {
     /// The group's name and ID.
     pub group: String,
     pub node_port: u16,
@@ -54,7 +54,11 @@ pub async fn find(
             let node_port =
                 service.ports.iter().find(|port| opens(rule, port)).and_then(|port| port.node_port);
             if let (Some(source), Some(node_port)) = (source, node_port) {
-                openings.push(Opening { group: format!("{} ({})", group.name, group.id), node_port, source });
+                openings.push(OpenNodePort {
+                    group: format!("{} ({})", group.name, group.id),
+                    node_port,
+                    source,
+                });
             }
         }
     }

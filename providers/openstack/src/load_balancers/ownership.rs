@@ -36,7 +36,7 @@ pub struct Ownership {
 
 /// Every load balancer that could be a Service's.
 #[derive(Default)]
-pub struct PossibleBalancers {
+pub struct BalancerCandidates {
     /// The load balancers in our project, sorted by age.
     pub balancers: Vec<LoadBalancer>,
     /// Whether the Service's annotation names one in another project.
@@ -49,7 +49,7 @@ pub fn identify(
     service: &Service,
     names: &Names,
     project: &str,
-    candidates: PossibleBalancers,
+    candidates: BalancerCandidates,
     published: &[FloatingIp],
     may_adopt: bool,
 ) -> Result<Ownership, Error> {
@@ -57,7 +57,7 @@ pub fn identify(
     let is_annotated = |balancer: &LoadBalancer| Some(balancer.id.as_str()) == annotated_id;
     let is_namesake =
         |balancer: &LoadBalancer| balancer.name == names.balancer || balancer.name == names.legacy;
-    let PossibleBalancers { balancers, names_another_projects } = candidates;
+    let BalancerCandidates { balancers, names_another_projects } = candidates;
     let names_one = names_another_projects || balancers.iter().any(is_annotated);
     let (mut owned, others): (Vec<_>, Vec<_>) =
         balancers.into_iter().partition(|balancer| balancer.has_tag(&names.owner_tag));

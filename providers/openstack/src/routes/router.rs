@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::{
     objects::RouterReply,
     survey::{NO_EXTRA_ROUTES, router_get, survey},
-    writes::{Change, Writer},
+    writes::{Action, Writer},
 };
 use crate::api::Api;
 
@@ -38,8 +38,8 @@ impl Router {
         }
     }
 
-    fn writer<'a>(&'a self, change: Change, leadership: &'a dyn Leadership) -> Writer<'a> {
-        Writer { api: &self.api, router: &self.id, change, leadership }
+    fn writer<'a>(&'a self, action: Action, leadership: &'a dyn Leadership) -> Writer<'a> {
+        Writer { api: &self.api, router: &self.id, action, leadership }
     }
 }
 
@@ -51,19 +51,19 @@ impl Routes for Router {
 
     async fn create(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
         let _lock = self.write_lock.lock().await;
-        self.writer(Change::Add, leadership).routes(routes).await
+        self.writer(Action::Add, leadership).routes(routes).await
     }
 
     async fn delete(&self, routes: &[Route], leadership: &dyn Leadership) -> Vec<Result<(), String>> {
         let _lock = self.write_lock.lock().await;
-        self.writer(Change::Remove, leadership).routes(routes).await
+        self.writer(Action::Remove, leadership).routes(routes).await
     }
 
     async fn grant(&self, permit: &Permit, leadership: &dyn Leadership) -> Result<(), String> {
-        self.writer(Change::Add, leadership).address_pair(permit).await
+        self.writer(Action::Add, leadership).address_pair(permit).await
     }
 
     async fn revoke(&self, permit: &Permit, leadership: &dyn Leadership) -> Result<(), String> {
-        self.writer(Change::Remove, leadership).address_pair(permit).await
+        self.writer(Action::Remove, leadership).address_pair(permit).await
     }
 }

@@ -15,7 +15,7 @@ use crate::api::{Api, Failure, ListField, Request, Service};
 const FULL: [&str; 2] = ["Quota exceeded", "exceeds the maximum"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Change {
+pub enum Action {
     Add,
     Remove,
 }
@@ -23,7 +23,7 @@ pub enum Change {
 pub struct Writer<'a> {
     pub api: &'a Api,
     pub router: &'a str,
-    pub change: Change,
+    pub action: Action,
     pub leadership: &'a dyn Leadership,
 }
 
@@ -55,10 +55,10 @@ impl Writer<'_> {
     }
 
     async fn write(&self, routes: &[Route]) -> Result<(), Failure> {
-        let action = if self.change == Change::Add { "add_extraroutes" } else { "remove_extraroutes" };
+        let call = if self.action == Action::Add { "add_extraroutes" } else { "remove_extraroutes" };
         let body = json!({"router": {"routes": routes.iter().map(to_json).collect::<Vec<_>>()}});
         let request =
-            Request::new("router_update", Service::Neutron, &["routers", self.router, action]).put(&body);
+            Request::new("router_update", Service::Neutron, &["routers", self.router, call]).put(&body);
         let reply: RouterReply = match self.api.call(&request, &|| self.leadership.holds()).await {
             // This is the answer without the extension extraroute-atomic.
             Err(failure) if failure.status == Some(StatusCode::NOT_FOUND) && !failure.is_item_not_found => {
@@ -68,7 +68,7 @@ impl Writer<'_> {
         };
         // Neutron compares text, so it keeps a route that somebody has spelled in another way.
         let mut left = reply.router.routes.iter().flatten();
-        if self.change == Change::Remove && left.any(|left| routes.iter().any(|route| is_same(left, route))) {
+        if self.action == Action::Remove && left.any(|left| routes.iter().any(|route| is_same(left, route))) {
             return self.rewrite(routes).await;
         }
         Ok(())
@@ -81,7 +81,7 @@ impl Writer<'_> {
             |entry: &Value, route| ExtraRoute::deserialize(entry).is_ok_and(|entry| is_same(&entry, route));
         let edit = |entries: &mut Vec<Value>| {
             for route in routes {
-                if self.change == Change::Remove {
+                if self.action == Action::Remove {
                     entries.retain(|entry| !is_route(entry, route));
                 } else if !entries.iter().any(|entry| is_route(entry, route)) {
                     entries.push(to_json(route));
@@ -97,7 +97,7 @@ impl Writer<'_> {
             range.and_then(|range| range.parse::<IpNet>().ok()) == Some(permit.range)
         };
         let edit = |pairs: &mut Vec<Value>| {
-            if self.change == Change::Remove {
+            if self.action == Action::Remove {
                 pairs.retain(|pair| !is_pair(pair));
             } else if !pairs.iter().any(is_pair) {
                 pairs.push(json!({"ip_address": permit.range.to_string()}));
@@ -105,7 +105,7 @@ impl Writer<'_> {
         };
         let list = ListField::of_port(&permit.holder, "allowed_address_pairs");
         match list.edit(self.api, self.leadership, &edit).await {
-            Err(failure) if failure.is_item_not_found && self.change == Change::Remove => Ok(()),
+            Err(failure) if failure.is_item_not_found && self.action == Action::Remove => Ok(()),
             outcome => outcome.map_err(|failure| failure.to_string()),
         }
     }

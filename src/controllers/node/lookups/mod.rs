@@ -10,4 +10,4 @@ mod queues;
 mod splitting;
 
 pub use cloud_caller::{CloudCaller, LookupRequest};
-pub use queues::{Lookups, Queue};
+pub use queues::{LookupQueue, Lookups};

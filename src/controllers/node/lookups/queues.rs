@@ -36,7 +36,7 @@ const LATEST_SLOW: Duration = Duration::from_secs(20);
 
 /// A queue of lookups. Each has its own batches, so that joining nodes never queue behind routine work.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Queue {
+pub enum LookupQueue {
     /// The first lookup of a node that waits to be initialized.
     Joining,
     /// Nodes that are not Ready, and first retries.
@@ -49,7 +49,7 @@ pub enum Queue {
 
 pub struct Lookups {
     caller: Arc<CloudCaller>,
-    /// The queues, in the order of [`Queue`]. A worker has at most one request waiting, so the number of nodes
+    /// The queues, in the order of [`LookupQueue`]. A worker has at most one request waiting, so the number of nodes
     /// bounds them.
     queues: [mpsc::UnboundedSender<QueuedRequest>; 4],
 }
@@ -67,9 +67,12 @@ impl Lookups {
         (Self { caller, queues }, async { futures::future::select_all(serving).await.0 })
     }
 
-    pub async fn ask(&self, queue: Queue, request: LookupRequest) -> Reply {
-        let queue =
-            if self.caller.last_answers.bad_lookups(&request.node) > 0 { Queue::Failing } else { queue };
+    pub async fn ask(&self, queue: LookupQueue, request: LookupRequest) -> Reply {
+        let queue = if self.caller.last_answers.bad_lookups(&request.node) > 0 {
+            LookupQueue::Failing
+        } else {
+            queue
+        };
         let (reply, answered) = oneshot::channel();
         if let Some(queue) = self.queues.get(queue as usize) {
             let _ = queue.send(QueuedRequest { request, reply });

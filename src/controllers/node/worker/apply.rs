@@ -25,7 +25,7 @@ use crate::{
         events::{Notice, Reason, StandingWarnings},
         nodes::{Node, NodeWatch, Ready},
     },
-    metrics::Counted,
+    metrics::GaugeGuard,
 };
 
 /// The most writes for one observation. Initialization takes two, and the rest are for conflicts, which are common
@@ -44,9 +44,9 @@ pub struct Applier {
     /// Whether the standing `NodeUpdateFailed` is about a write, and not about the cloud's addresses.
     has_write_failed: bool,
     /// This node's share of `ccm_held_deletions`.
-    held: Option<Counted>,
+    held: Option<GaugeGuard>,
     /// This node's share of `ccm_skipped_nodes`.
-    skipped: Option<Counted>,
+    skipped: Option<GaugeGuard>,
     dry_run: DryRunLog,
 }
 

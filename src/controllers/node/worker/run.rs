@@ -14,9 +14,9 @@ use super::{
     state::{Action, Event, Inputs, Outcome, State, WakeReasons, is_back},
 };
 use crate::{
-    controllers::node::{Queue, context::Context, observer::TimedObservation, rules::History},
+    controllers::node::{LookupQueue, context::Context, observer::TimedObservation, rules::History},
     kubernetes::nodes::{Node, NodeWatch, Ready},
-    metrics::Counted,
+    metrics::GaugeGuard,
 };
 
 struct Worker {
@@ -28,7 +28,7 @@ struct Worker {
     history: History,
     applier: Applier,
     /// This node's share of `ccm_retrying_nodes`.
-    retrying: Option<Counted>,
+    retrying: Option<GaugeGuard>,
 }
 
 /// Runs until the Node is deleted. Every node has one of these futures, so its size matters: an
@@ -94,7 +94,8 @@ impl Worker {
         let jitter = fastrand::f64();
         let inputs = Inputs { node, policy, schedule, now: Instant::now(), retrying, jitter };
         let (state, action) = state.step(event, inputs);
-        self.retrying = if state.has_failed_tries() { Some(Counted::new(&metrics.retrying)) } else { None };
+        self.retrying =
+            if state.has_failed_tries() { Some(GaugeGuard::new(&metrics.retrying)) } else { None };
         self.state = state;
         action
     }
@@ -109,7 +110,7 @@ impl Worker {
         self.applier.release(&self.context, node);
     }
 
-    async fn observe(&mut self, node: &Arc<Node>, queue: Queue, detail: Detail) -> Event {
+    async fn observe(&mut self, node: &Arc<Node>, queue: LookupQueue, detail: Detail) -> Event {
         let (timed, _permit) = tokio::select! {
             biased;
             observed = self.context.observer.observe(node, queue, detail, &mut self.history) => observed,

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     controllers::node::{
-        Queue,
+        LookupQueue,
         rules::{Policy, Recheck, is_skipped, staleness::LookupInputs},
         schedule::{RetryCap, Schedule},
         write_queue::Priority,
@@ -58,7 +58,7 @@ pub enum Action {
     /// Apply the plan that needs no answer, and report [`Event::Recovered`].
     Recover,
     /// Look the node up and apply the plan, and report [`Event::Applied`] or [`Event::Interrupted`].
-    Observe(Queue, Detail),
+    Observe(LookupQueue, Detail),
 }
 
 /// How the last action ended.
@@ -247,11 +247,11 @@ fn observe(timers: Timers, Inputs { node, policy, now, .. }: Inputs) -> (State, 
     let is_routine = node.ready == Ready::True && !is_waiting && !timers.is_urgent;
     let is_backing_off = timers.failed_tries > 2;
     let queue = if is_waiting && timers.last.is_none() {
-        Queue::Joining
+        LookupQueue::Joining
     } else if is_routine || is_backing_off {
-        Queue::Refreshing
+        LookupQueue::Refreshing
     } else {
-        Queue::Monitoring
+        LookupQueue::Monitoring
     };
     (State::Observing { timers, is_refresh }, Action::Observe(queue, detail))
 }

@@ -6,8 +6,8 @@ use tokio::time::Instant;
 use super::state::{Action, Event, Inputs, Outcome, State, WakeReasons};
 use crate::{
     controllers::node::{
+        LookupQueue::{Joining, Monitoring, Refreshing},
         Periods,
-        Queue::{Joining, Monitoring, Refreshing},
         rules::{Policy, Recheck},
         schedule::Schedule,
     },

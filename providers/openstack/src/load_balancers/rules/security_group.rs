@@ -16,7 +16,7 @@ use crate::load_balancers::{
 };
 
 /// The protocol, the port, and who may reach it.
-type Opening = (String, u16, IpNet);
+type IngressRule = (String, u16, IpNet);
 
 /// The group, its rules and its place on the nodes' ports. They are tried before the members that need them,
 /// but no member waits for them, since another group may open the same ports.
@@ -117,7 +117,7 @@ fn name(protocol: Protocol) -> String {
 
 /// The rules that the group needs. `None` while the members' subnet is unknown, as it is until Octavia has chosen
 /// one.
-fn needed(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<BTreeSet<Opening>> {
+fn needed(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<BTreeSet<IngressRule>> {
     let Facts { service, observation, lookups, .. } = facts;
     let mut node_ports = BTreeSet::new();
     let mut health_ports = BTreeSet::new();
@@ -140,7 +140,7 @@ fn needed(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Opti
     let subnets = lookups.member_cidrs();
     let sources = if admits_clients(facts) {
         let present = group.security_group_rules.iter().filter_map(opening_of);
-        let is_for_clients = |(_, port, _): &Opening| Some(*port) != service.health_check_node_port;
+        let is_for_clients = |(_, port, _): &IngressRule| Some(*port) != service.health_check_node_port;
         let present: BTreeSet<_> = present.filter(is_for_clients).map(|(_, _, source)| source).collect();
         source_ranges::replacing(checked, &present.into_iter().collect::<Vec<_>>())
     } else {
@@ -156,7 +156,7 @@ fn needed(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Opti
     Some(needed)
 }
 
-fn missing(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<Vec<Opening>> {
+fn missing(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Option<Vec<IngressRule>> {
     let mut needed = needed(facts, checked, group)?;
     for opening in group.security_group_rules.iter().filter_map(opening_of) {
         needed.remove(&opening);
@@ -165,7 +165,7 @@ fn missing(facts: Facts, checked: &CheckedService, group: &SecurityGroup) -> Opt
 }
 
 /// What a rule opens, or `None` for a rule of a kind that is never needed.
-fn opening_of(rule: &Rule) -> Option<Opening> {
+fn opening_of(rule: &Rule) -> Option<IngressRule> {
     if rule.port_range_min != rule.port_range_max {
         return None;
     }
@@ -174,13 +174,13 @@ fn opening_of(rule: &Rule) -> Option<Opening> {
 }
 
 /// Creates the missing rules in one write. If Neutron rejects that, they go singly.
-fn open(facts: Facts, group: &SecurityGroup, missing: &[Opening]) -> Vec<Change> {
-    let rule = |(protocol, port, source): &Opening| {
+fn open(facts: Facts, group: &SecurityGroup, missing: &[IngressRule]) -> Vec<Change> {
+    let rule = |(protocol, port, source): &IngressRule| {
         json!({"security_group_id": group.id, "direction": "ingress", "protocol": protocol,
             "ethertype": family_name(source.addr().is_ipv6()),
             "port_range_min": port, "port_range_max": port, "remote_ip_prefix": source.to_string()})
     };
-    let change = |key: &str, openings: &[Opening]| {
+    let change = |key: &str, openings: &[IngressRule]| {
         let rules: Vec<_> = openings.iter().map(rule).collect();
         let each: Vec<_> = openings.iter().map(describe).collect();
         Change::new(
@@ -236,6 +236,6 @@ fn close(facts: Facts, checked: &CheckedService, group: &SecurityGroup, openings
     changes
 }
 
-fn describe((protocol, port, source): &Opening) -> String {
+fn describe((protocol, port, source): &IngressRule) -> String {
     format!("{protocol} port {port} from {source}")
 }

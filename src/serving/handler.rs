@@ -20,14 +20,14 @@ pub trait Status: Send + Sync {
     fn metrics(&self) -> String;
 }
 
-pub struct Site {
+pub struct Handler {
     pub status: Arc<dyn Status>,
     /// The client for reviews, where no flag names another.
     pub client: Client,
     pub access: Access,
 }
 
-impl Site {
+impl Handler {
     pub async fn respond(&self, request: &Parts) -> Response<String> {
         let path = request.uri.path();
         if !["/healthz", "/livez", "/readyz", "/metrics"].contains(&path) {
@@ -91,10 +91,10 @@ mod tests {
         ] {
             let down = tower::service_fn(async |_| Err::<Response<String>, _>(std::io::Error::other("down")));
             let access = Access::new(&probes.map(String::from), None, None);
-            let site = Site { status: Arc::new(faults), client: Client::new(down, "default"), access };
+            let handler = Handler { status: Arc::new(faults), client: Client::new(down, "default"), access };
             for (path, expected) in probes.into_iter().zip(expected) {
                 let (request, ()) = http::Request::get(path).body(()).unwrap().into_parts();
-                assert_eq!(site.respond(&request).await.status(), expected, "{path}");
+                assert_eq!(handler.respond(&request).await.status(), expected, "{path}");
             }
         }
     }
