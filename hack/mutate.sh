@@ -168,7 +168,7 @@ mutate "the audit of the cache" a_restored_etcd src/kubernetes/follow/audit.rs '
 mutate "compare-and-swap on the Lease" "$lease_expires" $lease 'lease.metadata.name =' 'lease.metadata.resource_version = None; lease.metadata.name ='
 mutate "waiting for the Lease to expire" "$lease_expires" $lease 'if Instant::now() < expiry' 'if false'
 mutate "a cleared Lease ends the term" whose_lease_is_cleared $lease 'if holder != self.identity {' 'if !holder.is_empty() && holder != self.identity {'
-mutate "no write outlasts the Lease" "$holder_writes" src/kubernetes/client/throttle.rs 'DEADLINE.min(pass.time_left)' 'DEADLINE'
+mutate "no write outlasts the Lease" "$holder_writes" src/kubernetes/client/throttle.rs 'DEADLINE.min(guard.time_left)' 'DEADLINE'
 mutate "writes end before a release" "$holder_writes" $leadership 'fence.close().await;' 'fence.close().now_or_never();'
 mutate "stepping down" gives_way $leadership ', if can_step_down' ', if false'
 mutate "a standby must see nodes" a_standby_that_stops src/manager/fitness.rs 'shared.nodes.synced().await;' ''
@@ -264,7 +264,7 @@ mutate "edits: the revision on a deletion" is_not_deleted $octavia/floating_ip_w
 mutate "edits: consent" "$not_exposed" $octavia/rules/refusals.rs 'problems.extend(sharing::lack_of_consent(facts, balancer));' ''
 mutate "edits: an internal guest stays private" hear_of_each_others $sharing 'must_stay_private(facts, other, balancer)' false
 mutate "edits: a guest's place is recorded" "$no_leak" $octavia/ownership.rs 'balancer.has_tag(&names.guest_tag)' false
-mutate "edits: a new listener is tried first" a_certificate_that $octavia/rules/listeners.rs 'spares.try_listener(shape, &mut changes)' true
+mutate "edits: a new listener is tried first" a_certificate_that $octavia/rules/listeners.rs 'spares.try_listener(wanted_port, &mut changes)' true
 mutate "edits: a new pool is filled first" whose_members_are_rejected $octavia/rules/replacement.rs '!is_empty && pool.provisioning_status == ACTIVE' true
 mutate "edits: a config that lacks a key" cut_short providers/api/src/setup.rs 'KeyKind::Setting => false' 'KeyKind::Setting => true'
 
@@ -295,7 +295,7 @@ mutate "routes: a range that is being written" second_next_hop $controller/apply
 mutate "routes: calls go side by side" a_port_that_hangs $controller/apply.rs 'alike.count() < CALLS_AT_ONCE' 'alike.count() < 1'
 mutate "routes: a backoff for each node" inherit_the_backoff $controller/controller.rs 'if view != self.view {
             self.backoff.reset();' 'if view != self.view {'
-mutate "routes: a write holds the fence" slow_route_write src/cloud/guarded/call.rs 'let _pass = fence' 'let _ = fence'
+mutate "routes: a write holds the fence" slow_route_write src/cloud/guarded/call.rs 'let _guard = fence' 'let _ = fence'
 mutate "routes: a failed read taints nothing" changes_no_condition $controller/reporter.rs 'if status.is_surveyed' 'if true'
 mutate "routes: an empty list of ports" by_address_or_network providers/openstack/src/routes/survey.rs \
   'self.router_ip.is_some_and(|ip| port_at(ip).is_none())' false

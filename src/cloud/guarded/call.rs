@@ -26,14 +26,14 @@ pub async fn guard<T>(call: impl Future<Output = T>) -> Result<T, String> {
     }
 }
 
-/// Guards a call that writes, and holds a pass of the fence meanwhile. The leader does not release its Lease until
+/// Guards a call that writes, and stays inside the fence meanwhile. The leader does not release its Lease until
 /// the call has ended.
 #[cfg(any(feature = "load-balancers", feature = "routes"))]
 pub async fn guard_write<T>(
     fence: &crate::kubernetes::client::Fence,
     call: impl Future<Output = T>,
 ) -> Result<T, String> {
-    let _pass = fence.pass().await.ok_or("this replica no longer leads")?;
+    let _guard = fence.enter().await.ok_or("this replica no longer leads")?;
     guard(call).await
 }
 

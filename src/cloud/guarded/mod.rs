@@ -1,4 +1,4 @@
-//! Every call into a provider. A panic or a hang is one failed call, and a write holds a pass of the fence.
+//! Every call into a provider. A panic or a hang is one failed call, and a write holds a `FenceGuard`.
 
 mod call;
 #[cfg(feature = "load-balancers")]

@@ -29,8 +29,8 @@ enum State {
     Closed,
 }
 
-/// Permission for one write.
-pub struct Pass<'a> {
+/// Permission for one write. The fence does not finish closing until this is dropped.
+pub struct FenceGuard<'a> {
     pub time_left: Duration,
     _under_way: RwLockReadGuard<'a, ()>,
 }
@@ -48,9 +48,9 @@ impl Fence {
         }
     }
 
-    pub async fn pass(&self) -> Option<Pass<'_>> {
+    pub async fn enter(&self) -> Option<FenceGuard<'_>> {
         let under_way = self.0.writes_under_way.read().await;
-        Some(Pass { time_left: self.time_left()?, _under_way: under_way })
+        Some(FenceGuard { time_left: self.time_left()?, _under_way: under_way })
     }
 
     /// How long a write that starts now may take. `None` if none may start.
@@ -88,18 +88,18 @@ mod tests {
         let start = Instant::now();
         fence.lease(start + Duration::from_secs(10), start + Duration::from_secs(15));
         tokio::time::advance(Duration::from_secs(9)).await;
-        assert_eq!(fence.pass().await.unwrap().time_left, Duration::from_secs(6));
+        assert_eq!(fence.enter().await.unwrap().time_left, Duration::from_secs(6));
         tokio::time::advance(Duration::from_secs(1)).await;
-        assert!(fence.pass().await.is_none());
+        assert!(fence.enter().await.is_none());
     }
 
     #[tokio::test]
     async fn closing_waits_for_writes_under_way() {
         let fence = Fence::open();
-        let pass = fence.pass().await.unwrap();
+        let guard = fence.enter().await.unwrap();
         assert!(fence.close().now_or_never().is_none());
-        drop(pass);
+        drop(guard);
         fence.close().await;
-        assert!(fence.pass().await.is_none());
+        assert!(fence.enter().await.is_none());
     }
 }

@@ -46,8 +46,8 @@ impl Throttled {
         expiry: Option<Instant>,
     ) -> Result<T, ApiError> {
         self.paced(expiry, || async {
-            let pass = fence.pass().await.ok_or(ApiError::NotLeader)?;
-            call.send(&self.client, DEADLINE.min(pass.time_left)).await
+            let guard = fence.enter().await.ok_or(ApiError::NotLeader)?;
+            call.send(&self.client, DEADLINE.min(guard.time_left)).await
         })
         .await
         .inspect_err(|error| self.write_failures.count(call, error))

@@ -74,7 +74,7 @@ struct Entry {
 /// The subject's UID and the reason. Entries with the same key fold into one Event.
 type EventKey = (Box<str>, Reason);
 
-type WritePermit<'a> = Result<SemaphorePermit<'a>, AcquireError>;
+type EventPermit<'a> = Result<SemaphorePermit<'a>, AcquireError>;
 
 impl Entry {
     fn key(&self) -> EventKey {
@@ -145,7 +145,7 @@ impl Recorder {
     }
 
     /// Waits for an entry that may be written, and for a permit to write it.
-    async fn next(&self, api: &Throttled, is_busy: &impl Fn() -> bool) -> (Box<Entry>, WritePermit<'_>) {
+    async fn next(&self, api: &Throttled, is_busy: &impl Fn() -> bool) -> (Box<Entry>, EventPermit<'_>) {
         loop {
             let waiting_since = Instant::now();
             while is_busy() && waiting_since.elapsed() < LONGEST_YIELD {
@@ -165,7 +165,7 @@ impl Recorder {
 
     /// Waits for a permit to write. Under a rate limit Events go singly, since each takes a token that a joining
     /// node needs.
-    async fn permit(&self, api: &Throttled) -> WritePermit<'_> {
+    async fn permit(&self, api: &Throttled) -> EventPermit<'_> {
         self.writes.acquire_many(if api.has_rate_limit() { WRITES_AT_ONCE } else { 1 }).await
     }
 
@@ -182,7 +182,7 @@ impl Recorder {
     }
 
     /// Writes one entry. It holds no permit between its tries, so one that keeps failing delays no other.
-    async fn write_with_retries(&self, api: &Throttled, entry: Box<Entry>, permit: WritePermit<'_>) {
+    async fn write_with_retries(&self, api: &Throttled, entry: Box<Entry>, permit: EventPermit<'_>) {
         let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
         let mut outcome = self.write(api, &entry).await;
         drop(permit);

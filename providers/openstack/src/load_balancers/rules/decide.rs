@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{
     Facts, adoption,
     checked::CheckedService,
-    floating_ip, health, listeners, refusals, reservation, security_group, settings,
-    shapes::{Object, Shape, shapes, without_nulls},
-    sharing, status, warnings,
+    floating_ip, health, listeners, refusals, reservation, security_group, settings, sharing, status,
+    wanted_ports::{Object, WantedPort, wanted_ports, without_nulls},
+    warnings,
 };
 use crate::load_balancers::{
     annotations::{ADDRESS, ID, PROJECT, published_addresses},
@@ -88,24 +88,24 @@ fn guarded_hosts(facts: Facts, wanted: &Wanted) -> Hosts {
 /// Plans for a Service that has no load balancer yet.
 fn begin(facts: Facts, checked: &CheckedService, plan: &mut Plan) {
     let Facts { observation, lookups, .. } = facts;
-    let shapes = shapes(facts, checked, plan);
+    let wanted_ports = wanted_ports(facts, checked, plan);
     let is_place_known = checked.wanted.problems.of_place.is_empty()
         && observation.floating_ips.get().is_some()
         && lookups.failures().is_empty();
-    if shapes.is_empty() || facts.hosts.is_empty() || !is_place_known {
+    if wanted_ports.is_empty() || facts.hosts.is_empty() || !is_place_known {
         return;
     }
     plan.changes.extend(security_group::openings(facts, checked));
-    plan.changes.push(create(facts, &checked.wanted, shapes));
+    plan.changes.push(create(facts, &checked.wanted, wanted_ports));
 }
 
 fn update(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, role: Role, plan: &mut Plan) {
     let observation = facts.observation;
-    let shapes = if observation.has_children { shapes(facts, checked, plan) } else { Vec::new() };
+    let wanted_ports = if observation.has_children { wanted_ports(facts, checked, plan) } else { Vec::new() };
     // A guest takes a place only once it has a port to serve.
     let has_a_place = role == Role::Owner
         || sharing::has_a_place(facts, balancer)
-        || (checked.may_expose && !shapes.is_empty());
+        || (checked.may_expose && !wanted_ports.is_empty());
     if !has_a_place && observation.own_listeners().next().is_none() {
         return;
     }
@@ -123,7 +123,7 @@ fn update(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, role:
         // Until a guest has its tag, nothing counts it, and the load balancer could be deleted under it.
         let is_counted = role == Role::Owner || balancer.has_tag(&observation.names.balancer);
         let first = if is_counted { &[] } else { tagging.as_slice() };
-        on_ports = listeners::changes(facts, balancer, &shapes, first);
+        on_ports = listeners::changes(facts, balancer, &wanted_ports, first);
     }
     let closings = security_group::closings(facts, checked, &openings, &on_ports);
     plan.changes.extend(openings);
@@ -142,8 +142,11 @@ fn update(facts: Facts, checked: &CheckedService, balancer: &LoadBalancer, role:
     if !takes_changes {
         return;
     }
-    plan.warnings
-        .extend(shapes.iter().flat_map(|shape| warnings::about_a_port(facts, &checked.wanted, shape)));
+    plan.warnings.extend(
+        wanted_ports
+            .iter()
+            .flat_map(|wanted_port| warnings::about_a_port(facts, &checked.wanted, wanted_port)),
+    );
     let address = match role {
         Role::Owner => floating_ip::address(facts, checked, balancer, plan),
         Role::Guest => floating_ip::of_host(facts, &checked.wanted, balancer),
@@ -203,7 +206,7 @@ pub fn creation_id() -> ChangeId {
 
 /// Creates the load balancer in one request, with all its ports, and with their members if there is room. If the
 /// cloud rejects that, it is made empty, and the ports follow.
-fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
+fn create(facts: Facts, wanted: &Wanted, wanted_ports: Vec<WantedPort>) -> Change {
     let names = &facts.observation.names;
     let network = if wanted.vip_port.is_none() { wanted.networks.network.as_ref() } else { None };
     let vip_address = requested_vip(wanted, facts.service.is_ipv6 || wanted.families == Families::Ipv6);
@@ -218,19 +221,20 @@ fn create(facts: Facts, wanted: &Wanted, shapes: Vec<Shape>) -> Change {
         "vip_port_id": wanted.vip_port, "vip_subnet_id": facts.lookups.vip_subnet.get(), "vip_network_id": network,
         "vip_address": vip_address, "additional_vips": additional_vips});
     let member_bytes: usize = facts.hosts.iter().map(Host::request_bytes).sum();
-    let has_room = shapes.len() * (member_bytes + PORT_BYTES) <= MOST_REQUEST_BYTES;
-    let listener = |shape: Shape| {
-        let members = shape.members?;
+    let has_room = wanted_ports.len() * (member_bytes + PORT_BYTES) <= MOST_REQUEST_BYTES;
+    let listener = |wanted_port: WantedPort| {
+        let members = wanted_port.members?;
         let default_pool = NewPool {
-            fields: shape.pool.whole(),
+            fields: wanted_port.pool.whole(),
             members: if has_room { Some(members) } else { None },
-            healthmonitor: shape.monitor.as_ref().map(first_monitor),
+            healthmonitor: wanted_port.monitor.as_ref().map(first_monitor),
         };
-        Some(NewListener { fields: shape.listener.whole(), default_pool })
+        Some(NewListener { fields: wanted_port.listener.whole(), default_pool })
     };
     let id = creation_id();
     let is_empty = facts.config.is_serial || facts.rejected.contains(&id);
-    let listeners = if is_empty { Vec::new() } else { shapes.into_iter().filter_map(listener).collect() };
+    let listeners =
+        if is_empty { Vec::new() } else { wanted_ports.into_iter().filter_map(listener).collect() };
     let action =
         OctaviaAction::Create(Box::new(NewLoadBalancer { fields: without_nulls(fields), listeners }));
     let change = Change::new(id, format!("create the load balancer {}", names.balancer), action);

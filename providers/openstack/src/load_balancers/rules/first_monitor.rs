@@ -4,15 +4,15 @@
 //! The next monitor notes a new one only after OVN has begun to probe, and OVN goes on with the old one, which nobody
 //! can answer. A pool with no listener is never probed, so a spare pool gets the first monitor.
 
-use super::{Facts, shapes::Shape};
+use super::{Facts, wanted_ports::WantedPort};
 use crate::load_balancers::{
     capabilities::Feature,
     objects::{ACTIVE, Pool},
 };
 
 /// Whether this port's pool can get its monitor only while a spare pool has one.
-pub fn needs_a_spare(facts: Facts, pool: &Pool, shape: &Shape) -> bool {
-    if facts.has(Feature::FirstMonitor) || shape.monitor.is_none() || shape.members.is_none() {
+pub fn needs_a_spare(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> bool {
+    if facts.has(Feature::FirstMonitor) || wanted_port.monitor.is_none() || wanted_port.members.is_none() {
         return false;
     }
     let mut same_protocol = facts.observation.pools.values().filter(|other| other.protocol == pool.protocol);

@@ -9,7 +9,7 @@ use super::{
     Facts,
     checked::CheckedService,
     reservation::{self, description_when_taken, is_described_for},
-    shapes::without_nulls,
+    wanted_ports::without_nulls,
 };
 use crate::load_balancers::{
     annotations::{REFUSED_ADDRESS, has_published_vip},

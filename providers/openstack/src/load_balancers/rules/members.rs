@@ -165,11 +165,14 @@ fn describe(present: &PresentMembers, members: &Members, replaces_all: bool) -> 
     let stops_draining = |host: &&Host| !host.is_draining && was_draining.get(&host.address) == Some(&true);
 
     let mut parts = Vec::new();
-    parts.extend(some_of("add", members.hosts.iter().filter(is_new)));
-    parts.extend(some_of("drain", members.hosts.iter().filter(starts_draining)));
-    parts.extend(some_of("stop draining", members.hosts.iter().filter(stops_draining)));
+    parts.extend(describe_hosts("add", members.hosts.iter().filter(is_new)));
+    parts.extend(describe_hosts("drain", members.hosts.iter().filter(starts_draining)));
+    parts.extend(describe_hosts("stop draining", members.hosts.iter().filter(stops_draining)));
     if replaces_all {
-        parts.extend(some_of("remove", present.hosts.iter().filter(|host| !wanted.contains(&host.address))));
+        parts.extend(describe_hosts(
+            "remove",
+            present.hosts.iter().filter(|host| !wanted.contains(&host.address)),
+        ));
     }
     if !parts.is_empty() {
         return parts.join("; ");
@@ -182,7 +185,7 @@ fn describe(present: &PresentMembers, members: &Members, replaces_all: bool) -> 
 }
 
 /// Names the first few of these hosts.
-fn some_of<'a>(verb: &str, mut hosts: impl Iterator<Item = &'a Host>) -> Option<String> {
+fn describe_hosts<'a>(verb: &str, mut hosts: impl Iterator<Item = &'a Host>) -> Option<String> {
     let shown: Vec<_> =
         hosts.by_ref().take(NAMES_SHOWN).map(|host| format!("{} ({})", host.name, host.address)).collect();
     if shown.is_empty() {

@@ -17,11 +17,11 @@ mod replacement;
 mod reservation;
 mod security_group;
 mod settings;
-mod shapes;
 mod sharing;
 mod source_ranges;
 mod status;
 mod unsupported;
+mod wanted_ports;
 mod warnings;
 
 use std::collections::HashSet;

@@ -1,9 +1,9 @@
-//! Brings a listener's pool into shape, with its monitor.
+//! The changes to a listener's pool, and to its monitor.
 
 use ccm_provider::load_balancer::Part;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, first_monitor, members, settings, shapes::Shape};
+use super::{Facts, first_monitor, members, settings, wanted_ports::WantedPort};
 use crate::{
     api::Request,
     load_balancers::{
@@ -16,13 +16,14 @@ use crate::{
 };
 
 /// The changes to a pool's members. They follow even in a pool that is to be replaced, since that may fail.
-pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
+pub fn member_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Vec<Change> {
     let observation = facts.observation;
-    let (Some(present), Some(mut members)) = (observation.members_of(pool), shape.members.clone()) else {
+    let (Some(present), Some(mut members)) = (observation.members_of(pool), wanted_port.members.clone())
+    else {
         return Vec::new();
     };
     let monitor = observation.monitor_of(pool);
-    let wrong_monitor = monitor.flatten().filter(|monitor| !is_of_the_right_type(monitor, shape));
+    let wrong_monitor = monitor.flatten().filter(|monitor| !is_of_the_right_type(monitor, wanted_port));
     // Until a monitor of the wrong type has gone, it must go on probing the port that it was made for.
     if (monitor.is_none() || wrong_monitor.is_some())
         && let Some(&(_, in_use)) = present.ports.keys().next()
@@ -40,7 +41,7 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     let deletion = outgoing.map(|monitor| {
         Change::new(
             Part::Members.id(format!("delete the monitor {}", monitor.id)),
-            format!("delete the {} monitor for {}", monitor.r#type, shape.port),
+            format!("delete the {} monitor for {}", monitor.r#type, wanted_port.port),
             on_pool(pool, Kind::Monitor.delete(&monitor.id)),
         )
     });
@@ -56,7 +57,7 @@ pub fn member_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
         present
     };
     let first = if would_lose_probes { deletion.as_ref() } else { None };
-    let changes: Vec<_> = members::changes(facts, pool, present, shape.port, members)
+    let changes: Vec<_> = members::changes(facts, pool, present, wanted_port.port, members)
         .into_iter()
         .map(|change| change.after(first))
         .collect();
@@ -85,31 +86,38 @@ pub fn are_left_offline(facts: Facts, pool: &Pool, present: &PresentMembers) -> 
 }
 
 /// Makes the pool of this listener, or with `None` a spare one.
-pub fn creation(facts: Facts, balancer: &LoadBalancer, listener: Option<&Listener>, shape: &Shape) -> Change {
+pub fn creation(
+    facts: Facts,
+    balancer: &LoadBalancer,
+    listener: Option<&Listener>,
+    wanted_port: &WantedPort,
+) -> Change {
     let (what, link) = match listener {
-        Some(listener) => (format!("the pool for {}", shape.port), ("listener_id", listener.id.as_str())),
+        Some(listener) => {
+            (format!("the pool for {}", wanted_port.port), ("listener_id", listener.id.as_str()))
+        }
         None => (
-            format!("the {} pool for {}", shape.pool.kind, shape.port),
+            format!("the {} pool for {}", wanted_port.pool.kind, wanted_port.port),
             ("loadbalancer_id", balancer.id.as_str()),
         ),
     };
-    settings::creation(facts, &what, &shape.pool, &[link], |body| OctaviaAction::CreatePool {
+    settings::creation(facts, &what, &wanted_port.pool, &[link], |body| OctaviaAction::CreatePool {
         listener: listener.map(|listener| listener.id.clone()),
         request: Kind::Pool.create(&json!({"pool": body})),
     })
 }
 
 /// Every change but those of the members, for a pool of the right protocol.
-pub fn changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
-    let what = format!("the pool for {}", shape.port);
+pub fn changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Vec<Change> {
+    let what = format!("the pool for {}", wanted_port.port);
     let persistence =
         pool.session_persistence.as_ref().map(|persistence| json!({"type": persistence.r#type}));
     let present = [
         ("lb_algorithm".into(), json!(pool.lb_algorithm)),
         ("session_persistence".into(), json!(persistence)),
     ];
-    let mut edits = settings::differences(&shape.pool, &present.into_iter().collect());
-    if let Some(tags) = settings::with_tags(&pool.tags, shape.pool.tags.clone()) {
+    let mut edits = settings::differences(&wanted_port.pool, &present.into_iter().collect());
+    if let Some(tags) = settings::with_tags(&pool.tags, wanted_port.pool.tags.clone()) {
         edits.insert("tags".into(), tags.into());
     }
     // OVN fails an update that does not say whether the pool is switched on.
@@ -122,7 +130,7 @@ pub fn changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
     if pool.provisioning_status == ERROR && changes.is_empty() {
         changes.push(repair(&pool.id, &what, update(&Map::new())));
     }
-    changes.extend(monitor_changes(facts, pool, shape));
+    changes.extend(monitor_changes(facts, pool, wanted_port));
     changes
 }
 
@@ -145,18 +153,18 @@ fn on_pool(pool: &Pool, request: Request) -> OctaviaAction {
     OctaviaAction::ChangePool { id: pool.id.clone(), request }
 }
 
-fn is_of_the_right_type(monitor: &Monitor, shape: &Shape) -> bool {
-    shape.monitor.as_ref().is_some_and(|wanted| wanted.kind == monitor.r#type)
+fn is_of_the_right_type(monitor: &Monitor, wanted_port: &WantedPort) -> bool {
+    wanted_port.monitor.as_ref().is_some_and(|wanted| wanted.kind == monitor.r#type)
 }
 
-fn monitor_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
+fn monitor_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Vec<Change> {
     let observation = facts.observation;
-    let (Some(wanted), Some(present)) = (&shape.monitor, observation.monitor_of(pool)) else {
+    let (Some(wanted), Some(present)) = (&wanted_port.monitor, observation.monitor_of(pool)) else {
         return Vec::new();
     };
     match present {
-        Some(monitor) if is_of_the_right_type(monitor, shape) => {
-            let what = format!("the monitor for {}", shape.port);
+        Some(monitor) if is_of_the_right_type(monitor, wanted_port) => {
+            let what = format!("the monitor for {}", wanted_port.port);
             let update = |edits: &Map<String, Value>| {
                 on_pool(pool, Kind::Monitor.update(&monitor.id, &json!({"healthmonitor": edits})))
             };
@@ -171,18 +179,19 @@ fn monitor_changes(facts: Facts, pool: &Pool, shape: &Shape) -> Vec<Change> {
         Some(_) => Vec::new(),
         None => {
             // A monitor that probed the wrong port would take every member down.
-            let ports = shape.members.as_ref().map(|members| members.ports());
+            let ports = wanted_port.members.as_ref().map(|members| members.ports());
             if !observation
                 .members_of(pool)
                 .is_some_and(|members| members.ports.keys().all(|&its| Some(its) == ports))
             {
                 return Vec::new();
             }
-            if first_monitor::needs_a_spare(facts, pool, shape) && !first_monitor::is_spare_ready(facts, pool)
+            if first_monitor::needs_a_spare(facts, pool, wanted_port)
+                && !first_monitor::is_spare_ready(facts, pool)
             {
                 return Vec::new();
             }
-            let mut what = format!("the {} monitor for {}", wanted.kind, shape.port);
+            let mut what = format!("the {} monitor for {}", wanted.kind, wanted_port.port);
             if pool.listeners.is_empty() {
                 what += ", on a spare pool";
             }

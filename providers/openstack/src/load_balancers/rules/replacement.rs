@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use ccm_provider::load_balancer::Part;
 use serde_json::json;
 
-use super::{Facts, pools, shapes::Shape};
+use super::{Facts, pools, wanted_ports::WantedPort};
 use crate::load_balancers::{
     change::{Change, OctaviaAction},
     objects::{ACTIVE, Listener, LoadBalancer, Pool},
@@ -37,24 +37,24 @@ impl<'a> Spares<'a> {
     }
 
     /// Finds the spare pool that is for this port, and adds the changes that it needs.
-    pub fn take_pool(&mut self, shape: &Shape, changes: &mut Vec<Change>) -> SparePool<'a> {
+    pub fn take_pool(&mut self, wanted_port: &WantedPort, changes: &mut Vec<Change>) -> SparePool<'a> {
         let observation = self.facts.observation;
         for pool in observation.spare_pools() {
-            if pool.protocol != shape.pool.kind || self.needed.contains(pool.id.as_str()) {
+            if pool.protocol != wanted_port.pool.kind || self.needed.contains(pool.id.as_str()) {
                 continue;
             }
             let Some(members) = observation.members_of(pool) else {
                 self.needed.insert(&pool.id);
                 return SparePool::Unready;
             };
-            let leads_there = members.ports.keys().all(|&(port, _)| Some(port) == shape.port.node_port);
+            let leads_there = members.ports.keys().all(|&(port, _)| Some(port) == wanted_port.port.node_port);
             let is_empty = members.hosts.is_empty();
-            if !leads_there || (is_empty && pool.name != shape.pool.name()) {
+            if !leads_there || (is_empty && pool.name != wanted_port.pool.name()) {
                 continue;
             }
             self.needed.insert(&pool.id);
-            changes.extend(pools::member_changes(self.facts, pool, shape));
-            changes.extend(pools::changes(self.facts, pool, shape));
+            changes.extend(pools::member_changes(self.facts, pool, wanted_port));
+            changes.extend(pools::changes(self.facts, pool, wanted_port));
             let is_ready = !is_empty && pool.provisioning_status == ACTIVE && members.failed.is_empty();
             return if is_ready { SparePool::Ready(pool) } else { SparePool::Unready };
         }
@@ -62,10 +62,10 @@ impl<'a> Spares<'a> {
     }
 
     /// Returns the port's next pool once it is ready, and until then adds the changes that make it so.
-    pub fn prepare_pool(&mut self, shape: &Shape, changes: &mut Vec<Change>) -> Option<&'a Pool> {
-        match self.take_pool(shape, changes) {
+    pub fn prepare_pool(&mut self, wanted_port: &WantedPort, changes: &mut Vec<Change>) -> Option<&'a Pool> {
+        match self.take_pool(wanted_port, changes) {
             SparePool::Ready(pool) => return Some(pool),
-            SparePool::Missing => changes.push(pools::creation(self.facts, self.balancer, None, shape)),
+            SparePool::Missing => changes.push(pools::creation(self.facts, self.balancer, None, wanted_port)),
             SparePool::Unready => {}
         }
         None
@@ -73,12 +73,12 @@ impl<'a> Spares<'a> {
 
     /// Whether Octavia has made a listener of this port's protocol and certificate. If not, adds the change that
     /// asks for one.
-    pub fn try_listener(&mut self, shape: &Shape, changes: &mut Vec<Change>) -> bool {
+    pub fn try_listener(&mut self, wanted_port: &WantedPort, changes: &mut Vec<Change>) -> bool {
         let Facts { service, observation, .. } = self.facts;
-        let mut body = shape.listener.minimal();
+        let mut body = wanted_port.listener.minimal();
         let certificate = body.get("default_tls_container_ref").and_then(|value| value.as_str());
         let is_proof = |trial: &&Listener| {
-            let is_alike = trial.protocol == shape.listener.kind && trial.certificate() == certificate;
+            let is_alike = trial.protocol == wanted_port.listener.kind && trial.certificate() == certificate;
             is_alike && trial.provisioning_status == ACTIVE
         };
         if let Some(trial) = observation.trial_listeners().find(is_proof) {
@@ -99,7 +99,7 @@ impl<'a> Spares<'a> {
             fields.insert("protocol_port".into(), json!(free_port));
             fields.insert("admin_state_up".into(), json!(false));
         }
-        let summary = format!("try out a listener for {}", shape.listener.kind);
+        let summary = format!("try out a listener for {}", wanted_port.listener.kind);
         let action = OctaviaAction::CreateListener(Kind::Listener.create(&json!({"listener": body})));
         changes.push(Change::new(Part::Ports.id(&summary), summary.clone(), action));
         self.has_planned_a_trial = true;

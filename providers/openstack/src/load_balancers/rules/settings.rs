@@ -4,7 +4,7 @@
 use ccm_provider::load_balancer::Part;
 use serde_json::{Map, Value};
 
-use super::{Facts, shapes::Object};
+use super::{Facts, wanted_ports::Object};
 use crate::load_balancers::change::{Change, OctaviaAction, divisible};
 
 /// Creates an object. `what` names it as a noun phrase, and `links` are the fields that tie it to others.

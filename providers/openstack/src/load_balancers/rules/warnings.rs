@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ccm_provider::load_balancer::Protocol;
 
-use super::{Facts, dual_stack, floating_ip, shapes::Shape};
+use super::{Facts, dual_stack, floating_ip, wanted_ports::WantedPort};
 use crate::load_balancers::{
     annotations::{HEALTH_MONITOR, PREFIX, REFUSED_ADDRESS},
     capabilities::Feature,
@@ -148,9 +148,9 @@ pub fn about_differences(
 }
 
 /// What the provider cannot do for one port, and no change makes up for.
-pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String> {
+pub fn about_a_port(facts: Facts, wanted: &Wanted, wanted_port: &WantedPort) -> Vec<String> {
     let Facts { service, observation, capabilities, .. } = facts;
-    let port = shape.port;
+    let port = wanted_port.port;
     let is_local = service.health_check_node_port.is_some();
     let dropped = "externalTrafficPolicy is Local, so traffic to a node without a pod is dropped";
     let mut warnings = Vec::new();
@@ -162,17 +162,17 @@ pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String>
         warnings.push(format!("{port} has no monitor, since {lack}{outcome}"));
     }
     if is_local
-        && shape.monitor.as_ref().is_some_and(|monitor| monitor.kind == "UDP-CONNECT")
+        && wanted_port.monitor.as_ref().is_some_and(|monitor| monitor.kind == "UDP-CONNECT")
         && let Some(lack) = capabilities.lack(Feature::HttpMonitorOnUdp, "an HTTP monitor for UDP")
     {
         warnings
             .push(format!("the probe of {port} cannot see which nodes have a pod, and {lack}. {dropped}"));
     }
 
-    let pool = shape.present.and_then(|listener| observation.pool_of(listener));
+    let pool = wanted_port.present.and_then(|listener| observation.pool_of(listener));
     // On a shared load balancer, the method may be another Service's affinity.
     let is_alone = observation.balancer().is_some_and(|balancer| balancer.service_tags().count() <= 1);
-    if let Some(pool) = pool.filter(|pool| pool.lb_algorithm != shape.method)
+    if let Some(pool) = pool.filter(|pool| pool.lb_algorithm != wanted_port.method)
         && (service.has_client_ip_affinity || wanted.method.value.is_some() || is_alone)
         && let Some(lack) = capabilities.lack(Feature::MethodChange, "a change of a pool's method")
     {
@@ -181,7 +181,7 @@ pub fn about_a_port(facts: Facts, wanted: &Wanted, shape: &Shape) -> Vec<String>
         warnings.push(format!(
             "{setting} has no effect on {port}, since {lack} to {}. docs/troubleshooting.md says how to have its pool \
              {} made anew",
-            shape.method, pool.id
+            wanted_port.method, pool.id
         ));
     }
     warnings

@@ -20,7 +20,7 @@ use crate::load_balancers::{
 const TLS: &str = "TERMINATED_HTTPS";
 
 /// The listener, pool, members and monitor that one port calls for.
-pub struct Shape<'a> {
+pub struct WantedPort<'a> {
     pub port: Port,
     /// The Service's listener that has this port now, of whichever protocol.
     pub present: Option<&'a Listener>,
@@ -92,11 +92,11 @@ impl LastWorking<'_> {
 
 /// What each of the Service's ports calls for. A new port that cannot be served is left out, and the plan says why.
 /// Listeners are matched by port and transport, never by name, since ports can be reordered.
-pub fn shapes<'a>(facts: Facts<'a>, checked: &CheckedService, plan: &mut Plan) -> Vec<Shape<'a>> {
+pub fn wanted_ports<'a>(facts: Facts<'a>, checked: &CheckedService, plan: &mut Plan) -> Vec<WantedPort<'a>> {
     let observation = facts.observation;
     let by_port: HashMap<_, _> =
         observation.listeners.iter().map(|listener| (listener.place(), listener)).collect();
-    let mut shapes = Vec::new();
+    let mut wanted_ports = Vec::new();
     for (index, &port) in facts.service.ports.iter().enumerate() {
         let mut present = by_port.get(&(port.port, port.protocol)).copied();
         let foreign = present.take_if(|listener| !observation.owns(listener));
@@ -121,7 +121,7 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &CheckedService, plan: &mut Plan) -
             lack.is_none() && checked.may_expose && is_free && claimant.is_none() && port.node_port.is_some();
         let is_withheld = present.is_none() && !may_be_made;
         if !is_withheld {
-            shapes.push(shape(facts, checked, index, port, present, plan));
+            wanted_ports.push(wanted_port(facts, checked, index, port, present, plan));
         }
         let members = present.and_then(|listener| observation.members_of(observation.pool_of(listener)?));
         if members.is_none_or(|members| members.hosts.is_empty())
@@ -131,11 +131,13 @@ pub fn shapes<'a>(facts: Facts<'a>, checked: &CheckedService, plan: &mut Plan) -
             if is_withheld {
                 plan.refusals.push(format!("{old_port} stays until {port} can be served"));
             }
-            shapes
-                .push(Shape { is_outgoing: true, ..shape(facts, checked, index, old_port, Some(old), plan) });
+            wanted_ports.push(WantedPort {
+                is_outgoing: true,
+                ..wanted_port(facts, checked, index, old_port, Some(old), plan)
+            });
         }
     }
-    shapes
+    wanted_ports
 }
 
 /// The listener that may lead to this port's node port under a number that the Service no longer has.
@@ -151,14 +153,14 @@ fn predecessor<'a>(facts: Facts<'a>, port: Port) -> Option<&'a Listener> {
     })
 }
 
-fn shape<'a>(
+fn wanted_port<'a>(
     facts: Facts<'a>,
     checked: &CheckedService,
     index: usize,
     port: Port,
     present: Option<&'a Listener>,
     plan: &mut Plan,
-) -> Shape<'a> {
+) -> WantedPort<'a> {
     let Facts { service, observation, .. } = facts;
     let wanted = &checked.wanted;
     let alike = || observation.own_listeners().filter(|listener| listener.place().1 == port.protocol);
@@ -216,7 +218,7 @@ fn shape<'a>(
     let method = method(facts, wanted, port, last);
     let monitor =
         if has_monitor { Some(monitor(port, wanted, name, last, monitor_port.is_some())) } else { None };
-    Shape {
+    WantedPort {
         port,
         present,
         is_outgoing: false,
