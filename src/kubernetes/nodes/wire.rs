@@ -65,30 +65,43 @@ struct Status {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Condition {
-    r#type: ConditionValue,
-    status: ConditionValue,
-    reason: ConditionValue,
+    r#type: ConditionType,
+    status: ConditionStatus,
+    reason: ConditionReason,
 }
 
 impl Condition {
     fn as_network(&self) -> Network {
         let (is_unavailable, is_about_routes) = match self.status {
-            ConditionValue::True => (Some(true), self.reason == ConditionValue::NoRouteCreated),
-            ConditionValue::False => (Some(false), self.reason == ConditionValue::RouteCreated),
+            ConditionStatus::True => (Some(true), self.reason == ConditionReason::NoRouteCreated),
+            ConditionStatus::False => (Some(false), self.reason == ConditionReason::RouteCreated),
             _ => (None, false),
         };
         Network { is_unavailable, is_about_routes }
     }
 }
 
-/// The types, statuses and reasons of a condition that matter.
 #[derive(Default, PartialEq, Deserialize)]
-enum ConditionValue {
+enum ConditionType {
     Ready,
     NetworkUnavailable,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, Deserialize)]
+enum ConditionStatus {
     True,
     False,
     Unknown,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+enum ConditionReason {
     RouteCreated,
     NoRouteCreated,
     #[default]
@@ -120,8 +133,8 @@ impl<'de> Deserialize<'de> for Node {
 impl From<WireNode> for Node {
     fn from(WireNode { metadata, mut spec, status }: WireNode) -> Self {
         let condition = |kind| status.conditions.iter().find(|condition| condition.r#type == kind);
-        let ready = condition(ConditionValue::Ready);
-        let network = condition(ConditionValue::NetworkUnavailable);
+        let ready = condition(ConditionType::Ready);
+        let network = condition(ConditionType::NetworkUnavailable);
         let is_on =
             |annotation: Option<String>| annotation.is_some_and(|value| !value.eq_ignore_ascii_case("false"));
         let mut addresses: Vec<_> = status.addresses.into_iter().filter_map(WireAddress::known).collect();
@@ -143,8 +156,8 @@ impl From<WireNode> for Node {
             last_heartbeat: metadata.annotations.last_heartbeat,
             has_volumes: !status.volumes_attached.is_empty(),
             ready: match ready.map(|condition| &condition.status) {
-                Some(ConditionValue::True) => Ready::True,
-                Some(ConditionValue::Unknown) => Ready::Unknown,
+                Some(ConditionStatus::True) => Ready::True,
+                Some(ConditionStatus::Unknown) => Ready::Unknown,
                 _ => Ready::False,
             },
             addresses,
