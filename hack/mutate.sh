@@ -40,10 +40,10 @@ if [[ $CHOICE != --* ]]; then
   SEEDS=0..20 simulate simulation:: "${HISTORY_BUILD[@]}" >/dev/null || die "the simulation fails with every guard in place"
 fi
 
-# breaks_promise TEST PROMISE: one of the test's random histories breaks that promise.
+# breaks_promise TEST PROMISE: one of the test's random histories fails, and by that promise.
 breaks_promise() {
-  output=$(SIMULATION_UNTIL=$2 simulate "$1" "${HISTORY_BUILD[@]}" -- --nocapture) || true
-  [[ $output == *"$2"* ]]
+  output=$(SIMULATION_UNTIL=$2 simulate "$1" "${HISTORY_BUILD[@]}" -- --nocapture) && return 1
+  [[ $output == *"a history failed"* ]]
 }
 
 # fails_scenario TEST: that one test fails a check of the simulation's, and the product does not panic.

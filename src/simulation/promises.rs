@@ -60,11 +60,15 @@ impl World {
         self.note_broken(before, promises);
     }
 
-    /// This one fails at once, since replicas that take the Lease from each other never let time pass.
+    /// Checks a write of the Lease. A wrong one also ends its replica's task, since replicas that take the Lease from
+    /// each other never let time pass.
     pub fn check_lease_write(&mut self, replica: usize, has_holder: bool) {
         let is_free = self.leader.is_none_or(|leader| leader == replica)
             || self.lease_written.elapsed() >= LEASE_DURATION;
-        assert!(is_free, "broken promise: the Lease is not taken before it expires (seed {})", self.seed);
+        if !is_free {
+            self.broken_promises.push("broken promise: the Lease is not taken before it expires".into());
+            panic!("replica {replica} took the Lease too early");
+        }
         (self.leader, self.lease_written) = (has_holder.then_some(replica), Instant::now());
     }
 
