@@ -85,8 +85,6 @@ case $CHOICE in
     nice -n 19 sh -c 'hack/simulate.sh && hack/mutate.sh --some' >"$log" 2>&1 &
     simulation=$!
     run_tests --skip simulation:: --skip a_real_openstack
-    # By themselves, since they count lost requests and OpenStack needs both cores.
-    run_tests a_real_openstack
     if wait "$simulation"; then
       grep -E '^([0-9]+ histories|test result|caught)' "$log"
     else
@@ -94,6 +92,8 @@ case $CHOICE in
       STATUS=1
     fi
     rm "$log"
+    # By themselves, since they count lost requests and OpenStack needs both cores.
+    run_tests a_real_openstack
     ;;
 esac
 printf %s "$SKIPPED"
