@@ -101,7 +101,10 @@ impl Simulation {
     }
 
     fn world(&self) -> MutexGuard<'_, World> {
-        self.0.lock().unwrap()
+        self.0.lock().unwrap_or_else(|poisoned| {
+            poisoned.get_ref().assert_no_promise_broken();
+            panic!("a task panicked while it held the world");
+        })
     }
 
     fn start_replica(&self, flags: &str) -> Replica {
