@@ -133,7 +133,7 @@ start_services() {
   serve nova 1
   serve octavia 5
   if [ -n "${PACKETS:-}" ]; then
-    launch driver-agent "$VENV/bin/octavia-driver-agent" --config-file "$LAB/etc/packets.conf"
+    launch driver-agent "$VENV/bin/python" "$HERE/driver_agent.py" --config-file "$LAB/etc/packets.conf"
     await 300 test -S /run/octavia/get.sock
     serve packets 6
     await_service packets 6

@@ -175,7 +175,7 @@ impl Drop for Lab {
         if !std::thread::panicking() {
             return;
         }
-        for service in ["nova", "neutron", "octavia", "packets"] {
+        for service in ["nova", "neutron", "octavia", "packets", "driver-agent"] {
             let log = std::fs::read_to_string(self.file(&format!("{service}.log"))).unwrap_or_default();
             let errors: Vec<_> = log.lines().filter(|line| line.split(' ').nth(3) == Some("ERROR")).collect();
             eprintln!("--- {service}\n{}", errors[errors.len().saturating_sub(15)..].join("\n"));
