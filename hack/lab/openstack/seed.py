@@ -106,7 +106,8 @@ def project(facts: Facts, name: str) -> Facts:
     prefix = f"fd00:10:0:{outer_v4.split('.')[3]}::"
     ranges: dict[int, dict[str, Any]] = {
         # Neutron picks addresses at random, so those from 200 on are kept free for tests that name one.
-        4: {"cidr": "10.0.0.0/24", "allocation_pools": [{"start": "10.0.0.2", "end": "10.0.0.199"}]},
+        # From 26 on, no address is the start of another. OVN's provider would take 10.0.0.30 for 10.0.0.3.
+        4: {"cidr": "10.0.0.0/24", "allocation_pools": [{"start": "10.0.0.26", "end": "10.0.0.199"}]},
         6: {"cidr": f"{prefix}/64", "gateway_ip": f"{prefix}1"},
     }
     made = {"user": user, "private_network": network, "router": router["id"]}
