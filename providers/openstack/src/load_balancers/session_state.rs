@@ -151,6 +151,11 @@ impl SessionState {
         }
     }
 
+    /// How many members are still to be sent again because their monitor was deleted.
+    pub fn count_offline_members(&self, octavia: &Octavia) -> usize {
+        octavia.histories.edit(&self.uid, |history| history.offline_members.values().map(Vec::len).sum())
+    }
+
     /// Notes that a part was sent again, and returns whether that was its first time.
     pub fn note_repair(&mut self, octavia: &Octavia, part: String) -> bool {
         octavia.histories.edit(&self.uid, |history| history.failed_listeners.remove(&part));

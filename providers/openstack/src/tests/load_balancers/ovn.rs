@@ -85,6 +85,29 @@ async fn members_are_sent_again_once_their_monitor_has_gone_beside_another_pool(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_member_that_a_busy_ovn_marks_offline_late_is_sent_again_with_no_failure() {
+    let rig = Rig::start(OVN).await;
+    let mut web = rig.serve(service("web", &[("enable-health-monitor", "true")])).await;
+    rig.serve(guest("guest", 81, &web.annotations[ID])).await;
+    let is_any_offline = || rig.pool().members.iter().any(|member| member[LEFT_OFFLINE] == true);
+    let mark_late = async {
+        while rig.pool().monitor.is_some() || is_any_offline() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        rig.octavia_with(|it| {
+            let member = &mut it.balancers[0].pools[0].members[0];
+            member[LEFT_OFFLINE] = true.into();
+            member["operating_status"] = "OFFLINE".into();
+        });
+    };
+
+    annotate(&mut web, &[("enable-health-monitor", "false")]);
+    let (made, ()) = tokio::join!(rig.changes(&mut web), mark_late);
+    assert_eq!(made.iter().filter(|change| change.ends_with("send them again")).count(), 2, "{made:?}");
+    assert!(!is_any_offline());
+}
+
+#[tokio::test(start_paused = true)]
 async fn affinity_that_cannot_be_taken_off_gets_a_warning() {
     let rig = Rig::start(OVN).await;
     let mut web = service("web", &[]);
