@@ -90,6 +90,8 @@ pub struct PresentMembers {
     pub failed: Hosts,
     /// The members that are switched on, and `OFFLINE` all the same.
     pub offline: Hosts,
+    /// The members whose monitor was deleted, and that have not been sent since.
+    pub lost_monitor: Vec<Host>,
     pub is_pending: bool,
     /// The members' health, or `None` where they have been written since they were read.
     pub health: Option<Box<PoolHealth>>,
@@ -147,6 +149,22 @@ impl PresentMembers {
             failed: lists.share(failed.cloned().collect()),
             ..Self::of(all.map(|(ports, host)| (ports, host.clone())), lists)
         }
+    }
+
+    /// Notes the members that have lost their monitor. They count as offline, since OVN's mark on them does not always
+    /// reach Octavia.
+    pub fn note_lost_monitor(&mut self, hosts: Vec<Host>, lists: &HostLists) {
+        if !hosts.is_empty() {
+            let is_offline = |host: &&Host| hosts.contains(host) || self.offline.contains(host);
+            self.offline = lists.share(self.hosts.iter().filter(is_offline).cloned().collect());
+        }
+        self.lost_monitor = hosts;
+    }
+
+    /// The members for which another write is a repair. For those that lost their monitor, it is a step of that
+    /// deletion: a busy OVN may mark them offline only afterwards, and they still have their first repair then.
+    pub fn to_repair(&self) -> Vec<Host> {
+        self.failed.iter().filter(|host| !self.lost_monitor.contains(host)).cloned().collect()
     }
 
     pub fn equals(&self, members: &Members) -> bool {

@@ -80,17 +80,11 @@ impl Session for OctaviaSession {
         let is_discarded = matches!(write.action, Action::Octavia(OctaviaAction::Discard(_)));
         let is_creation = matches!(write.action, Action::Octavia(OctaviaAction::Create(_)));
         let is_to_octavia = matches!(write.action, Action::Octavia(_));
-        let offline_before = state.count_offline_members(&self.octavia);
         let error = match state.write(&self.octavia, write.action, leadership).await {
             Ok(()) if is_discarded => {
                 return Err(Error::Failed(
                     "Octavia failed to make it, so it was deleted and will be made again".into(),
                 ));
-            }
-            // Sending members after their monitor has gone is a step of its deletion, and no repair. A busy OVN
-            // marks some of them offline only afterwards.
-            Ok(()) if state.count_offline_members(&self.octavia) < offline_before => {
-                return Ok(Applied::Made);
             }
             // The first repair may well work. Any further one counts as a failure, so that they back off.
             Ok(()) if write.repairs.is_some_and(|part| !state.note_repair(&self.octavia, part)) => {

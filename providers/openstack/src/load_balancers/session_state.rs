@@ -20,7 +20,6 @@ use super::{
     observation::Observation,
     observe::Observer,
     pending::{self, ExpectedOutcome, Pending},
-    reading::Reading,
     requests::{Kind, find},
     rules,
     wanted::Wanted,
@@ -131,11 +130,10 @@ impl SessionState {
         history
             .offline_members
             .retain(|pool, hosts| !hosts.is_empty() && observation.pools.contains_key(pool));
-        for (pool, hosts) in &history.offline_members {
-            if let Some(present) = observation.members.get_mut(pool).and_then(Reading::get_mut) {
-                let is_offline = |host: &&Host| hosts.contains(host) || present.offline.contains(host);
-                present.offline =
-                    octavia.host_lists.share(present.hosts.iter().filter(is_offline).cloned().collect());
+        for (pool, reading) in &mut observation.members {
+            if let Some(present) = reading.get_mut() {
+                let hosts = history.offline_members.get(pool).cloned().unwrap_or_default();
+                present.note_lost_monitor(hosts, &octavia.host_lists);
             }
         }
         history.was_creation_rejected &= self.wanted.is_some() && observation.floating_ip().is_none();
@@ -149,11 +147,6 @@ impl SessionState {
         } else {
             self.expected = None;
         }
-    }
-
-    /// How many members are still to be sent again because their monitor was deleted.
-    pub fn count_offline_members(&self, octavia: &Octavia) -> usize {
-        octavia.histories.edit(&self.uid, |history| history.offline_members.values().map(Vec::len).sum())
     }
 
     /// Notes that a part was sent again, and returns whether that was its first time.

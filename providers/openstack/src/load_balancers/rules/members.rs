@@ -137,7 +137,10 @@ fn batch(
     let summary = format!("set the members for {port}: {summary}");
     let mut change = Change::new(id, summary, OctaviaAction::Members { pool: pool.id.clone(), action });
     change.write.divisible_as = Some(batch_id(pool));
-    if present.failed.is_empty() { change } else { repairing(&format!("the members of {}", pool.id), change) }
+    if present.to_repair().is_empty() {
+        return change;
+    }
+    repairing(&format!("the members of {}", pool.id), change)
 }
 
 /// The members for the first of these nodes that one request can hold, and whether that is all of them.
@@ -222,6 +225,7 @@ fn additions(
     let serving = serving_addresses(present, members.port);
     let has_a_successor =
         members.hosts.iter().any(|host| !host.is_draining && serving.contains(&host.address));
+    let to_repair = present.to_repair();
     for &host in &difference.outdated {
         let is_serving = serving.contains(&host.address);
         // The last member that serves is not drained.
@@ -230,9 +234,16 @@ fn additions(
         }
         let key = format!("update {}", host.address);
         let action = MemberAction::Update { host: host.clone(), wanted: members.clone() };
-        if has_address(&present.failed, host) {
+        if has_address(&to_repair, host) {
             let change = single(pool, &key, format!("repair the member {} for {port}", host.name), action);
             changes.push(repairing(&format!("the member {} of {}", host.address, pool.id), change));
+        } else if has_address(&present.failed, host) {
+            changes.push(single(
+                pool,
+                &key,
+                format!("send the member {} for {port} again", host.name),
+                action,
+            ));
         } else if host.is_draining == is_serving {
             let verb = if host.is_draining { "drain" } else { "stop draining" };
             changes.push(single(pool, &key, format!("{verb} the member {} for {port}", host.name), action));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use mock_clouds::octavia::{LEFT_OFFLINE, UNPROBED};
+use tokio::time::{sleep, timeout};
 
 use super::*;
 
@@ -59,52 +60,82 @@ async fn monitors_that_come_back_probe_every_member() {
     }
 }
 
+/// A Service with a monitor, on a load balancer that has another pool.
+async fn monitored_beside_a_guest(is_serial: bool) -> (Rig, Service) {
+    let rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;
+    let web = rig.serve(service("web", &[("enable-health-monitor", "true")])).await;
+    rig.serve(guest("guest", 81, &web.annotations[ID])).await;
+    (rig, web)
+}
+
+fn count_left_offline(rig: &Rig) -> usize {
+    rig.pool().members.iter().filter(|member| member[LEFT_OFFLINE] == true).count()
+}
+
+fn mark_a_member_offline(rig: &Rig) {
+    rig.octavia_with(|it| {
+        let member = &mut it.balancers[0].pools[0].members[0];
+        member[LEFT_OFFLINE] = true.into();
+        member["operating_status"] = "OFFLINE".into();
+    });
+}
+
 #[tokio::test(start_paused = true)]
 async fn members_are_sent_again_once_their_monitor_has_gone_beside_another_pool() {
     for is_serial in [false, true] {
-        let rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;
-        let monitor = [("enable-health-monitor", "true")];
-        let mut web = rig.serve(service("web", &monitor)).await;
-        rig.serve(guest("guest", 81, &web.annotations[ID])).await;
-        let left_offline = || rig.pool().members.iter().filter(|member| member[LEFT_OFFLINE] == true).count();
+        let (rig, mut web) = monitored_beside_a_guest(is_serial).await;
 
         annotate(&mut web, &[("enable-health-monitor", "false")]);
         let outcome = rig.settle(&mut web).await.unwrap();
-        assert_eq!((outcome.errors, outcome.plan.warnings, left_offline()), (Vec::new(), Vec::new(), 0));
+        assert_eq!((outcome.errors, outcome.plan.warnings), (Vec::new(), Vec::new()));
+        assert_eq!(count_left_offline(&rig), 0);
         assert!(rig.pool().monitor.is_none());
 
         // As a leader that was killed in between leaves them.
-        rig.octavia_with(|it| {
-            let member = &mut it.balancers[0].pools[0].members[0];
-            member[LEFT_OFFLINE] = true.into();
-            member["operating_status"] = "OFFLINE".into();
-        });
+        mark_a_member_offline(&rig);
         rig.changes(&mut web).await;
-        assert_eq!(left_offline(), 0);
+        assert_eq!(count_left_offline(&rig), 0);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_member_that_a_busy_ovn_marks_offline_late_is_sent_again_with_no_failure() {
-    let rig = Rig::start(OVN).await;
-    let mut web = rig.serve(service("web", &[("enable-health-monitor", "true")])).await;
-    rig.serve(guest("guest", 81, &web.annotations[ID])).await;
-    let is_any_offline = || rig.pool().members.iter().any(|member| member[LEFT_OFFLINE] == true);
-    let mark_late = async {
-        while rig.pool().monitor.is_some() || is_any_offline() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
+    let (rig, mut web) = monitored_beside_a_guest(false).await;
+    let all_are_sent = async {
+        while rig.pool().monitor.is_some() || count_left_offline(&rig) > 0 {
+            sleep(Duration::from_millis(1)).await;
         }
-        rig.octavia_with(|it| {
-            let member = &mut it.balancers[0].pools[0].members[0];
-            member[LEFT_OFFLINE] = true.into();
-            member["operating_status"] = "OFFLINE".into();
-        });
+    };
+    let mark_late = async {
+        timeout(Duration::from_secs(60), all_are_sent).await.expect("the members are sent again");
+        mark_a_member_offline(&rig);
     };
 
     annotate(&mut web, &[("enable-health-monitor", "false")]);
     let (made, ()) = tokio::join!(rig.changes(&mut web), mark_late);
     assert_eq!(made.iter().filter(|change| change.ends_with("send them again")).count(), 2, "{made:?}");
-    assert!(!is_any_offline());
+    assert_eq!(count_left_offline(&rig), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_ovn_keeps_offline_counts_as_a_failure() {
+    for is_serial in [false, true] {
+        let (rig, mut web) = monitored_beside_a_guest(is_serial).await;
+        let keep_offline = async {
+            loop {
+                mark_a_member_offline(&rig);
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+
+        annotate(&mut web, &[("enable-health-monitor", "false")]);
+        let outcome = tokio::select! {
+            outcome = timeout(Duration::from_secs(60), rig.settle(&mut web)) => outcome,
+            () = keep_offline => unreachable!(),
+        };
+        let errors = outcome.expect("the sending ends").unwrap().errors;
+        assert!(format!("{errors:?}").contains("keeps failing"), "{errors:?}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
