@@ -177,8 +177,12 @@ impl Drop for Lab {
         }
         for service in ["nova", "neutron", "octavia", "packets", "driver-agent"] {
             let log = std::fs::read_to_string(self.file(&format!("{service}.log"))).unwrap_or_default();
-            let errors: Vec<_> = log.lines().filter(|line| line.split(' ').nth(3) == Some("ERROR")).collect();
-            eprintln!("--- {service}\n{}", errors[errors.len().saturating_sub(15)..].join("\n"));
+            let mut lines: Vec<_> = log.lines().collect();
+            // A provider that is stalled logs no error until its retries end.
+            if service != "driver-agent" {
+                lines.retain(|line| line.split(' ').nth(3) == Some("ERROR"));
+            }
+            eprintln!("--- {service}\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
         }
     }
 }
