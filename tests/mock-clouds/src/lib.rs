@@ -14,6 +14,7 @@ pub mod neutron;
 mod objects;
 pub mod octavia;
 pub mod openstack;
+pub mod probe_ports;
 pub mod route_tables;
 pub mod router;
 mod server;

@@ -12,6 +12,7 @@ use crate::{
     neutron::{SUBNET, SUBNET_V6},
     objects::{filtered, merge, new_id, now},
     openstack::PROJECT,
+    probe_ports::ProbePorts,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +36,7 @@ pub struct Octavia {
     pub ignores_filters: bool,
     /// The VIP ports of load balancers that were rejected for one of their parts.
     pub leaked_ports: usize,
+    pub probe_ports: ProbePorts,
     /// What OVN shows of a load balancer until its change has ended. It says `ACTIVE` after the first step.
     unfinished: Vec<Balancer>,
     made: u32,
@@ -245,7 +247,11 @@ impl Octavia {
             }
             ("POST", ["loadbalancers"]) => {
                 let made = self.add(body).map(|made| made.with_pending_parts());
-                before = Some(made.inspect_err(|_| self.leaked_ports += 1)?);
+                let made = made.inspect_err(|_| self.leaked_ports += 1)?;
+                // An empty one is made in a single step.
+                if !made.listeners.is_empty() {
+                    before = Some(made);
+                }
                 (self.balancers.len() - 1, "PENDING_CREATE")
             }
             ("DELETE", ["loadbalancers", id]) => {
@@ -293,6 +299,7 @@ impl Octavia {
         if self.failing_changes > 0 {
             (self.failing_changes, ending) = (self.failing_changes - 1, "ERROR");
         }
+        self.probe_ports.note_write(&self.balancers, index, Instant::now() + self.change_time);
         self.unfinished.extend(before.filter(Balancer::is_on_ovn));
         let balancer = &mut self.balancers[index];
         balancer.fields["provisioning_status"] = pending.into();

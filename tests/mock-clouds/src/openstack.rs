@@ -10,6 +10,7 @@ use crate::{
     Call, Cloud, Reply,
     neutron::Neutron,
     octavia::Octavia,
+    probe_ports,
     router::{ROUTER, Router},
 };
 
@@ -189,6 +190,9 @@ impl Cloud for OpenStack {
                 "spaced" => Reply::new(200, json!({"flavor": {"id": id, "name": "2 vCPU"}})),
                 _ => item_not_found(),
             },
+            ["network", "v2.0", "ports"] if call.mentions(probe_ports::NAME_PREFIX) => {
+                self.octavia.probe_ports.list(call)
+            }
             ["network", "v2.0", "ports"]
                 if ["security_groups", "fixed_ips", "network_id"]
                     .iter()
