@@ -45,6 +45,8 @@ pub enum Feature {
     /// A pool that carries traffic can get the first monitor of its protocol. OVN may probe it from an address that
     /// is gone.
     FirstMonitor,
+    /// Several load balancers can begin to probe a subnet at once. OVN may then make its port for probes twice.
+    ParallelFirstProbes,
     /// A monitored pool's members get traffic again once their listener, pool or load balancer is switched back on. OVN
     /// leaves them `OFFLINE`, and sends such a member nothing until it is sent again.
     SwitchingBackOn,
@@ -87,6 +89,7 @@ impl Feature {
             Self::ProbesByPort => (0, true, false),
             Self::MonitorDeletion => (0, true, false),
             Self::FirstMonitor => (0, true, false),
+            Self::ParallelFirstProbes => (0, true, false),
             Self::SwitchingBackOn => (0, true, false),
             Self::SubnetChange => (0, true, false),
             Self::PublicOwnPort => (0, true, false),

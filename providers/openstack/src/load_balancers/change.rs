@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    members::{Host, Members, PresentMembers},
+    members::{Host, MemberSubnet, Members, PresentMembers},
     objects::FloatingIp,
 };
 use crate::api::Request;
@@ -53,6 +53,10 @@ pub enum OctaviaAction {
         listener: Option<String>,
         request: Request,
     },
+    CreateMonitor {
+        pool: String,
+        request: Request,
+    },
     /// Changes the pool or its monitor.
     ChangePool {
         id: String,
@@ -74,7 +78,10 @@ pub enum MemberAction {
         /// Whether some of them are members already.
         has_existing: bool,
     },
-    Create(Request),
+    Create {
+        request: Request,
+        subnet: MemberSubnet,
+    },
     Update {
         host: Host,
         wanted: Members,

@@ -44,7 +44,7 @@ impl Writer<'_> {
             MemberAction::Add { members, has_existing } => {
                 self.batch(pool, Some(present), &members, has_existing).await.map(Some)
             }
-            MemberAction::Create(request) => {
+            MemberAction::Create { request, .. } => {
                 self.send(&request).await?;
                 Ok(None)
             }

@@ -216,6 +216,11 @@ impl Members {
         (self.port, self.monitor_port)
     }
 
+    /// Each subnet that one of these would get as a new member.
+    pub fn used_subnets(&self) -> BTreeSet<MemberSubnet> {
+        self.hosts.iter().map(|host| self.named(String::new(), host).subnet()).collect()
+    }
+
     fn named(&self, name: String, host: &Host) -> NewMember<'_> {
         NewMember {
             name,

@@ -30,6 +30,7 @@ mod other_groups;
 mod ownership;
 mod pending;
 mod polling;
+mod probe_ports;
 mod reading;
 mod requests;
 mod rules;

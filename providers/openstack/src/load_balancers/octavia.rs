@@ -4,7 +4,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     capabilities::ApiVersion, health_poll::HealthPoll, history::ServiceHistories, members::HostLists,
-    polling::Poller, silent_ports::SilentPorts, write_locks::WriteLocks,
+    polling::Poller, probe_ports::ProbePorts, silent_ports::SilentPorts, write_locks::WriteLocks,
 };
 use crate::{api::Api, config::load_balancers::Config};
 
@@ -19,6 +19,7 @@ pub struct Octavia {
     pub(super) health_poll: HealthPoll,
     pub(super) write_locks: WriteLocks,
     pub(super) silent_ports: SilentPorts,
+    pub(super) probe_ports: ProbePorts,
     /// Whether Neutron can list the ports of one security group.
     pub(super) heeds_group_filter: OnceCell<bool>,
 }
@@ -35,6 +36,7 @@ impl Octavia {
             health_poll: HealthPoll::default(),
             write_locks: WriteLocks::default(),
             silent_ports: SilentPorts::default(),
+            probe_ports: ProbePorts::default(),
             heeds_group_filter: OnceCell::new(),
         }
     }

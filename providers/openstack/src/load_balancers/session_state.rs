@@ -161,6 +161,11 @@ impl SessionState {
         action: Action,
         leadership: &dyn Leadership,
     ) -> Result<(), WriteError> {
+        if let Action::Octavia(action) = &action
+            && !self.capabilities(octavia).has(Feature::ParallelFirstProbes)
+        {
+            octavia.probe_ports.wait_for_other_writes(&octavia.api, action, &self.observation).await;
+        }
         // A security group is one Service's own, but other Services may be writing to its load balancer.
         let mut lock = None;
         if let Some(balancer) = self.observation.balancer()
@@ -231,7 +236,7 @@ impl SessionState {
                     }
                     MemberAction::Update { host: updated, .. } => updated.address == host.address,
                     MemberAction::Remove { address, .. } => *address == host.address,
-                    MemberAction::Create(_) => false,
+                    MemberAction::Create { .. } => false,
                 };
                 octavia.histories.edit(&self.uid, |history| {
                     history.offline_members.get_mut(pool)?.retain(|host| !is_sent(host));

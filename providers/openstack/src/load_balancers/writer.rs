@@ -88,6 +88,10 @@ impl Writer<'_> {
                 self.observation.members.insert(id.clone(), Reading::Read(PresentMembers::default()));
                 Touched::Pool(id)
             }
+            OctaviaAction::CreateMonitor { pool, request } => {
+                self.send(&request).await?;
+                Touched::Pool(pool)
+            }
             OctaviaAction::ChangePool { id, request } => {
                 if let Some(monitor) = self.observation.pools.get(&id).and_then(|pool| pool.monitor_id()) {
                     self.observation.monitors.remove(monitor);

@@ -216,10 +216,12 @@ fn additions(
 ) -> Vec<Change> {
     let mut changes = Vec::new();
     for host in &difference.joining {
-        let body = json!({"member": members.single(host, facts.config.is_serial)});
+        let member = members.single(host, facts.config.is_serial);
+        let body = json!({"member": member});
         let request = requests::members("loadbalancer_member_create", &pool.id, None).post(&body);
+        let action = MemberAction::Create { request, subnet: member.subnet() };
         let summary = format!("add {} ({}) to the members for {port}", host.name, host.address);
-        changes.push(single(pool, &format!("add {}", host.address), summary, MemberAction::Create(request)));
+        changes.push(single(pool, &format!("add {}", host.address), summary, action));
     }
     let has_address = |hosts: &[Host], host: &Host| hosts.iter().any(|other| other.address == host.address);
     let serving = serving_addresses(present, members.port);

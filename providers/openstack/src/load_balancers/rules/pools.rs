@@ -196,7 +196,8 @@ fn monitor_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Vec<C
                 what += ", on a spare pool";
             }
             vec![settings::creation(facts, &what, wanted, &[("pool_id", &pool.id)], |body| {
-                on_pool(pool, Kind::Monitor.create(&json!({"healthmonitor": body})))
+                let request = Kind::Monitor.create(&json!({"healthmonitor": body}));
+                OctaviaAction::CreateMonitor { pool: pool.id.clone(), request }
             })]
         }
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use mock_clouds::octavia::{LEFT_OFFLINE, UNPROBED};
 use tokio::time::{sleep, timeout};
 
@@ -136,6 +137,41 @@ async fn a_member_that_ovn_keeps_offline_counts_as_a_failure() {
         let errors = outcome.expect("the sending ends").unwrap().errors;
         assert!(format!("{errors:?}").contains("keeps failing"), "{errors:?}");
     }
+}
+
+/// Sets the monitors of these Services at once, as one leader does.
+async fn set_monitors_together(rig: &Rig, services: &mut [Service], value: &str) {
+    let octavia = rig.octavia().await;
+    let set = async |service: &mut Service| {
+        annotate(service, &[("enable-health-monitor", value)]);
+        let outcome = settle(&mut octavia.clone().open(), service, &rig.cluster).await.unwrap();
+        assert!(outcome.plan.is_settled() && outcome.errors.is_empty(), "{outcome:?}");
+    };
+    join_all(services.iter_mut().map(set)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn services_that_get_their_monitors_at_once_share_one_probe_port() {
+    for is_serial in [false, true] {
+        let rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;
+        rig.octavia_with(|it| it.change_time = Duration::from_secs(5));
+        let mut services = ["a", "b", "c"].map(|name| service(name, &[]));
+
+        for (value, ports) in [("true", 1), ("false", 0), ("true", 1)] {
+            set_monitors_together(&rig, &mut services, value).await;
+            assert_eq!(rig.octavia_with(|it| it.probe_ports.ports.len()), ports, "serial: {is_serial}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn monitors_do_not_wait_long_for_a_probe_port_that_never_comes() {
+    let rig = Rig::start(OVN).await;
+    rig.octavia_with(|it| it.probe_ports.are_never_made = true);
+    let mut services = ["a", "b", "c", "d", "e", "f"].map(|name| service(name, &[]));
+
+    let all_are_served = set_monitors_together(&rig, &mut services, "true");
+    timeout(Duration::from_secs(60), all_are_served).await.expect("no write waits for its whole minute");
 }
 
 #[tokio::test(start_paused = true)]

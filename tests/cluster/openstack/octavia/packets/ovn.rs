@@ -45,6 +45,11 @@ pub async fn monitors_that_come_back_are_answered(network: &mut Network) {
     client.reaches(&["node-2", "node-3"]).await;
     answer_on_node_ports(&mut network.servers[0]);
     client.reaches(FIRST_NODES).await;
+
+    // The controller waits for this port, so the project must see it by that name.
+    let subnet = network.site.lab.facts["subnet_v4"].as_str().unwrap();
+    let probe_ports = network.site.list(&format!("ports?name=ovn-lb-hm-{subnet}")).await;
+    assert_eq!(probe_ports.len(), 1, "{probe_ports:?}");
 }
 
 /// `web` admits only the friend.
