@@ -26,6 +26,47 @@ fn helm_refuses_mistakes_and_the_plain_manifests_match_it() {
     output_of(Command::new(in_repository("hack/render-manifests.sh")).arg("--check"));
 }
 
+/// Helm takes a blank value for a null, and deletes its default.
+#[test]
+#[ignore = "needs helm"]
+fn helm_refuses_a_blank_value_by_name_or_loses_nothing_to_it() {
+    let all_on =
+        "provider=fake,loadBalancers.enabled=true,podMonitor.enabled=true,prometheusRule.enabled=true";
+    let render = |values: &str| helm(&["template", "--set", all_on, "--set", values]).output().unwrap();
+    let count_objects = |manifests: &str| manifests.matches("\nkind: ").count();
+    let objects = count_objects(&String::from_utf8_lossy(&render("replicas=2").stdout));
+
+    for path in value_paths() {
+        if all_on.contains(&format!("{path}=")) {
+            continue;
+        }
+        let output = render(&format!("{path}=null"));
+        if output.status.success() {
+            let manifests = String::from_utf8_lossy(&output.stdout);
+            assert_eq!(count_objects(&manifests), objects, "{path}");
+            assert!(!manifests.contains("%!") && !manifests.contains("=\n"), "{path}");
+        } else {
+            let message = String::from_utf8_lossy(&output.stderr);
+            let key = path.rsplit('.').next().unwrap();
+            assert!(message.contains("schema") && message.contains(key), "{path}: {message}");
+        }
+    }
+}
+
+/// The values at the first two levels of `values.yaml`.
+fn value_paths() -> Vec<String> {
+    let text = std::fs::read_to_string(in_repository(CHART).join("values.yaml")).unwrap();
+    let values: Value = serde_saphyr::from_str(&text).unwrap();
+    let mut paths = Vec::new();
+    for (key, value) in values.as_object().unwrap() {
+        paths.push(key.clone());
+        for (inner, _) in value.as_object().into_iter().flatten() {
+            paths.push(format!("{key}.{inner}"));
+        }
+    }
+    paths
+}
+
 #[test]
 #[ignore = "needs helm"]
 fn helm_switches_load_balancers_and_routes_on_only_when_told_to() {

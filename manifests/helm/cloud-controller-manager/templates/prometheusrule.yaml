@@ -79,7 +79,7 @@ spec:
         {{- range $alerts }}
         - alert: {{ .name }}
           expr: {{ toJson .expr }}
-          for: {{ index $values.for .name | required (printf "prometheusRule.for.%s is missing: upgrade with --reset-then-reuse-values" .name) }}
+          for: {{ index $values.for .name | required (printf "prometheusRule.for.%s is missing: set it, or upgrade with --reset-then-reuse-values" .name) }}
           labels: {severity: {{ .severity }}}
           annotations:
             summary: {{ toJson .summary }}
