@@ -97,7 +97,7 @@ pub fn add(report: &mut Report, node: &Node, notice: &Notice) {
             (Problem, "held-deletions", "The deletion of these nodes is held")
         }
         Reason::InstanceGone => {
-            (Problem, "instance-gone", "These nodes are alive, but their instances are not found")
+            (Problem, "instance-gone", "These nodes are alive, but their instances are terminated or absent")
         }
         Reason::FailedToCreateRoute => {
             (Problem, "unrouted-nodes", "The pods of these nodes have no working route")
@@ -105,8 +105,8 @@ pub fn add(report: &mut Report, node: &Node, notice: &Notice) {
         Reason::NodeUpdateFailed => (Problem, "stale-nodes", "These nodes cannot be brought up to date"),
         _ => (Warning, "stale-nodes", "The addresses or labels of these nodes differ from the cloud's"),
     };
-    let fix =
-        format!("follow the step given with each node; `{}` shows more", report.shell.explain(&node.name));
+    let step = if is_intended { "none is needed" } else { "follow the step given with each node" };
+    let fix = format!("{step}; `{}` shows more", report.shell.explain(&node.name));
     report.finding(severity, kind, cause, fix).about(&node.name, &notice.message);
 }
 
