@@ -47,6 +47,8 @@ pub struct Options {
     pub routes: Option<RouteRequest>,
     /// The pods' ranges, from `--cluster-cidr`. Empty without `--manage-routes`.
     pub cluster_cidrs: Vec<IpNet>,
+    /// The given flags that bear on what is done about nodes and Services, for a command that must judge the same way.
+    pub deciding_flags: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -137,6 +139,7 @@ impl Options {
             warning: controllers.warning,
             routes: controllers.routes,
             cluster_cidrs: if controllers.manages_routes { cluster_cidrs(given) } else { Vec::new() },
+            deciding_flags: given.among(table::deciding()),
             command,
             dry_run,
             serving,

@@ -181,3 +181,9 @@ pub fn all() -> impl Iterator<Item = &'static Flag> {
 pub fn find(name: &str) -> Option<&'static Flag> {
     all().find(|flag| flag.name == name)
 }
+
+/// The flags that bear on what is done about nodes and Services.
+pub fn deciding() -> impl Iterator<Item = &'static Flag> {
+    let is_deciding = |title: &str| ["Cloud", "Nodes", "Load balancers", "Routes"].contains(&title);
+    GROUPS.iter().filter(move |(title, _)| is_deciding(title)).flat_map(|(_, flags)| *flags)
+}

@@ -80,6 +80,17 @@ impl GivenFlags {
         joined.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
     }
 
+    /// Each of these flags that was given, with each of its values.
+    pub fn among(&self, flags: impl Iterator<Item = &'static Flag>) -> Vec<(&'static str, String)> {
+        let mut given = Vec::new();
+        for flag in flags {
+            for value in self.values.get(flag.name).into_iter().flatten() {
+                given.push((flag.name, value.clone()));
+            }
+        }
+        given
+    }
+
     /// One line for each flag that was repeated or does nothing.
     pub fn notes(&self, is_serving: bool) -> Vec<String> {
         let mut notes = Vec::new();

@@ -9,20 +9,19 @@ pub const CHART: &str = "manifests/helm/cloud-controller-manager";
 pub struct Shell {
     kubeconfig: Option<String>,
     context: Option<String>,
-    /// `--cloud-provider`, `--cloud-config` and `--cluster-name`, where they were given.
-    cloud_flags: String,
+    /// The flags without which `explain` could come to another answer.
+    deciding_flags: String,
 }
 
 impl Shell {
     pub fn new(options: &Options) -> Self {
         let path = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
-        let cloud_flags = flag("cloud-provider", options.cloud.provider.as_deref())
-            + &flag("cloud-config", options.cloud.config.as_ref().map(path).as_deref())
-            + &flag("cluster-name", options.cloud.load_balancer_cluster.as_deref());
+        let deciding_flags =
+            options.deciding_flags.iter().map(|(name, value)| flag(name, Some(value))).collect();
         Self {
             kubeconfig: options.api.kubeconfig.as_ref().map(path),
             context: options.api.context.clone(),
-            cloud_flags,
+            deciding_flags,
         }
     }
 
@@ -39,7 +38,7 @@ impl Shell {
             "cloud-controller-manager explain {}{}{}",
             quote(object),
             self.cluster_flags("context"),
-            self.cloud_flags
+            self.deciding_flags
         )
     }
 
@@ -55,4 +54,22 @@ pub fn quote(text: &str) -> String {
 
 fn flag(name: &str, value: Option<&str>) -> String {
     value.map(|value| format!(" --{name}={}", quote(value))).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cli::options_of;
+
+    #[test]
+    fn explain_gets_every_flag_that_could_change_its_answer() {
+        let line = "doctor -o json --v=4 --cloud-provider fake --node-deletion-delay=20m --adopt-nodes \
+                    --node-labels-from-tags=a --node-labels-from-tags=b --node-selector=!edge --context=prod";
+        let shell = Shell::new(&options_of(line.split_whitespace().map(str::to_owned)));
+        assert_eq!(
+            shell.explain("web"),
+            "cloud-controller-manager explain web --context=prod --cloud-provider=fake --node-selector='!edge' \
+             --node-labels-from-tags=a --node-labels-from-tags=b --node-deletion-delay=20m --adopt-nodes=true"
+        );
+    }
 }
