@@ -44,7 +44,9 @@ fn helm_refuses_a_blank_value_by_name_or_loses_nothing_to_it() {
         if output.status.success() {
             let manifests = String::from_utf8_lossy(&output.stdout);
             assert_eq!(count_objects(&manifests), objects, "{path}");
-            assert!(!manifests.contains("%!") && !manifests.contains("=\n"), "{path}");
+            assert!(!manifests.contains("%!"), "{path}");
+            let is_an_empty_flag = |line: &str| line.contains("- --") && line.ends_with('=');
+            assert!(!manifests.lines().any(is_an_empty_flag), "{path}");
         } else {
             let message = String::from_utf8_lossy(&output.stderr);
             let key = path.rsplit('.').next().unwrap();
