@@ -14,7 +14,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream, UdpSocket},
     task::JoinSet,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -53,9 +53,14 @@ impl Client {
 
     async fn ask_within(&self, patience: Duration) -> io::Result<Answer> {
         let client = self.clone();
-        let exchange =
-            async move { if client.is_udp { client.over_udp().await } else { client.over_tcp().await } };
-        let reply = BACKGROUND.spawn(async move { timeout(patience, exchange).await }).await.unwrap()??;
+        let exchange = async move {
+            if client.is_udp {
+                timeout(patience, client.over_udp()).await?
+            } else {
+                client.over_tcp(patience).await
+            }
+        };
+        let reply = BACKGROUND.spawn(exchange).await.unwrap()?;
         parse(&reply).ok_or_else(|| io::Error::other(format!("the reply is {reply:?}")))
     }
 
@@ -66,11 +71,15 @@ impl Client {
         socket.connect(self.target).await
     }
 
-    async fn over_tcp(&self) -> io::Result<String> {
-        let mut connection = self.connect().await?;
+    /// A failure tells a connection that was never made from one that was cut.
+    async fn over_tcp(&self, patience: Duration) -> io::Result<String> {
+        let deadline = Instant::now() + patience;
+        let connecting = timeout_at(deadline, self.connect()).await;
+        let mut connection = connecting.map_err(|_| io::Error::other("no connection in time"))??;
         connection.write_all(REQUEST).await?;
         let mut reply = String::new();
-        connection.read_to_string(&mut reply).await?;
+        let reading = timeout_at(deadline, connection.read_to_string(&mut reply)).await;
+        reading.map_err(|_| io::Error::other("connected, but no whole reply in time"))??;
         Ok(reply)
     }
 
