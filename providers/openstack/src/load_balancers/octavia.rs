@@ -3,8 +3,9 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::{
-    capabilities::ApiVersion, health_poll::HealthPoll, history::ServiceHistories, members::HostLists,
-    polling::Poller, probe_ports::ProbePorts, silent_ports::SilentPorts, write_locks::WriteLocks,
+    capabilities::ApiVersion, first_probes::FirstProbeWrites, health_poll::HealthPoll,
+    history::ServiceHistories, members::HostLists, polling::Poller, silent_ports::SilentPorts,
+    write_locks::WriteLocks,
 };
 use crate::{api::Api, config::load_balancers::Config};
 
@@ -19,7 +20,7 @@ pub struct Octavia {
     pub(super) health_poll: HealthPoll,
     pub(super) write_locks: WriteLocks,
     pub(super) silent_ports: SilentPorts,
-    pub(super) probe_ports: ProbePorts,
+    pub(super) first_probe_writes: FirstProbeWrites,
     /// Whether Neutron can list the ports of one security group.
     pub(super) heeds_group_filter: OnceCell<bool>,
 }
@@ -36,7 +37,7 @@ impl Octavia {
             health_poll: HealthPoll::default(),
             write_locks: WriteLocks::default(),
             silent_ports: SilentPorts::default(),
-            probe_ports: ProbePorts::default(),
+            first_probe_writes: FirstProbeWrites::default(),
             heeds_group_filter: OnceCell::new(),
         }
     }

@@ -164,7 +164,7 @@ impl SessionState {
         if let Action::Octavia(action) = &action
             && !self.capabilities(octavia).has(Feature::ParallelFirstProbes)
         {
-            octavia.probe_ports.wait_for_other_writes(&octavia.api, action, &self.observation).await;
+            octavia.first_probe_writes.wait_for_other_writes(&octavia.api, action, &self.observation).await;
         }
         // A security group is one Service's own, but other Services may be writing to its load balancer.
         let mut lock = None;

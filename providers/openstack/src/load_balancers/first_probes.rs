@@ -26,9 +26,9 @@ const PAUSE_BETWEEN_READS: Duration = Duration::from_secs(1);
 
 /// When a write was last let through to make each subnet's port.
 #[derive(Default)]
-pub struct ProbePorts(Mutex<HashMap<String, Instant>>);
+pub struct FirstProbeWrites(Mutex<HashMap<String, Instant>>);
 
-impl ProbePorts {
+impl FirstProbeWrites {
     /// Waits while another write may be making a port that this one needs.
     pub async fn wait_for_other_writes(&self, api: &Api, action: &OctaviaAction, observation: &Observation) {
         let wait = async {
