@@ -15,7 +15,7 @@ pub struct ServiceHistory {
     pub failed_listeners: HashSet<String>,
     /// The members whose monitor was deleted and that have not been sent since, by pool. OVN's mark on them does not
     /// always reach Octavia.
-    pub offline_members: HashMap<String, Vec<Host>>,
+    pub lost_monitor: HashMap<String, Vec<Host>>,
     /// Since when some part has been pending on a load balancer that is not.
     pub unfinished_since: Option<Instant>,
 }

@@ -127,12 +127,10 @@ impl SessionState {
             }
         }
         history.failed_listeners = failed;
-        history
-            .offline_members
-            .retain(|pool, hosts| !hosts.is_empty() && observation.pools.contains_key(pool));
+        history.lost_monitor.retain(|pool, hosts| !hosts.is_empty() && observation.pools.contains_key(pool));
         for (pool, reading) in &mut observation.members {
             if let Some(present) = reading.get_mut() {
-                let hosts = history.offline_members.get(pool).cloned().unwrap_or_default();
+                let hosts = history.lost_monitor.get(pool).cloned().unwrap_or_default();
                 present.note_lost_monitor(hosts, &octavia.host_lists);
             }
         }
@@ -179,9 +177,9 @@ impl SessionState {
             lock.note_write();
         }
         let is_status_final = self.capabilities(octavia).has(Feature::FinalStatus);
-        let offline_members = octavia.histories.edit(&self.uid, |history| history.offline_members.clone());
+        let lost_monitor = octavia.histories.edit(&self.uid, |history| history.lost_monitor.clone());
         let marking = match &action {
-            Action::Octavia(action) => self.note_offline_members(octavia, action),
+            Action::Octavia(action) => self.track_lost_monitors(octavia, action),
             _ => None,
         };
         let mut writer =
@@ -200,7 +198,7 @@ impl SessionState {
             Action::Group(action) => writer.write_group(action).await,
         };
         if outcome.is_err() {
-            octavia.histories.edit(&self.uid, |history| history.offline_members.extend(offline_members));
+            octavia.histories.edit(&self.uid, |history| history.lost_monitor.extend(lost_monitor));
         }
         if let Some(lock) = &mut lock {
             self.as_of = Some(lock.note_write());
@@ -208,9 +206,9 @@ impl SessionState {
         outcome
     }
 
-    /// Keeps [`ServiceHistory::offline_members`] in step with a write that is about to be made. Returns what to wait for, if
+    /// Keeps [`ServiceHistory::lost_monitor`] in step with a write that is about to be made. Returns what to wait for, if
     /// it leaves members offline.
-    fn note_offline_members(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<ExpectedOutcome> {
+    fn track_lost_monitors(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<ExpectedOutcome> {
         match action {
             OctaviaAction::ChangePool { id, request }
                 if !self.capabilities(octavia).has(Feature::MonitorDeletion) =>
@@ -224,9 +222,7 @@ impl SessionState {
                     return None;
                 }
                 let hosts = self.observation.members_of(pool)?.hosts.to_vec();
-                octavia
-                    .histories
-                    .edit(&self.uid, |history| history.offline_members.insert(id.clone(), hosts));
+                octavia.histories.edit(&self.uid, |history| history.lost_monitor.insert(id.clone(), hosts));
                 Some(ExpectedOutcome::marking(monitor.to_owned()))
             }
             OctaviaAction::Members { pool, action } => {
@@ -239,7 +235,7 @@ impl SessionState {
                     MemberAction::Create { .. } => false,
                 };
                 octavia.histories.edit(&self.uid, |history| {
-                    history.offline_members.get_mut(pool)?.retain(|host| !is_sent(host));
+                    history.lost_monitor.get_mut(pool)?.retain(|host| !is_sent(host));
                     None
                 })
             }
