@@ -218,7 +218,9 @@ impl Members {
 
     /// Each subnet that one of these would get as a new member.
     pub fn used_subnets(&self) -> BTreeSet<MemberSubnet> {
-        self.hosts.iter().map(|host| self.named(String::new(), host).subnet()).collect()
+        let families: BTreeSet<_> = self.hosts.iter().map(|host| host.address.is_ipv6()).collect();
+        let subnet = |is_ipv6| MemberSubnet { is_ipv6, id: self.subnets.get(is_ipv6).clone() };
+        families.into_iter().map(subnet).collect()
     }
 
     fn named(&self, name: String, host: &Host) -> NewMember<'_> {

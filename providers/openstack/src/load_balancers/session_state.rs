@@ -206,8 +206,8 @@ impl SessionState {
         outcome
     }
 
-    /// Keeps [`ServiceHistory::lost_monitor`] in step with a write that is about to be made. Returns what to wait for, if
-    /// it leaves members offline.
+    /// Keeps [`ServiceHistory::lost_monitor`] in step with a write that is about to be made. Returns what to
+    /// wait for, if it leaves members offline.
     fn track_lost_monitors(&self, octavia: &Octavia, action: &OctaviaAction) -> Option<ExpectedOutcome> {
         match action {
             OctaviaAction::ChangePool { id, request }
