@@ -64,12 +64,14 @@ mod tests {
     #[test]
     fn explain_gets_every_flag_that_could_change_its_answer() {
         let line = "doctor -o json --v=4 --cloud-provider fake --node-deletion-delay=20m --adopt-nodes \
-                    --node-labels-from-tags=a --node-labels-from-tags=b --node-selector=!edge --context=prod";
+                    --node-labels-from-tags=a --node-labels-from-tags=b --node-selector=!edge --context=prod \
+                    --cluster-name=blue --cluster-cidr=10.244.0.0/16";
         let shell = Shell::new(&options_of(line.split_whitespace().map(str::to_owned)));
         assert_eq!(
             shell.explain("web"),
             "cloud-controller-manager explain web --context=prod --cloud-provider=fake --node-selector='!edge' \
-             --node-labels-from-tags=a --node-labels-from-tags=b --node-deletion-delay=20m --adopt-nodes=true"
+             --node-labels-from-tags=a --node-labels-from-tags=b --node-deletion-delay=20m --adopt-nodes=true \
+             --cluster-name=blue --cluster-cidr=10.244.0.0/16"
         );
     }
 }
