@@ -36,7 +36,8 @@ fn helm_refuses_a_blank_value_by_name_or_loses_nothing_to_it() {
     let count_objects = |manifests: &str| manifests.matches("\nkind: ").count();
     let objects = count_objects(&String::from_utf8_lossy(&render("replicas=2").stdout));
 
-    for path in value_paths() {
+    let paths = value_paths().into_iter().flat_map(|(key, inner)| std::iter::once(key).chain(inner));
+    for path in paths {
         if all_on.contains(&format!("{path}=")) {
             continue;
         }
@@ -55,16 +56,14 @@ fn helm_refuses_a_blank_value_by_name_or_loses_nothing_to_it() {
     }
 }
 
-/// The values at the first two levels of `values.yaml`.
-fn value_paths() -> Vec<String> {
+/// Each key at the top of `values.yaml`, with the paths of the values right under it.
+fn value_paths() -> Vec<(String, Vec<String>)> {
     let text = std::fs::read_to_string(in_repository(CHART).join("values.yaml")).unwrap();
     let values: Value = serde_saphyr::from_str(&text).unwrap();
     let mut paths = Vec::new();
     for (key, value) in values.as_object().unwrap() {
-        paths.push(key.clone());
-        for (inner, _) in value.as_object().into_iter().flatten() {
-            paths.push(format!("{key}.{inner}"));
-        }
+        let inner = value.as_object().into_iter().flatten().map(|(inner, _)| format!("{key}.{inner}"));
+        paths.push((key.clone(), inner.collect()));
     }
     paths
 }
@@ -235,15 +234,11 @@ fn helm_names_each_value_that_has_no_effect() {
 
 #[test]
 fn the_charts_readme_has_every_value() {
-    let read = |file: &str| std::fs::read_to_string(in_repository(CHART).join(file)).unwrap();
-    let (readme, values) =
-        (read("README.md"), serde_saphyr::from_str::<Value>(&read("values.yaml")).unwrap());
-    for (key, value) in values.as_object().unwrap() {
-        let mut inner =
-            value.as_object().into_iter().flatten().map(|(inner, _)| format!("`{key}.{inner}`")).peekable();
-        let is_listed = readme.contains(&format!("`{key}`"))
-            || (inner.peek().is_some() && inner.all(|name| readme.contains(&name)));
-        assert!(is_listed, "{key}");
+    let readme = std::fs::read_to_string(in_repository(CHART).join("README.md")).unwrap();
+    let is_listed = |path: &String| readme.contains(&format!("`{path}`"));
+    for (key, inner) in value_paths() {
+        let are_inner_listed = !inner.is_empty() && inner.iter().all(is_listed);
+        assert!(is_listed(&key) || are_inner_listed, "{key}");
     }
 }
 
