@@ -221,7 +221,15 @@ impl Balancer {
                 }
             }
             ("PUT", ["healthmonitors", _]) => {
-                merge(self.pools.iter_mut().find(has_monitor).unwrap().monitor.as_mut().unwrap(), &body)
+                let is_on_ovn = self.is_on_ovn();
+                let pool = self.pools.iter_mut().find(has_monitor).unwrap();
+                merge(pool.monitor.as_mut().unwrap(), &body);
+                // OVN's report on this change leaves out the listener.
+                for listener in &mut self.listeners {
+                    if is_on_ovn && listener["default_pool_id"] == pool.fields["id"] {
+                        listener["provisioning_status"] = "PENDING_UPDATE".into();
+                    }
+                }
             }
             ("DELETE", ["healthmonitors", _]) => {
                 let protocols: Vec<_> =

@@ -47,6 +47,8 @@ pub enum Feature {
     FirstMonitor,
     /// Several load balancers can begin to probe a subnet at once. OVN may then make its port for probes twice.
     ParallelFirstProbes,
+    /// A listener is `ACTIVE` again once its monitor has been updated. OVN leaves it `PENDING_UPDATE`.
+    MonitorUpdateStatus,
     /// A monitored pool's members get traffic again once their listener, pool or load balancer is switched back on. OVN
     /// leaves them `OFFLINE`, and sends such a member nothing until it is sent again.
     SwitchingBackOn,
@@ -90,6 +92,7 @@ impl Feature {
             Self::MonitorDeletion => (0, true, false),
             Self::FirstMonitor => (0, true, false),
             Self::ParallelFirstProbes => (0, true, false),
+            Self::MonitorUpdateStatus => (0, true, false),
             Self::SwitchingBackOn => (0, true, false),
             Self::SubnetChange => (0, true, false),
             Self::PublicOwnPort => (0, true, false),

@@ -163,6 +163,9 @@ pub struct Listener {
     pub default_pool_id: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub tags: Vec<String>,
+    /// Whether Octavia calls the listener `PENDING_UPDATE`, and it counts as `ACTIVE` since no change of it is under way.
+    #[serde(skip)]
+    pub is_left_pending: bool,
     #[serde(flatten)]
     pub settings: Map<String, Value>,
 }

@@ -9,7 +9,8 @@ use super::{
     members::PresentMembers,
     names::Names,
     objects::{
-        FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, is_pending, is_switched_on,
+        ACTIVE, FloatingIp, Id, Listener, LoadBalancer, Monitor, Pool, SecurityGroup, is_pending,
+        is_switched_on,
     },
     ownership::{Ownership, Role},
     reading::Reading,
@@ -97,6 +98,18 @@ impl Observation {
     pub fn set_status(&mut self, status: &str) {
         if let Some((balancer, _)) = &mut self.ownership.found {
             status.clone_into(&mut balancer.provisioning_status);
+        }
+    }
+
+    /// Marks the monitored listeners that are `PENDING_UPDATE`, so that no change waits for them.
+    pub fn note_listeners_left_pending(&mut self) {
+        for listener in &mut self.listeners {
+            let pool = listener.default_pool_id.as_ref().and_then(|id| self.pools.get(id));
+            let has_a_monitor = pool.is_some_and(|pool| pool.monitor_id().is_some());
+            if has_a_monitor && listener.provisioning_status == "PENDING_UPDATE" {
+                listener.provisioning_status = ACTIVE.into();
+                listener.is_left_pending = true;
+            }
         }
     }
 

@@ -118,6 +118,9 @@ impl SessionState {
 
     /// Takes in the parts that have failed or are unfinished, on a load balancer that is not pending itself.
     fn heed_parts(&mut self, octavia: &Octavia, history: &mut ServiceHistory) {
+        if !self.capabilities(octavia).has(Feature::MonitorUpdateStatus) {
+            self.observation.note_listeners_left_pending();
+        }
         let observation = &mut self.observation;
         let mut failed = HashSet::new();
         for listener in &mut observation.listeners {

@@ -147,7 +147,8 @@ fn edit(listener: &Listener, fields: &impl serde::Serialize) -> OctaviaAction {
 }
 
 /// Sets a listener's source ranges, in a write of their own so that no other setting can hold them up. A listener
-/// in `ERROR` may not enforce those that it shows, and any write has Octavia apply all of it again.
+/// in `ERROR` may not enforce those that it shows, and any write has Octavia apply all of it again. Any write also
+/// ends a pending status that was left behind.
 fn restrict(listener: &Listener, wanted_port: &WantedPort) -> Option<Change> {
     let present = listener.source_ranges(wanted_port.families);
     if let Some(ranges) = wanted_port.source_ranges.as_ref().filter(|&ranges| *ranges != present) {
@@ -158,7 +159,7 @@ fn restrict(listener: &Listener, wanted_port: &WantedPort) -> Option<Change> {
             edit(listener, &json!({"allowed_cidrs": ranges})),
         ));
     }
-    if listener.provisioning_status != ERROR {
+    if listener.provisioning_status != ERROR && !listener.is_left_pending {
         return None;
     }
     let summary = format!("repair the listener for {}", wanted_port.port);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use mock_clouds::octavia::{LEFT_OFFLINE, UNPROBED};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::*;
 
@@ -59,6 +59,24 @@ async fn monitors_that_come_back_probe_every_member() {
             assert!(pool.members.iter().all(|member| member[UNPROBED].is_null()), "{pool:?}");
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edited_monitor_leaves_no_listener_pending_and_holds_up_no_member() {
+    let mut rig = Rig::start(&format!("{OVN}\ncreate-monitor=true")).await;
+    let mut web = rig.serve(service("web", &[])).await;
+    let started = Instant::now();
+
+    annotate(&mut web, &[("health-monitor-delay", "7")]);
+    let outcome = rig.settle(&mut web).await.unwrap();
+    assert_eq!((outcome.errors, outcome.plan.warnings), (Vec::new(), Vec::new()));
+    assert_eq!(rig.pool().monitor.unwrap()["delay"], 7);
+    assert_eq!(rig.listener()["provisioning_status"], "ACTIVE");
+
+    rig.cluster.backends.push(node(3));
+    rig.changes(&mut web).await;
+    assert_eq!(rig.members().len(), 3);
+    assert!(started.elapsed() < Duration::from_secs(60), "{:?}", started.elapsed());
 }
 
 /// A Service with a monitor, on a load balancer that has another pool.
@@ -312,7 +330,7 @@ async fn a_part_that_stays_pending_is_waited_for_once() {
     let octavia = rig.octavia().await;
     for (number, waits) in [(3, true), (4, false)] {
         rig.cluster.backends.push(node(number));
-        let started = tokio::time::Instant::now();
+        let started = Instant::now();
         let plan = settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap().plan;
         assert_eq!((rig.members().len(), started.elapsed().as_secs() >= 60), (number as usize, waits));
         assert!(plan.warnings[0].contains("is PENDING_CREATE"), "{plan:?}");
