@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     Reply,
-    objects::{merge, new_id},
+    objects::{merge, new_id, now},
 };
 
 /// Marks a member that OVN sends nothing, since it does not probe its address, or does so from one that is gone.
@@ -205,7 +205,7 @@ impl Balancer {
                 if pool.monitor.is_some() {
                     return Err(fault(409, "This pool already has a health monitor"));
                 }
-                pool.monitor = Some(object(json!({}), &body));
+                pool.monitor = Some(object(json!({"created_at": now()}), &body));
                 for member in &mut pool.members {
                     take(member, UNPROBED);
                 }
@@ -343,7 +343,7 @@ impl Balancer {
             }
             listener["default_pool_id"] = id.clone();
         }
-        let monitor = monitor.is_object().then(|| object(json!({}), &monitor));
+        let monitor = monitor.is_object().then(|| object(json!({"created_at": now()}), &monitor));
         self.pools.push(Pool { fields, members: Vec::new(), monitor });
         self.set_members(&id, &members, false)
     }

@@ -45,6 +45,8 @@ pub enum Feature {
     /// A pool that carries traffic can get the first monitor of its protocol. OVN may probe it from an address that
     /// is gone.
     FirstMonitor,
+    /// A member can answer a new monitor's first probes. On OVN it may be unable to for up to a minute.
+    AnsweredFirstProbes,
     /// Several load balancers can begin to probe a subnet at once. OVN may then make its port for probes twice.
     ParallelFirstProbes,
     /// A listener is `ACTIVE` again once its monitor has been updated. OVN leaves it `PENDING_UPDATE`.
@@ -91,6 +93,7 @@ impl Feature {
             Self::ProbesByPort => (0, true, false),
             Self::MonitorDeletion => (0, true, false),
             Self::FirstMonitor => (0, true, false),
+            Self::AnsweredFirstProbes => (0, true, false),
             Self::ParallelFirstProbes => (0, true, false),
             Self::MonitorUpdateStatus => (0, true, false),
             Self::SwitchingBackOn => (0, true, false),

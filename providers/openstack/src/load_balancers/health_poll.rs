@@ -12,9 +12,13 @@ use super::{
 };
 use crate::api::{Api, Failure, Row};
 
-/// The faults that the last poll saw.
 #[derive(Default)]
-pub struct HealthPoll(Mutex<HashSet<Fault>>);
+pub struct HealthPoll {
+    /// The faults that the last poll saw.
+    faults: Mutex<HashSet<Fault>>,
+    /// The UIDs of the Services that the next poll names, whatever it sees.
+    included: Mutex<HashSet<String>>,
+}
 
 #[derive(PartialEq, Eq, Hash)]
 struct Fault {
@@ -60,6 +64,11 @@ impl Part {
 }
 
 impl HealthPoll {
+    /// Has this Service read afresh at the next poll, since its plan will change with time alone.
+    pub fn include_next_time(&self, uid: &str) {
+        self.included.lock().insert(uid.to_owned());
+    }
+
     /// The UIDs of the Services on each load balancer where a fault has begun, changed or ended.
     pub async fn changed_services(&self, api: &Api) -> Result<HashSet<String>, Failure> {
         let project = api.project_id().await?;
@@ -88,8 +97,9 @@ impl HealthPoll {
                 }));
             }
         }
-        let mut known = self.0.lock();
-        let changed = known.symmetric_difference(&faults).map(|fault| fault.service_uid.clone()).collect();
+        let mut changed = std::mem::take(&mut *self.included.lock());
+        let mut known = self.faults.lock();
+        changed.extend(known.symmetric_difference(&faults).map(|fault| fault.service_uid.clone()));
         *known = faults;
         Ok(changed)
     }

@@ -270,6 +270,7 @@ pub struct Monitor {
     pub id: String,
     pub provisioning_status: String,
     pub r#type: String,
+    pub created_at: Option<String>,
     #[serde(flatten)]
     pub settings: Map<String, Value>,
 }

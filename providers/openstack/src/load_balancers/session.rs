@@ -6,6 +6,7 @@ use ccm_provider::{
     Leadership, async_trait,
     load_balancer::{Applied, Cluster, Description, Error, Service, Session},
 };
+use jiff::Timestamp;
 use reqwest::StatusCode;
 use tokio::time::Instant;
 
@@ -63,6 +64,9 @@ impl Session for OctaviaSession {
             Some(wanted) => rules::ensure(facts, wanted),
             None => rules::clean_up(facts),
         };
+        if rules::has_a_new_monitor(facts) {
+            octavia.health_poll.include_next_time(&service.uid);
+        }
         plan.failures.extend(observation.failures());
         plan.failures.extend(lookups.failures());
         if let Some(LoadBalancer { id, .. }) = observation.balancer() {
@@ -161,6 +165,7 @@ impl SessionState {
             hosts,
             rejected,
             capabilities,
+            now: Timestamp::now().as_second(),
         }
     }
 

@@ -65,6 +65,22 @@ impl Host {
         output_of(self.command("ip").args(["neighbour", "flush", "all"]));
     }
 
+    /// The entry for this address in the ARP cache, or null.
+    #[cfg(feature = "load-balancers")]
+    pub fn arp_entry(&self, address: &str) -> serde_json::Value {
+        let entries = output_of(self.command("ip").args(["-json", "neighbour", "show", address]));
+        serde_json::from_str::<serde_json::Value>(&entries).unwrap()[0].clone()
+    }
+
+    /// Changes an entry in the ARP cache, as a reply would.
+    #[cfg(feature = "load-balancers")]
+    pub fn learn_mac(&self, address: &str, mac: &str) {
+        let entry = self.arp_entry(address);
+        let device = entry["dev"].as_str().unwrap();
+        let change = ["neighbour", "change", address, "dev", device, "lladdr", mac, "nud", "reachable"];
+        output_of(self.command("ip").args(change));
+    }
+
     /// Answers TCP and UDP on this port, at each of its addresses.
     pub fn respond_on(&mut self, port: u16) {
         let (tcp, udp) = within(&self.namespace, || responder::bind(port));

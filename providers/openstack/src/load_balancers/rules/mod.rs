@@ -11,6 +11,7 @@ mod floating_ip;
 mod health;
 mod listeners;
 mod members;
+mod new_monitor;
 mod pools;
 mod refusals;
 mod replacement;
@@ -30,6 +31,7 @@ use ccm_provider::load_balancer::{ChangeId, Cluster, Service};
 pub use cleanup::clean_up;
 pub use decide::{creation_id, ensure};
 pub use dual_stack::served_families;
+pub use new_monitor::has_a_new_monitor;
 
 use super::{
     capabilities::{Capabilities, Feature},
@@ -51,6 +53,8 @@ pub struct Facts<'a> {
     pub hosts: &'a Hosts,
     /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
     pub rejected: &'a HashSet<ChangeId>,
+    /// The time, in seconds since 1970.
+    pub now: i64,
 }
 
 impl Facts<'_> {

@@ -3,7 +3,7 @@
 use ccm_provider::load_balancer::Part;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, first_monitor, members, settings, wanted_ports::WantedPort};
+use super::{Facts, first_monitor, members, new_monitor, settings, wanted_ports::WantedPort};
 use crate::{
     api::Request,
     load_balancers::{
@@ -162,6 +162,7 @@ fn monitor_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Vec<C
     let (Some(wanted), Some(present)) = (&wanted_port.monitor, observation.monitor_of(pool)) else {
         return Vec::new();
     };
+    let wanted = &new_monitor::for_now(facts, wanted, present);
     match present {
         Some(monitor) if is_of_the_right_type(monitor, wanted_port) => {
             let what = format!("the monitor for {}", wanted_port.port);

@@ -38,6 +38,7 @@ pub struct WantedPort<'a> {
 }
 
 /// A listener, a pool or a monitor, as it should be.
+#[derive(Clone)]
 pub struct Object {
     /// The protocol or type. To change that, the object must be made again.
     pub kind: &'static str,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
 use mock_clouds::octavia::{LEFT_OFFLINE, UNPROBED};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -59,6 +60,77 @@ async fn monitors_that_come_back_probe_every_member() {
             assert!(pool.members.iter().all(|member| member[UNPROBED].is_null()), "{pool:?}");
         }
     }
+}
+
+/// The monitor's delay, and the failures that take a member down.
+fn pace_of_the_monitor(rig: &Rig) -> [u64; 2] {
+    let monitor = rig.pool().monitor.unwrap();
+    ["delay", "max_retries_down"].map(|field| monitor[field].as_u64().unwrap())
+}
+
+fn set_the_monitors_age(rig: &Rig, seconds: i64) {
+    let created = Timestamp::now() - SignedDuration::from_secs(seconds);
+    let created = created.strftime("%Y-%m-%dT%H:%M:%S").to_string();
+    rig.octavia_with(|it| it.balancers[0].pools[0].monitor.as_mut().unwrap()["created_at"] = created.into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_monitor_that_is_added_to_a_port_allows_many_failures_at_first() {
+    // A negative age is that of a cloud whose clock is far ahead.
+    for age in [90, -3600] {
+        let rig = Rig::start(&format!("{OVN}\nmonitor-delay=3s")).await;
+        let mut web = rig.serve(service("web", &[])).await;
+        annotate(&mut web, &[("enable-health-monitor", "true")]);
+        rig.changes(&mut web).await;
+        assert_eq!(pace_of_the_monitor(&rig), [5, 10]);
+
+        // A new leader leaves it so, and has it read again.
+        let octavia = rig.octavia().await;
+        let outcome = settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
+        assert_eq!(outcome.made, [""; 0]);
+        assert_eq!(octavia.changed_services().await.unwrap(), [web.uid.clone()].into());
+
+        set_the_monitors_age(&rig, age);
+        let outcome = settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
+        assert_eq!((outcome.errors, outcome.plan.warnings), (Vec::new(), Vec::new()));
+        assert_eq!(pace_of_the_monitor(&rig), [3, 3]);
+        assert_eq!(octavia.changed_services().await.unwrap(), [].into());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_monitors_have_their_own_settings_from_the_start() {
+    let rig = Rig::start(&format!("{OVN}\ncreate-monitor=true")).await;
+    let mut web = rig.serve(service("web", &[])).await;
+    assert_eq!(rig.changes(&mut web).await, [""; 0]);
+    assert_eq!(pace_of_the_monitor(&rig), [5, 3], "on a new load balancer");
+
+    for (settings, protocol, is_local) in
+        [("", Protocol::Tcp, false), (OVN, Protocol::Udp, false), (OVN, Protocol::Tcp, true)]
+    {
+        let rig = Rig::start(settings).await;
+        let mut web = service("web", &[]);
+        web.ports[0].protocol = protocol;
+        let mut web = rig.serve(web).await;
+        annotate(&mut web, &[("enable-health-monitor", "true")]);
+        if is_local {
+            web.health_check_node_port = Some(32000);
+        }
+        rig.changes(&mut web).await;
+        assert_eq!(pace_of_the_monitor(&rig), [5, 3], "{settings:?}, {protocol:?}, local: {is_local}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_monitor_gets_its_own_settings_as_soon_as_the_policy_is_local() {
+    let rig = Rig::start(OVN).await;
+    let mut web = rig.serve(service("web", &[])).await;
+    annotate(&mut web, &[("enable-health-monitor", "true")]);
+    rig.changes(&mut web).await;
+
+    web.health_check_node_port = Some(32000);
+    rig.changes(&mut web).await;
+    assert_eq!(pace_of_the_monitor(&rig), [5, 3]);
 }
 
 #[tokio::test(start_paused = true)]

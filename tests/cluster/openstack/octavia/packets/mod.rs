@@ -47,9 +47,13 @@ async fn a_real_openstack_carries_packets_through_ovn() {
     both::every_port_answers_once_the_address_is_published(&network).await;
     both::every_node_is_replaced_and_no_request_or_connection_fails(&mut network).await;
     ovn::no_request_fails_while_nodes_change_faster_than_the_provider_works(&network).await;
-    both::an_edited_node_port_keeps_its_traffic(&network).await;
     both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
-    both::a_dual_stack_service_admits_a_friend_and_denies_a_stranger_in_both_families(&network, "IPv6").await;
+    both::an_edited_node_port_keeps_its_traffic(&network).await;
+    // The first of these mostly waits.
+    tokio::join!(
+        ovn::a_new_monitor_outlasts_a_wrong_mac_address_on_every_node(&network),
+        both::a_dual_stack_service_admits_a_friend_and_denies_a_stranger_in_both_families(&network, "IPv6"),
+    );
     both::a_machine_that_is_powered_off_gets_no_request_until_it_is_back(&network).await;
     let controller = both::a_rebuilt_cluster_gets_its_addresses_back_with_no_interruption(
         &mut network,
@@ -59,6 +63,7 @@ async fn a_real_openstack_carries_packets_through_ovn() {
     )
     .await;
     ovn::ipv6_goes_on_alone_when_the_service_drops_ipv4(&network).await;
+    ovn::a_new_monitor_gets_its_own_settings_in_the_end(&network).await;
     ovn::a_port_whose_monitor_has_gone_outlives_the_next_change(&network).await;
     ovn::monitors_that_come_back_are_answered(&mut network).await;
     ovn::a_group_that_admits_strangers_is_named(&network).await;

@@ -19,6 +19,48 @@ pub async fn no_request_fails_while_nodes_change_faster_than_the_provider_works(
     network.assert_no_gap(stream, 4).await;
 }
 
+/// The port from which OVN probes. The controller waits for it, so the project must see it by this name.
+async fn probe_port(network: &Network) -> Value {
+    let subnet = network.site.lab.facts["subnet_v4"].as_str().unwrap();
+    let mut ports = network.site.list(&format!("ports?name=ovn-lb-hm-{subnet}")).await;
+    assert_eq!(ports.len(), 1, "{ports:?}");
+    ports.remove(0)
+}
+
+/// `web` has just got its monitor. The nodes learn what they would if its first probes came too early.
+pub async fn a_new_monitor_outlasts_a_wrong_mac_address_on_every_node(network: &Network) {
+    let port = probe_port(network).await;
+    let source = port["fixed_ips"][0]["ip_address"].as_str().unwrap();
+    let wrong_mac = port["mac_address"].as_str().unwrap();
+    let nodes = &network.servers[..FIRST_NODES.len()];
+    let stream = Stream::start(network.client(FRIEND, "web", 80).await);
+    for node in nodes {
+        // One that has it already would keep it twice as long.
+        if node.arp_entry(source)["lladdr"] != wrong_mac {
+            node.learn_mac(source, wrong_mac);
+        }
+    }
+    for node in nodes {
+        let read = async || node.arp_entry(source);
+        poll("the node has asked again", read, |entry| entry["lladdr"] != wrong_mac).await;
+    }
+    stream.assert_none_failed().await;
+}
+
+/// `web` got its monitor when its node port was edited.
+pub async fn a_new_monitor_gets_its_own_settings_in_the_end(network: &Network) {
+    let site = &network.site;
+    let balancer = site.balancer_id("web").await;
+    let read = async || site.listeners(&balancer).await.remove(0);
+    let is_done = |listener: &Value| {
+        let monitor = &listener["pool"]["monitor"];
+        monitor["delay"] == 3
+            && monitor["max_retries_down"] == 2
+            && listener["provisioning_status"] == "ACTIVE"
+    };
+    poll("the monitor has its own settings", read, is_done).await;
+}
+
 /// `web` has a monitor.
 pub async fn a_port_whose_monitor_has_gone_outlives_the_next_change(network: &Network) {
     let site = &network.site;
@@ -39,17 +81,15 @@ pub async fn a_port_whose_monitor_has_gone_outlives_the_next_change(network: &Ne
 pub async fn monitors_that_come_back_are_answered(network: &mut Network) {
     let client = network.client(FRIEND, "web", 80).await;
     let ports = [port("TCP", 80, 30005)];
-    network.site.edit("web", service(&[("enable-health-monitor", "true")], json!({"ports": ports}))).await;
+    // Under this policy a new monitor takes a member down without delay.
+    let spec = json!({"ports": ports, "externalTrafficPolicy": "Local"});
+    network.site.edit("web", service(&[("enable-health-monitor", "true")], spec)).await;
     network.servers[0].stop_responding().await;
     network.servers[0].forget_neighbours();
     client.reaches(&["node-2", "node-3"]).await;
     answer_on_node_ports(&mut network.servers[0]);
     client.reaches(FIRST_NODES).await;
-
-    // The controller waits for this port, so the project must see it by that name.
-    let subnet = network.site.lab.facts["subnet_v4"].as_str().unwrap();
-    let probe_ports = network.site.list(&format!("ports?name=ovn-lb-hm-{subnet}")).await;
-    assert_eq!(probe_ports.len(), 1, "{probe_ports:?}");
+    probe_port(network).await;
 }
 
 /// `web` admits only the friend.
