@@ -2,10 +2,18 @@
 
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::*;
 
-/// OVN's provider hears of a floating IP in the background, and no status shows when. TCP tries again meanwhile.
-pub const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
+const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
+
+/// OVN's provider hears of a floating IP in the background, and no status shows when. A connection that was begun
+/// before then stays unanswered, so each try is a new one.
+pub async fn floating_ip_answers(client: &Client) {
+    let answered = async { while client.ask().await.is_none() {} };
+    timeout(TIME_FOR_A_FLOATING_IP, answered).await.expect("the floating IP answers");
+}
 
 pub async fn every_port_answers_once_the_address_is_published(network: &Network) {
     let ports: Vec<_> = (0..3).map(|index| port("TCP", 80 + index, 30000 + index)).collect();
@@ -14,7 +22,10 @@ pub async fn every_port_answers_once_the_address_is_published(network: &Network)
     let clients = join_all([80, 81, 82].map(|port| network.client(FRIEND, "web", port))).await;
     assert!(clients[0].target.to_string().starts_with("203.0.113."), "{clients:?}");
     let id = network.site.balancer_id("web").await;
-    let surveys = join_all(clients.iter().map(|client| client.survey_within(TIME_FOR_A_FLOATING_IP)));
+    let surveys = async {
+        floating_ip_answers(&clients[0]).await;
+        join_all(clients.iter().map(Client::survey)).await
+    };
     let path = format!("lbaas/loadbalancers/{id}/status");
     let (surveys, statuses) = tokio::join!(surveys, network.site.get(&path));
     assert!(!statuses.to_string().contains("PENDING"), "{statuses:#}");
