@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     io,
     net::{IpAddr, SocketAddr},
+    panic::Location,
     path::PathBuf,
     time::Duration,
 };
@@ -164,15 +165,17 @@ impl LongConnections {
 /// Ten requests a second, in the background.
 pub struct Stream {
     client: Client,
+    started_at: &'static Location<'static>,
     stop: CancellationToken,
     answers: AbortOnDropHandle<Vec<Result<Answer, String>>>,
 }
 
 impl Stream {
+    #[track_caller]
     pub fn start(client: Client) -> Self {
         let stop = CancellationToken::new();
         let answers = AbortOnDropHandle::new(BACKGROUND.spawn(Self::run(client.clone(), stop.clone())));
-        Self { client, stop, answers }
+        Self { client, started_at: Location::caller(), stop, answers }
     }
 
     /// A failure says when its request was sent, to be read beside the controller's log.
@@ -196,12 +199,17 @@ impl Stream {
         self.stop.cancel();
         let answers = self.answers.await.unwrap();
         let sent = answers.len();
-        let failures: Vec<String> = answers.into_iter().filter_map(Result::err).collect();
+        let mut failures: Vec<String> = answers.into_iter().filter_map(Result::err).collect();
+        failures.sort();
         assert!(sent > allowed, "only {sent} requests were sent");
         assert!(
             failures.len() <= allowed,
-            "of {sent} requests by {:?}, these failed: {failures:#?}",
-            self.client
+            "{} of {sent} requests by {:?} from {} failed. The first: {:?}. The last: {:?}",
+            failures.len(),
+            self.client,
+            self.started_at,
+            failures.first(),
+            failures.last()
         );
     }
 }
