@@ -92,7 +92,11 @@ impl Writer<'_> {
         let rows = if has_existing { self.rows(pool).await? } else { Vec::new() };
         let by_address: HashMap<_, _> = rows.iter().map(|row| (row.address, row)).collect();
         let member = |host: &Host| members.in_place_of(host, by_address.get(&host.address).copied());
-        let body: Vec<_> = members.hosts.iter().map(member).collect();
+        // OVN takes the drained members out at once, and then begins to probe the others in this order. It sends a
+        // member nothing until then.
+        let mut hosts: Vec<_> = members.hosts.iter().collect();
+        hosts.sort_by_key(|host| host.is_draining);
+        let body: Vec<_> = hosts.into_iter().map(member).collect();
         let subnets = body.iter().map(NewMember::subnet).collect();
         let mut request = requests::members("loadbalancer_members_update", pool, None)
             .put(&BTreeMap::from([("members", body)]));

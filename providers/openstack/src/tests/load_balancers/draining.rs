@@ -27,7 +27,9 @@ impl Rig {
             }
             text
         };
-        self.pool().members.iter().map(show).collect::<Vec<_>>().join(" ")
+        let mut shares: Vec<_> = self.pool().members.iter().map(show).collect();
+        shares.sort();
+        shares.join(" ")
     }
 
     fn set_by_hand(&self, field: &str, value: Value) {
@@ -39,6 +41,22 @@ impl Rig {
             project.neutron.ports.values().filter(|port| port["security_groups"][1].is_string()).count()
         })
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_names_the_members_that_are_to_serve_first() {
+    let mut rig = Rig::start("lb-provider=ovn\ncreate-monitor=true").await;
+    let mut web = rig.serve(service("web", &[])).await;
+    rig.exclude(2);
+    rig.changes(&mut web).await;
+
+    rig.include(2);
+    rig.exclude(1);
+    rig.changes(&mut web).await;
+    let batch: Value = serde_json::from_str(&rig.mock.calls("PUT /load").pop().unwrap().body).unwrap();
+    let members = batch["members"].as_array().unwrap();
+    let addresses: Vec<_> = members.iter().map(|member| &member["address"]).collect();
+    assert_eq!(addresses, ["10.0.0.2", "10.0.0.1"]);
 }
 
 #[tokio::test(start_paused = true)]
