@@ -49,13 +49,17 @@ impl Client {
     }
 
     pub async fn ask(&self) -> Option<Answer> {
-        self.try_to_ask().await.ok()
+        self.ask_within(PATIENCE).await.ok()
     }
 
-    async fn try_to_ask(&self) -> io::Result<Answer> {
+    async fn ask_within(&self, patience: Duration) -> io::Result<Answer> {
         let client = self.clone();
         let exchange = async move {
-            if client.is_udp { timeout(PATIENCE, client.over_udp()).await? } else { client.over_tcp().await }
+            if client.is_udp {
+                timeout(patience, client.over_udp()).await?
+            } else {
+                client.over_tcp(patience).await
+            }
         };
         let reply = BACKGROUND.spawn(exchange).await.unwrap()?;
         parse(&reply).ok_or_else(|| io::Error::other(format!("the reply is {reply:?}")))
@@ -69,8 +73,8 @@ impl Client {
     }
 
     /// A failure tells a connection that was never made from one that was cut.
-    async fn over_tcp(&self) -> io::Result<String> {
-        let deadline = Instant::now() + PATIENCE;
+    async fn over_tcp(&self, patience: Duration) -> io::Result<String> {
+        let deadline = Instant::now() + patience;
         let connecting = timeout_at(deadline, self.connect()).await;
         let mut connection = connecting.map_err(|_| io::Error::other("no connection in time"))??;
         connection.write_all(REQUEST).await?;
@@ -96,7 +100,11 @@ impl Client {
 
     /// The hosts that answer a batch of requests.
     pub async fn survey(&self) -> BTreeSet<String> {
-        let answers = join_all((0..SURVEY_SIZE).map(|_| self.try_to_ask())).await;
+        self.survey_within(PATIENCE).await
+    }
+
+    pub async fn survey_within(&self, patience: Duration) -> BTreeSet<String> {
+        let answers = join_all((0..SURVEY_SIZE).map(|_| self.ask_within(patience))).await;
         answers.into_iter().map(|answer| answer.map_or(NOBODY.into(), |answer| answer.host)).collect()
     }
 
@@ -184,8 +192,9 @@ impl Stream {
         while !stop.is_cancelled() {
             let client = client.clone();
             let sent = Timestamp::now();
-            requests
-                .spawn(async move { client.try_to_ask().await.map_err(|error| format!("{sent}: {error}")) });
+            requests.spawn(async move {
+                client.ask_within(PATIENCE).await.map_err(|error| format!("{sent}: {error}"))
+            });
             sleep(Duration::from_millis(100)).await;
         }
         requests.join_all().await

@@ -6,7 +6,8 @@ use tokio::time::timeout;
 
 use super::*;
 
-const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
+/// The time for a new floating IP to answer, and then for a first burst of requests through it.
+pub const TIME_FOR_A_FLOATING_IP: Duration = Duration::from_secs(40);
 
 /// OVN's provider hears of a floating IP in the background, and no status shows when. A connection that was begun
 /// before then stays unanswered, so each try is a new one.
@@ -24,7 +25,7 @@ pub async fn every_port_answers_once_the_address_is_published(network: &Network)
     let id = network.site.balancer_id("web").await;
     let surveys = async {
         floating_ip_answers(&clients[0]).await;
-        join_all(clients.iter().map(Client::survey)).await
+        join_all(clients.iter().map(|client| client.survey_within(TIME_FOR_A_FLOATING_IP))).await
     };
     let path = format!("lbaas/loadbalancers/{id}/status");
     let (surveys, statuses) = tokio::join!(surveys, network.site.get(&path));

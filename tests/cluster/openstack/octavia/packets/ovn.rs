@@ -145,7 +145,7 @@ pub async fn affinity_holds_on_a_new_pool_and_is_a_warning_on_an_old_one(network
     site.cluster.create_service("sticky", json!({"spec": spec})).await;
     let client = network.client(FRIEND, "sticky", 80).await;
     both::floating_ip_answers(&client).await;
-    let first = client.survey().await;
+    let first = client.survey_within(both::TIME_FOR_A_FLOATING_IP).await;
     let node = client.ask().await.unwrap().host;
     assert_eq!(first, [node].into());
     site.cluster.delete_service("sticky").await;
