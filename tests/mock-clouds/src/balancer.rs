@@ -34,6 +34,15 @@ pub struct Pool {
     pub monitor: Option<Value>,
 }
 
+impl Pool {
+    /// As OVN does when a monitor comes or goes, even to a member that is switched off.
+    fn set_every_status(&mut self, status: &str) {
+        for member in &mut self.members {
+            member["operating_status"] = status.into();
+        }
+    }
+}
+
 pub(crate) type Outcome<T = Reply> = Result<T, Reply>;
 
 pub(crate) fn fault(status: u16, message: impl AsRef<str>) -> Reply {
@@ -201,6 +210,7 @@ impl Balancer {
             }
             ("POST", ["healthmonitors"]) => {
                 let is_probed = self.listeners.iter().any(|l| l["default_pool_id"] == body["pool_id"]);
+                let is_on_ovn = self.is_on_ovn();
                 let pool = self.pool(&body["pool_id"]);
                 if pool.monitor.is_some() {
                     return Err(fault(409, "This pool already has a health monitor"));
@@ -208,6 +218,9 @@ impl Balancer {
                 pool.monitor = Some(object(json!({"created_at": now()}), &body));
                 for member in &mut pool.members {
                     take(member, UNPROBED);
+                }
+                if is_on_ovn {
+                    pool.set_every_status("ONLINE");
                 }
                 let protocol = pool.fields["protocol"].clone();
                 let mut is_source_stale = false;
@@ -237,6 +250,9 @@ impl Balancer {
                 let is_on_ovn = self.is_on_ovn();
                 let pool = self.pools.iter_mut().find(has_monitor).unwrap();
                 pool.monitor = None;
+                if is_on_ovn {
+                    pool.set_every_status("NO_MONITOR");
+                }
                 if is_on_ovn
                     && protocols.iter().filter(|&protocol| *protocol == pool.fields["protocol"]).count() > 1
                 {

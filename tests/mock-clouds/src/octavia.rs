@@ -317,6 +317,9 @@ fn show_member(member: &Value) -> Value {
     let mut shown = json!({"operating_status": "NO_MONITOR", "admin_state_up": true, "weight": 1, "backup": false,
         "project_id": PROJECT, "tenant_id": PROJECT, "created_at": "2026-01-01T00:00:00", "vnic_type": "normal",
         "updated_at": "2026-01-01T00:00:00", "monitor_address": null, "monitor_port": null});
+    if member["admin_state_up"] == false {
+        shown["operating_status"] = "OFFLINE".into();
+    }
     merge(&mut shown, member);
     shown
 }

@@ -51,9 +51,9 @@ pub enum Feature {
     ParallelFirstProbes,
     /// A listener is `ACTIVE` again once its monitor has been updated. OVN leaves it `PENDING_UPDATE`.
     MonitorUpdateStatus,
-    /// A monitored pool's members get traffic again once their listener, pool or load balancer is switched back on. OVN
-    /// leaves them `OFFLINE`, and sends such a member nothing until it is sent again.
-    SwitchingBackOn,
+    /// Whether a member gets traffic depends on whether it is switched on. OVN goes by its operating status, at each
+    /// change of the load balancer, and monitors overwrite that until the member is sent again.
+    LastingMemberState,
     /// A batch can give a member another subnet. OVN deletes such a member.
     SubnetChange,
     /// A floating IP works on a VIP port that a user made.
@@ -96,7 +96,7 @@ impl Feature {
             Self::AnsweredFirstProbes => (0, true, false),
             Self::ParallelFirstProbes => (0, true, false),
             Self::MonitorUpdateStatus => (0, true, false),
-            Self::SwitchingBackOn => (0, true, false),
+            Self::LastingMemberState => (0, true, false),
             Self::SubnetChange => (0, true, false),
             Self::PublicOwnPort => (0, true, false),
             Self::MixedFamilies => (0, true, false),

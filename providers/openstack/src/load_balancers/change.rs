@@ -21,8 +21,16 @@ pub struct Write {
     /// The change's ID, if the rules know smaller steps to the same end. They take those once the cloud has
     /// rejected this write, so that one value in it does not hold up the others.
     pub divisible_as: Option<ChangeId>,
-    /// The ID of the part in `ERROR` that this write sends again.
-    pub repairs: Option<String>,
+    pub repairs: Option<Repair>,
+}
+
+/// What a write sends again.
+#[derive(Debug)]
+pub struct Repair {
+    /// The ID of the part.
+    pub part: String,
+    /// How often one session may send it. Any further try counts as a failure, so that they back off.
+    pub tries: usize,
 }
 
 #[derive(Debug)]
@@ -152,7 +160,13 @@ pub fn divisible(mut change: Change) -> Change {
 
 /// Marks a change that sends the part with this ID again, since Octavia has stored it and then failed to make it.
 pub fn repairing(id: &str, mut change: Change) -> Change {
-    change.write.repairs = Some(id.to_owned());
+    change.write.repairs = Some(Repair { part: id.to_owned(), tries: 1 });
+    change
+}
+
+/// Marks a change that corrects the status of members. A busy OVN may overwrite that again with each late report.
+pub fn correcting(id: &str, mut change: Change) -> Change {
+    change.write.repairs = Some(Repair { part: format!("the status of {id}"), tries: 10 });
     change
 }
 

@@ -64,7 +64,7 @@ impl Part {
 }
 
 impl HealthPoll {
-    /// Has this Service read afresh at the next poll, since its plan will change with time alone.
+    /// Has this Service read afresh at the next poll, since its plan may change with no fault to show it.
     pub fn include_next_time(&self, uid: &str) {
         self.included.lock().insert(uid.to_owned());
     }

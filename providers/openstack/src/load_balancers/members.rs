@@ -90,8 +90,10 @@ pub struct PresentMembers {
     pub failed: Hosts,
     /// The members that are switched on, and `OFFLINE` all the same.
     pub offline: Hosts,
-    /// The members whose monitor was deleted, and that have not been sent since.
-    pub lost_monitor: Vec<Host>,
+    /// The members that are switched off, and not `OFFLINE`.
+    pub left_online: Hosts,
+    /// Those of `offline` and `left_online` whose status decides their traffic. The rules fill this in.
+    pub to_send_again: Vec<Host>,
     pub is_pending: bool,
     /// The members' health, or `None` where they have been written since they were read.
     pub health: Option<Box<PoolHealth>>,
@@ -107,10 +109,13 @@ impl PresentMembers {
         let subnet =
             |row: &Member| MemberSubnet { is_ipv6: row.address.is_ipv6(), id: row.subnet_id.clone() };
         let failed = rows.iter().filter(|row| row.provisioning_status == ERROR);
-        let offline =
-            rows.iter().filter(|row| row.operating_status == "OFFLINE" && row.admin_state_up != Some(false));
+        let is_offline = |row: &Member| row.operating_status == "OFFLINE";
+        let is_switched_off = |row: &Member| row.admin_state_up == Some(false);
+        let offline = rows.iter().filter(|row| is_offline(row) && !is_switched_off(row));
+        let left_online = rows.iter().filter(|row| is_switched_off(row) && !is_offline(row));
         Self {
             offline: lists.share(offline.map(host).collect()),
+            left_online: lists.share(left_online.map(host).collect()),
             subnets: rows.iter().map(subnet).collect(),
             failed: lists.share(failed.map(host).collect()),
             health: Some(Box::new(PoolHealth::of(rows))),
@@ -141,34 +146,28 @@ impl PresentMembers {
         let others =
             self.each().filter(|&((port, _), host)| port != sent.port || !addresses.contains(&host.address));
         let all = others.chain(sent.hosts.iter().map(|host| (sent.ports(), host)));
-        let failed = self.failed.iter().filter(|host| !addresses.contains(&host.address));
-        let offline = self.offline.iter().filter(|host| !addresses.contains(&host.address));
+        let unsent = |hosts: &[Host]| {
+            lists.share(hosts.iter().filter(|host| !addresses.contains(&host.address)).cloned().collect())
+        };
         Self {
-            offline: lists.share(offline.cloned().collect()),
+            offline: unsent(&self.offline),
+            left_online: unsent(&self.left_online),
             subnets: self.subnets.iter().cloned().chain(subnets).collect(),
-            failed: lists.share(failed.cloned().collect()),
+            failed: unsent(&self.failed),
             ..Self::of(all.map(|(ports, host)| (ports, host.clone())), lists)
         }
     }
 
     /// Notes the members that have lost their monitor. They count as offline, since OVN's mark on them does not always
     /// reach Octavia.
-    pub fn note_lost_monitor(&mut self, hosts: Vec<Host>, lists: &HostLists) {
-        if !hosts.is_empty() {
-            let is_offline = |host: &&Host| hosts.contains(host) || self.offline.contains(host);
-            self.offline = lists.share(self.hosts.iter().filter(is_offline).cloned().collect());
-        }
-        self.lost_monitor = hosts;
-    }
-
-    /// The members for which another write is a repair. For those that lost their monitor, it is a step of that
-    /// deletion: a busy OVN may mark them offline only afterwards, and they still have their first repair then.
-    pub fn to_repair(&self) -> Vec<Host> {
-        self.failed.iter().filter(|host| !self.lost_monitor.contains(host)).cloned().collect()
+    pub fn note_lost_monitor(&mut self, hosts: &[Host], lists: &HostLists) {
+        let is_offline = |host: &&Host| hosts.contains(host) || self.offline.contains(host);
+        self.offline = lists.share(self.hosts.iter().filter(is_offline).cloned().collect());
     }
 
     pub fn equals(&self, members: &Members) -> bool {
         self.failed.is_empty()
+            && self.to_send_again.is_empty()
             && self.hosts == members.hosts
             && self.ports.keys().all(|&ports| ports == members.ports())
     }

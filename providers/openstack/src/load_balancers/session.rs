@@ -90,8 +90,7 @@ impl Session for OctaviaSession {
                     "Octavia failed to make it, so it was deleted and will be made again".into(),
                 ));
             }
-            // The first repair may well work. Any further one counts as a failure, so that they back off.
-            Ok(()) if write.repairs.is_some_and(|part| !state.note_repair(&self.octavia, part)) => {
+            Ok(()) if write.repairs.is_some_and(|repair| !state.note_repair(&self.octavia, repair)) => {
                 return Err(Error::Failed("Octavia keeps failing to make it. It was sent once more".into()));
             }
             Ok(()) => return Ok(Applied::Made),

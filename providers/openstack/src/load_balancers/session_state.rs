@@ -1,6 +1,6 @@
 //! What a session knows of the cloud. It is kept between steps, and only what a write touched is read again.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use ccm_provider::{
     Leadership,
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::{
     Octavia,
     capabilities::{ApiVersion, Capabilities, Feature},
-    change::{Action, MemberAction, OctaviaAction, Touched},
+    change::{Action, MemberAction, OctaviaAction, Repair, Touched},
     history::ServiceHistory,
     lookups::Lookups,
     members::{Host, Hosts},
@@ -26,6 +26,9 @@ use super::{
     write_locks::WriteCount,
     writer::{WriteError, Writer},
 };
+
+/// How many monitored pools are read after each change. A change of nodes is one for each pool.
+const MOST_POOLS_READ_AGAIN: usize = 8;
 
 pub struct SessionState {
     pub uid: String,
@@ -43,8 +46,8 @@ pub struct SessionState {
     pub pending: Option<Pending>,
     /// The outcome of the last write, where the load balancer's status does not say when that is there.
     expected: Option<ExpectedOutcome>,
-    /// The IDs of the parts in `ERROR` that have been sent again.
-    repaired: HashSet<String>,
+    /// How often each part has been sent again, by its ID.
+    repairs: HashMap<String, usize>,
     /// The changes that the cloud has rejected whole, and that are now made in smaller steps.
     pub rejected: HashSet<ChangeId>,
 }
@@ -65,7 +68,7 @@ impl SessionState {
             as_of: None,
             pending: None,
             expected: None,
-            repaired: HashSet::new(),
+            repairs: HashMap::new(),
             rejected,
         }
     }
@@ -85,6 +88,9 @@ impl SessionState {
             self.observation.forget_pending_parts();
             if let Some(expected) = &self.expected {
                 expected.forget(&mut self.observation);
+            }
+            if !self.capabilities(octavia).has(Feature::LastingMemberState) {
+                self.forget_member_statuses(octavia, &ended.touched);
             }
             // Who else is on a load balancer decides what a cleanup deletes next.
             let is_enough = (service.is_wanted || matches!(ended.touched, Touched::Balancer))
@@ -116,6 +122,23 @@ impl SessionState {
         Ok(())
     }
 
+    /// Makes due the members whose status a monitor may have overwritten. The change that has ended has put every
+    /// wrong status into effect. More can come later, so the next health poll has all of them read once more.
+    fn forget_member_statuses(&mut self, octavia: &Octavia, touched: &Touched) {
+        let monitored = self.observation.own_pools().filter(|pool| pool.monitor_id().is_some());
+        let mut pools: Vec<_> = monitored.take(MOST_POOLS_READ_AGAIN).map(|pool| pool.id.clone()).collect();
+        if !pools.is_empty() {
+            octavia.health_poll.include_next_time(&self.uid);
+        }
+        // Its monitor may have come or gone.
+        if let Touched::Pool(id) = touched {
+            pools.push(id.clone());
+        }
+        for pool in pools {
+            self.observation.members.remove(&pool);
+        }
+    }
+
     /// Takes in the parts that have failed or are unfinished, on a load balancer that is not pending itself.
     fn heed_parts(&mut self, octavia: &Octavia, history: &mut ServiceHistory) {
         if !self.capabilities(octavia).has(Feature::MonitorUpdateStatus) {
@@ -132,8 +155,9 @@ impl SessionState {
         history.failed_listeners = failed;
         history.lost_monitor.retain(|pool, hosts| !hosts.is_empty() && observation.pools.contains_key(pool));
         for (pool, reading) in &mut observation.members {
-            if let Some(present) = reading.get_mut() {
-                let hosts = history.lost_monitor.get(pool).cloned().unwrap_or_default();
+            if let Some(present) = reading.get_mut()
+                && let Some(hosts) = history.lost_monitor.get(pool)
+            {
                 present.note_lost_monitor(hosts, &octavia.host_lists);
             }
         }
@@ -150,10 +174,12 @@ impl SessionState {
         }
     }
 
-    /// Notes that a part was sent again, and returns whether that was its first time.
-    pub fn note_repair(&mut self, octavia: &Octavia, part: String) -> bool {
-        octavia.histories.edit(&self.uid, |history| history.failed_listeners.remove(&part));
-        self.repaired.insert(part)
+    /// Notes that a part was sent again, and returns whether it had a try left.
+    pub fn note_repair(&mut self, octavia: &Octavia, repair: Repair) -> bool {
+        octavia.histories.edit(&self.uid, |history| history.failed_listeners.remove(&repair.part));
+        let count = self.repairs.entry(repair.part).or_default();
+        *count += 1;
+        *count <= repair.tries
     }
 
     pub async fn write(

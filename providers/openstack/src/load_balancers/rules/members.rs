@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Facts;
 use crate::load_balancers::{
-    change::{Change, MemberAction, OctaviaAction, repairing},
+    change::{Change, MemberAction, OctaviaAction, correcting, repairing},
     members::{Host, MOST_REQUEST_BYTES, Members, PresentMembers},
     objects::Pool,
     requests,
@@ -22,8 +22,8 @@ const NAMES_SHOWN: usize = 3;
 struct Difference<'a> {
     /// The nodes that have a member.
     staying: Vec<&'a Host>,
-    /// The staying nodes whose member has another name or monitor port, is to start or stop draining, or is in
-    /// `ERROR`. Those that are to serve come first.
+    /// The staying nodes whose member has another name or monitor port, is to start or stop draining, is in
+    /// `ERROR` or has a wrong status. Those that are to serve come first.
     outdated: Vec<&'a Host>,
     joining: Vec<&'a Host>,
     /// The members of no node, each with its port.
@@ -37,8 +37,11 @@ impl<'a> Difference<'a> {
         let (staying, joining): (Vec<_>, _) =
             members.hosts.iter().partition(|host| addresses.contains(&host.address));
         let right = present.ports.get(&members.ports()).cloned().unwrap_or_default();
-        let is_outdated =
-            |host: &&Host| right.binary_search(host).is_err() || present.failed.binary_search(host).is_ok();
+        let is_outdated = |host: &&Host| {
+            right.binary_search(host).is_err()
+                || present.failed.binary_search(host).is_ok()
+                || present.to_send_again.binary_search(host).is_ok()
+        };
 
         let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
         let mut leaving: Vec<_> = present.each().map(|((port, _), host)| (host, port)).collect();
@@ -137,10 +140,14 @@ fn batch(
     let summary = format!("set the members for {port}: {summary}");
     let mut change = Change::new(id, summary, OctaviaAction::Members { pool: pool.id.clone(), action });
     change.write.divisible_as = Some(batch_id(pool));
-    if present.to_repair().is_empty() {
-        return change;
+    let part = format!("the members of {}", pool.id);
+    if !present.failed.is_empty() {
+        repairing(&part, change)
+    } else if !present.to_send_again.is_empty() {
+        correcting(&part, change)
+    } else {
+        change
     }
-    repairing(&format!("the members of {}", pool.id), change)
 }
 
 /// The members for the first of these nodes that one request can hold, and whether that is all of them.
@@ -181,7 +188,8 @@ fn describe(present: &PresentMembers, members: &Members, replaces_all: bool) -> 
         return parts.join("; ");
     }
     if present.ports.keys().all(|&ports| ports == members.ports()) {
-        return if present.failed.is_empty() { "rename them" } else { "send them again" }.into();
+        let is_only_names = present.failed.is_empty() && present.to_send_again.is_empty();
+        return if is_only_names { "rename them" } else { "send them again" }.into();
     }
     let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();
     format!("use node port {}{probed}", members.port)
@@ -227,7 +235,6 @@ fn additions(
     let serving = serving_addresses(present, members.port);
     let has_a_successor =
         members.hosts.iter().any(|host| !host.is_draining && serving.contains(&host.address));
-    let to_repair = present.to_repair();
     for &host in &difference.outdated {
         let is_serving = serving.contains(&host.address);
         // The last member that serves is not drained.
@@ -236,16 +243,13 @@ fn additions(
         }
         let key = format!("update {}", host.address);
         let action = MemberAction::Update { host: host.clone(), wanted: members.clone() };
-        if has_address(&to_repair, host) {
-            let change = single(pool, &key, format!("repair the member {} for {port}", host.name), action);
-            changes.push(repairing(&format!("the member {} of {}", host.address, pool.id), change));
-        } else if has_address(&present.failed, host) {
-            changes.push(single(
-                pool,
-                &key,
-                format!("send the member {} for {port} again", host.name),
-                action,
-            ));
+        let part = format!("the member {} of {}", host.address, pool.id);
+        if has_address(&present.failed, host) {
+            let summary = format!("repair the member {} for {port}", host.name);
+            changes.push(repairing(&part, single(pool, &key, summary, action)));
+        } else if has_address(&present.to_send_again, host) {
+            let summary = format!("send the member {} for {port} again", host.name);
+            changes.push(correcting(&part, single(pool, &key, summary, action)));
         } else if host.is_draining == is_serving {
             let verb = if host.is_draining { "drain" } else { "stop draining" };
             changes.push(single(pool, &key, format!("{verb} the member {} for {port}", host.name), action));

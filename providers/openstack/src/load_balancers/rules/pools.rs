@@ -45,17 +45,8 @@ pub fn member_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Ve
             on_pool(pool, Kind::Monitor.delete(&monitor.id)),
         )
     });
-    let to_send_again;
-    let present = if are_left_offline(facts, pool, present) {
-        let is_due = |host: &&Host| present.failed.contains(host) || present.offline.contains(host);
-        to_send_again = PresentMembers {
-            failed: present.hosts.iter().filter(is_due).cloned().collect(),
-            ..present.clone()
-        };
-        &to_send_again
-    } else {
-        present
-    };
+    let present =
+        &PresentMembers { to_send_again: with_a_wrong_status(facts, pool, present), ..present.clone() };
     let first = if would_lose_probes { deletion.as_ref() } else { None };
     let changes: Vec<_> = members::changes(facts, pool, present, wanted_port.port, members)
         .into_iter()
@@ -64,25 +55,37 @@ pub fn member_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Ve
     deletion.into_iter().chain(changes).collect()
 }
 
-/// Whether OVN has marked members `OFFLINE` that should get traffic. With a monitor, a single one is more likely a
-/// machine that is gone.
-pub fn are_left_offline(facts: Facts, pool: &Pool, present: &PresentMembers) -> bool {
-    if present.offline.is_empty() {
-        return false;
+/// The members that OVN keeps from traffic though they are switched on, or gives traffic though they are off.
+fn with_a_wrong_status(facts: Facts, pool: &Pool, present: &PresentMembers) -> Vec<Host> {
+    if facts.has(Feature::LastingMemberState) {
+        return Vec::new();
     }
+    let mut hosts = present.left_online.to_vec();
+    if should_be_online(facts, pool) {
+        hosts.extend_from_slice(&present.offline);
+    }
+    hosts.sort();
+    hosts
+}
+
+/// Whether nothing that is switched off accounts for members that are `OFFLINE`.
+fn should_be_online(facts: Facts, pool: &Pool) -> bool {
     match facts.observation.monitor_of(pool) {
         None => false,
-        Some(None) => !facts.has(Feature::MonitorDeletion),
-        Some(Some(monitor)) => {
-            let are_all_offline = present.health.as_ref().is_some_and(|health| {
-                health.down.count == 0 && present.offline.len() >= health.serving + health.weightless
-            });
-            !facts.has(Feature::SwitchingBackOn)
-                && are_all_offline
-                && is_switched_on(&monitor.settings)
-                && facts.observation.is_switched_on(pool)
-        }
+        Some(None) => true,
+        Some(Some(monitor)) => is_switched_on(&monitor.settings) && facts.observation.is_switched_on(pool),
     }
+}
+
+/// Whether OVN has marked every member `OFFLINE` that should get traffic.
+pub fn are_all_left_offline(facts: Facts, pool: &Pool, present: &PresentMembers) -> bool {
+    if facts.has(Feature::LastingMemberState) || present.offline.is_empty() {
+        return false;
+    }
+    let are_all_offline = present.health.as_ref().is_some_and(|health| {
+        health.down.count == 0 && present.offline.len() >= health.serving + health.weightless
+    });
+    are_all_offline && should_be_online(facts, pool)
 }
 
 /// Makes the pool of this listener, or with `None` a spare one.

@@ -155,7 +155,6 @@ async fn members_that_ovn_leaves_offline_are_sent_again_once_their_listener_is_b
     let switch =
         |is_on: bool| rig.octavia_with(|it| it.balancers[0].listeners[0]["admin_state_up"] = is_on.into());
     take_offline(0);
-    assert_eq!(rig.changes(&mut web).await, [""; 0]);
     take_offline(1);
     switch(false);
     assert_eq!(rig.changes(&mut web).await, [""; 0]);

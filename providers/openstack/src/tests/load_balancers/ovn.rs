@@ -94,6 +94,9 @@ async fn a_monitor_that_is_added_to_a_port_allows_many_failures_at_first() {
         let outcome = settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
         assert_eq!((outcome.errors, outcome.plan.warnings), (Vec::new(), Vec::new()));
         assert_eq!(pace_of_the_monitor(&rig), [3, 3]);
+
+        octavia.changed_services().await.unwrap();
+        settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
         assert_eq!(octavia.changed_services().await.unwrap(), [].into());
     }
 }
@@ -226,6 +229,60 @@ async fn a_member_that_ovn_keeps_offline_counts_as_a_failure() {
         };
         let errors = outcome.expect("the sending ends").unwrap().errors;
         assert!(format!("{errors:?}").contains("keeps failing"), "{errors:?}");
+    }
+}
+
+/// The statuses that OVN has set on the members of this pool since they were last sent.
+fn overwritten_statuses(rig: &Rig, pool: usize) -> Vec<Value> {
+    let members = rig.balancers().remove(0).pools.remove(pool).members;
+    members.iter().map(|member| member["operating_status"].clone()).collect()
+}
+
+fn drain_the_first_node(rig: &mut Rig) {
+    let first = rig.cluster.backends.remove(0);
+    rig.cluster.excluded.push(first);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drained_member_is_sent_again_once_a_monitor_has_come_or_gone() {
+    for is_serial in [false, true] {
+        let mut rig = Rig::start(&format!("{OVN}\nprovider-requires-serial-api-calls={is_serial}")).await;
+        let mut web = rig.serve(service("web", &[])).await;
+        drain_the_first_node(&mut rig);
+        rig.changes(&mut web).await;
+
+        for (value, status) in [("true", "ONLINE"), ("false", "NO_MONITOR")] {
+            annotate(&mut web, &[("enable-health-monitor", value)]);
+            rig.changes(&mut web).await;
+            assert_eq!(overwritten_statuses(&rig, 0), [Value::Null, status.into()], "serial: {is_serial}");
+            assert_eq!(rig.pool().members[0]["admin_state_up"], false);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_status_is_corrected_as_soon_as_another_change_has_put_it_into_effect() {
+    for (member, status) in [(0, "ONLINE"), (0, "ERROR"), (1, "OFFLINE")] {
+        let mut rig = Rig::start(&format!("{OVN}\ncreate-monitor=true")).await;
+        rig.cluster.backends.push(node(3));
+        let mut web = service("web", &[]);
+        web.ports.push(Port::new(Protocol::Tcp, 443, Some(30443)));
+        let mut web = rig.serve(web).await;
+        drain_the_first_node(&mut rig);
+        let octavia = rig.octavia().await;
+        let mut session = octavia.clone().open();
+        settle(&mut session, &mut web, &rig.cluster).await.unwrap();
+        assert_eq!(octavia.changed_services().await.unwrap(), [web.uid.clone()].into());
+
+        for number in 4..7 {
+            rig.octavia_with(|it| {
+                it.balancers[0].pools[1].members[member]["operating_status"] = status.into()
+            });
+            rig.cluster.backends.push(node(number));
+            let outcome = settle(&mut session, &mut web, &rig.cluster).await.unwrap();
+            assert!(outcome.errors.is_empty(), "{outcome:?}");
+            assert_eq!(overwritten_statuses(&rig, 1)[member], Value::Null, "{status}");
+        }
     }
 }
 
