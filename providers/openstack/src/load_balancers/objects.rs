@@ -271,6 +271,8 @@ pub struct Monitor {
     pub provisioning_status: String,
     pub r#type: String,
     pub created_at: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub tags: Vec<String>,
     #[serde(flatten)]
     pub settings: Map<String, Value>,
 }

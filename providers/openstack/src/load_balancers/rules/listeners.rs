@@ -162,7 +162,8 @@ fn restrict(listener: &Listener, wanted_port: &WantedPort) -> Option<Change> {
     if listener.provisioning_status != ERROR && !listener.is_left_pending {
         return None;
     }
-    let summary = format!("repair the listener for {}", wanted_port.port);
+    let verb = if listener.is_left_pending { "clear the pending status of" } else { "repair" };
+    let summary = format!("{verb} the listener for {}", wanted_port.port);
     let action = edit(listener, &json!({"admin_state_up": is_switched_on(&listener.settings)}));
     Some(repairing(&listener.id, Change::new(Part::Restrictions.id(&summary), summary.clone(), action)))
 }

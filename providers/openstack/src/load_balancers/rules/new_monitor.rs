@@ -1,10 +1,10 @@
 //! The settings that a monitor starts with on OVN, when its port may already carry traffic.
 //!
 //! OVN may send a subnet's first probes before it answers ARP for their source. A node then learns the wrong MAC
-//! address, and answers no probe until it asks again, which Linux does within a minute. So a new monitor allows as many
-//! failures as Octavia lets it, and gets its own settings later.
+//! address, and answers no probe until it asks again, which Linux does within a minute. So a new monitor is slow to take
+//! a member down, and gets its own settings later.
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use super::{Facts, wanted_ports::Object};
 use crate::load_balancers::{
@@ -12,32 +12,48 @@ use crate::load_balancers::{
     objects::{Monitor, seconds_of},
 };
 
-/// How long a monitor counts as new.
-const NEW_FOR_SECONDS: u64 = 90;
-const MOST_FAILURES: i64 = 10;
-/// With a shorter delay, the failures would be used up before a node has asked again.
-const SHORTEST_DELAY: i64 = 5;
+/// The tag of a monitor that has its first settings.
+const TAG: &str = "ccm_rs_first_settings";
+/// How long a monitor keeps its first settings.
+const SECONDS_KEPT: u64 = 90;
+/// The least that these are at first. A member that answers nothing is then taken down after 75 s.
+const LEAST: [(&str, i64); 3] = [("delay", 5), ("timeout", 3), ("max_retries_down", 10)];
 
 /// The monitor to make, or to keep for now, in place of the wanted one.
 pub fn for_now(facts: Facts, wanted: &Object, present: Option<&Monitor>) -> Object {
     let mut monitor = wanted.clone();
-    let is_new = match present {
-        Some(present) => has_first_settings(facts, present),
-        None => needs_first_settings(facts, wanted.kind),
-    };
-    if is_new {
-        let delay = number(&wanted.settings, "delay").max(SHORTEST_DELAY);
-        monitor.settings.insert("delay".into(), delay.into());
-        monitor.settings.insert("max_retries_down".into(), MOST_FAILURES.into());
+    match present {
+        None if needs_first_settings(facts, wanted.kind) => {
+            slow_down(&mut monitor);
+            monitor.settings.insert("tags".into(), json!([TAG]));
+        }
+        Some(present) if keeps_first_settings(facts, present) => slow_down(&mut monitor),
+        Some(present) if has_first_settings(present) => {
+            let other_tags: Vec<_> = present.tags.iter().filter(|&tag| tag != TAG).collect();
+            monitor.settings.insert("tags".into(), json!(other_tags));
+        }
+        _ => {}
     }
     monitor
+}
+
+/// What a change that makes this monitor says about its settings.
+pub fn remark(facts: Facts, kind: &str) -> String {
+    if !needs_first_settings(facts, kind) {
+        return String::new();
+    }
+    format!(", slow to take a member down in its first {SECONDS_KEPT} s")
+}
+
+pub fn has_first_settings(monitor: &Monitor) -> bool {
+    monitor.tags.iter().any(|tag| tag == TAG)
 }
 
 /// Whether some monitor of the Service is still to get its own settings.
 pub fn has_a_new_monitor(facts: Facts) -> bool {
     let observation = facts.observation;
     let mut monitors = observation.own_pools().filter_map(|pool| observation.monitor_of(pool).flatten());
-    monitors.any(|monitor| has_first_settings(facts, monitor))
+    monitors.any(|monitor| keeps_first_settings(facts, monitor))
 }
 
 /// Under policy `Local` the nodes without a pod must go at once. A UDP probe that gets no answer has succeeded.
@@ -47,13 +63,16 @@ fn needs_first_settings(facts: Facts, kind: &str) -> bool {
 }
 
 /// The cloud's clock may be ahead of ours, so the age counts in both directions.
-fn has_first_settings(facts: Facts, monitor: &Monitor) -> bool {
+fn keeps_first_settings(facts: Facts, monitor: &Monitor) -> bool {
     let Some(created) = seconds_of(monitor.created_at.as_deref()) else { return false };
-    needs_first_settings(facts, &monitor.r#type)
-        && created.abs_diff(facts.now) < NEW_FOR_SECONDS
-        && number(&monitor.settings, "max_retries_down") == MOST_FAILURES
+    has_first_settings(monitor)
+        && needs_first_settings(facts, &monitor.r#type)
+        && created.abs_diff(facts.now) < SECONDS_KEPT
 }
 
-fn number(settings: &Map<String, Value>, field: &str) -> i64 {
-    settings.get(field).and_then(Value::as_i64).unwrap_or_default()
+fn slow_down(monitor: &mut Object) {
+    for (field, least) in LEAST {
+        let wanted = monitor.settings.get(field).and_then(Value::as_i64).unwrap_or_default();
+        monitor.settings.insert(field.into(), wanted.max(least).into());
+    }
 }

@@ -198,6 +198,8 @@ fn monitor_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Vec<C
             let mut what = format!("the {} monitor for {}", wanted.kind, wanted_port.port);
             if pool.listeners.is_empty() {
                 what += ", on a spare pool";
+            } else {
+                what += &new_monitor::remark(facts, wanted.kind);
             }
             vec![settings::creation(facts, &what, wanted, &[("pool_id", &pool.id)], |body| {
                 let request = Kind::Monitor.create(&json!({"healthmonitor": body}));

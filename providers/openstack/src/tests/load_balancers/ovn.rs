@@ -62,10 +62,10 @@ async fn monitors_that_come_back_probe_every_member() {
     }
 }
 
-/// The monitor's delay, and the failures that take a member down.
-fn pace_of_the_monitor(rig: &Rig) -> [u64; 2] {
+/// The monitor's delay and timeout, and the failures that take a member down.
+fn pace_of_the_monitor(rig: &Rig) -> [u64; 3] {
     let monitor = rig.pool().monitor.unwrap();
-    ["delay", "max_retries_down"].map(|field| monitor[field].as_u64().unwrap())
+    ["delay", "timeout", "max_retries_down"].map(|field| monitor[field].as_u64().unwrap())
 }
 
 fn set_the_monitors_age(rig: &Rig, seconds: i64) {
@@ -78,11 +78,12 @@ fn set_the_monitors_age(rig: &Rig, seconds: i64) {
 async fn a_monitor_that_is_added_to_a_port_allows_many_failures_at_first() {
     // A negative age is that of a cloud whose clock is far ahead.
     for age in [90, -3600] {
-        let rig = Rig::start(&format!("{OVN}\nmonitor-delay=3s")).await;
+        let rig = Rig::start(&format!("{OVN}\nmonitor-delay=2s\nmonitor-timeout=1s")).await;
         let mut web = rig.serve(service("web", &[])).await;
         annotate(&mut web, &[("enable-health-monitor", "true")]);
-        rig.changes(&mut web).await;
-        assert_eq!(pace_of_the_monitor(&rig), [5, 10]);
+        let made = rig.changes(&mut web).await;
+        assert!(made.iter().any(|change| change.ends_with("in its first 90 s")), "{made:?}");
+        assert_eq!(pace_of_the_monitor(&rig), [5, 3, 10]);
 
         // A new leader leaves it so, and has it read again.
         let octavia = rig.octavia().await;
@@ -93,7 +94,8 @@ async fn a_monitor_that_is_added_to_a_port_allows_many_failures_at_first() {
         set_the_monitors_age(&rig, age);
         let outcome = settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
         assert_eq!((outcome.errors, outcome.plan.warnings), (Vec::new(), Vec::new()));
-        assert_eq!(pace_of_the_monitor(&rig), [3, 3]);
+        assert_eq!(pace_of_the_monitor(&rig), [2, 1, 3]);
+        assert_eq!(rig.pool().monitor.unwrap()["tags"], json!([]));
 
         octavia.changed_services().await.unwrap();
         settle(&mut octavia.clone().open(), &mut web, &rig.cluster).await.unwrap();
@@ -106,7 +108,7 @@ async fn other_monitors_have_their_own_settings_from_the_start() {
     let rig = Rig::start(&format!("{OVN}\ncreate-monitor=true")).await;
     let mut web = rig.serve(service("web", &[])).await;
     assert_eq!(rig.changes(&mut web).await, [""; 0]);
-    assert_eq!(pace_of_the_monitor(&rig), [5, 3], "on a new load balancer");
+    assert_eq!(pace_of_the_monitor(&rig), [5, 3, 3], "on a new load balancer");
 
     for (settings, protocol, is_local) in
         [("", Protocol::Tcp, false), (OVN, Protocol::Udp, false), (OVN, Protocol::Tcp, true)]
@@ -120,8 +122,26 @@ async fn other_monitors_have_their_own_settings_from_the_start() {
             web.health_check_node_port = Some(32000);
         }
         rig.changes(&mut web).await;
-        assert_eq!(pace_of_the_monitor(&rig), [5, 3], "{settings:?}, {protocol:?}, local: {is_local}");
+        assert_eq!(pace_of_the_monitor(&rig), [5, 3, 3], "{settings:?}, {protocol:?}, local: {is_local}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn first_settings_and_those_of_a_user_are_not_taken_for_each_other() {
+    const FAILURES: &str = "health-monitor-max-retries-down";
+    let rig = Rig::start(OVN).await;
+    let mut web = rig.serve(service("web", &[])).await;
+    annotate(&mut web, &[("enable-health-monitor", "true"), (FAILURES, "99")]);
+    rig.changes(&mut web).await;
+    set_the_monitors_age(&rig, 90);
+    rig.changes(&mut web).await;
+    assert_eq!(pace_of_the_monitor(&rig), [5, 3, 3]);
+
+    let rig = Rig::start(&format!("{OVN}\ncreate-monitor=true")).await;
+    let mut web = rig.serve(service("web", &[(FAILURES, "10")])).await;
+    annotate(&mut web, &[(FAILURES, "2")]);
+    rig.changes(&mut web).await;
+    assert_eq!(pace_of_the_monitor(&rig), [5, 3, 2]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,7 +153,7 @@ async fn a_new_monitor_gets_its_own_settings_as_soon_as_the_policy_is_local() {
 
     web.health_check_node_port = Some(32000);
     rig.changes(&mut web).await;
-    assert_eq!(pace_of_the_monitor(&rig), [5, 3]);
+    assert_eq!(pace_of_the_monitor(&rig), [5, 3, 3]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -54,7 +54,8 @@ pub async fn a_new_monitor_gets_its_own_settings_in_the_end(network: &Network) {
     let read = async || site.listeners(&balancer).await.remove(0);
     let is_done = |listener: &Value| {
         let monitor = &listener["pool"]["monitor"];
-        monitor["delay"] == 3
+        monitor["tags"] == json!([])
+            && monitor["delay"] == 3
             && monitor["max_retries_down"] == 2
             && listener["provisioning_status"] == "ACTIVE"
     };
