@@ -48,7 +48,7 @@ async fn a_real_openstack_carries_packets_through_ovn() {
     both::every_node_is_replaced_and_no_request_or_connection_fails(&mut network).await;
     ovn::no_request_fails_while_nodes_change_faster_than_the_provider_works(&network).await;
     both::source_ranges_deny_a_stranger_and_follow_an_edit(&network).await;
-    both::an_edited_node_port_keeps_its_traffic(&network).await;
+    ovn::a_drained_node_stays_out_when_the_node_port_is_edited(&network).await;
     // The first of these mostly waits.
     tokio::join!(
         ovn::a_new_monitor_outlasts_a_wrong_mac_address_on_every_node(&network),

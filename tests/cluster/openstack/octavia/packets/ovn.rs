@@ -19,6 +19,19 @@ pub async fn no_request_fails_while_nodes_change_faster_than_the_provider_works(
     network.assert_no_gap(stream, 4).await;
 }
 
+/// The edit costs `web` its monitor, and a new one calls every member `ONLINE`.
+pub async fn a_drained_node_stays_out_when_the_node_port_is_edited(network: &Network) {
+    let cluster = &network.site.cluster;
+    let client = network.client(FRIEND, "web", 80).await;
+    cluster.register([joining("node-4")]).await;
+    client.reaches(&SERVERS).await;
+    network.exclude(&["node-4"]).await;
+    client.reaches(FIRST_NODES).await;
+
+    both::an_edited_node_port_keeps_its_traffic(network).await;
+    cluster.delete(&node_path("node-4")).await;
+}
+
 /// The port from which OVN probes. The controller waits for it, so the project must see it by this name.
 async fn probe_port(network: &Network) -> Value {
     let subnet = network.site.lab.facts["subnet_v4"].as_str().unwrap();
