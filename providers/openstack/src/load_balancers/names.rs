@@ -11,6 +11,8 @@ pub const OWN_PREFIX: &str = "ccm_rs_";
 pub const OWNER_PREFIX: &str = "ccm_rs_owner_";
 pub const GUEST_PREFIX: &str = "ccm_rs_guest_";
 pub const RESERVED_PREFIX: &str = "ccm_rs_reserved_";
+/// The tag of a monitor that is still to get the settings that the user asks for.
+pub const FIRST_SETTINGS_TAG: &str = "ccm_rs_first_settings";
 pub const DESCRIPTION_PREFIX: &str = "Kubernetes external service ";
 pub const FLOATING_IP_PREFIX: &str = "Floating IP for ";
 pub const SECURITY_GROUP_PREFIX: &str = "lb-sg-";

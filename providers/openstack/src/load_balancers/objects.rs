@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::{
     families::{Families, everywhere},
-    names::{OWNER_PREFIX, PREFIX, RESERVED_PREFIX},
+    names::{FIRST_SETTINGS_TAG, OWNER_PREFIX, PREFIX, RESERVED_PREFIX},
 };
 use crate::api::Row;
 
@@ -275,6 +275,12 @@ pub struct Monitor {
     pub tags: Vec<String>,
     #[serde(flatten)]
     pub settings: Map<String, Value>,
+}
+
+impl Monitor {
+    pub fn has_first_settings(&self) -> bool {
+        self.tags.iter().any(|tag| tag == FIRST_SETTINGS_TAG)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

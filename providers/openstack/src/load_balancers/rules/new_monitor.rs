@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use super::{Facts, wanted_ports::Object};
 use crate::load_balancers::{
     capabilities::Feature,
+    names::FIRST_SETTINGS_TAG,
     objects::{Monitor, seconds_of},
 };
 
-/// The tag of a monitor that has its first settings.
-const TAG: &str = "ccm_rs_first_settings";
 /// How long a monitor keeps its first settings.
 const SECONDS_KEPT: u64 = 90;
 /// The least that these are at first. A member that answers nothing is then taken down after 75 s.
@@ -25,11 +24,11 @@ pub fn for_now(facts: Facts, wanted: &Object, present: Option<&Monitor>) -> Obje
     match present {
         None if needs_first_settings(facts, wanted.kind) => {
             slow_down(&mut monitor);
-            monitor.settings.insert("tags".into(), json!([TAG]));
+            monitor.settings.insert("tags".into(), json!([FIRST_SETTINGS_TAG]));
         }
         Some(present) if keeps_first_settings(facts, present) => slow_down(&mut monitor),
-        Some(present) if has_first_settings(present) => {
-            let other_tags: Vec<_> = present.tags.iter().filter(|&tag| tag != TAG).collect();
+        Some(present) if present.has_first_settings() => {
+            let other_tags: Vec<_> = present.tags.iter().filter(|&tag| tag != FIRST_SETTINGS_TAG).collect();
             monitor.settings.insert("tags".into(), json!(other_tags));
         }
         _ => {}
@@ -43,10 +42,6 @@ pub fn remark(facts: Facts, kind: &str) -> String {
         return String::new();
     }
     format!(", slow to take a member down in its first {SECONDS_KEPT} s")
-}
-
-pub fn has_first_settings(monitor: &Monitor) -> bool {
-    monitor.tags.iter().any(|tag| tag == TAG)
 }
 
 /// Whether some monitor of the Service is still to get its own settings.
@@ -65,7 +60,7 @@ fn needs_first_settings(facts: Facts, kind: &str) -> bool {
 /// The cloud's clock may be ahead of ours, so the age counts in both directions.
 fn keeps_first_settings(facts: Facts, monitor: &Monitor) -> bool {
     let Some(created) = seconds_of(monitor.created_at.as_deref()) else { return false };
-    has_first_settings(monitor)
+    monitor.has_first_settings()
         && needs_first_settings(facts, &monitor.r#type)
         && created.abs_diff(facts.now) < SECONDS_KEPT
 }

@@ -6,7 +6,7 @@ use ccm_provider::load_balancer::{Port, Protocol};
 use ipnet::IpNet;
 use serde_json::{Map, Value, json};
 
-use super::{Facts, checked::CheckedService, new_monitor, sharing, source_ranges};
+use super::{Facts, checked::CheckedService, sharing, source_ranges};
 use crate::load_balancers::{
     annotations::Setting,
     capabilities::Feature,
@@ -170,7 +170,7 @@ fn wanted_port<'a>(
     let last_pool = own_pool.or_else(|| alike().find_map(|listener| observation.pool_of(listener)));
     let pools = own_pool.into_iter().chain(observation.own_pools());
     let mut monitors = pools.filter_map(|pool| observation.monitor_of(pool).flatten());
-    let last_monitor = monitors.find(|monitor| !new_monitor::has_first_settings(monitor));
+    let last_monitor = monitors.find(|monitor| !monitor.has_first_settings());
     let last = LastWorking { listener: last_listener, pool: last_pool, monitor: last_monitor };
 
     let mut ranges = match present {
