@@ -68,6 +68,10 @@ impl ExpectedOutcome {
         Some(Self { outcome, since: Instant::now() })
     }
 
+    pub fn is_deletion_of(&self, id: &str) -> bool {
+        matches!(&self.outcome, Outcome::Gone(deleted) if deleted == id)
+    }
+
     fn is_unfinished(&self, observation: &Observation) -> bool {
         if self.since.elapsed() > LONGEST_WAIT_FOR_A_PART {
             return false;

@@ -134,6 +134,10 @@ impl SessionState {
         if let Touched::Pool(id) = touched {
             pools.push(id.clone());
         }
+        // A pool that is being deleted is still listed for some steps, and could be gone when its members are read.
+        if let Some(expected) = &self.expected {
+            pools.retain(|pool| !expected.is_deletion_of(pool));
+        }
         for pool in pools {
             self.observation.members.remove(&pool);
         }
