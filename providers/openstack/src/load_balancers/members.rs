@@ -92,8 +92,6 @@ pub struct PresentMembers {
     pub offline: Hosts,
     /// The members that are switched off, and not `OFFLINE`.
     pub left_online: Hosts,
-    /// Those of `offline` and `left_online` whose status decides their traffic. The rules fill this in.
-    pub to_send_again: Vec<Host>,
     pub is_pending: bool,
     /// The members' health, or `None` where they have been written since they were read.
     pub health: Option<Box<PoolHealth>>,
@@ -167,7 +165,6 @@ impl PresentMembers {
 
     pub fn equals(&self, members: &Members) -> bool {
         self.failed.is_empty()
-            && self.to_send_again.is_empty()
             && self.hosts == members.hosts
             && self.ports.keys().all(|&ports| ports == members.ports())
     }

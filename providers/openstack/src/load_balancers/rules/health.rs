@@ -2,7 +2,7 @@
 
 use ccm_provider::load_balancer::Health;
 
-use super::{Facts, pools};
+use super::{Facts, member_status};
 use crate::load_balancers::{
     capabilities::Feature,
     member_health::PoolHealth,
@@ -69,7 +69,7 @@ fn of_listener(facts: Facts, listener: &Listener) -> Health {
     let Some(present) = observation.members_of(pool) else { return Health::Unchecked };
     let Some(members) = &present.health else { return Health::Unchecked };
     let is_monitored = pool.monitor_id().is_some();
-    if is_monitored && pools::are_all_left_offline(facts, pool, present) {
+    if is_monitored && member_status::are_all_left_offline(facts, pool, present) {
         return Health::Down(
             "OVN has taken all of its members out, so the controller sends them again".into(),
         );

@@ -8,7 +8,7 @@ use std::{
 use ccm_provider::load_balancer::{ChangeId, Part, Port};
 use serde_json::json;
 
-use super::Facts;
+use super::{Facts, member_status};
 use crate::load_balancers::{
     change::{Change, MemberAction, OctaviaAction, correcting, repairing},
     members::{Host, MOST_REQUEST_BYTES, Members, PresentMembers},
@@ -20,6 +20,9 @@ const NAMES_SHOWN: usize = 3;
 
 /// How a pool's members differ from those that it should have. Octavia knows a member by its address and port.
 struct Difference<'a> {
+    present: &'a PresentMembers,
+    /// The present members that OVN gives or denies traffic against their state.
+    with_a_wrong_status: Vec<Host>,
     /// The nodes that have a member.
     staying: Vec<&'a Host>,
     /// The staying nodes whose member has another name or monitor port, is to start or stop draining, is in
@@ -31,7 +34,7 @@ struct Difference<'a> {
 }
 
 impl<'a> Difference<'a> {
-    fn between(present: &'a PresentMembers, members: &'a Members) -> Self {
+    fn between(present: &'a PresentMembers, members: &'a Members, with_a_wrong_status: Vec<Host>) -> Self {
         let on_the_port = present.each().filter(|&((port, _), _)| port == members.port);
         let addresses: HashSet<_> = on_the_port.map(|(_, host)| host.address).collect();
         let (staying, joining): (Vec<_>, _) =
@@ -40,7 +43,7 @@ impl<'a> Difference<'a> {
         let is_outdated = |host: &&Host| {
             right.binary_search(host).is_err()
                 || present.failed.binary_search(host).is_ok()
-                || present.to_send_again.binary_search(host).is_ok()
+                || with_a_wrong_status.binary_search(host).is_ok()
         };
 
         let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
@@ -48,7 +51,7 @@ impl<'a> Difference<'a> {
         leaving.retain(|(host, port)| *port != members.port || !wanted.contains(&host.address));
         let mut outdated: Vec<_> = staying.iter().copied().filter(is_outdated).collect();
         outdated.sort_by_key(|host| host.is_draining);
-        Self { outdated, staying, joining, leaving }
+        Self { present, with_a_wrong_status, outdated, staying, joining, leaving }
     }
 }
 
@@ -62,7 +65,11 @@ pub fn changes(
     mut members: Members,
 ) -> Vec<Change> {
     // With no node to send to, the old members are the best guess there is.
-    if members.hosts.is_empty() || present.equals(&members) {
+    if members.hosts.is_empty() {
+        return Vec::new();
+    }
+    let with_a_wrong_status = member_status::with_a_wrong_status(facts, pool, present);
+    if present.equals(&members) && with_a_wrong_status.is_empty() {
         return Vec::new();
     }
     let is_rejected = facts.rejected.contains(&batch_id(pool));
@@ -73,20 +80,20 @@ pub fn changes(
         }
         members.moves_to = None;
     }
-    let difference = Difference::between(present, &members);
+    let difference = Difference::between(present, &members, with_a_wrong_status);
     let staying_bytes: usize = difference.staying.iter().map(|host| host.request_bytes()).sum();
     let mut changes = Vec::new();
     if is_rejected || facts.config.is_serial {
-        changes.extend(additions(facts, pool, present, port, &members, &difference));
+        changes.extend(additions(facts, pool, port, &members, &difference));
     } else if difference.leaving.is_empty() || staying_bytes > MOST_REQUEST_BYTES {
         let (sent, is_all) = as_many_as_fit(&members, &difference.joining, &difference.outdated);
         if !sent.hosts.is_empty() {
             let has_existing = sent.hosts.len() > difference.joining.len();
-            let summary = describe(present, &sent, false);
+            let summary = describe(&difference, &sent, false);
             let first = if is_all { None } else { sent.hosts.first().cloned() };
             changes.push(batch(
                 pool,
-                present,
+                &difference,
                 port,
                 summary,
                 first,
@@ -95,8 +102,8 @@ pub fn changes(
         }
     } else {
         let (sent, _) = as_many_as_fit(&members, &difference.staying, &difference.joining);
-        let summary = describe(present, &sent, true);
-        return vec![batch(pool, present, port, summary, None, MemberAction::Replace(sent))];
+        let summary = describe(&difference, &sent, true);
+        return vec![batch(pool, &difference, port, summary, None, MemberAction::Replace(sent))];
     }
 
     // None is removed until one that stays is there, so that the pool is never empty.
@@ -125,7 +132,7 @@ fn batch_id(pool: &Pool) -> ChangeId {
 /// One batch of members. `first` tells apart the batches that more must follow.
 fn batch(
     pool: &Pool,
-    present: &PresentMembers,
+    difference: &Difference,
     port: Port,
     summary: String,
     first: Option<Host>,
@@ -141,9 +148,9 @@ fn batch(
     let mut change = Change::new(id, summary, OctaviaAction::Members { pool: pool.id.clone(), action });
     change.write.divisible_as = Some(batch_id(pool));
     let part = format!("the members of {}", pool.id);
-    if !present.failed.is_empty() {
+    if !difference.present.failed.is_empty() {
         repairing(&part, change)
-    } else if !present.to_send_again.is_empty() {
+    } else if !difference.with_a_wrong_status.is_empty() {
         correcting(&part, change)
     } else {
         change
@@ -166,7 +173,8 @@ fn as_many_as_fit(members: &Members, first: &[&Host], then: &[&Host]) -> (Member
     (Members { hosts: hosts.into_iter().cloned().collect(), ..members.clone() }, is_all)
 }
 
-fn describe(present: &PresentMembers, members: &Members, replaces_all: bool) -> String {
+fn describe(difference: &Difference, members: &Members, replaces_all: bool) -> String {
+    let present = difference.present;
     let was_draining: HashMap<_, _> =
         present.hosts.iter().map(|host| (host.address, host.is_draining)).collect();
     let wanted: HashSet<_> = members.hosts.iter().map(|host| host.address).collect();
@@ -188,7 +196,7 @@ fn describe(present: &PresentMembers, members: &Members, replaces_all: bool) -> 
         return parts.join("; ");
     }
     if present.ports.keys().all(|&ports| ports == members.ports()) {
-        let is_only_names = present.failed.is_empty() && present.to_send_again.is_empty();
+        let is_only_names = present.failed.is_empty() && difference.with_a_wrong_status.is_empty();
         return if is_only_names { "rename them" } else { "send them again" }.into();
     }
     let probed = members.monitor_port.map(|port| format!(", probed on {port}")).unwrap_or_default();
@@ -217,11 +225,11 @@ fn single(pool: &Pool, key: &str, summary: String, action: MemberAction) -> Chan
 fn additions(
     facts: Facts,
     pool: &Pool,
-    present: &PresentMembers,
     port: Port,
     members: &Members,
     difference: &Difference,
 ) -> Vec<Change> {
+    let present = difference.present;
     let mut changes = Vec::new();
     for host in &difference.joining {
         let member = members.single(host, facts.config.is_serial);
@@ -247,7 +255,7 @@ fn additions(
         if has_address(&present.failed, host) {
             let summary = format!("repair the member {} for {port}", host.name);
             changes.push(repairing(&part, single(pool, &key, summary, action)));
-        } else if has_address(&present.to_send_again, host) {
+        } else if has_address(&difference.with_a_wrong_status, host) {
             let summary = format!("send the member {} for {port} again", host.name);
             changes.push(correcting(&part, single(pool, &key, summary, action)));
         } else if host.is_draining == is_serving {

@@ -10,6 +10,7 @@ mod first_monitor;
 mod floating_ip;
 mod health;
 mod listeners;
+mod member_status;
 mod members;
 mod new_monitor;
 mod pools;

@@ -9,7 +9,6 @@ use crate::{
     load_balancers::{
         capabilities::Feature,
         change::{Change, OctaviaAction, repairing},
-        members::{Host, PresentMembers},
         objects::{ERROR, Listener, LoadBalancer, Monitor, Pool, is_switched_on},
         requests::Kind,
     },
@@ -45,47 +44,12 @@ pub fn member_changes(facts: Facts, pool: &Pool, wanted_port: &WantedPort) -> Ve
             on_pool(pool, Kind::Monitor.delete(&monitor.id)),
         )
     });
-    let present =
-        &PresentMembers { to_send_again: with_a_wrong_status(facts, pool, present), ..present.clone() };
     let first = if would_lose_probes { deletion.as_ref() } else { None };
     let changes: Vec<_> = members::changes(facts, pool, present, wanted_port.port, members)
         .into_iter()
         .map(|change| change.after(first))
         .collect();
     deletion.into_iter().chain(changes).collect()
-}
-
-/// The members that OVN keeps from traffic though they are switched on, or gives traffic though they are off.
-fn with_a_wrong_status(facts: Facts, pool: &Pool, present: &PresentMembers) -> Vec<Host> {
-    if facts.has(Feature::LastingMemberState) {
-        return Vec::new();
-    }
-    let mut hosts = present.left_online.to_vec();
-    if should_be_online(facts, pool) {
-        hosts.extend_from_slice(&present.offline);
-    }
-    hosts.sort();
-    hosts
-}
-
-/// Whether nothing that is switched off accounts for members that are `OFFLINE`.
-fn should_be_online(facts: Facts, pool: &Pool) -> bool {
-    match facts.observation.monitor_of(pool) {
-        None => false,
-        Some(None) => true,
-        Some(Some(monitor)) => is_switched_on(&monitor.settings) && facts.observation.is_switched_on(pool),
-    }
-}
-
-/// Whether OVN has marked every member `OFFLINE` that should get traffic.
-pub fn are_all_left_offline(facts: Facts, pool: &Pool, present: &PresentMembers) -> bool {
-    if facts.has(Feature::LastingMemberState) || present.offline.is_empty() {
-        return false;
-    }
-    let are_all_offline = present.health.as_ref().is_some_and(|health| {
-        health.down.count == 0 && present.offline.len() >= health.serving + health.weightless
-    });
-    are_all_offline && should_be_online(facts, pool)
 }
 
 /// Makes the pool of this listener, or with `None` a spare one.
