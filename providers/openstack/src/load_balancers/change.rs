@@ -30,7 +30,7 @@ pub struct Repair {
     /// The ID of the part.
     pub part: String,
     /// How often one session may send it. Any further try counts as a failure, so that they back off.
-    pub tries: usize,
+    pub most_tries: usize,
 }
 
 #[derive(Debug)]
@@ -160,13 +160,13 @@ pub fn divisible(mut change: Change) -> Change {
 
 /// Marks a change that sends the part with this ID again, since Octavia has stored it and then failed to make it.
 pub fn repairing(id: &str, mut change: Change) -> Change {
-    change.write.repairs = Some(Repair { part: id.to_owned(), tries: 1 });
+    change.write.repairs = Some(Repair { part: id.to_owned(), most_tries: 1 });
     change
 }
 
 /// Marks a change that corrects the status of members. A busy OVN may overwrite that again with each late report.
 pub fn correcting(id: &str, mut change: Change) -> Change {
-    change.write.repairs = Some(Repair { part: format!("the status of {id}"), tries: 10 });
+    change.write.repairs = Some(Repair { part: format!("the status of {id}"), most_tries: 10 });
     change
 }
 

@@ -27,7 +27,8 @@ use super::{
     writer::{WriteError, Writer},
 };
 
-/// How many monitored pools are read after each change. A change of nodes is one for each pool.
+/// How many monitored pools are read after each change. A new node is one change for each pool, so without a limit
+/// the reads would grow with the square of the ports.
 const MOST_POOLS_READ_AGAIN: usize = 8;
 
 pub struct SessionState {
@@ -183,7 +184,7 @@ impl SessionState {
         octavia.histories.edit(&self.uid, |history| history.failed_listeners.remove(&repair.part));
         let count = self.repairs.entry(repair.part).or_default();
         *count += 1;
-        *count <= repair.tries
+        *count <= repair.most_tries
     }
 
     pub async fn write(
