@@ -5,7 +5,7 @@ use super::*;
 const SERIAL: &str = "provider-requires-serial-api-calls=true";
 
 impl Rig {
-    fn exclude(&mut self, number: u32) -> &mut Backend {
+    pub fn exclude(&mut self, number: u32) -> &mut Backend {
         self.cluster.backends.retain(|other| other.name != node(number).name);
         self.cluster.excluded.push_mut(node(number))
     }

@@ -12,6 +12,8 @@ mod floating_ips;
 mod health;
 mod members;
 mod ovn;
+mod ovn_monitors;
+mod ovn_statuses;
 mod ownership;
 mod parts;
 mod reads;
