@@ -192,7 +192,7 @@ mutate "balancers: one made by hand stays" outlives_its_last_guest $octavia/rule
 mutate "balancers: a detached floating IP" "$no_leak" $octavia/observe.rs 'detached: known' 'detached: Vec::new()'
 mutate "balancers: the security group goes" "$no_leak" $octavia/rules/cleanup.rs 'removal(facts, groups, None)' 'removal(facts, &groups[..0], None)'
 mutate "balancers: other groups on a port" "$foreign_stays" $octavia/writer.rs 'groups.retain(|other| other != group);' 'groups.clear();'
-mutate "balancers: no backend changes nothing" "$services: members are never emptied" $octavia/rules/members.rs 'members.hosts.is_empty() ||' ''
+mutate "balancers: no backend changes nothing" "$services: members are never emptied" $octavia/rules/members.rs 'if members.hosts.is_empty() {' 'if false {'
 mutate "balancers: the last member is read afresh" that_an_operator_left $octavia/member_writer.rs 'rows.iter().any(|row| staying.is_served_by(row))' true
 mutate "balancers: a failed read is no absence" the_list_of_load_balancers_fails $octavia/requests.rs 'api.list(&request, |_| false).await' \
   'Ok(api.list(&request, |_| false).await.unwrap_or_default())'
