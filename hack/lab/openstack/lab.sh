@@ -3,7 +3,8 @@
 # Nova's name filter depends on the database. Needs Python 3.11 or later and 2 GiB of memory.
 #
 #   lab.sh FOLDER up [PORT]          takes PORT and the six after it
-#   lab.sh FOLDER add-project NAME   writes FOLDER/NAME.json, with the URLs and the IDs that booting a server takes
+#   lab.sh FOLDER add-project NAME   writes FOLDER/NAME.json, with the URLs and the IDs that booting a server takes.
+#                                    Its IPv4 subnet is 10.0.0.0/24, unless a prefix such as 10.0.1 follows the name
 #   lab.sh FOLDER run COMMAND...     with packets, runs a command such as ovn-nbctl beside the services
 #   lab.sh FOLDER openstack WORD...  runs the openstack client, with the OS_ variables that are set
 #   lab.sh FOLDER down
@@ -208,9 +209,9 @@ case ${2:-} in
     PORT=${3:-$(free_ports 7)}
     "$2"
     ;;
-  add-project) run "$VENV/bin/python" "$HERE/seed.py" "$LAB" project "$3" ;;
+  add-project) run "$VENV/bin/python" "$HERE/seed.py" "$LAB" project "${@:3}" ;;
   run) run "${@:3}" ;;
   openstack) "$VENV/bin/openstack" "${@:3}" ;;
   down) down ;;
-  *) die "usage: $0 FOLDER up [PORT] | add-project NAME | run COMMAND... | openstack WORD... | down" ;;
+  *) die "usage: $0 FOLDER up [PORT] | add-project NAME [PREFIX] | run COMMAND... | openstack WORD... | down" ;;
 esac

@@ -93,7 +93,7 @@ def resources(facts: Facts) -> Facts:
     return {"image": image, "flavor": flavor, "public_network": public}
 
 
-def project(facts: Facts, name: str) -> Facts:
+def project(facts: Facts, name: str, prefix_v4: str) -> Facts:
     """An account, with a network of both families behind a router."""
     user = add_account(User("admin", facts), facts["urls"]["identity"], name)
     tenant, neutron = User(name, facts), facts["urls"]["network"] + "/v2.0"
@@ -103,12 +103,12 @@ def project(facts: Facts, name: str) -> Facts:
     outer = [fixed["ip_address"] for fixed in router["external_gateway_info"]["external_fixed_ips"]]
     outer_v4, outer_v6 = sorted(outer, key=lambda address: ":" in address)
     # IPv6 is routed without translation, so each project needs a range of its own.
-    prefix = f"fd00:10:0:{outer_v4.split('.')[3]}::"
+    prefix_v6 = f"fd00:10:0:{outer_v4.split('.')[3]}::"
     ranges: dict[int, dict[str, Any]] = {
         # Neutron picks addresses at random, so those from 200 on are kept free for tests that name one.
         # From 26 on, no address is the start of another. OVN's provider would take 10.0.0.30 for 10.0.0.3.
-        4: {"cidr": "10.0.0.0/24", "allocation_pools": [{"start": "10.0.0.26", "end": "10.0.0.199"}]},
-        6: {"cidr": f"{prefix}/64", "gateway_ip": f"{prefix}1"},
+        4: {"cidr": f"{prefix_v4}.0/24", "allocation_pools": [{"start": f"{prefix_v4}.26", "end": f"{prefix_v4}.199"}]},
+        6: {"cidr": f"{prefix_v6}/64", "gateway_ip": f"{prefix_v6}1"},
     }
     made = {"user": user, "private_network": network, "router": router["id"]}
     for version, fields in ranges.items():
@@ -116,18 +116,18 @@ def project(facts: Facts, name: str) -> Facts:
         tenant.session.put(f"{neutron}/routers/{router['id']}/add_router_interface", json={"subnet_id": subnet})
         made[f"subnet_v{version}"] = subnet
     if facts["packets"]:
-        Host("outside").run(f"ip route add {prefix}/64 via {outer_v6}")
+        Host("outside").run(f"ip route add {prefix_v6}/64 via {outer_v6}")
     return made
 
 
-def main(lab: Path, stage: str, name: str = "lab") -> None:
+def main(lab: Path, stage: str, name: str = "lab", prefix_v4: str = "10.0.0") -> None:
     facts = json.loads((lab / "lab.json").read_text())
     if stage == "accounts":
         accounts(facts)
     elif stage == "resources":
         facts.update(resources(facts))
     else:
-        facts.update(project(facts, name))
+        facts.update(project(facts, name, prefix_v4))
     (lab / f"{name}.json").write_text(json.dumps(facts, indent=2))
 
 

@@ -22,7 +22,12 @@ pub struct Lab {
 impl Lab {
     /// No other test may take the same name.
     pub async fn with_project(project: &'static str) -> Self {
-        output_of(SERVICES.script("add-project").arg(project));
+        Self::with_subnet(project, "10.0.0").await
+    }
+
+    /// The prefix is the first three numbers of the project's IPv4 addresses.
+    async fn with_subnet(project: &'static str, prefix: &str) -> Self {
+        output_of(SERVICES.script("add-project").args([project, prefix]));
         let mut lab = Self { project, region: "RegionOne", facts: Value::Null, token: String::new() };
         lab.facts =
             serde_json::from_slice(&std::fs::read(lab.file(&format!("{project}.json"))).unwrap()).unwrap();
@@ -30,10 +35,11 @@ impl Lab {
         lab
     }
 
-    /// In the region whose load balancers carry packets.
+    /// In the region whose load balancers carry packets. No other test there may take the same prefix: OVN's provider
+    /// keeps the port from which it probes a subnet while any other project has such a port at the same address.
     #[cfg(all(target_os = "linux", any(feature = "load-balancers", feature = "routes")))]
-    pub async fn with_packets(project: &'static str) -> Self {
-        let mut lab = Self::with_project(project).await;
+    pub async fn with_packets(project: &'static str, prefix: &str) -> Self {
+        let mut lab = Self::with_subnet(project, prefix).await;
         assert_eq!(lab.facts["packets"], true, "run hack/test.sh as root, or set PACKETS=1");
         lab.region = "Packets";
         lab.facts["urls"]["load-balancer"] = lab.facts["urls"]["packets"].clone();

@@ -138,7 +138,7 @@ async fn a_real_openstack_routes_pods_and_keeps_a_strangers_route() {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack with packets"]
 async fn a_real_openstack_carries_packets_between_pods_along_routes() {
-    let site = Site { lab: Lab::with_packets("pods").await, cluster: Cluster::start().await };
+    let site = Site { lab: Lab::with_packets("pods", "10.0.3").await, cluster: Cluster::start().await };
     let Site { lab, cluster } = &site;
     let pods = |number: usize| [format!("10.244.{number}.2"), format!("fd00:244:0:{number}::2")];
     let names = ["node-1", "node-2", "node-3"];

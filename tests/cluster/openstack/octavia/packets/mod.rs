@@ -41,7 +41,7 @@ struct Network {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack with packets"]
 async fn a_real_openstack_carries_packets_through_ovn() {
-    let mut network = Network::start("ovn").await;
+    let mut network = Network::start("ovn", "10.0.1").await;
     let settings = "lb-provider=ovn\nmanage-security-groups=true";
     let controller = network.run(settings).await;
     both::every_port_answers_once_the_address_is_published(&network).await;
@@ -82,7 +82,7 @@ async fn a_real_openstack_carries_packets_through_ovn() {
 #[tokio::test]
 #[ignore = "needs a control plane and OpenStack with packets"]
 async fn a_real_openstack_carries_packets_through_haproxy() {
-    let mut network = Network::start("amphora").await;
+    let mut network = Network::start("amphora", "10.0.0").await;
     let settings = "manage-security-groups=true\ncontainer-store=external";
     let controller = network.run(settings).await;
     both::every_port_answers_once_the_address_is_published(&network).await;
@@ -135,8 +135,8 @@ fn service(annotations: &[(&str, &str)], spec: Value) -> Value {
 }
 
 impl Network {
-    async fn start(project: &'static str) -> Self {
-        let site = Site::without_nodes(Lab::with_packets(project).await).await;
+    async fn start(project: &'static str, prefix: &str) -> Self {
+        let site = Site::without_nodes(Lab::with_packets(project, prefix).await).await;
         let names = SERVERS.into_iter().chain((project == "ovn").then_some("neighbour"));
         let mut servers = join_all(names.map(|name| Host::boot(&site.lab, name))).await;
         let neighbour = servers.split_off(SERVERS.len()).pop();

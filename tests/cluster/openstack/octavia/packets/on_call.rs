@@ -42,7 +42,7 @@ fn flags(site: &Site, config: &str) -> Vec<String> {
 
 impl OnCall {
     async fn start() -> Self {
-        let site = Site::without_nodes(Lab::with_packets("on-call").await).await;
+        let site = Site::without_nodes(Lab::with_packets("on-call", "10.0.2").await).await;
         let mut servers = join_all(SERVERS[..2].iter().map(|name| Host::boot(&site.lab, name))).await;
         for (number, server) in servers.iter_mut().enumerate() {
             answer_on_node_ports(server);

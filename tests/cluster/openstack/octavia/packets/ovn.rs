@@ -204,7 +204,7 @@ pub async fn policy_local_works_for_tcp_and_is_a_warning_for_the_rest(network: &
 
 pub async fn without_managed_groups_the_nodes_must_admit_the_clients(network: &Network) {
     let _controller = network.run("lb-provider=ovn").await;
-    network.open_node_ports("10.0.0.0/24").await;
+    network.open_node_ports("10.0.1.0/24").await;
     network.site.cluster.create_service("plain", json!({"spec": {"ports": [port("TCP", 80, 30000)]}})).await;
     let client = network.client(FRIEND, "plain", 80).await;
     client.reaches_nobody().await;
